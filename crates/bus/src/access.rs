@@ -1,0 +1,185 @@
+//! The access check. It is a layer on the bus, so that no edge can differ from another.
+//!
+//! The client comes from the envelope alone, and the resource from the decoded input.
+
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::operation::Narrowing;
+use crate::payload::Recheck;
+use crate::{
+    Access, Answer, CallerKind, Client, ClientStatus, Context, Dispatch, Entry, Envelope, Error,
+    Pattern, Reach, Resource, Result,
+};
+
+/// Knows who holds what. Give one to [`Builder::rights`](crate::Builder::rights).
+pub trait Rights: Send + Sync + 'static {
+    /// The resources of the context's client on which its caller's grants give all of `permission`.
+    fn reach<'a>(
+        &'a self,
+        cx: &'a Context,
+        permission: &'a Pattern,
+    ) -> BoxFuture<'a, Result<Reach>>;
+
+    /// Fails if the caller's credential has ended since it was shown. Returns the context's
+    /// client as it is now. Asked again and again while a stream runs.
+    fn refresh<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, Result<Client>>;
+}
+
+impl Context {
+    /// The resources of this client on which the caller holds `permission`, within the limits of
+    /// its credential. On a bus without [`Rights`] that is all of them.
+    pub async fn reach_of(&self, permission: &Pattern) -> Result<Reach> {
+        let caller = self.caller();
+        match self.bus().rights() {
+            Some(rights) if !self.has_service_authority() => {
+                if caller.kind() != CallerKind::Anonymous && caller.limits_allow(permission) {
+                    rights.reach(self, permission).await
+                } else {
+                    Ok(Reach::none())
+                }
+            }
+            _ => Ok(Reach::ALL),
+        }
+    }
+
+    /// Fails unless the caller holds `permission` in the whole of this client.
+    pub async fn require(&self, permission: &Pattern) -> Result<()> {
+        if self.reach_of(permission).await?.is_all() {
+            return Ok(());
+        }
+        Err(missing_grant(permission, self.client().is_system()))
+    }
+
+    /// Fails unless the caller holds `permission` in `system`.
+    pub async fn require_operator(&self, permission: &Pattern) -> Result<()> {
+        self.in_client(Client::system()).require(permission).await
+    }
+
+    /// The reason why the caller may not call `entry` with any input at all, if there is one.
+    /// An edge reports this in preference to a fault in the input.
+    pub async fn refusal(&self, entry: &Entry) -> Option<Error> {
+        self.bus().rights()?;
+        admit(self, entry).await.err()
+    }
+}
+
+fn missing_grant(permission: &Pattern, in_system: bool) -> Error {
+    let place = if in_system { "`system`" } else { "this client" };
+    Error::forbidden(format!("this needs a grant of {permission} in {place}"))
+}
+
+/// Decides all that does not depend on the input, and returns the caller's reach.
+async fn admit(cx: &Context, entry: &Entry) -> Result<Reach> {
+    let (caller, permission) = (cx.caller(), entry.permission());
+    let is_at_home = caller.client().uid() == cx.client().uid();
+    let reach = match entry.access() {
+        _ if cx.has_service_authority() => return Ok(Reach::ALL),
+        Access::Public => return Ok(Reach::ALL),
+        Access::Internal => return Err(crate::bus::unknown_address(permission.as_str())),
+        _ if caller.kind() == CallerKind::Anonymous => {
+            return Err(Error::unauthenticated(
+                "sign in, and send the token as `Authorization: Bearer TOKEN`",
+            ));
+        }
+        _ if !caller.limits_allow(permission) => {
+            return Err(Error::forbidden(format!("this token's permissions lack {permission}")));
+        }
+        Access::Own if is_at_home => Reach::ALL,
+        Access::Own => return Err(Error::forbidden("this works only in your own client")),
+        Access::Operator => cx.require_operator(permission).await.map(|()| Reach::ALL)?,
+        Access::Granted => {
+            let reach = cx.reach_of(permission).await?;
+            let may_own = entry.spec.narrowing == Narrowing::OrOwner && is_at_home;
+            if reach.is_none() && !may_own {
+                return Err(missing_grant(permission, false));
+            }
+            reach
+        }
+    };
+    if cx.client().status() == ClientStatus::Unknown {
+        return Err(Error::not_found(format!("there is no client `{}`", cx.client().id())));
+    }
+    Ok(reach)
+}
+
+/// Whether the answer still hangs on the resource that the input names.
+fn needs_resource(entry: &Entry, reach: &Reach) -> bool {
+    !reach.is_all() && entry.spec.narrowing == Narrowing::ByResource
+}
+
+fn cover(entry: &Entry, reach: &Reach, resource: Option<&Resource>) -> Result<()> {
+    match resource {
+        Some(resource) if reach.covers(resource) => Ok(()),
+        _ => Err(missing_grant(entry.permission(), false)),
+    }
+}
+
+/// Repeats the check for a stream, with the reach that it started with.
+fn recheck(cx: &Context, entry: &Arc<Entry>, resource: Option<&Resource>) -> Recheck {
+    let asked = Arc::new((cx.detached(), entry.clone(), resource.cloned()));
+    Recheck(Box::new(move || {
+        let asked = asked.clone();
+        async move {
+            let (cx, entry, resource) = &*asked;
+            let Some(rights) = cx.bus().rights() else { return Ok(()) };
+            let now = admit(&cx.in_client(rights.refresh(cx).await?), entry).await?;
+            if needs_resource(entry, &now) {
+                cover(entry, &now, resource.as_ref())
+            } else if now.includes(cx.reach()) {
+                Ok(())
+            } else {
+                Err(missing_grant(entry.permission(), false))
+            }
+        }
+        .boxed()
+    }))
+}
+
+async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
+    let entry = envelope.entry().clone();
+    let reach = admit(&envelope.cx, &entry).await?;
+    let is_streamed = !entry.upload().is_empty() || entry.reply().is_streamed();
+    let must_cover = needs_resource(&entry, &reach);
+    let resource = if must_cover || is_streamed { envelope.resource() } else { None };
+    if must_cover {
+        cover(&entry, &reach, resource.as_ref())?;
+    }
+    envelope.cx.narrow_to(reach);
+    if !is_streamed {
+        return inner.send(envelope).await;
+    }
+    let cx = envelope.cx.clone();
+    let recheck = || recheck(&cx, &entry, resource.as_ref());
+    if let Some(inflow) = envelope.message.inflow() {
+        inflow.guard_inflow(recheck());
+    }
+    let mut answer = inner.send(envelope).await?;
+    answer.guard(&recheck);
+    Ok(answer)
+}
+
+/// Lets through what the caller may do.
+#[derive(Clone)]
+pub(crate) struct AccessCheck(pub(crate) Dispatch);
+
+impl tower::Service<Envelope> for AccessCheck {
+    type Response = Answer;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Answer>>;
+
+    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, envelope: Envelope) -> Self::Future {
+        if envelope.cx.has_service_authority() {
+            self.0.send(envelope)
+        } else {
+            check(envelope, self.0.clone()).boxed()
+        }
+    }
+}

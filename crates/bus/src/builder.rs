@@ -1,0 +1,112 @@
+//! Putting a bus together. Mistakes are found here, before anything runs.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::access::AccessCheck;
+use crate::bus::{Hosted, Parts};
+use crate::envelope::Destination;
+use crate::run::Registration;
+use crate::{Answer, Bus, Dispatch, Envelope, Error, Pattern, Rights, Subscription, Workers};
+
+/// A mistake in how services were put together.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum StartError {
+    #[error("the address {address} is handled by both {first} and {second}")]
+    DuplicateAddress { address: &'static str, first: &'static str, second: &'static str },
+    #[error("the route {route} of {second} clashes with the route of {first}")]
+    DuplicateRoute { route: String, first: &'static str, second: &'static str },
+    #[error(
+        "{first} and {second} use different types named {name}; rename one with #[schema(as = …)]"
+    )]
+    DuplicateSchema { name: String, first: &'static str, second: &'static str },
+    #[error("`{context}` subscribes durably to {pattern} twice, and would lose its place")]
+    DuplicateSubscription { context: &'static str, pattern: Pattern },
+    #[error("in {template}, {segment} is not a field of the input of {address}")]
+    UnknownField { address: &'static str, template: &'static str, segment: &'static str },
+}
+
+/// Gathers services, layers and shared values into a [`Bus`].
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    services: Vec<Workers>,
+    layers: Vec<Box<dyn FnOnce(Dispatch) -> Dispatch + Send>>,
+    parts: Parts,
+}
+
+impl Builder {
+    /// Adds a service. Services stop in the reverse of this order, so add those first that
+    /// others call while they terminate.
+    pub fn service(mut self, workers: Workers) -> Self {
+        self.services.push(workers);
+        self
+    }
+
+    /// Wraps every call and send in a tower layer. The first one added is the outermost.
+    pub fn layer<L>(mut self, layer: L) -> Self
+    where
+        L: tower::Layer<Dispatch> + Send + 'static,
+        L::Service: tower::Service<Envelope, Response = Answer, Error = Error, Future: Send>,
+        L::Service: Clone + Send + Sync + 'static,
+    {
+        self.layers.push(Box::new(move |inner| Dispatch::through(layer.layer(inner))));
+        self
+    }
+
+    /// Checks access, as a layer at this place among the others. Without it, anyone may call anything.
+    pub fn rights(mut self, rights: impl Rights) -> Self {
+        self.parts.rights = Some(Box::new(rights));
+        self.layer(tower::layer::layer_fn(AccessCheck))
+    }
+
+    /// Makes a value available to every service through [`Bus::shared`], one for each type.
+    pub fn share<T: Any + Send + Sync>(mut self, value: T) -> Self {
+        self.parts.shared.retain(|earlier| !earlier.is::<T>());
+        self.parts.shared.push(Box::new(value));
+        self
+    }
+
+    /// Builds the bus and starts its tasks. Must be called within a tokio runtime.
+    pub fn start(self) -> Result<Bus, StartError> {
+        self.build().inspect(Bus::start)
+    }
+
+    /// Builds a bus that answers calls, but runs no task until [`Bus::start`].
+    pub fn build(self) -> Result<Bus, StartError> {
+        let Self { services, layers, mut parts } = self;
+        for workers in services {
+            host(workers.register(), &mut parts)?;
+        }
+        if !layers.is_empty() {
+            let wrap = |inner, layer: Box<dyn FnOnce(_) -> _ + Send>| layer(inner);
+            parts.layers = Some(layers.into_iter().rfold(Dispatch::direct(), wrap));
+        }
+        Ok(Bus::new(parts))
+    }
+}
+
+fn host(service: Registration, parts: &mut Parts) -> Result<(), StartError> {
+    let Registration { name, context, about, declared, runner } = service;
+    parts.catalogue.describe(context, about);
+    for (describe, handler) in declared.operations {
+        let entry = describe(name, &mut parts.catalogue.schemas)?;
+        let entry = parts.catalogue.add(entry)?;
+        let destination = Destination { entry, runner: runner.clone(), handler };
+        parts.destinations.insert(destination.entry.spec.address, Arc::new(destination));
+    }
+    for (pattern, is_durable, handler) in declared.subscriptions {
+        let shares_cursor =
+            |s: &Subscription| s.is_durable && s.context == context && s.pattern == pattern;
+        if is_durable && parts.subscriptions.iter().any(shares_cursor) {
+            return Err(StartError::DuplicateSubscription { context, pattern });
+        }
+        let runner = runner.clone();
+        parts.subscriptions.push(Subscription { context, pattern, is_durable, runner, handler });
+    }
+    let (tasks, annexes) = (declared.tasks.into(), declared.annexes);
+    parts.services.push(Hosted { context, runner, tasks, annexes });
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! The running bus: what is on it, and its start and stop.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::envelope::Destination;
+use crate::run::{Runner, Task};
+use crate::{
+    Answer, Builder, Catalogue, Context, Dispatch, Envelope, Error, Load, Result, Rights,
+    Subscription,
+};
+
+/// A handle on a set of running services. Clones share them.
+#[derive(Clone)]
+pub struct Bus(Arc<Parts>);
+
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub(crate) catalogue: Catalogue,
+    pub(crate) destinations: HashMap<&'static str, Arc<Destination>>,
+    pub(crate) subscriptions: Vec<Subscription>,
+    pub(crate) services: Vec<Hosted>,
+    pub(crate) layers: Option<Dispatch>,
+    pub(crate) rights: Option<Box<dyn Rights>>,
+    pub(crate) shared: Vec<Box<dyn Any + Send + Sync>>,
+    /// Closed when the bus begins to stop.
+    work_in_hand: TaskTracker,
+    stopping: CancellationToken,
+}
+
+pub(crate) struct Hosted {
+    pub(crate) context: &'static str,
+    pub(crate) runner: Arc<dyn Runner>,
+    pub(crate) tasks: Mutex<Vec<Task>>,
+    pub(crate) annexes: Vec<Box<dyn Any + Send + Sync>>,
+}
+
+impl Bus {
+    /// Begins a new bus.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn new(parts: Parts) -> Self {
+        Self(Arc::new(parts))
+    }
+
+    /// A new request by the hosting program itself: in `system`, with every right.
+    pub fn context(&self) -> Context {
+        self.context_of("host")
+    }
+
+    /// A new request in the name of the service whose context is `service`, with its data.
+    pub fn context_of(&self, service: &'static str) -> Context {
+        Context::root(self.clone(), service)
+    }
+
+    /// Every operation on the bus.
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.0.catalogue
+    }
+
+    /// Every subscription to events.
+    pub fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
+        self.0.subscriptions.iter()
+    }
+
+    /// How busy each service is.
+    pub fn loads(&self) -> Vec<Load> {
+        self.0.services.iter().map(|service| service.runner.load()).collect()
+    }
+
+    /// The value of this type that was given to [`Builder::share`].
+    pub fn shared<T: Any>(&self) -> Result<&T> {
+        self.0.shared.iter().find_map(|value| value.downcast_ref()).ok_or_else(|| {
+            Error::internal(format!("the bus was built without a {}", std::any::type_name::<T>()))
+        })
+    }
+
+    /// Each `T` that a service gave to [`Manifest::annex`](crate::Manifest::annex), with the
+    /// service's context.
+    pub fn annexes<T: Any>(&self) -> impl Iterator<Item = (&'static str, &T)> {
+        self.0.services.iter().flat_map(|service| {
+            service
+                .annexes
+                .iter()
+                .filter_map(|annex| Some((service.context, annex.downcast_ref()?)))
+        })
+    }
+
+    /// Starts the services' tasks, unless they run already.
+    pub fn start(&self) {
+        for Hosted { context, runner, tasks, .. } in &self.0.services {
+            for task in tasks.lock().drain(..) {
+                self.spawn_until_stop(task.supervise(self.clone(), context, runner.clone()));
+            }
+        }
+    }
+
+    /// Drops the tasks, refuses new messages, finishes those in hand with all that they send, and
+    /// then has every worker run `terminate`.
+    pub async fn stop(&self) {
+        self.0.work_in_hand.close();
+        self.0.stopping.cancel();
+        for service in self.0.services.iter().rev() {
+            self.0.work_in_hand.wait().await;
+            service.runner.stop(&self.lifecycle_context(service.context)).await;
+        }
+        self.0.work_in_hand.wait().await;
+    }
+
+    /// Whether [`stop`](Self::stop) has been called.
+    pub fn is_stopping(&self) -> bool {
+        self.0.work_in_hand.is_closed()
+    }
+
+    /// Runs `work` until it ends or the bus stops, which drops it.
+    pub fn spawn_until_stop(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.0.work_in_hand.spawn(self.0.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    pub(crate) fn work_in_hand(&self) -> &TaskTracker {
+        &self.0.work_in_hand
+    }
+
+    /// For `terminate` and the like, which may send messages while the bus stops.
+    pub(crate) fn lifecycle_context(&self, service: &'static str) -> Context {
+        let mut cx = self.context_of(service);
+        cx.enter(service);
+        cx
+    }
+
+    pub(crate) fn rights(&self) -> Option<&dyn Rights> {
+        self.0.rights.as_deref()
+    }
+
+    pub(crate) fn destination(&self, address: &str) -> Result<&Arc<Destination>> {
+        self.0.destinations.get(address).ok_or_else(|| unknown_address(address))
+    }
+
+    pub(crate) async fn dispatch(&self, envelope: Envelope) -> Result<Answer> {
+        match &self.0.layers {
+            Some(layers) => layers.send(envelope).await,
+            None => envelope.deliver().await,
+        }
+    }
+}
+
+pub(crate) fn unknown_address(address: &str) -> Error {
+    Error::not_found(format!("no service handles {address}")).with_code("unknown_address")
+}

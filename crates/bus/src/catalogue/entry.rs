@@ -1,0 +1,163 @@
+//! One operation as the catalogue knows it.
+
+use serde_json::{Map, Value};
+
+use super::Schemas;
+use super::shape::unknown;
+use crate::envelope::Message;
+use crate::operation::placeholder;
+use crate::payload::from_json;
+use crate::{
+    Access, Address, Operation, Pattern, Reply, ReplyShape, Result, Route, Spec, StartError,
+};
+
+/// One operation as the catalogue knows it: enough to document it, route to it and decode for it.
+#[derive(Debug)]
+pub struct Entry {
+    pub(crate) spec: Spec,
+    address: Address,
+    permission: Pattern,
+    service: &'static str,
+    name: String,
+    documentation: String,
+    fields: Map<String, Value>,
+    required: Vec<String>,
+    is_open: bool,
+    reply: ReplyShape,
+    decode: fn(Value) -> Result<Box<dyn Message>>,
+}
+
+impl Entry {
+    pub(crate) fn of<O: Operation>(
+        service: &'static str,
+        schemas: &mut Schemas,
+    ) -> Result<Self, StartError> {
+        let (input, reply) = schemas.adding_for(O::SPEC.address, |schemas| {
+            (schemas.add_parts::<O>(), O::Reply::shape(schemas))
+        })?;
+        let decode = |json| Ok(Box::new(from_json::<O>(json)?) as _);
+        Self::new(O::SPEC, service, O::name().into(), &input, reply, schemas, decode)
+    }
+
+    fn new(
+        spec: Spec,
+        service: &'static str,
+        name: String,
+        input: &Value,
+        reply: ReplyShape,
+        schemas: &Schemas,
+        decode: fn(Value) -> Result<Box<dyn Message>>,
+    ) -> Result<Self, StartError> {
+        let object = schemas.object(input);
+        let fields: Map<_, _> =
+            object.fields.iter().map(|&(name, field)| (name.into(), field.clone())).collect();
+        for template in spec.route.map(|route| route.path).into_iter().chain(spec.resource) {
+            let mut named = template.split('/').filter(|segment| segment.contains(['{', '}']));
+            let is_field = |segment| placeholder(segment).is_some_and(|f| fields.contains_key(f));
+            if let Some(segment) = named.find(|segment| !is_field(*segment)) {
+                return Err(StartError::UnknownField { address: spec.address, template, segment });
+            }
+        }
+        Ok(Self {
+            spec,
+            address: spec.address(),
+            permission: spec.address().into(),
+            service,
+            name,
+            documentation: input["description"].as_str().unwrap_or_default().into(),
+            required: object.required.into_iter().map(Into::into).collect(),
+            is_open: object.is_open,
+            fields,
+            reply,
+            decode,
+        })
+    }
+
+    /// The address.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// The permission that a call needs: the address, as a pattern.
+    pub fn permission(&self) -> &Pattern {
+        &self.permission
+    }
+
+    /// The name of the service's type.
+    pub fn service(&self) -> &'static str {
+        self.service
+    }
+
+    /// The name of the input's type.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Who may call it.
+    pub fn access(&self) -> Access {
+        self.spec.access
+    }
+
+    /// Where a gateway serves it.
+    pub fn route(&self) -> Option<Route> {
+        self.spec.route
+    }
+
+    /// The template of the resource that it touches.
+    pub fn resource(&self) -> Option<&'static str> {
+        self.spec.resource
+    }
+
+    /// The media types of its streamed input; empty if it has none.
+    pub fn upload(&self) -> &'static [&'static str] {
+        self.spec.upload
+    }
+
+    /// The first paragraph of its documentation, on one line.
+    pub fn summary(&self) -> String {
+        self.paragraphs().0.replace('\n', " ").trim_end_matches('.').into()
+    }
+
+    /// The rest of its documentation.
+    pub fn description(&self) -> &str {
+        self.paragraphs().1
+    }
+
+    fn paragraphs(&self) -> (&str, &str) {
+        self.documentation.split_once("\n\n").unwrap_or((&self.documentation, ""))
+    }
+
+    /// The schema of each field of its input.
+    pub fn fields(&self) -> &Map<String, Value> {
+        &self.fields
+    }
+
+    /// Whether the input must have this field.
+    pub fn requires(&self, field: &str) -> bool {
+        self.required.iter().any(|required| required == field)
+    }
+
+    /// What its reply looks like.
+    pub fn reply(&self) -> &ReplyShape {
+        &self.reply
+    }
+
+    pub(crate) fn decode(
+        &self,
+        input: Map<String, Value>,
+        schemas: &Schemas,
+    ) -> Result<Box<dyn Message>> {
+        for (name, value) in &input {
+            match self.fields.get(name) {
+                Some(field) => schemas.check(field, value, name)?,
+                None if self.is_open => {}
+                None => return Err(unknown(name, self.fields.keys().map(String::as_str))),
+            }
+        }
+        // A unit struct reads from null and not from an empty object.
+        let is_empty = input.is_empty();
+        (self.decode)(input.into()).or_else(|error| {
+            if is_empty { (self.decode)(Value::Null).or(Err(error)) } else { Err(error) }
+        })
+    }
+}

@@ -1,0 +1,315 @@
+//! The circumstances of a message, and the way to send more under the same ones.
+
+use std::any::Any;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use tokio::time::Instant;
+
+use crate::envelope::{Envelope, Message};
+use crate::{
+    Address, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error, Event, Operation,
+    Precondition, Reach, Result,
+};
+
+/// Calls nest no deeper. A handler starts on its caller's stack, which endless recursion would burst.
+const MAX_DEPTH: u8 = 16;
+
+/// Who acts, in which client, under which request id and deadline.
+///
+/// A handler is given one, and each message that it sends through it inherits all four. A program
+/// that hosts the bus starts from [`Bus::context`].
+#[derive(Clone)]
+pub struct Context {
+    bus: Bus,
+    request: Arc<Request>,
+    service: &'static str,
+    has_service_authority: bool,
+    deadline: Option<Instant>,
+    reach: Reach,
+    /// What this handler must honour, and what the next one is to: a nested call inherits neither.
+    precondition: Precondition,
+    next_precondition: Precondition,
+    /// How many handlers wait for this one.
+    depth: u8,
+    /// Whether it belongs to work that the bus has accepted, which goes on during a stop.
+    is_accepted: bool,
+    occupied: Option<Arc<Occupied>>,
+}
+
+#[derive(Clone)]
+struct Request {
+    client: Client,
+    caller: Caller,
+    id: Arc<str>,
+    source: Option<IpAddr>,
+    baggage: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// The single workers and keys that wait, further up, for the present call.
+struct Occupied {
+    worker: u64,
+    outer: Option<Arc<Occupied>>,
+}
+
+impl Context {
+    pub(crate) fn root(bus: Bus, service: &'static str) -> Self {
+        let request = Request {
+            client: Client::system(),
+            caller: Caller::new(CallerKind::Service, service, Client::system()),
+            id: uuid::Uuid::now_v7().simple().to_string().into(),
+            source: None,
+            baggage: None,
+        };
+        Self {
+            bus,
+            request: Arc::new(request),
+            service,
+            has_service_authority: true,
+            deadline: None,
+            reach: Reach::ALL,
+            precondition: Precondition::None,
+            next_precondition: Precondition::None,
+            depth: 0,
+            is_accepted: false,
+            occupied: None,
+        }
+    }
+
+    /// The bus.
+    pub fn bus(&self) -> &Bus {
+        &self.bus
+    }
+
+    /// The client in which the work is done.
+    pub fn client(&self) -> &Client {
+        &self.request.client
+    }
+
+    /// Who asked for the work. [`as_service`](Self::as_service) does not change it.
+    pub fn caller(&self) -> &Caller {
+        &self.request.caller
+    }
+
+    /// The id that ties together all messages, events and log lines of one request.
+    pub fn request_id(&self) -> &str {
+        &self.request.id
+    }
+
+    /// The network address that the request came from.
+    pub fn source(&self) -> Option<IpAddr> {
+        self.request.source
+    }
+
+    /// The context of the service that does the work, such as `user`.
+    pub fn service(&self) -> &'static str {
+        self.service
+    }
+
+    /// Whether messages sent from here pass every access check.
+    pub fn has_service_authority(&self) -> bool {
+        self.has_service_authority
+    }
+
+    /// When the caller stops waiting.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// The resources on which the caller may do the present operation.
+    pub fn reach(&self) -> &Reach {
+        &self.reach
+    }
+
+    /// What the caller requires of the record that the present operation writes.
+    pub fn precondition(&self) -> &Precondition {
+        &self.precondition
+    }
+
+    /// What [`with_baggage`](Self::with_baggage) attached further up, if it is a `T`.
+    pub fn baggage<T: Any>(&self) -> Option<&T> {
+        self.request.baggage.as_ref()?.downcast_ref()
+    }
+
+    /// Acts with the service's own authority, which passes every access check and reaches internal
+    /// operations. Events still name the original caller.
+    #[must_use]
+    pub fn as_service(&self) -> Self {
+        Self { has_service_authority: true, reach: Reach::ALL, ..self.clone() }
+    }
+
+    /// Acts as `caller`, with no more than its rights.
+    #[must_use]
+    pub fn as_caller(&self, caller: Caller) -> Self {
+        let has_service_authority = caller.kind() == CallerKind::Service;
+        Self { has_service_authority, ..self.with_request(|request| request.caller = caller) }
+    }
+
+    /// Acts in another client.
+    #[must_use]
+    pub fn in_client(&self, client: Client) -> Self {
+        self.with_request(|request| request.client = client)
+    }
+
+    /// Continues the request that has this id.
+    #[must_use]
+    pub fn with_request_id(&self, id: impl Into<Arc<str>>) -> Self {
+        self.with_request(|request| request.id = id.into())
+    }
+
+    /// Records the network address that the request came from.
+    #[must_use]
+    pub fn with_source(&self, source: IpAddr) -> Self {
+        self.with_request(|request| request.source = Some(source))
+    }
+
+    /// Attaches a value that all nested calls see, in place of any other. Work that outlives the
+    /// call does not inherit it.
+    #[must_use]
+    pub fn with_baggage(&self, value: impl Any + Send + Sync) -> Self {
+        self.with_request(|request| request.baggage = Some(Arc::new(value)))
+    }
+
+    /// Puts a condition on the record that the next call writes.
+    #[must_use]
+    pub fn with_precondition(&self, precondition: Precondition) -> Self {
+        Self { next_precondition: precondition, ..self.clone() }
+    }
+
+    /// Waits no longer than `timeout` from now, nor past the present deadline.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        let deadline = self.deadline.into_iter().chain(Instant::now().checked_add(timeout)).min();
+        Self { deadline, ..self.clone() }
+    }
+
+    /// For work that outlives the handler, such as feeding a stream: the same client and caller,
+    /// without the deadline, and with nobody waiting for it.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        let cx = self.with_request(|request| request.baggage = None);
+        Self { deadline: None, depth: 0, occupied: None, ..cx }
+    }
+
+    fn with_request(&self, change: impl FnOnce(&mut Request)) -> Self {
+        let mut cx = self.clone();
+        change(Arc::make_mut(&mut cx.request));
+        cx
+    }
+
+    /// Has one service do `operation`, and returns its reply.
+    ///
+    /// Once the message is accepted it is handled to its end, even if this future is dropped.
+    pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Reply> {
+        let envelope = self.envelope(O::SPEC.address, Box::new(operation), true)?;
+        self.bus.dispatch(envelope).await?.downcast()
+    }
+
+    /// Hands `operation` to one service, and returns as soon as it is accepted. A failure after
+    /// that is logged.
+    pub async fn send<O: Operation>(&self, operation: O) -> Result<()> {
+        let envelope = self.detached().envelope(O::SPEC.address, Box::new(operation), false)?;
+        self.bus.dispatch(envelope).await.map(drop)
+    }
+
+    /// [`call`](Self::call) for an edge, which knows an operation only by its address.
+    /// `upload` fills the input's stream, and is not read before access is checked.
+    pub async fn call_json(
+        &self,
+        address: &Address,
+        input: Map<String, Value>,
+        upload: Option<ByteStream>,
+    ) -> Result<Answer> {
+        let entry = &self.bus.destination(address.as_str())?.entry;
+        let mut message = match entry.decode(input, self.bus.catalogue().schemas()) {
+            Ok(message) => message,
+            Err(invalid) => return Err(self.refusal(entry).await.unwrap_or(invalid)),
+        };
+        if let Some((inflow, upload)) = message.inflow().zip(upload) {
+            inflow.fill(upload);
+        }
+        self.bus.dispatch(self.envelope(address.as_str(), message, true)?).await
+    }
+
+    /// Hands `event` to every subscriber whose pattern matches, and returns how many there were.
+    ///
+    /// The event is not stored. If a subscriber's queue is full, the others still get the event
+    /// and the error is `overloaded`.
+    pub fn publish(&self, event: &Event) -> Result<usize> {
+        let matching = self.bus.subscriptions().filter(|s| s.pattern().matches(&event.address));
+        let outcomes: Vec<_> =
+            matching.map(|subscription| subscription.offer(event, self)).collect();
+        outcomes.into_iter().try_fold(0, |count, outcome| outcome.map(|()| count + 1))
+    }
+
+    fn envelope(
+        &self,
+        address: &str,
+        message: Box<dyn Message>,
+        wants_reply: bool,
+    ) -> Result<Envelope> {
+        let destination = self.bus.destination(address)?.clone();
+        if self.depth >= MAX_DEPTH {
+            let cause = format!("calls to {address} nest more than {MAX_DEPTH} deep");
+            return Err(Error::internal(cause).with_code("call_cycle"));
+        }
+        let mut cx = self.clone();
+        cx.reach = Reach::ALL;
+        if wants_reply && cx.deadline.is_none() {
+            cx.deadline = Instant::now().checked_add(destination.entry.spec.timeout);
+        }
+        Ok(Envelope { destination, cx, message, wants_reply })
+    }
+}
+
+/// What the bus does to a context as its message reaches a worker.
+impl Context {
+    pub(crate) fn narrow_to(&mut self, reach: Reach) {
+        self.reach = reach;
+    }
+
+    /// Turns the sender's context into the handler's.
+    pub(crate) fn enter(&mut self, service: &'static str) {
+        self.service = service;
+        self.precondition = std::mem::take(&mut self.next_precondition);
+        self.depth += 1;
+        self.is_accepted = true;
+    }
+
+    /// A context of the service's own for work that this one set off.
+    pub(crate) fn for_service(&self, service: &'static str) -> Self {
+        Self { is_accepted: self.is_accepted, ..Self::root(self.bus.clone(), service) }
+    }
+
+    /// For the `init` that this message sets off, which the message waits for.
+    pub(crate) fn for_init(&self) -> Self {
+        Self {
+            depth: self.depth,
+            occupied: self.occupied.clone(),
+            ..self.for_service(self.service)
+        }
+    }
+
+    /// Whether a handler waits for what is sent from here.
+    pub(crate) fn is_nested(&self) -> bool {
+        self.depth > 0
+    }
+
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.is_accepted
+    }
+
+    /// Notes that the handler occupies a worker that has no stand-in. Fails if it is further up
+    /// this very call, as it would wait for itself.
+    pub(crate) fn occupy(&mut self, worker: u64) -> Result<()> {
+        let mut further_up = std::iter::successors(self.occupied.as_ref(), |o| o.outer.as_ref());
+        if further_up.any(|occupied| occupied.worker == worker) {
+            let cause = "a call came back to the worker that waits for it; use `send`";
+            return Err(Error::internal(cause).with_code("call_cycle"));
+        }
+        self.occupied = Some(Arc::new(Occupied { worker, outer: self.occupied.take() }));
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! A message bus for loosely coupled services in one process.
+//!
+//! An [`Operation`] is a type with an [`Address`]. A [`Service`] handles some of them, on workers
+//! that the bus starts, feeds, replaces and stops. A [`Context`] sends messages in someone's name.
+//!
+//! ```
+//! use ebl_bus::{Bus, Context, Handle, Manifest, Operation, Result, Service, Spec, Workers};
+//!
+//! /// Greet someone.
+//! #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+//! struct Greet {
+//!     name: String,
+//! }
+//!
+//! impl Operation for Greet {
+//!     type Reply = String;
+//!     const SPEC: Spec = Spec::new("lobby/greet/guest");
+//! }
+//!
+//! struct Lobby;
+//!
+//! impl Service for Lobby {
+//!     const CONTEXT: &str = "lobby";
+//!
+//!     fn declare(manifest: &mut Manifest<Self>) {
+//!         manifest.handle::<Greet>();
+//!     }
+//! }
+//!
+//! impl Handle<Greet> for Lobby {
+//!     async fn handle(&mut self, greet: Greet, _: &Context) -> Result<String> {
+//!         Ok(format!("Welcome, {}!", greet.name))
+//!     }
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let bus = Bus::builder().service(Workers::pool(8, || Lobby)).start()?;
+//! assert_eq!(bus.context().call(Greet { name: "John".into() }).await?, "Welcome, John!");
+//! bus.stop().await;
+//! # Ok(()) }
+//! ```
+
+mod access;
+mod address;
+mod builder;
+mod bus;
+mod caller;
+mod catalogue;
+mod context;
+mod envelope;
+mod error;
+mod event;
+mod operation;
+mod payload;
+mod resource;
+mod run;
+mod service;
+
+pub use access::Rights;
+pub use address::{Address, Pattern};
+pub use builder::{Builder, StartError};
+pub use bus::Bus;
+pub use caller::{Actor, Caller, CallerKind, Client, ClientStatus};
+pub use catalogue::{Catalogue, Entry, FieldType, Schemas};
+pub use context::Context;
+pub use envelope::{Answer, Dispatch, Envelope};
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Change, Event, Subscription};
+pub use operation::{Access, Method, Operation, Route, Spec};
+pub use payload::{
+    ByteStream, Inflow, Item, ItemStream, Listing, MergePatch, Output, Page, Paging, Precondition,
+    Reply, ReplyShape, Revision, Versioned,
+};
+pub use resource::{Reach, Resource};
+pub use run::{Backoff, Load, Workers};
+pub use service::{Callback, Handle, Manifest, Service};

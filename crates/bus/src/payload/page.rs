@@ -1,0 +1,112 @@
+//! Lists that come a page at a time.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::Recheck;
+use crate::{Error, ItemStream, Output, Reply, ReplyShape, Result, Schemas};
+
+/// Which page of a list is wanted. An operation takes it as a `#[serde(flatten)]` field.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Paging {
+    /// How many items a page has at most.
+    #[schema(default = 50, minimum = 1, maximum = 1000)]
+    pub limit: Option<i64>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}
+
+impl Paging {
+    const DEFAULT_LIMIT: i64 = 50;
+    const MAX_LIMIT: i64 = 1000;
+
+    /// The largest page that follows `cursor`, for walking a whole list.
+    pub fn after(cursor: Option<String>) -> Self {
+        Self { limit: Some(Self::MAX_LIMIT), cursor }
+    }
+
+    /// The number of items wanted, or an error if it is out of range.
+    pub fn size(&self) -> Result<usize> {
+        match self.limit.unwrap_or(Self::DEFAULT_LIMIT) {
+            limit @ 1..=Self::MAX_LIMIT => Ok(limit as usize),
+            _ => Err(Error::invalid(format!("`limit` must be from 1 to {}", Self::MAX_LIMIT))),
+        }
+    }
+}
+
+/// One page of a list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page<T> {
+    /// The items.
+    pub items: Vec<T>,
+    /// Where the next page starts; `None` on the last one.
+    pub next_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// A page of these items.
+    pub fn new(items: Vec<T>, next_cursor: Option<String>) -> Self {
+        Self { items, next_cursor }
+    }
+
+    /// The same page with another view of each item.
+    pub fn map<U>(self, view: impl FnMut(T) -> U) -> Page<U> {
+        Page::new(self.items.into_iter().map(view).collect(), self.next_cursor)
+    }
+}
+
+impl<T: Serialize + ToSchema + Send + 'static> Reply for Page<T> {
+    fn shape(schemas: &mut Schemas) -> ReplyShape {
+        let json = json!({
+            "type": "object",
+            "required": ["items", "next_cursor"],
+            "properties": {
+                "items": { "type": "array", "items": schemas.add::<T>() },
+                "next_cursor": {
+                    "type": ["string", "null"],
+                    "description": "The `cursor` of the next page; null on the last one.",
+                },
+            },
+        });
+        let json = schemas.add_named(format!("{}Page", T::name()), json);
+        ReplyShape { json: Some(json), ..ReplyShape::default() }
+    }
+
+    fn encode(self) -> Result<Output> {
+        Output::json(&self)
+    }
+}
+
+/// A list that can also be followed as it grows.
+///
+/// Over HTTP, `Accept: text/event-stream` sets the input's field `live`, and `Last-Event-ID` its
+/// field `last_event_id`.
+#[non_exhaustive]
+pub enum Listing<T> {
+    /// What is there now.
+    Page(Page<T>),
+    /// What comes, as it comes.
+    Live(ItemStream<T>),
+}
+
+impl<T: Serialize + ToSchema + Send + 'static> Reply for Listing<T> {
+    fn shape(schemas: &mut Schemas) -> ReplyShape {
+        ReplyShape { item: Some(schemas.add::<T>()), ..Page::<T>::shape(schemas) }
+    }
+
+    fn encode(self) -> Result<Output> {
+        match self {
+            Self::Page(page) => page.encode(),
+            Self::Live(items) => items.encode(),
+        }
+    }
+
+    fn guard(&mut self, recheck: &dyn Fn() -> Recheck) {
+        if let Self::Live(items) = self {
+            items.guard(recheck);
+        }
+    }
+}

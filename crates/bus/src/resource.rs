@@ -1,0 +1,119 @@
+//! The paths that grants are narrowed to.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Error, Result};
+
+const MAX_LENGTH: usize = 1024;
+
+/// The path of a thing within its client, such as `books/42`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[schema(value_type = String)]
+pub struct Resource(String);
+
+impl Resource {
+    /// Joins segments into a path. A slash within one is escaped, so it stays one segment.
+    pub fn new<'a>(segments: impl IntoIterator<Item = &'a str>) -> Self {
+        let escape = |segment: &str| segment.replace('%', "%25").replace('/', "%2F");
+        Self(segments.into_iter().map(escape).collect::<Vec<_>>().join("/"))
+    }
+
+    /// The whole path.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether `other` is this resource or lies below it: `books/4` covers `books/4/contacts/1`,
+    /// and not `books/42`.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.0.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+/// Reads a path that somebody typed, refusing forms that would not mean what they seem to.
+impl FromStr for Resource {
+    type Err = Error;
+
+    fn from_str(path: &str) -> Result<Self> {
+        let is_misleading = |segment| matches!(segment, "" | "." | ".." | "*");
+        if path.len() > MAX_LENGTH || path.split('/').any(is_misleading) {
+            return Err(Error::invalid(format!(
+                "`resource` must be a path such as books/42, of at most {MAX_LENGTH} bytes and \
+                 with no empty, `.`, `..` or `*` part; it covers all that lies below it"
+            )));
+        }
+        Ok(Self(path.into()))
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The resources on which a caller holds some permission.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(value_type = Option<Vec<String>>)]
+pub struct Reach(Option<Arc<[Resource]>>);
+
+impl Reach {
+    /// The whole client.
+    pub const ALL: Self = Self(None);
+
+    /// Nothing at all.
+    pub fn none() -> Self {
+        Self::only([])
+    }
+
+    /// These resources and what lies below them.
+    pub fn only(resources: impl IntoIterator<Item = Resource>) -> Self {
+        Self(Some(resources.into_iter().collect()))
+    }
+
+    /// Whether it is the whole client.
+    pub fn is_all(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Whether it is nothing at all.
+    pub fn is_none(&self) -> bool {
+        self.0.as_ref().is_some_and(|resources| resources.is_empty())
+    }
+
+    /// Whether `resource` is within reach.
+    pub fn covers(&self, resource: &Resource) -> bool {
+        self.0.as_ref().is_none_or(|held| held.iter().any(|held| held.covers(resource)))
+    }
+
+    /// Whether all of `other` is within reach.
+    pub fn includes(&self, other: &Self) -> bool {
+        other.0.as_ref().map_or(self.is_all(), |all| all.iter().all(|each| self.covers(each)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_covers_whole_segments_only() {
+        let book = Resource::new(["books", "4"]);
+        assert!(book.covers(&book));
+        assert!(book.covers(&Resource::new(["books", "4", "contacts", "1"])));
+        assert!(!book.covers(&Resource::new(["books", "42"])));
+        assert!(!book.covers(&Resource::new(["books", "4/../42"])));
+    }
+
+    #[test]
+    fn misleading_paths_are_refused() {
+        for path in ["", "/books", "books/", "books/*", "books/4/../5"] {
+            assert!(path.parse::<Resource>().is_err(), "{path}");
+        }
+    }
+}

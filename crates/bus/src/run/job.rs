@@ -1,0 +1,155 @@
+//! One message with the handler that it is for, and the wait for its answer.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::envelope::downcast;
+use crate::{Answer, Callback, Context, Error, ErrorKind, Handle, Operation, Result, Service};
+
+type Input = Box<dyn Any + Send>;
+type Handling<'a> = BoxFuture<'a, Result<Answer>>;
+type Call = dyn for<'a> Fn(&'a mut (dyn Any + Send), Input, &'a Context) -> Result<Handling<'a>>
+    + Send
+    + Sync;
+
+/// A handler or callback without its types, so that runners need not be generic.
+#[derive(Clone)]
+pub(crate) struct Handler(Arc<Call>);
+
+impl Handler {
+    pub(crate) fn operation<S: Handle<O>, O: Operation>() -> Self {
+        Self(Arc::new(|state, input, cx| {
+            let handling = state_of::<S>(state)?.handle(downcast::<O>(input)?, cx);
+            Ok(handling.map(|reply| reply.map(Answer::new)).boxed())
+        }))
+    }
+
+    pub(crate) fn callback<S: Service, M: Any>(callback: impl for<'a> Callback<'a, S, M>) -> Self {
+        Self(Arc::new(move |state, input, cx| {
+            let handling = callback(state_of(state)?, downcast(input)?, cx);
+            Ok(handling.map(|done| done.map(Answer::new)).boxed())
+        }))
+    }
+}
+
+fn state_of<S: Service>(state: &mut (dyn Any + Send)) -> Result<&mut S> {
+    state.downcast_mut().ok_or_else(|| Error::internal("a job reached another service's worker"))
+}
+
+/// A message for a worker. The bus does not finish stopping while one exists.
+pub(crate) struct Job {
+    /// What the log calls it.
+    label: &'static str,
+    handler: Handler,
+    input: Input,
+    pub(super) cx: Context,
+    pub(super) in_hand: TaskTrackerToken,
+}
+
+impl Job {
+    pub(crate) fn new(label: &'static str, handler: Handler, input: Input, cx: Context) -> Self {
+        let in_hand = cx.bus().work_in_hand().token();
+        Self { label, handler, input, cx, in_hand }
+    }
+
+    /// Refuses new work while the bus stops. Work in hand may still call for help.
+    pub(super) fn check_welcome(&self) -> Result<()> {
+        if self.cx.bus().is_stopping() && !self.cx.is_accepted() { Err(stopping()) } else { Ok(()) }
+    }
+
+    pub(super) fn is_overdue(&self) -> bool {
+        self.cx.deadline().is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    pub(super) async fn run(self, state: &mut (dyn Any + Send)) -> Result<Answer> {
+        let Self { label, handler, input, cx, .. } = self;
+        let outcome = handler.0(state, input, &cx)?.await;
+        // Logged here, because the caller may have gone.
+        if let Err(error) = &outcome
+            && error.kind() == ErrorKind::Internal
+        {
+            let (request_id, context) = (cx.request_id(), cx.service());
+            tracing::error!(request_id, context, "{label} failed: {error:#}");
+        }
+        outcome
+    }
+
+    /// What remains for the sender once a runner has taken the job.
+    pub(super) fn receipt(&self) -> Receipt {
+        Receipt { label: self.label, deadline: self.cx.deadline() }
+    }
+}
+
+pub(super) struct Receipt {
+    label: &'static str,
+    deadline: Option<Instant>,
+}
+
+/// A job that a runner has taken. The sender must either await its answer or detach it.
+#[must_use]
+pub(crate) struct Admitted(pub(super) Receipt, pub(super) Progress);
+
+pub(super) enum Progress {
+    /// It has a worker, and starts when this is polled.
+    Ready(Handling<'static>),
+    Queued(oneshot::Receiver<Result<Answer>>),
+}
+
+impl Admitted {
+    /// A handler that never waits runs on the caller's task, with no hop and no timer. At its
+    /// first wait it moves to a task of its own, where a caller that goes away cannot stop it.
+    pub(crate) async fn answer(self) -> Result<Answer> {
+        let Self(receipt, progress) = self;
+        match progress {
+            Progress::Ready(mut handling) => match future::poll_immediate(&mut handling).await {
+                Some(outcome) => {
+                    // A caller that loops over such calls must still let other tasks run.
+                    tokio::task::coop::consume_budget().await;
+                    outcome
+                }
+                None => receipt.wait(tokio::spawn(handling)).await,
+            },
+            Progress::Queued(reply) => receipt.wait(reply).await,
+        }
+    }
+
+    /// Lets it run with nobody waiting, so that a failure goes to the log.
+    pub(crate) fn detach(self) {
+        let label = self.0.label;
+        tokio::spawn(async move {
+            if let Err(error) = self.answer().await {
+                tracing::warn!("{label}, which nobody waits for, was not handled: {error}");
+            }
+        });
+    }
+}
+
+impl Receipt {
+    async fn wait<E>(
+        self,
+        reply: impl Future<Output = Result<Result<Answer>, E>>,
+    ) -> Result<Answer> {
+        let outcome = match self.deadline {
+            Some(deadline) => {
+                tokio::time::timeout_at(deadline, reply).await.map_err(|_| overdue())?
+            }
+            None => reply.await,
+        };
+        // Only a runtime that shuts down drops a job unanswered.
+        outcome.unwrap_or_else(|_| Err(stopping()))
+    }
+}
+
+pub(super) fn overdue() -> Error {
+    Error::deadline_exceeded("there was no answer in time; the work may or may not have been done")
+}
+
+pub(super) fn stopping() -> Error {
+    Error::unavailable("the server is stopping").with_code("stopping")
+}

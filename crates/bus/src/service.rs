@@ -1,0 +1,159 @@
+//! What a service is: three callbacks, and a manifest of what it handles.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
+use crate::run::{Handler, Task};
+use crate::{Context, Entry, Event, Operation, Pattern, Result, Schemas, StartError};
+
+/// Business rules behind some addresses. A value of this type is the state of one worker, which
+/// handles one message at a time.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a service",
+    note = "add `impl Service for {Self}` with its `CONTEXT` and `declare`"
+)]
+pub trait Service: Sized + Send + 'static {
+    /// The first part of its addresses. Several services may share one, and then share its data.
+    const CONTEXT: &str;
+
+    /// A sentence on what the context is for.
+    const ABOUT: &str = "";
+
+    /// Lists its operations, subscriptions and tasks.
+    fn declare(manifest: &mut Manifest<Self>);
+
+    /// Runs when a worker starts, before its first message.
+    fn init(&mut self, _cx: &Context) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Asked after each message. A worker that says yes ends, and is replaced on demand.
+    fn is_finished(&self) -> bool {
+        false
+    }
+
+    /// Runs when a worker ends, unless it ends by a panic.
+    fn terminate(&mut self, _cx: &Context) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// A service's handler for one operation.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no handler for `{O}`",
+    note = "add `impl Handle<{O}> for {Self}`"
+)]
+pub trait Handle<O: Operation>: Service {
+    /// Does the work. Blocking or long computation belongs in `spawn_blocking`.
+    fn handle(&mut self, input: O, cx: &Context) -> impl Future<Output = Result<O::Reply>> + Send;
+}
+
+/// An `async fn(&mut self, message: M, cx: &Context) -> Result<()>` of the service `S`.
+#[diagnostic::on_unimplemented(
+    message = "this is not an `async fn(&mut {S}, {M}, &Context) -> Result<()>`"
+)]
+pub trait Callback<'a, S: 'a, M>:
+    Fn(&'a mut S, M, &'a Context) -> Self::Future + Send + Sync + 'static
+{
+    /// What the function returns.
+    type Future: Future<Output = Result<()>> + Send + 'a;
+}
+
+impl<'a, S: 'a, M, F, Fut> Callback<'a, S, M> for F
+where
+    F: Fn(&'a mut S, M, &'a Context) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<()>> + Send + 'a,
+{
+    type Future = Fut;
+}
+
+type Describe = fn(&'static str, &mut Schemas) -> Result<Entry, StartError>;
+
+/// A manifest without its service's type.
+#[derive(Default)]
+pub(crate) struct Declared {
+    pub(crate) operations: Vec<(Describe, Handler)>,
+    /// Each with whether it is durable.
+    pub(crate) subscriptions: Vec<(Pattern, bool, Handler)>,
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) annexes: Vec<Box<dyn Any + Send + Sync>>,
+}
+
+/// What the service `S` handles, subscribes to and does by itself.
+pub struct Manifest<S> {
+    pub(crate) declared: Declared,
+    service: PhantomData<fn(S)>,
+}
+
+impl<S: Service> Manifest<S> {
+    pub(crate) fn of_service() -> Self {
+        let mut manifest = Self { declared: Declared::default(), service: PhantomData };
+        S::declare(&mut manifest);
+        manifest
+    }
+
+    /// Handles the operation `O`, whose address must be in the service's context.
+    pub fn handle<O: Operation>(&mut self) -> &mut Self
+    where
+        S: Handle<O>,
+    {
+        const {
+            assert!(O::SPEC.is_in(S::CONTEXT), "an address starts with its service's CONTEXT");
+        }
+        self.declared.operations.push((Entry::of::<O>, Handler::operation::<S, O>()));
+        self
+    }
+
+    /// Calls back for each matching event while the program runs.
+    pub fn subscribe(
+        &mut self,
+        pattern: impl Into<Pattern>,
+        callback: impl for<'a> Callback<'a, S, Event>,
+    ) -> &mut Self {
+        self.declared.subscriptions.push((pattern.into(), false, Handler::callback(callback)));
+        self
+    }
+
+    /// Calls back for each matching event of the log, in order and at least once, across failures
+    /// and restarts. The callback must be safe to repeat.
+    pub fn subscribe_durably(
+        &mut self,
+        pattern: impl Into<Pattern>,
+        callback: impl for<'a> Callback<'a, S, Event>,
+    ) -> &mut Self {
+        self.declared.subscriptions.push((pattern.into(), true, Handler::callback(callback)));
+        self
+    }
+
+    /// Calls back on one of the service's workers, in `system`, with the time of day: first one
+    /// `period` after the start, and then one `period` after each run has ended.
+    pub fn every(
+        &mut self,
+        period: Duration,
+        callback: impl for<'a> Callback<'a, S, jiff::Timestamp>,
+    ) -> &mut Self {
+        self.declared.tasks.push(Task::Scheduled(period, Handler::callback(callback)));
+        self
+    }
+
+    /// Runs `task` beside the workers from the bus's start until it returns `Ok` or the bus stops,
+    /// which drops it. After an error or a panic it is started again, with growing pauses.
+    pub fn task<F>(&mut self, task: impl Fn(Context) -> F + Send + Sync + 'static) -> &mut Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.declared.tasks.push(Task::Background(Arc::new(move |cx| task(cx).boxed())));
+        self
+    }
+
+    /// Declares something that the bus does not interpret, such as a migration, for another part
+    /// of the program to find through [`Bus::annexes`](crate::Bus::annexes).
+    pub fn annex(&mut self, value: impl Any + Send + Sync) -> &mut Self {
+        self.declared.annexes.push(Box::new(value));
+        self
+    }
+}
