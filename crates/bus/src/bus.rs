@@ -65,6 +65,11 @@ impl Bus {
         &self.0.catalogue
     }
 
+    /// The context of each service, in the order that they were added.
+    pub fn contexts(&self) -> impl Iterator<Item = &'static str> {
+        self.0.services.iter().map(|service| service.context)
+    }
+
     /// Every subscription to events.
     pub fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
         self.0.subscriptions.iter()

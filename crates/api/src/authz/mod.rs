@@ -1,0 +1,75 @@
+//! Authorization: roles, grants, groups and checks.
+
+mod check;
+mod grant;
+mod group;
+mod role;
+
+pub use check::*;
+use derive_new::new;
+use ebl_bus::{Context, Operation, Pattern, Reach, Result, Spec};
+pub use grant::*;
+pub use group::*;
+pub use role::*;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Find the resources of this client on which a subject's grants give a permission.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct FindReach {
+    /// The id of a user or an app.
+    #[new(into)]
+    pub subject: String,
+    /// The permission.
+    pub permission: Pattern,
+}
+
+impl Operation for FindReach {
+    type Reply = Reach;
+    const SPEC: Spec = Spec::new("authz/find/reach").internal();
+}
+
+/// Fail unless the caller may take over a subject's account. See [`require_control`].
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct CheckControl {
+    /// The id of a user or an app.
+    #[new(into)]
+    pub subject: String,
+    /// The operation that the caller is doing it by.
+    pub operation: Pattern,
+}
+
+impl Operation for CheckControl {
+    type Reply = ();
+    const SPEC: Spec = Spec::new("authz/check/control").internal();
+}
+
+/// Fails unless the caller may set the password, e-mail, second factor, key or secret of `subject`
+/// by the operation `O`.
+///
+/// It may if it holds all that the subject holds, in every client; or if it belongs to `system` and
+/// has a grant there for `O`, and the subject has no rights in `system`.
+pub async fn require_control<O: Operation>(subject: &str, cx: &Context) -> Result<()> {
+    if cx.has_service_authority() {
+        return Ok(());
+    }
+    cx.as_service().call(CheckControl::new(subject, O::SPEC.address().into())).await
+}
+
+/// Fail unless a working operator would remain without this user of `system`.
+///
+/// The reply is the token of a guard, which the commit that removes the user must hold.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct GuardOperators {
+    /// The user's id.
+    #[new(into)]
+    pub without: String,
+}
+
+impl Operation for GuardOperators {
+    type Reply = String;
+    const SPEC: Spec = Spec::new("authz/guard/operator").internal();
+}

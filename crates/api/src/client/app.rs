@@ -1,0 +1,161 @@
+//! Apps: programs that sign in, which OAuth calls clients.
+
+use derive_new::new;
+use ebl_bus::{Address, MergePatch, Operation, Page, Paging, Spec, Versioned};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Name, Secret};
+
+/// An app was deleted.
+pub const APP_DELETED: Address = Address::new("client/deleted/app");
+
+/// What can be changed about an app.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct AppFields {
+    /// What people call it.
+    #[schema(examples("Shop"))]
+    pub name: Name,
+    /// Where a sign-in may return to. Setting them needs `*/*/*` in the client.
+    #[serde(default)]
+    #[new(default)]
+    pub redirect_uris: Vec<String>,
+}
+
+/// A program that signs in.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct App {
+    /// Its id, which is OAuth's `client_id`.
+    #[new(into)]
+    pub id: String,
+    /// What can be changed.
+    #[serde(flatten)]
+    pub fields: AppFields,
+    /// Whether it runs where it cannot keep a secret, such as in a browser.
+    pub public: bool,
+    /// When it was created.
+    pub created_at: Timestamp,
+}
+
+/// An app with its new secret.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct AppWithSecret {
+    /// The app.
+    #[serde(flatten)]
+    pub app: App,
+    /// Shown only now. A public app has none.
+    #[new(default)]
+    pub secret: Option<Secret>,
+}
+
+/// Create an app.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct CreateApp {
+    /// Its name and the rest.
+    #[serde(flatten)]
+    pub fields: AppFields,
+    /// Whether it runs where it cannot keep a secret, such as in a browser.
+    #[serde(default)]
+    #[new(default)]
+    pub public: bool,
+}
+
+impl Operation for CreateApp {
+    type Reply = Versioned<AppWithSecret>;
+    const SPEC: Spec = Spec::new("client/create/app").post("~/apps");
+}
+
+/// List apps, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct ListApps {
+    /// Which page.
+    #[serde(flatten)]
+    #[new(default)]
+    pub paging: Paging,
+}
+
+impl Operation for ListApps {
+    type Reply = Page<App>;
+    const SPEC: Spec = Spec::new("client/list/app").get("~/apps").filtered();
+}
+
+/// Get an app.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct GetApp {
+    /// The app's id.
+    #[new(into)]
+    pub id: String,
+}
+
+impl Operation for GetApp {
+    type Reply = Versioned<App>;
+    const SPEC: Spec = Spec::new("client/get/app").get("~/apps/{id}").resource("apps/{id}");
+}
+
+/// Change an app.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct UpdateApp {
+    /// The app's id.
+    #[new(into)]
+    pub id: String,
+    /// The changes.
+    #[serde(flatten)]
+    #[schema(value_type = AppFields)]
+    pub patch: MergePatch,
+}
+
+impl Operation for UpdateApp {
+    type Reply = Versioned<App>;
+    const SPEC: Spec = Spec::new("client/update/app").patch("~/apps/{id}").resource("apps/{id}");
+}
+
+/// Give an app a new secret in place of the old one.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct RotateAppSecret {
+    /// The app's id.
+    #[new(into)]
+    pub id: String,
+}
+
+impl Operation for RotateAppSecret {
+    type Reply = Versioned<AppWithSecret>;
+    const SPEC: Spec =
+        Spec::new("client/rotate/secret").post("~/apps/{id}/secret").resource("apps/{id}");
+}
+
+/// Delete an app, with its grants and tokens.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct DeleteApp {
+    /// The app's id.
+    #[new(into)]
+    pub id: String,
+}
+
+impl Operation for DeleteApp {
+    type Reply = ();
+    const SPEC: Spec = Spec::new("client/delete/app").delete("~/apps/{id}").resource("apps/{id}");
+}
+
+/// Find the uid of the client that an app belongs to.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct LocateApp {
+    /// The app's id.
+    #[new(into)]
+    pub id: String,
+}
+
+impl Operation for LocateApp {
+    type Reply = Option<String>;
+    const SPEC: Spec = Spec::new("client/locate/app").internal();
+}

@@ -1,0 +1,98 @@
+//! Settings that a service declares and obeys.
+
+use std::marker::PhantomData;
+
+use ebl_bus::{Context, Error, Result};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{CheckAgainstPolicy, ResolveSetting};
+
+/// A setting that steers a service, for each client and without a restart. Changing one needs
+/// `*/*/*`, as it may lead to other people's accounts.
+///
+/// ```
+/// # use ebl_api::config::Policy;
+/// const MAX_OPEN: Policy<u32> = Policy::new(
+///     "ticket.max_open",
+///     "How many tickets a user may have open.",
+///     "10",
+///     r#"{"type": "integer", "minimum": 1, "maximum": 1000}"#,
+/// );
+/// // In `declare`:  manifest.annex(MAX_OPEN.declaration());
+/// // In a handler:  let max = MAX_OPEN.read(cx).await?;
+/// ```
+#[derive(Debug)]
+pub struct Policy<T> {
+    declaration: Declaration,
+    value: PhantomData<fn() -> T>,
+}
+
+/// A [`Policy`] without its type, as the config service finds it among the bus's annexes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Declaration {
+    /// Its key.
+    pub key: &'static str,
+    /// What it means.
+    pub about: &'static str,
+    /// Its value, as JSON, where nobody has set one.
+    pub default: &'static str,
+    /// The JSON Schema of its values, which must all be readable as its type.
+    pub schema: &'static str,
+    /// Whether its value is itself a JSON Schema.
+    pub holds_schema: bool,
+}
+
+impl<T: DeserializeOwned> Policy<T> {
+    /// A policy whose `default` and `schema` are given as JSON text.
+    pub const fn new(
+        key: &'static str,
+        about: &'static str,
+        default: &'static str,
+        schema: &'static str,
+    ) -> Self {
+        let declaration = Declaration { key, about, default, schema, holds_schema: false };
+        Self { declaration, value: PhantomData }
+    }
+
+    /// What a service gives to [`Manifest::annex`](ebl_bus::Manifest::annex).
+    pub const fn declaration(&self) -> Declaration {
+        self.declaration
+    }
+
+    /// Its value in the context's client.
+    pub async fn read(&self, cx: &Context) -> Result<T> {
+        let set = ask(cx, ResolveSetting::new(self.declaration.key)).await?;
+        match set.value {
+            Some(value) => serde_json::from_value(value),
+            None => serde_json::from_str(self.declaration.default),
+        }
+        .map_err(Error::internal)
+    }
+}
+
+impl Policy<Value> {
+    /// A policy whose value is a JSON Schema, by default one that allows anything.
+    pub const fn holding_schema(key: &'static str, about: &'static str) -> Self {
+        let mut policy = Self::new(key, about, "true", r#"{"type": ["object", "boolean"]}"#);
+        policy.declaration.holds_schema = true;
+        policy
+    }
+
+    /// Fails, naming `field`, unless `value` satisfies the schema that this policy holds.
+    pub async fn check(&self, field: &str, value: Value, cx: &Context) -> Result<()> {
+        ask(cx, CheckAgainstPolicy::new(self.declaration.key, field, value)).await
+    }
+}
+
+/// In a program without the config service, nothing is ever set.
+async fn ask<O>(cx: &Context, question: O) -> Result<O::Reply>
+where
+    O: ebl_bus::Operation<Reply: Default>,
+{
+    match cx.as_service().call(question).await {
+        Err(error) if error.code() == "unknown_address" => Ok(Default::default()),
+        answer => answer,
+    }
+}

@@ -1,0 +1,19 @@
+//! The operations and events of the built-in services. Services know each other only by these.
+//!
+//! Inputs and replies may gain fields, so they are built with `new`, which takes the required
+//! ones, and the rest are set afterwards.
+
+pub mod authn;
+pub mod authz;
+pub mod client;
+pub mod config;
+mod text;
+pub mod user;
+
+pub use text::{Email, Name, Secret, Slug};
+
+/// What the macros of this crate refer to.
+#[doc(hidden)]
+pub mod __private {
+    pub use {ebl_bus, serde_json};
+}

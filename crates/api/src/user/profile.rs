@@ -1,0 +1,95 @@
+//! What users can do about their own record, and the export of a person.
+
+use derive_new::new;
+use ebl_bus::{MergePatch, Operation, Spec, Versioned};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{Locale, User};
+use crate::Name;
+
+/// What users can change about themselves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct Profile {
+    /// What people call them.
+    #[schema(examples("Ada Lovelace"))]
+    #[new(default)]
+    pub display_name: Option<Name>,
+    /// The language that they prefer.
+    #[new(default)]
+    pub locale: Option<Locale>,
+    /// Anything that a portal keeps at their wish.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    #[new(default)]
+    pub preferences: Map<String, Value>,
+}
+
+/// Get one's own user.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct GetProfile {}
+
+impl Operation for GetProfile {
+    type Reply = Versioned<User>;
+    const SPEC: Spec = Spec::new("user/get/profile").own().get("/v1/me/profile");
+}
+
+/// Change one's own display name, locale or preferences.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct UpdateProfile {
+    /// The changes.
+    #[serde(flatten)]
+    #[schema(value_type = Profile)]
+    pub patch: MergePatch,
+}
+
+impl Operation for UpdateProfile {
+    type Reply = Versioned<User>;
+    const SPEC: Spec = Spec::new("user/update/profile").own().patch("/v1/me/profile");
+}
+
+/// Export all that the services hold about a person.
+///
+/// The reply has a field for each service that holds anything about people.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct ExportPerson {
+    /// The user's id.
+    #[new(into)]
+    pub id: String,
+}
+
+impl Operation for ExportPerson {
+    type Reply = Value;
+    const SPEC: Spec =
+        Spec::new("user/export/person").get("~/users/{id}/export").resource("users/{id}");
+}
+
+/// Declares the operation by which the service of a context joins in [`ExportPerson`]: the internal
+/// `{context}/export/person`, which takes a `user_id` and replies with any JSON.
+///
+/// ```
+/// ebl_api::person_export!(ExportTickets, "ticket");
+/// ```
+#[macro_export]
+macro_rules! person_export {
+    ($name:ident, $context:literal) => {
+        /// Export what this service holds about a person.
+        #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        pub(crate) struct $name {
+            /// The user's id.
+            pub(crate) user_id: String,
+        }
+
+        impl $crate::__private::ebl_bus::Operation for $name {
+            type Reply = $crate::__private::serde_json::Value;
+            const SPEC: $crate::__private::ebl_bus::Spec =
+                $crate::__private::ebl_bus::Spec::new(concat!($context, "/export/person"))
+                    .internal();
+        }
+    };
+}

@@ -1,0 +1,168 @@
+//! The layout of the key space. This is stored format: a change here needs a migration.
+//!
+//! A key is a row of parts, each ended by NUL. `SPACE` is `c UID` for a client's data and `s` for
+//! the whole server's, so all that a client has lies under one prefix.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `SPACE CONTEXT KIND r ID` | a record, after a line that lists its index entries |
+//! | `SPACE CONTEXT KIND i INDEX PARTS… [ID]` | the record's id; a unique entry has no `ID` in its key |
+//! | `s CONTEXT KIND x INDEX PARTS… ID UID` | `UID/ID`: an index entry across clients |
+//! | `SPACE CONTEXT "" NAME` | nothing: a guard |
+//! | `e NUMBER` | an event, after a line with its address |
+//! | `c UID "" log NUMBER` | nothing: the client has this event |
+//! | `c UID "" values PERSON NUMBER` | the event's values before and after |
+//! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
+
+use std::sync::Arc;
+
+use ebl_bus::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::kv::Cell;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Key(String);
+
+impl Key {
+    pub(crate) fn of(parts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(String::with_capacity(96)).parts(parts)
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Ok(Self(str::from_utf8(bytes).map_err(Error::internal)?.into()))
+    }
+
+    pub(crate) fn parts(self, parts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        parts.into_iter().fold(self, |key, part| key.part(part.as_ref()))
+    }
+
+    pub(crate) fn part(self, part: &str) -> Self {
+        let mut key = self.start_of(part);
+        key.0.push('\0');
+        key
+    }
+
+    /// The prefix of all keys whose next part starts with `text`. The escapes keep the order.
+    pub(crate) fn start_of(mut self, text: &str) -> Self {
+        if text.contains(['\0', '\u{1}']) {
+            self.0 += &text.replace('\u{1}', "\u{1}\u{2}").replace('\0', "\u{1}\u{1}");
+        } else {
+            self.0 += text;
+        }
+        self
+    }
+
+    pub(crate) fn numbered(self, number: u64) -> Self {
+        self.part(&format!("{number:016x}"))
+    }
+
+    /// The number that a key from [`numbered`](Self::numbered) ends with.
+    pub(crate) fn number(&self) -> Result<u64> {
+        let last = self.0.rsplit_terminator('\0').next().unwrap_or_default();
+        u64::from_str_radix(last, 16).map_err(Error::internal)
+    }
+
+    /// Appends what [`after`](Self::after) took off another key.
+    pub(crate) fn joined(&self, rest: &str) -> Self {
+        Self([&self.0, rest].concat())
+    }
+
+    /// What follows `prefix`, as it is stored.
+    pub(crate) fn after(&self, prefix: &Self) -> &str {
+        self.0.strip_prefix(&prefix.0).unwrap_or_default()
+    }
+
+    /// The parts that follow `prefix`.
+    pub(crate) fn parts_after(&self, prefix: &Self) -> impl Iterator<Item = String> {
+        let unescape = |part: &str| part.replace("\u{1}\u{1}", "\0").replace("\u{1}\u{2}", "\u{1}");
+        self.after(prefix).split_terminator('\0').map(unescape)
+    }
+
+    pub(crate) fn starts_with(&self, prefix: &Self) -> bool {
+        self.0.starts_with(&prefix.0)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+/// The prefix of all clients' data.
+pub(crate) fn clients() -> Key {
+    Key::of(["c"])
+}
+
+/// The prefix of one client's data, or of the server's own.
+pub(crate) fn space(client_uid: Option<&str>) -> Key {
+    client_uid.map_or_else(|| Key::of(["s"]), |uid| clients().part(uid))
+}
+
+pub(crate) fn guard(client_uid: &str, context: &str, name: &str) -> Key {
+    space(Some(client_uid)).parts([context, "", name])
+}
+
+pub(crate) fn events() -> Key {
+    Key::of(["e"])
+}
+
+pub(crate) fn events_of(client_uid: &str) -> Key {
+    space(Some(client_uid)).parts(["", "log"])
+}
+
+pub(crate) fn event_values(client_uid: &str, person: Option<&str>) -> Key {
+    space(Some(client_uid)).parts(["", "values", person.unwrap_or_default()])
+}
+
+/// Its revision is the last one given out, and its value the number of the last event.
+pub(crate) fn counters() -> Key {
+    Key::of(["m", "counters"])
+}
+
+/// The number of the last event that retention has removed.
+pub(crate) fn trimmed() -> Key {
+    Key::of(["m", "trimmed"])
+}
+
+pub(crate) fn cursor(subscriber: &str) -> Key {
+    Key::of(["m", "cursor", subscriber])
+}
+
+pub(crate) fn retired(client_uid: &str) -> Key {
+    Key::of(["m", "retired", client_uid])
+}
+
+/// A number as a value.
+pub(crate) fn number(number: u64) -> Arc<[u8]> {
+    number.to_be_bytes().into()
+}
+
+/// Reads what [`number`] wrote. An absent cell counts as zero.
+pub(crate) fn read_number(cell: Option<Cell>) -> Result<u64> {
+    let Some(cell) = cell else { return Ok(0) };
+    Ok(u64::from_be_bytes((*cell.value).try_into().map_err(Error::internal)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_text_can_pass_for_two_parts() {
+        assert_ne!(Key::of(["a\0b"]), Key::of(["a", "b"]));
+        assert!(!Key::of(["a\0b"]).starts_with(&Key::of(["a"])));
+        assert_ne!(Key::of(["\0"]), Key::of(["\u{1}\u{1}"]));
+    }
+
+    #[test]
+    fn keys_sort_as_their_parts_do() {
+        let texts = ["", "\0", "\0\0", "\u{1}", "\u{2}", "a", "a\0", "a b", "é"];
+        assert!(texts.is_sorted());
+        assert!(texts.map(|text| Key::of([text, "z"])).is_sorted());
+        assert!(Key::of(texts).parts_after(&Key::default()).eq(texts));
+    }
+}

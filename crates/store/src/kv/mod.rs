@@ -1,0 +1,136 @@
+//! The ordered key-value store under the records, and all that a backend must implement.
+
+pub(crate) mod sled;
+mod staged;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use ebl_bus::{Result, Revision};
+use futures_util::future::BoxFuture;
+pub(crate) use staged::Staged;
+use tokio::sync::watch;
+
+use crate::keys::Key;
+
+/// Readers see a commit only once it is durable, and each read sees all of a commit or none.
+pub(crate) trait Store: Send + Sync + 'static {
+    fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>>;
+
+    fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>>;
+
+    /// Returns the revision of all that was written, or `None` if a check failed and nothing was.
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>>;
+
+    /// The number of the last event. Events are numbered from 1 without gaps.
+    fn last_event(&self) -> watch::Receiver<u64>;
+}
+
+/// A stored value, with the revision of the commit that wrote it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Cell {
+    pub(crate) revision: Revision,
+    pub(crate) value: Arc<[u8]>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Commit {
+    /// The revision that each key must still be at; `None` if it must be absent.
+    pub(crate) checks: BTreeMap<Key, Option<Revision>>,
+    /// `None` deletes.
+    pub(crate) writes: BTreeMap<Key, Option<Arc<[u8]>>>,
+    pub(crate) events: Vec<NewEvent>,
+}
+
+/// The cells of one event, each written under its prefix followed by the event's number.
+pub(crate) type NewEvent = Vec<(Key, Arc<[u8]>)>;
+
+impl Commit {
+    pub(crate) fn put(&mut self, key: Key, value: impl Into<Arc<[u8]>>) {
+        self.writes.insert(key, Some(value.into()));
+    }
+
+    pub(crate) fn delete(&mut self, key: Key) {
+        self.writes.insert(key, None);
+    }
+
+    pub(crate) fn changes_nothing(&self) -> bool {
+        self.writes.is_empty() && self.events.is_empty()
+    }
+}
+
+/// Up to `limit` keys that start with `prefix`, beyond `after` in the direction of travel.
+#[derive(Clone, Debug)]
+pub(crate) struct Range {
+    pub(crate) prefix: Key,
+    pub(crate) after: Option<Key>,
+    pub(crate) reverse: bool,
+    pub(crate) limit: usize,
+}
+
+impl Range {
+    /// Bulk work goes in steps of this many keys, because a large batch holds up every reader.
+    pub(crate) const STEP: usize = 256;
+
+    pub(crate) fn of(prefix: Key) -> Self {
+        Self { prefix, after: None, reverse: false, limit: Self::STEP }
+    }
+
+    /// The range that goes on from `read`, or `None` if that was the end.
+    pub(crate) fn continued(self, read: &[(Key, Cell)]) -> Option<Self> {
+        let (last, _) = read.last().filter(|_| read.len() == self.limit)?;
+        Some(Self { after: Some(last.clone()), limit: Self::STEP, ..self })
+    }
+
+    /// The lower and upper bound. `after` must start with the prefix.
+    fn bounds(&self) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
+        let first = self.prefix.as_bytes().to_vec();
+        // No text in UTF-8 has this byte.
+        let end = [self.prefix.as_bytes(), &[0xFF]].concat();
+        match self.after.as_ref().map(|after| after.as_bytes().to_vec()) {
+            None => (Bound::Included(first), Bound::Excluded(end)),
+            Some(after) if self.reverse => (Bound::Included(first), Bound::Excluded(after)),
+            Some(after) => (Bound::Excluded(after), Bound::Excluded(end)),
+        }
+    }
+
+    /// The entries of `overlay` that lie in the range, whatever its limit.
+    fn within<'a, V>(
+        &'a self,
+        overlay: &'a BTreeMap<Key, V>,
+    ) -> impl Iterator<Item = (&'a Key, &'a V)> {
+        let is_beyond = |key: &Key| match &self.after {
+            Some(after) if self.reverse => key < after,
+            Some(after) => key > after,
+            None => true,
+        };
+        overlay
+            .range(&self.prefix..)
+            .take_while(|(key, _)| key.starts_with(&self.prefix))
+            .filter(move |(key, _)| is_beyond(key))
+    }
+
+    /// Lays `overlay`, where `None` hides a key, over `base`. For a full result, `base` must have
+    /// been read with the limit raised by the overlay's length.
+    fn merge(&self, base: Vec<(Key, Cell)>, overlay: Vec<(Key, Option<Cell>)>) -> Vec<(Key, Cell)> {
+        if overlay.is_empty() {
+            return base;
+        }
+        let base = base.into_iter().map(|(key, cell)| (key, Some(cell)));
+        let mut merged = BTreeMap::from_iter(base);
+        merged.extend(overlay);
+        let present = merged.into_iter().filter_map(|(key, cell)| Some((key, cell?)));
+        if self.reverse {
+            present.rev().take(self.limit).collect()
+        } else {
+            present.take(self.limit).collect()
+        }
+    }
+
+    fn widened_by(&self, more: usize) -> Self {
+        Self { limit: self.limit + more, ..self.clone() }
+    }
+}

@@ -1,0 +1,170 @@
+//! The store on sled: one tree, one writer thread, and readers that never wait for a sync.
+//!
+//! sled shows a batch before it is durable, and a scan can see half of one. So before the writer
+//! applies a batch it publishes what the batch will replace, and readers lay that over the tree
+//! until the batch is on disk.
+
+mod folder;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use ebl_bus::{Error, Result, Revision};
+use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture};
+use parking_lot::RwLock;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use self::folder::Folder;
+use self::writer::{Request, Writer};
+use super::{Cell, Commit, Range, Store};
+use crate::keys::Key;
+
+/// Commits that may wait for the writer before more must wait to join them.
+const QUEUE: usize = 1024;
+
+/// How a store on sled is run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SledOptions {
+    /// Writes are refused when the disk has fewer free bytes, because sled cannot open on a full
+    /// one. The default is 64 MiB.
+    pub min_free_bytes: u64,
+    /// The size of sled's cache, which it may exceed. The default is 64 MiB.
+    pub cache_bytes: u64,
+}
+
+impl Default for SledOptions {
+    fn default() -> Self {
+        Self { min_free_bytes: 64 << 20, cache_bytes: 64 << 20 }
+    }
+}
+
+/// Why a store did not open.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum OpenError {
+    #[error("{} is in use by another process; stop that one, or choose another data folder", .0.display())]
+    Locked(PathBuf),
+    #[error("cannot write to {} ({}); fix that, or choose another data folder", .0.display(), .1)]
+    Unwritable(PathBuf, io::Error),
+    #[error("the store in {} cannot be read ({}); restore it from a backup", .0.display(), .1)]
+    Damaged(PathBuf, String),
+}
+
+pub(crate) struct SledStore {
+    tree: Arc<Tree>,
+    last_event: watch::Receiver<u64>,
+    /// `None` only while it is dropped.
+    writer: Option<(mpsc::Sender<Request>, JoinHandle<()>)>,
+}
+
+/// sled's tree as of the last durable commit.
+struct Tree {
+    db: sled::Db,
+    /// What the batch in flight replaces. A reader holds the lock for the whole of its read.
+    replaced: RwLock<BTreeMap<Key, Option<Cell>>>,
+}
+
+impl SledStore {
+    pub(crate) fn open(path: &Path, options: &SledOptions) -> Result<Self, OpenError> {
+        let unwritable = |error| OpenError::Unwritable(path.into(), error);
+        let folder = Folder::prepare(path, options.min_free_bytes).map_err(unwritable)?;
+        let config = sled::Config::new().path(path).cache_capacity(options.cache_bytes);
+        // Only the writer flushes: it alone knows when that is safe.
+        let db = config.flush_every_ms(None).open().map_err(|error| match error {
+            sled::Error::Io(error) if error.to_string().contains("could not acquire lock") => {
+                OpenError::Locked(path.into())
+            }
+            sled::Error::Io(error) => unwritable(error),
+            other => OpenError::Damaged(path.into(), other.to_string()),
+        })?;
+        let disk = folder.opened().map_err(unwritable)?;
+        let tree = Arc::new(Tree { db, replaced: RwLock::default() });
+        let writer = Writer::new(tree.clone(), disk)
+            .map_err(|error| OpenError::Damaged(path.into(), format!("{error:#}")))?;
+        let last_event = writer.last_event();
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let thread = thread::Builder::new().name("store".into()).spawn(|| writer.run(queue));
+        Ok(Self { tree, last_event, writer: Some((requests, thread.map_err(unwritable)?)) })
+    }
+}
+
+impl Drop for SledStore {
+    /// Waits for the writer, so that the folder can be opened again.
+    fn drop(&mut self) {
+        if let Some((requests, thread)) = self.writer.take() {
+            drop(requests);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Store for SledStore {
+    fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
+        future::ready(self.tree.get(key)).boxed()
+    }
+
+    fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
+        async {
+            // Reads are ready at once, so a long walk would never let other tasks run.
+            if range.after.is_some() {
+                tokio::task::yield_now().await;
+            }
+            self.tree.range(range)
+        }
+        .boxed()
+    }
+
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
+        async {
+            let (requests, _) = self.writer.as_ref().ok_or_else(writer::halted)?;
+            let (reply, outcome) = oneshot::channel();
+            requests.send(Request { commit, reply }).await.map_err(|_| writer::halted())?;
+            outcome.await.map_err(|_| writer::halted())?
+        }
+        .boxed()
+    }
+
+    fn last_event(&self) -> watch::Receiver<u64> {
+        self.last_event.clone()
+    }
+}
+
+impl Tree {
+    fn get(&self, key: &Key) -> Result<Option<Cell>> {
+        let replaced = self.replaced.read();
+        match replaced.get(key) {
+            Some(cell) => Ok(cell.clone()),
+            None => self.db.get(key.as_bytes()).map_err(Error::internal)?.map(decode).transpose(),
+        }
+    }
+
+    fn range(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+        let replaced = self.replaced.read();
+        let overlay: Vec<_> =
+            range.within(&replaced).map(|(k, c)| (k.clone(), c.clone())).collect();
+        let mut entries = self.db.range(range.bounds());
+        let next = || if range.reverse { entries.next_back() } else { entries.next() };
+        let base = std::iter::from_fn(next).take(range.limit + overlay.len()).map(|entry| {
+            let (key, value) = entry.map_err(Error::internal)?;
+            Ok((Key::from_bytes(&key)?, decode(value)?))
+        });
+        Ok(range.merge(base.collect::<Result<_>>()?, overlay))
+    }
+}
+
+fn encode(cell: &Cell) -> Vec<u8> {
+    [&cell.revision.0.to_be_bytes()[..], &cell.value].concat()
+}
+
+fn decode(stored: sled::IVec) -> Result<Cell> {
+    let (revision, value) =
+        stored.split_first_chunk().ok_or_else(|| Error::internal("a cell has no revision"))?;
+    Ok(Cell { revision: Revision(u64::from_be_bytes(*revision)), value: value.into() })
+}

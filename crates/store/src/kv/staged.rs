@@ -1,0 +1,87 @@
+//! A store that holds its writes back, to be committed later as one.
+
+use std::sync::Arc;
+
+use ebl_bus::{Result, Revision};
+use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::watch;
+
+use super::{Cell, Commit, Range, Store};
+use crate::keys::Key;
+
+/// Reads see the writes that are held back. Every key that was read with `get` must be unchanged
+/// at the commit; ranges are not checked.
+pub(crate) struct Staged {
+    base: Arc<dyn Store>,
+    pending: Mutex<Commit>,
+}
+
+impl Staged {
+    /// What is written but not yet committed seems to be at this revision.
+    pub(crate) const PENDING: Revision = Revision(u64::MAX);
+
+    pub(crate) fn over(base: Arc<dyn Store>) -> Self {
+        Self { base, pending: Mutex::default() }
+    }
+
+    pub(crate) fn pending(&self) -> MutexGuard<'_, Commit> {
+        self.pending.lock()
+    }
+
+    /// Commits to the store below. Returns `None` after a conflict.
+    pub(crate) async fn finish(&self) -> Result<Option<Revision>> {
+        let commit = std::mem::take(&mut *self.pending());
+        if commit.changes_nothing() {
+            return Ok(Some(Revision::default()));
+        }
+        self.base.commit(commit).await
+    }
+}
+
+fn pending_cell(write: &Option<Arc<[u8]>>) -> Option<Cell> {
+    write.clone().map(|value| Cell { revision: Staged::PENDING, value })
+}
+
+impl Store for Staged {
+    fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
+        async move {
+            if let Some(write) = self.pending().writes.get(key) {
+                return Ok(pending_cell(write));
+            }
+            let cell = self.base.get(key).await?;
+            self.pending().checks.entry(key.clone()).or_insert(cell.as_ref().map(|c| c.revision));
+            Ok(cell)
+        }
+        .boxed()
+    }
+
+    fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
+        async move {
+            let own: Vec<_> = range
+                .within(&self.pending().writes)
+                .map(|(key, write)| (key.clone(), pending_cell(write)))
+                .collect();
+            Ok(range.merge(self.base.range(&range.widened_by(own.len())).await?, own))
+        }
+        .boxed()
+    }
+
+    /// Takes the commit's checks on as its own, so they are judged by `finish`.
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
+        let mut pending = self.pending();
+        for (key, revision) in commit.checks {
+            if !pending.writes.contains_key(&key) {
+                pending.checks.entry(key).or_insert(revision);
+            }
+        }
+        pending.writes.extend(commit.writes);
+        pending.events.extend(commit.events);
+        future::ok(Some(Self::PENDING)).boxed()
+    }
+
+    fn last_event(&self) -> watch::Receiver<u64> {
+        self.base.last_event()
+    }
+}

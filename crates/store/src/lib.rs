@@ -1,0 +1,53 @@
+//! Typed records with indexes, and the event log, on one ordered key-value store.
+//!
+//! A service sees only its own context's records in the present client, and never builds a key.
+//! A commit is atomic, holds its events, and is acknowledged only when it is on disk.
+//!
+//! ```
+//! use ebl_bus::{Context, Result, Versioned};
+//! use ebl_store::{Index, Kind, Record, Stored};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Queue {
+//!     id: String,
+//!     name: String,
+//! }
+//!
+//! impl Record for Queue {
+//!     const KIND: Kind = Kind::new("queue");
+//!
+//!     fn id(&self) -> String {
+//!         self.id.clone()
+//!     }
+//!
+//!     fn index(&self, index: &mut Index) {
+//!         index.unique("name", [&self.name]);
+//!     }
+//! }
+//!
+//! /// Honours `If-Match`, keeps names unique, logs the change, and tries again after a conflict.
+//! async fn rename(id: &str, name: &str, cx: &Context) -> Result<Versioned<Queue>> {
+//!     cx.transact(async |tx| {
+//!         let queue = Queue { name: name.into(), ..tx.edit(id).await? };
+//!         tx.put(&queue).await?;
+//!         Ok(queue)
+//!     })
+//!     .await
+//! }
+//! ```
+
+mod housekeeping;
+mod keys;
+mod kv;
+mod log;
+mod records;
+mod storage;
+mod text;
+mod vault;
+
+pub use kv::sled::{OpenError, SledOptions};
+pub use log::{Log, LogEntry};
+pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
+pub use storage::{Deferred, Storage, Stored};
+pub use text::{caseless, search_words};
+pub use vault::{Vault, random_secret};

@@ -1,0 +1,168 @@
+//! The event log. Events are written with the commit that caused them, so the log is complete and
+//! in order.
+
+mod entry;
+pub(crate) mod relay;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ebl_bus::{Bus, Error, Event, Result};
+pub use entry::LogEntry;
+use tokio::sync::watch;
+
+use crate::keys::{self, Key};
+use crate::kv::{Commit, Range, Store};
+
+/// The code of a write to a client that has been deleted.
+pub(crate) const CLIENT_GONE: &str = "client_not_found";
+
+/// The log of all clients' events. Whoever reads it must decide who may see them.
+#[derive(Clone)]
+pub struct Log {
+    store: Arc<dyn Store>,
+    /// The last event when the store was opened: where subscribers without a cursor begin.
+    opened_at: u64,
+    /// The last event that each subscriber has dealt with.
+    positions: watch::Sender<BTreeMap<String, u64>>,
+}
+
+impl Log {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        let opened_at = *store.last_event().borrow();
+        Self { store, opened_at, positions: watch::Sender::default() }
+    }
+
+    /// The number of the last event; 0 if there has been none.
+    pub fn last(&self) -> u64 {
+        *self.store.last_event().borrow()
+    }
+
+    /// Waits until there is an event after `number`.
+    pub async fn wait_past(&self, number: u64) {
+        // A store that has halted writes no more events.
+        if self.store.last_event().wait_for(|last| *last > number).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Up to `limit` events after `number`, oldest first: of one client, by its uid, or of all.
+    pub async fn after(
+        &self,
+        client: Option<&str>,
+        number: u64,
+        limit: usize,
+    ) -> Result<Vec<LogEntry>> {
+        self.read(client, number, false, limit).await
+    }
+
+    /// Up to `limit` events before `number`, newest first: of one client, by its uid, or of all.
+    pub async fn before(
+        &self,
+        client: Option<&str>,
+        number: u64,
+        limit: usize,
+    ) -> Result<Vec<LogEntry>> {
+        self.read(client, number, true, limit).await
+    }
+
+    async fn read(
+        &self,
+        client: Option<&str>,
+        number: u64,
+        reverse: bool,
+        limit: usize,
+    ) -> Result<Vec<LogEntry>> {
+        let prefix = client.map_or_else(keys::events, keys::events_of);
+        let range = Range { after: Some(prefix.clone().numbered(number)), prefix, reverse, limit };
+        let mut entries = Vec::new();
+        for (key, cell) in self.store.range(&range).await? {
+            let number = key.number()?;
+            match client {
+                Some(_) => entries.extend(self.get(number).await?),
+                None => entries.push(LogEntry::decode(number, &cell.value)?),
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The event with this number, unless it has been trimmed.
+    pub async fn get(&self, number: u64) -> Result<Option<LogEntry>> {
+        let cell = self.store.get(&keys::events().numbered(number)).await?;
+        cell.map(|cell| LogEntry::decode(number, &cell.value)).transpose()
+    }
+
+    /// The entry's event with the values before and after, unless they have been erased.
+    pub async fn with_values(&self, entry: LogEntry) -> Result<Event> {
+        let values = self.store.get(&entry.values_prefix().numbered(entry.number())).await?;
+        let mut event = entry.event;
+        if let Some(values) = values {
+            event.changes = serde_json::from_slice(&values.value).map_err(Error::internal)?;
+        }
+        Ok(event)
+    }
+
+    /// Erases the values of a person's events in a client, by its uid, and keeps the facts.
+    pub async fn erase(&self, client: &str, person: &str) -> Result<()> {
+        delete_under(&*self.store, keys::event_values(client, Some(person))).await
+    }
+
+    /// The number of the last event that was trimmed. A reader who is before it has missed some.
+    pub async fn trimmed(&self) -> Result<u64> {
+        keys::read_number(self.store.get(&keys::trimmed()).await?)
+    }
+
+    /// Removes events from the start of the log for as long as they are `expired`, but none that
+    /// a durable subscriber on `bus` has still to handle.
+    pub async fn trim(&self, bus: &Bus, expired: impl Fn(&LogEntry) -> bool) -> Result<()> {
+        let mut needed_after = u64::MAX;
+        for subscription in bus.subscriptions().filter(|subscription| subscription.is_durable()) {
+            needed_after = needed_after.min(self.position(subscription).await?);
+        }
+        loop {
+            let oldest = self.after(None, self.trimmed().await?, Range::STEP / 4).await?;
+            let mut commit = Commit::default();
+            for entry in oldest.iter().take_while(|e| e.number() <= needed_after && expired(e)) {
+                let client_index = keys::events_of(&entry.event.client_uid);
+                for prefix in [keys::events(), client_index, entry.values_prefix()] {
+                    commit.delete(prefix.numbered(entry.number()));
+                }
+                commit.put(keys::trimmed(), keys::number(entry.number()));
+            }
+            if commit.changes_nothing() {
+                return Ok(());
+            }
+            self.store.commit(commit).await?;
+        }
+    }
+
+    /// How many events each subscriber, named `context pattern`, has yet to look at.
+    pub fn lags(&self) -> BTreeMap<String, u64> {
+        let last = self.last();
+        let positions = self.positions.borrow();
+        positions.iter().map(|(name, at)| (name.clone(), last.saturating_sub(*at))).collect()
+    }
+
+    /// Waits until every subscriber on `bus` has dealt with every event, those that their own
+    /// work logged included.
+    pub async fn settled(&self, bus: &Bus) {
+        let names: Vec<_> = relay::named(bus).map(|(name, _)| name).collect();
+        let is_settled = |positions: &BTreeMap<String, u64>| {
+            names.iter().all(|name| positions.get(name).is_some_and(|at| *at >= self.last()))
+        };
+        let _ = self.positions.subscribe().wait_for(is_settled).await;
+    }
+}
+
+async fn delete_under(store: &dyn Store, prefix: Key) -> Result<()> {
+    let mut next = Some(Range::of(prefix));
+    while let Some(range) = next {
+        let cells = store.range(&range).await?;
+        let writes: BTreeMap<_, _> = cells.iter().map(|(key, _)| (key.clone(), None)).collect();
+        if !writes.is_empty() {
+            store.commit(Commit { writes, ..Commit::default() }).await?;
+        }
+        next = range.continued(&cells);
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! Feeds the log to the bus's subscribers, each in order and at its own pace.
+//!
+//! A durable subscriber has a stored cursor, and gets an event again until it has handled it. Any
+//! other begins where the log stood at the start, and gets each event once.
+
+use ebl_bus::{Backoff, Bus, Context, ErrorKind, Result, Subscription};
+
+use super::{CLIENT_GONE, Log, LogEntry};
+use crate::keys;
+use crate::kv::{Commit, Range};
+
+/// A cursor that has passed only events of no interest is saved after this many.
+const SAVE_AFTER: u64 = 1024;
+
+/// Each subscription with a name of its own. Those of durable ones are stored.
+pub(super) fn named(bus: &Bus) -> impl Iterator<Item = (String, &Subscription)> {
+    bus.subscriptions().enumerate().map(|(place, subscription)| {
+        let name = name(subscription);
+        (if subscription.is_durable() { name } else { format!("{name} #{place}") }, subscription)
+    })
+}
+
+fn name(subscription: &Subscription) -> String {
+    format!("{} {}", subscription.context(), subscription.pattern())
+}
+
+impl Log {
+    /// Never returns.
+    pub(crate) async fn relay(&self, cx: &Context) {
+        let feeds = named(cx.bus()).map(|(name, subscription)| self.feed(name, subscription, cx));
+        futures_util::future::join_all(feeds).await;
+    }
+
+    /// The last event that the subscriber has dealt with.
+    pub(super) async fn position(&self, subscription: &Subscription) -> Result<u64> {
+        let running = self.positions.borrow().get(&name(subscription)).copied();
+        match running {
+            Some(position) => Ok(position),
+            None => keys::read_number(self.store.get(&keys::cursor(&name(subscription))).await?),
+        }
+    }
+
+    async fn feed(&self, name: String, subscription: &Subscription, cx: &Context) {
+        let mut backoff = Backoff::default();
+        loop {
+            let Err(error) = self.follow(&name, subscription, &mut backoff, cx).await;
+            let pause = backoff.next_pause();
+            tracing::error!("the subscriber `{name}` tries again in {pause:?}: {error:#}");
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn follow(
+        &self,
+        name: &str,
+        subscription: &Subscription,
+        backoff: &mut Backoff,
+        cx: &Context,
+    ) -> Result<std::convert::Infallible> {
+        let mut position = if subscription.is_durable() {
+            self.position(subscription).await?
+        } else {
+            self.positions.borrow().get(name).copied().unwrap_or(self.opened_at)
+        };
+        let mut saved = position;
+        loop {
+            self.reached(name, position);
+            self.wait_past(position).await;
+            let (last, mut has_handled) = (self.last(), false);
+            let after = Some(keys::events().numbered(position));
+            let events = self.store.range(&Range { after, ..Range::of(keys::events()) }).await?;
+            if events.is_empty() {
+                // All that it had not seen is trimmed.
+                position = last;
+            }
+            for (key, cell) in events {
+                position = key.number()?;
+                if subscription.pattern().matches(&LogEntry::address_of(&cell.value)?) {
+                    self.reached(name, position - 1);
+                    deliver(LogEntry::decode(position, &cell.value)?, subscription, cx).await?;
+                    (has_handled, *backoff) = (true, Backoff::default());
+                }
+            }
+            if subscription.is_durable() && (has_handled || position - saved >= SAVE_AFTER) {
+                let mut commit = Commit::default();
+                commit.put(keys::cursor(name), keys::number(position));
+                self.store.commit(commit).await?;
+                saved = position;
+            }
+        }
+    }
+
+    fn reached(&self, name: &str, position: u64) {
+        self.positions.send_modify(|positions| _ = positions.insert(name.into(), position));
+    }
+}
+
+async fn deliver(entry: LogEntry, subscription: &Subscription, cx: &Context) -> Result<()> {
+    match subscription.deliver(&entry.event, cx).await {
+        // There is nothing left to work on.
+        Err(error) if error.code() == CLIENT_GONE => Ok(()),
+        Err(error) if !subscription.is_durable() && error.kind() != ErrorKind::Overloaded => {
+            tracing::warn!(
+                "`{}` did not handle event {}: {error}",
+                name(subscription),
+                entry.number()
+            );
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}

@@ -1,0 +1,51 @@
+//! The event that a write logs.
+
+use ebl_bus::{Change, Client, Context, Event, Result};
+use serde_json::{Map, Value};
+
+use crate::Record;
+use crate::log::LogEntry;
+
+/// The entry for a record going from `before` to `after`, with the values of what changed.
+pub(super) fn entry<T: Record>(
+    before: Option<&T>,
+    after: Option<&T>,
+    cx: &Context,
+) -> Result<Option<LogEntry>> {
+    let (verb, record) = match (before, after) {
+        _ if T::KIND.is_silent => return Ok(None),
+        (None, None) => return Ok(None),
+        (None, Some(record)) => ("created", record),
+        (Some(_), Some(record)) => ("updated", record),
+        (Some(record), None) => ("deleted", record),
+    };
+    let address = format!("{}/{verb}/{}", cx.service(), T::KIND.noun).parse()?;
+    let mut event = if T::KIND.is_server_wide {
+        Event::new(address, &cx.in_client(record.home().unwrap_or_else(Client::system)))
+    } else {
+        Event::new(address, cx)
+    };
+    event.resource = Some(record.resource());
+    event.record_id = Some(record.id());
+    event.changes = changes(fields(before), fields(after));
+    Ok(Some(LogEntry::new(event).of_person(record.person())))
+}
+
+fn fields(record: Option<&impl Record>) -> Map<String, Value> {
+    match record.map(Record::audited) {
+        Some(Value::Object(fields)) => fields.into_iter().filter(|(_, v)| !v.is_null()).collect(),
+        _ => Map::new(),
+    }
+}
+
+fn changes(mut before: Map<String, Value>, after: Map<String, Value>) -> Vec<Change> {
+    let mut pairs: Vec<_> =
+        after.into_iter().map(|(field, new)| (before.remove(&field), Some(new), field)).collect();
+    pairs.extend(before.into_iter().map(|(field, old)| (Some(old), None, field)));
+    let change = |(before, after, field): (_, _, String)| {
+        let mut change = Change::new(field);
+        (change.before, change.after) = (before, after);
+        change
+    };
+    pairs.into_iter().filter(|(before, after, _)| before != after).map(change).collect()
+}

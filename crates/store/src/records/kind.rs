@@ -1,0 +1,130 @@
+//! How a service declares what it stores.
+
+use std::collections::BTreeSet;
+
+use ebl_bus::{Client, Resource};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::keys::Key;
+use crate::search_words;
+
+/// A new id such as `usr_019b…`: unique in the server, and sorting by the time it was made.
+pub fn new_id(prefix: &str) -> String {
+    format!("{prefix}_{}", uuid::Uuid::now_v7().simple())
+}
+
+/// Something that a service stores, as JSON.
+///
+/// Each write logs the event `{context}/created/{noun}`, `…/updated/…` or `…/deleted/…`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a record",
+    note = "add `impl Record for {Self}` with its `KIND` and its `id`"
+)]
+pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// Its noun, and where it is kept.
+    const KIND: Kind;
+
+    /// What it is stored under. Lists are in the order of ids.
+    fn id(&self) -> String;
+
+    /// Adds the entries by which it is to be found. Old records get new entries by a migration.
+    fn index(&self, _index: &mut Index) {}
+
+    /// Its path for grants and events. By default `{noun}s/{id}`.
+    fn resource(&self) -> Resource {
+        Resource::new([&*format!("{}s", Self::KIND.noun), &*self.id()])
+    }
+
+    /// The fields that the audit trail shows before and after a change. By default all of them,
+    /// so a record with a secret or a hash must leave that out here.
+    fn audited(&self) -> Value {
+        serde_json::json!(self)
+    }
+
+    /// The user whose details these are. Deleting that user erases the values from the audit trail.
+    fn person(&self) -> Option<String> {
+        None
+    }
+
+    /// For a server-wide kind, the client whose audit trail shows it. By default `system`.
+    fn home(&self) -> Option<Client> {
+        None
+    }
+}
+
+/// The name of a kind of [`Record`], and how it is kept.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Kind {
+    pub(crate) noun: &'static str,
+    pub(crate) is_server_wide: bool,
+    pub(crate) is_silent: bool,
+}
+
+impl Kind {
+    /// Records that belong to a client, and go when it is deleted. `noun` is singular.
+    pub const fn new(noun: &'static str) -> Self {
+        Self { noun, is_server_wide: false, is_silent: false }
+    }
+
+    /// One set of records for the whole server, the same from every client.
+    pub const fn server_wide(self) -> Self {
+        Self { is_server_wide: true, ..self }
+    }
+
+    /// Writes log no event: for bookkeeping that is no part of the audit trail.
+    pub const fn silent(self) -> Self {
+        Self { is_silent: true, ..self }
+    }
+
+    /// Whether there is one set of records for the whole server.
+    pub const fn is_server_wide(&self) -> bool {
+        self.is_server_wide
+    }
+}
+
+/// The index entries of one record. An entry is an index's name and a row of parts, and is found
+/// by any number of its leading parts.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index(pub(crate) BTreeSet<(Scope, Key)>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Scope {
+    #[serde(rename = "u")]
+    Unique,
+    #[serde(rename = "i")]
+    Shared,
+    #[serde(rename = "x")]
+    AcrossClients,
+}
+
+impl Index {
+    /// An entry that no other record may have. A clash is a conflict that names the index as the
+    /// field at fault.
+    pub fn unique(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.0.insert((Scope::Unique, Key::of([name]).parts(parts)));
+    }
+
+    /// An entry that other records may have too.
+    pub fn add(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.0.insert((Scope::Shared, Key::of([name]).parts(parts)));
+    }
+
+    /// An entry that is found from any client, by [`Records::across_clients`](crate::Records::across_clients).
+    pub fn across_clients(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.0.insert((Scope::AcrossClients, Key::of([name]).parts(parts)));
+    }
+
+    /// An entry for each word of `text`, for [`Query::search`](crate::Query::search).
+    pub fn words(&mut self, name: &str, text: &str) {
+        search_words(text).into_iter().for_each(|word| self.add(name, [word]));
+    }
+
+    pub(crate) fn of(record: &impl Record) -> Self {
+        let mut index = Self::default();
+        record.index(&mut index);
+        index
+    }
+}

@@ -1,0 +1,15 @@
+//! Typed records: how a kind is declared, read, searched and written.
+
+mod audit;
+mod kind;
+mod query;
+mod read;
+mod search;
+pub(crate) mod table;
+mod tx;
+
+pub use kind::{Index, Kind, Record, new_id};
+pub use query::Query;
+pub use read::Records;
+pub use tx::{Guard, Tx};
+pub(crate) use tx::{RETIRED, transact};

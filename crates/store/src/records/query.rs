@@ -1,0 +1,185 @@
+//! Walking records in the order of their ids or of an index.
+//!
+//! A cursor is the last key that was returned, so a record that keeps its key throughout a walk
+//! appears exactly once, whatever else is written meanwhile.
+
+use data_encoding::BASE64URL_NOPAD;
+use ebl_bus::{Error, Page, Paging, Result, Versioned};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt, future};
+
+use super::kind::Scope;
+use super::read::{text, versioned};
+use crate::keys::{self, Key};
+use crate::kv::Range;
+use crate::{Record, Records, Stored, search_words};
+
+/// Records to be listed. Nothing is read until a page, a stream or all of them are asked for.
+#[must_use]
+pub struct Query<T> {
+    pub(super) records: Records<T>,
+    /// `None` for a walk of the records themselves.
+    pub(super) scope: Option<Scope>,
+    /// The index's name and the leading parts.
+    pub(super) parts: Key,
+    pub(super) words: Option<Vec<String>>,
+    reverse: bool,
+    filters: Vec<Box<dyn Fn(&T) -> bool + Send + Sync>>,
+}
+
+/// A record, and its position for a cursor.
+pub(super) type Found<T> = (String, Versioned<T>);
+
+impl<T: Record> Query<T> {
+    pub(super) fn new(records: Records<T>, scope: Option<Scope>, parts: Key) -> Self {
+        Self { records, scope, parts, words: None, reverse: false, filters: Vec::new() }
+    }
+
+    /// Only entries whose next part is `part`.
+    pub fn is(self, part: &str) -> Self {
+        Self { parts: self.parts.part(part), ..self }
+    }
+
+    /// Only entries whose next part, or ids that, start with `text`.
+    pub fn starting_with(self, text: &str) -> Self {
+        Self { parts: self.parts.start_of(text), ..self }
+    }
+
+    /// Only records in which each word of `text` starts a word of the index's next part, ignoring
+    /// case and accents. They come in the order of their ids. A text without words finds nothing.
+    pub fn search(self, text: &str) -> Self {
+        Self { words: Some(search_words(text)), ..self }
+    }
+
+    /// From the last to the first.
+    pub fn reversed(self) -> Self {
+        Self { reverse: true, ..self }
+    }
+
+    /// Only records that `keep` accepts. The others are still read, so an index is faster.
+    pub fn filter(mut self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.filters.push(Box::new(keep));
+        self
+    }
+
+    /// One page of those that are within the caller's reach.
+    pub async fn page(self, paging: &Paging) -> Result<Page<T>> {
+        Ok(self.versioned_page(paging).await?.map(|record| record.value))
+    }
+
+    /// [`page`](Self::page), with each record's revision.
+    pub async fn versioned_page(self, paging: &Paging) -> Result<Page<Versioned<T>>> {
+        let size = paging.size()?;
+        let after = paging.cursor.as_deref().map(read_cursor).transpose()?;
+        let reach = self.records.cx.reach().clone();
+        let reachable =
+            self.filter(move |record| reach.is_all() || reach.covers(&record.resource()));
+        let mut found: Vec<_> =
+            reachable.walk(after, size + 1).take(size + 1).try_collect().await?;
+        let has_more = found.len() > size;
+        found.truncate(size);
+        let last = found.last().filter(|_| has_more);
+        let next_cursor = last.map(|(position, _)| BASE64URL_NOPAD.encode(position.as_bytes()));
+        Ok(Page::new(found.into_iter().map(|(_, record)| record).collect(), next_cursor))
+    }
+
+    /// All of them, read a few hundred at a time, whatever the caller's reach.
+    pub fn stream(self) -> BoxStream<'static, Result<Versioned<T>>> {
+        self.walk(None, Range::STEP).map_ok(|(_, record)| record).boxed()
+    }
+
+    /// All of them at once, whatever the caller's reach: for sets that are known to be small.
+    pub async fn collect(self) -> Result<Vec<T>> {
+        self.stream().map_ok(|record| record.value).try_collect().await
+    }
+
+    /// The first of them, whatever the caller's reach.
+    pub async fn first(self) -> Result<Option<Versioned<T>>> {
+        Ok(self.walk(None, 1).try_next().await?.map(|(_, record)| record))
+    }
+
+    /// Deletes them all in small commits. If it is interrupted, running it again finishes the job.
+    /// They must be the present client's or server-wide.
+    pub async fn delete_all(self) -> Result<()> {
+        let cx = self.records.cx.clone();
+        let mut batches = self.stream().map_ok(|record| record.id()).chunks(32);
+        while let Some(batch) = batches.next().await {
+            let ids = batch.into_iter().collect::<Result<Vec<_>>>()?;
+            cx.transact(async |tx| {
+                for id in &ids {
+                    tx.remove::<T>(id).await?;
+                }
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    fn walk(
+        mut self,
+        after: Option<String>,
+        first_step: usize,
+    ) -> BoxStream<'static, Result<Found<T>>> {
+        let filters = std::mem::take(&mut self.filters);
+        let found = if self.words.is_some() {
+            let reverse = self.reverse;
+            self.matches(after, reverse)
+        } else {
+            self.scan(after, first_step.min(Range::STEP))
+        };
+        found
+            .try_filter(move |(_, record)| future::ready(filters.iter().all(|keep| keep(record))))
+            .boxed()
+    }
+
+    fn scan(
+        self,
+        after: Option<String>,
+        first_step: usize,
+    ) -> BoxStream<'static, Result<Found<T>>> {
+        let prefix = self.prefix();
+        let after = after.map(|position| prefix.joined(&position));
+        let range = Range { prefix, after, reverse: self.reverse, limit: first_step };
+        let steps = stream::try_unfold((self, Some(range)), async |(query, range)| {
+            let Some(range) = range else { return Ok::<_, Error>(None) };
+            let cells = query.records.store()?.range(&range).await?;
+            let mut found = Vec::with_capacity(cells.len());
+            for (key, cell) in &cells {
+                let record = match query.scope {
+                    None => Some(versioned(cell)?),
+                    Some(_) => query.follow(text(cell)?).await?,
+                };
+                found.extend(record.map(|record| Ok((key.after(&range.prefix).into(), record))));
+            }
+            Ok(Some((stream::iter(found), (query, range.continued(&cells)))))
+        });
+        steps.try_flatten().boxed()
+    }
+
+    pub(super) fn prefix(&self) -> Key {
+        let table = &self.records.table;
+        let root = self.scope.map_or_else(|| table.records(), |scope| table.indexes(scope));
+        root.joined(self.parts.as_str())
+    }
+
+    /// The record that an index entry points to, unless it or its client has gone since.
+    pub(super) async fn follow(&self, pointer: &str) -> Result<Option<Versioned<T>>> {
+        match pointer.split_once('/').filter(|_| self.scope == Some(Scope::AcrossClients)) {
+            None => self.records.find(pointer).await,
+            Some((client_uid, id)) => {
+                if self.records.store()?.get(&keys::retired(client_uid)).await?.is_some() {
+                    return Ok(None);
+                }
+                self.records.load(&self.records.table.in_client(client_uid).record(id)).await
+            }
+        }
+    }
+}
+
+fn read_cursor(cursor: &str) -> Result<String> {
+    let position = BASE64URL_NOPAD.decode(cursor.as_bytes()).ok();
+    position.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or_else(|| {
+        Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
+    })
+}

@@ -1,0 +1,75 @@
+//! Finding records by the starts of their words.
+//!
+//! The work grows with the number of records that match the rarest word, not with the table.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use ebl_bus::{Error, Result};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+
+use super::query::Found;
+use super::read::text;
+use crate::keys::Key;
+use crate::kv::Range;
+use crate::{Index, Query, Record};
+
+const MAX_WORDS: usize = 16;
+
+impl<T: Record> Query<T> {
+    pub(super) fn matches(
+        self,
+        after: Option<String>,
+        reverse: bool,
+    ) -> BoxStream<'static, Result<Found<T>>> {
+        let query = Arc::new(self);
+        let found = async move {
+            let mut pointers = Vec::from_iter(query.candidates().await?);
+            if let Some(after) = after {
+                pointers
+                    .retain(|pointer| if reverse { *pointer < after } else { *pointer > after });
+            }
+            if reverse {
+                pointers.reverse();
+            }
+            let load = move |pointer: String| {
+                let query = query.clone();
+                async move {
+                    tokio::task::coop::consume_budget().await;
+                    let record = query.follow(&pointer).await?;
+                    Ok(record.filter(|record| query.has_all_words(record)).map(|r| (pointer, r)))
+                }
+            };
+            Ok::<_, Error>(stream::iter(pointers).map(Ok).try_filter_map(load))
+        };
+        stream::once(found).try_flatten().boxed()
+    }
+
+    /// Reads the entries of all words in step, until those of one are exhausted.
+    async fn candidates(&self) -> Result<BTreeSet<String>> {
+        let words = self.words.as_deref().unwrap_or_default();
+        if words.len() > MAX_WORDS {
+            return Err(Error::invalid(format!("a search may have {MAX_WORDS} words at most")));
+        }
+        let start = |word: &String| (Range::of(self.prefix().start_of(word)), BTreeSet::new());
+        let mut scans: VecDeque<_> = words.iter().map(start).collect();
+        while let Some((range, mut pointers)) = scans.pop_front() {
+            let entries = self.records.store()?.range(&range).await?;
+            for (_, entry) in &entries {
+                pointers.insert(text(entry)?.to_owned());
+            }
+            match range.continued(&entries) {
+                Some(rest) => scans.push_back((rest, pointers)),
+                None => return Ok(pointers),
+            }
+        }
+        Ok(BTreeSet::new())
+    }
+
+    fn has_all_words(&self, record: &T) -> bool {
+        let index = Index::of(record);
+        let has = |start: Key| index.0.iter().any(|(_, entry)| entry.starts_with(&start));
+        self.words.iter().flatten().all(|word| has(self.parts.clone().start_of(word)))
+    }
+}

@@ -1,0 +1,282 @@
+//! Transactions: read, decide, and commit if nothing that was read has changed.
+
+use std::sync::{Arc, OnceLock};
+
+use ebl_bus::{Address, Client, ClientStatus, Context, Error, Event, Result, Revision, Versioned};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::audit;
+use super::kind::Scope;
+use super::read::{not_found, text};
+use super::table::{self, Table};
+use crate::keys::{self, Key};
+use crate::kv::{Cell, Staged, Store};
+use crate::{Index, LogEntry, Record, Records, Storage};
+
+/// Has all that a deleted client held removed.
+pub(crate) const RETIRED: Address = Address::new("store/retired/client");
+
+const MAX_ATTEMPTS: usize = 1000;
+const MAX_KEY_BYTES: usize = 2048;
+
+/// One attempt at a transaction. Its reads see its own writes, and its writes and events are
+/// committed together, provided that every record that it read is unchanged.
+///
+/// A record that a [`Query`](crate::Query) would newly find is no such change: a rule over a set
+/// needs a [`Guard`].
+#[derive(Clone)]
+pub struct Tx {
+    cx: Context,
+    staged: Arc<Staged>,
+    first_put: Arc<OnceLock<Put>>,
+}
+
+enum Put {
+    Created,
+    Updated,
+    Unchanged(Revision),
+}
+
+/// Proof that a set had not changed when a rule over it was checked. Every commit that could break
+/// the rule [holds](Tx::hold) the guard, so of two that race, one is run again. A service can hand
+/// a guard to another in a reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Guard {
+    key: Key,
+    revision: Option<Revision>,
+}
+
+impl Guard {
+    /// The guard as text, for a reply.
+    pub fn to_token(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// Reads what [`to_token`](Self::to_token) wrote.
+    pub fn from_token(token: &str) -> Result<Self> {
+        serde_json::from_str(token).map_err(Error::internal)
+    }
+}
+
+pub(crate) async fn transact<R, F>(cx: &Context, work: impl Fn(Tx) -> F) -> Result<Versioned<R>>
+where
+    F: Future<Output = Result<R>>,
+{
+    let store = Storage::store_for(cx)?;
+    for _ in 0..MAX_ATTEMPTS {
+        let staged = Arc::new(Staged::over(store.clone()));
+        let tx = Tx { cx: cx.clone(), staged, first_put: Arc::default() };
+        let value = work(tx.clone()).await?;
+        if let Some(revision) = tx.staged.finish().await? {
+            let mut outcome = Versioned::new(value, revision);
+            match tx.first_put.get() {
+                Some(Put::Created) => outcome.created = true,
+                Some(Put::Unchanged(revision)) => outcome.revision = *revision,
+                Some(Put::Updated) | None => {}
+            }
+            return Ok(outcome);
+        }
+        if cx.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+            break;
+        }
+    }
+    Err(Error::overloaded("too many others are writing the same records; try again shortly"))
+}
+
+impl Tx {
+    /// The context that the transaction runs in.
+    pub fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    /// The same transaction, for the records of another client.
+    #[must_use]
+    pub fn in_client(&self, client: Client) -> Self {
+        Self { cx: self.cx.in_client(client), ..self.clone() }
+    }
+
+    /// The records of kind `T` as this transaction sees them, for reading.
+    pub fn records<T: Record>(&self) -> Records<T> {
+        Records::new(&self.cx, Some(self.staged.clone()))
+    }
+
+    /// The record with this id, if there is one.
+    pub async fn find<T: Record>(&self, id: &str) -> Result<Option<T>> {
+        Ok(self.records().find(id).await?.map(|record| record.value))
+    }
+
+    /// The record with this id, or `not_found`.
+    pub async fn get<T: Record>(&self, id: &str) -> Result<T> {
+        self.find(id).await?.ok_or_else(not_found::<T>)
+    }
+
+    /// The record that the request is about, which must exist and meet the caller's precondition.
+    pub async fn edit<T: Record>(&self, id: &str) -> Result<T> {
+        let record = self.records::<T>().get(id).await?;
+        self.cx.precondition().check(Some(record.revision))?;
+        Ok(record.value)
+    }
+
+    /// [`edit`](Self::edit) for a request that may also create the record.
+    pub async fn edit_or_none<T: Record>(&self, id: &str) -> Result<Option<T>> {
+        let record = self.records::<T>().find(id).await?;
+        self.cx.precondition().check(record.as_ref().map(|record| record.revision))?;
+        Ok(record.map(|record| record.value))
+    }
+
+    /// Stores a new record. Fails if its id is taken.
+    pub async fn insert<T: Record>(&self, record: &T) -> Result<()> {
+        if self.staged.get(&self.table::<T>().record(&record.id())).await?.is_some() {
+            return Err(taken::<T>("id"));
+        }
+        self.put(record).await
+    }
+
+    /// Stores a record in place of any with its id. One that is unchanged is not written.
+    pub async fn put<T: Record>(&self, record: &T) -> Result<()> {
+        let stored = self.staged.get(&self.table::<T>().record(&record.id())).await?;
+        let put = self.replace(&record.id(), stored.as_ref(), Some(record)).await?;
+        if !matches!(put, Put::Unchanged(_)) {
+            let before = stored.map(|cell| table::decode(&cell.value)).transpose()?;
+            self.log_all(audit::entry(before.as_ref(), Some(record), &self.cx)?)?;
+        }
+        let _ = self.first_put.set(put);
+        Ok(())
+    }
+
+    /// Deletes a record that was read.
+    pub async fn delete<T: Record>(&self, record: &T) -> Result<()> {
+        self.remove::<T>(&record.id()).await.map(drop)
+    }
+
+    /// Deletes the record with this id, if there is one, and returns it.
+    pub async fn remove<T: Record>(&self, id: &str) -> Result<Option<T>> {
+        let Some(stored) = self.staged.get(&self.table::<T>().record(id)).await? else {
+            return Ok(None);
+        };
+        self.replace::<T>(id, Some(&stored), None).await?;
+        let record = table::decode(&stored.value)?;
+        self.log_all(audit::entry(Some(&record), None, &self.cx)?)?;
+        Ok(Some(record))
+    }
+
+    /// For migrations: has `change` bring the stored JSON into the shape of `T`, and renews the
+    /// index entries. No event is logged.
+    pub async fn rewrite<T: Record>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+    ) -> Result<()> {
+        let Some(stored) = self.staged.get(&self.table::<T>().record(id)).await? else {
+            return Ok(());
+        };
+        let mut json = table::decode(&stored.value)?;
+        change(&mut json)?;
+        let record: T = serde_json::from_value(json).map_err(Error::internal)?;
+        self.replace(id, Some(&stored), Some(&record)).await.map(drop)
+    }
+
+    /// Logs an event with this commit, besides those that its writes log by themselves.
+    pub fn log(&self, entry: impl Into<LogEntry>) -> Result<()> {
+        self.log_all(Some(entry.into()))
+    }
+
+    /// Reads the guard called `name` in this client and context. Do so before reading its set.
+    pub async fn guard(&self, name: &str) -> Result<Guard> {
+        let key = self.guard_key(name);
+        Ok(Guard { revision: self.staged.get(&key).await?.map(|cell| cell.revision), key })
+    }
+
+    /// Commits only if nobody else has held or touched the guard since it was read.
+    pub fn hold(&self, guard: Guard) {
+        let mut pending = self.staged.pending();
+        if !pending.writes.contains_key(&guard.key) || guard.revision != Some(Staged::PENDING) {
+            pending.checks.entry(guard.key.clone()).or_insert(guard.revision);
+        }
+        pending.put(guard.key, []);
+    }
+
+    /// Makes those who have read the guard run again, without being held up by others who touch it.
+    /// For a commit that adds to a set that another may need to be empty.
+    pub fn touch(&self, name: &str) {
+        self.staged.pending().put(self.guard_key(name), []);
+    }
+
+    /// Ends a client: from this commit on nothing can be written to it, and soon after, all that
+    /// any service kept in it is removed.
+    pub fn retire(&self, client: Client) -> Result<()> {
+        self.staged.pending().put(keys::retired(client.uid()), []);
+        self.log(LogEntry::new(Event::new(RETIRED, &self.cx.in_client(client))).internal())
+    }
+
+    fn table<T: Record>(&self) -> Table {
+        Table::new(T::KIND, self.cx.service(), self.cx.client().uid())
+    }
+
+    fn guard_key(&self, name: &str) -> Key {
+        keys::guard(self.cx.client().uid(), self.cx.service(), name)
+    }
+
+    fn log_all(&self, entry: Option<LogEntry>) -> Result<()> {
+        let cells = entry.map(LogEntry::into_cells).transpose()?;
+        self.staged.pending().events.extend(cells);
+        Ok(())
+    }
+
+    /// Writes a record or its absence, with the difference in its index entries.
+    async fn replace<T: Record>(
+        &self,
+        id: &str,
+        stored: Option<&Cell>,
+        record: Option<&T>,
+    ) -> Result<Put> {
+        let table = self.table::<T>();
+        let index = record.map(Index::of).unwrap_or_default();
+        let value = record.map(|record| table::encode(record, &index)).transpose()?;
+        if let Some(stored) = stored.filter(|stored| Some(&stored.value) == value.as_ref()) {
+            return Ok(Put::Unchanged(stored.revision));
+        }
+        if !T::KIND.is_server_wide {
+            self.require_living_client().await?;
+        }
+        let old =
+            stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();
+        // Nothing is staged until all is checked, so a caller may go on after an error.
+        let mut writes = vec![(table.record(id), value)];
+        writes.extend(old.0.difference(&index.0).map(|entry| (table.entry(entry, id).0, None)));
+        for entry in index.0.difference(&old.0) {
+            let (key, pointer) = table.entry(entry, id);
+            if entry.0 == Scope::Unique
+                && let Some(holder) = self.staged.get(&key).await?
+                && text(&holder)? != id
+            {
+                let name = entry.1.parts_after(&Key::default()).next().unwrap_or_default();
+                return Err(taken::<T>(&name));
+            }
+            writes.push((key, Some(pointer.as_bytes().into())));
+        }
+        if writes.iter().any(|(key, _)| key.as_bytes().len() > MAX_KEY_BYTES) {
+            return Err(Error::invalid("an id or an indexed field is too long"));
+        }
+        self.staged.pending().writes.extend(writes);
+        Ok(if stored.is_some() { Put::Updated } else { Put::Created })
+    }
+
+    async fn require_living_client(&self) -> Result<()> {
+        let client = self.cx.client();
+        let is_gone = client.status() == ClientStatus::Unknown
+            || self.staged.get(&keys::retired(client.uid())).await?.is_some();
+        if is_gone {
+            let detail = format!("there is no client `{}`", client.id());
+            return Err(Error::not_found(detail).with_code(crate::log::CLIENT_GONE));
+        }
+        Ok(())
+    }
+}
+
+fn taken<T: Record>(field: &str) -> Error {
+    let detail = format!("another {} has this `{field}`; choose a different one", T::KIND.noun);
+    Error::conflict(detail).with_code("already_exists")
+}

@@ -1,0 +1,100 @@
+//! Runs the steps that are due. Nothing is changed until every context is known to be readable.
+
+use std::collections::BTreeMap;
+
+use ebl_bus::{Bus, Context, Error};
+use futures_util::future::try_join_all;
+
+use crate::step::Progress;
+use crate::{Migration, store_wide};
+
+/// Why the stored data could not be brought up to date.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum MigrationError {
+    #[error(
+        "the data of `{context}` is at version {stored}, and this program knows only {known}; \
+         run the newer program, or restore a backup from before the upgrade"
+    )]
+    Newer { context: &'static str, stored: u32, known: u32 },
+    #[error("the migrations of `{context}` must be numbered 1, 2, 3…, and `{name}` is out of line")]
+    Misnumbered { context: &'static str, name: &'static str },
+    #[error(
+        "the migration `{name}` of `{context}` failed, and resumes at the next start: {cause:#}"
+    )]
+    Failed { context: &'static str, name: &'static str, cause: Error },
+    #[error(
+        "the server key is not the one that this store was made with; \
+         give that one in EBL_SECRET_KEY or put its file back"
+    )]
+    WrongKey,
+    #[error("the store cannot be used: {0:#}")]
+    Store(Error),
+}
+
+impl From<Error> for MigrationError {
+    fn from(error: Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+struct Plan<'a> {
+    cx: Context,
+    stored: Option<u32>,
+    steps: Vec<&'a Migration>,
+}
+
+/// Brings the store as a whole, and then the data of each service on `bus`, up to date.
+pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
+    let store_wide = store_wide::steps();
+    let mut contexts: BTreeMap<_, Vec<_>> = bus.contexts().map(|name| (name, vec![])).collect();
+    let declared = store_wide.iter().map(|step| (store_wide::CONTEXT, step)).chain(bus.annexes());
+    declared.for_each(|(context, step)| contexts.entry(context).or_default().push(step));
+
+    let mut plans = Vec::new();
+    for (context, steps) in contexts {
+        plans.push(Plan::check(bus.context_of(context), steps).await?);
+    }
+    store_wide::check_key(&bus.context_of(store_wide::CONTEXT)).await?;
+
+    plans.sort_by_key(|plan| plan.cx.service() != store_wide::CONTEXT);
+    let unrecorded = plans.iter().filter(|plan| plan.stored.is_none());
+    try_join_all(unrecorded.map(|plan| Progress::complete(0, &plan.cx))).await?;
+    for plan in plans {
+        plan.run().await?;
+    }
+    Ok(())
+}
+
+impl<'a> Plan<'a> {
+    async fn check(cx: Context, mut steps: Vec<&'a Migration>) -> Result<Self, MigrationError> {
+        let context = cx.service();
+        steps.sort_by_key(|step| step.version);
+        if let Some((_, step)) = (1..).zip(&steps).find(|(place, step)| step.version != *place) {
+            return Err(MigrationError::Misnumbered { context, name: step.name });
+        }
+        let progress = Progress::read(&cx).await?;
+        let known = steps.last().map_or(0, |step| step.version);
+        // A step that is half done has already changed some records.
+        let begun = progress.as_ref().map_or(0, |p| p.version + u32::from(p.rewritten.is_some()));
+        if begun > known {
+            return Err(MigrationError::Newer { context, stored: begun, known });
+        }
+        Ok(Self { cx, stored: progress.map(|progress| progress.version), steps })
+    }
+
+    async fn run(self) -> Result<(), MigrationError> {
+        let context = self.cx.service();
+        for step in self.steps.iter().filter(|step| Some(step.version) > self.stored) {
+            let Migration { version, name, run } = step;
+            if self.stored.is_some() {
+                tracing::info!(context, version, "migrating: {name}");
+            }
+            let failed = |cause| MigrationError::Failed { context, name, cause };
+            run(self.cx.clone()).await.map_err(failed)?;
+            Progress::complete(*version, &self.cx).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! One step, and the record of how far a context has come.
+
+use ebl_bus::{Client, Context, Result};
+use ebl_store::{Kind, Record, Stored};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+type Change = fn(&mut Value) -> Result<()>;
+
+/// One step from a context's previous version to the next. Give it to
+/// [`Manifest::annex`](ebl_bus::Manifest::annex).
+pub struct Migration {
+    pub(crate) version: u32,
+    pub(crate) name: &'static str,
+    pub(crate) run: Box<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>,
+}
+
+impl Migration {
+    /// Has `change` bring the JSON of every `T`, in every client, into the shape that `T` has
+    /// now, and renews its index entries. Each record is changed exactly once, even if the step
+    /// is interrupted.
+    pub fn rewrite<T: Record>(version: u32, name: &'static str, change: Change) -> Self {
+        Self::run(version, name, move |cx| rewrite_all::<T>(cx, change))
+    }
+
+    /// Runs `step` in `system`, as the service. After an interruption it is run again from its
+    /// start, so it must be safe to repeat.
+    pub fn run<F>(
+        version: u32,
+        name: &'static str,
+        step: impl Fn(Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self { version, name, run: Box::new(move |cx| step(cx).boxed()) }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    /// The last step that is complete.
+    pub(crate) version: u32,
+    /// The last record that the next step has rewritten: its client's uid, and its id.
+    pub(crate) rewritten: Option<(String, String)>,
+}
+
+impl Progress {
+    const ID: &str = "version";
+
+    pub(crate) async fn read(cx: &Context) -> Result<Option<Self>> {
+        Ok(cx.records().find(Self::ID).await?.map(|progress| progress.value))
+    }
+
+    pub(crate) async fn complete(version: u32, cx: &Context) -> Result<()> {
+        cx.transact(async |tx| tx.put(&Self { version, rewritten: None }).await).await.map(drop)
+    }
+}
+
+impl Record for Progress {
+    const KIND: Kind = Kind::new("_migration").server_wide().silent();
+
+    fn id(&self) -> String {
+        Self::ID.into()
+    }
+}
+
+async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
+    let Progress { version, rewritten } = Progress::read(&cx).await?.unwrap_or_default();
+    let (mut client, mut last_id) = match rewritten {
+        Some((client, id)) => (Some(client), Some(id)),
+        None if T::KIND.is_server_wide() => (Some(Client::SYSTEM.into()), None),
+        None => (cx.storage()?.client_after(None).await?, None),
+    };
+    while let Some(uid) = &client {
+        let cx = cx.in_client(Client::new(&**uid, &**uid));
+        let ids = cx.records::<T>().ids_after(last_id.as_deref()).await?;
+        last_id = ids.last().cloned();
+        match &last_id {
+            Some(id) => {
+                let progress = Progress { version, rewritten: Some((uid.clone(), id.clone())) };
+                cx.transact(async |tx| {
+                    for id in &ids {
+                        tx.rewrite::<T>(id, change).await?;
+                    }
+                    tx.put(&progress).await
+                })
+                .await?;
+            }
+            None if T::KIND.is_server_wide() => break,
+            None => client = cx.storage()?.client_after(Some(uid)).await?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! The steps that concern the store as a whole, and no one service.
+
+use ebl_bus::{Context, Result};
+use ebl_store::{Kind, Record, Stored};
+use serde::{Deserialize, Serialize};
+
+use crate::{Migration, MigrationError};
+
+pub(crate) const CONTEXT: &str = "store";
+
+pub(crate) fn steps() -> Vec<Migration> {
+    vec![Migration::run(1, "tie the store to the server key", async |cx| {
+        let fingerprint = KeyFingerprint::of(&cx)?;
+        cx.transact(async |tx| tx.put(&fingerprint).await).await.map(drop)
+    })]
+}
+
+/// Under another key every token would be unknown and every secret unreadable, with no word why.
+pub(crate) async fn check_key(cx: &Context) -> Result<(), MigrationError> {
+    let ours = KeyFingerprint::of(cx)?;
+    match cx.records::<KeyFingerprint>().find(&ours.id()).await? {
+        Some(stored) if stored.value != ours => Err(MigrationError::WrongKey),
+        _ => Ok(()),
+    }
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct KeyFingerprint {
+    digest: String,
+}
+
+impl KeyFingerprint {
+    fn of(cx: &Context) -> Result<Self> {
+        Ok(Self { digest: cx.storage()?.vault().digest("key fingerprint", "") })
+    }
+}
+
+impl Record for KeyFingerprint {
+    const KIND: Kind = Kind::new("key").server_wide().silent();
+
+    fn id(&self) -> String {
+        "fingerprint".into()
+    }
+}
