@@ -1,0 +1,69 @@
+//! Text and CSV files as people and spreadsheets save them.
+//!
+//! Reading takes any line ends, a byte order mark, commas, semicolons or tabs, Excel's `sep=` line,
+//! a title above the header and empty rows. It streams, guesses no charset, and a row that cannot be
+//! read is an error with its line after which reading goes on. Writing keeps a cell that looks like a
+//! formula as text, and reading undoes that.
+//!
+//! ```
+//! use ebl_sheet::{Charset, Sheet, column_key};
+//!
+//! let file = "Our staff\n\nName;E-Mail\nAda;ada@example.org\n";
+//! let is_known = |title: &str| matches!(column_key(title).as_str(), "name" | "email");
+//! let mut sheet = Sheet::open(file.as_bytes(), Charset::default(), is_known)?;
+//! assert_eq!(sheet.header().cells, ["Name", "E-Mail"]);
+//!
+//! let row = sheet.next().expect("one row")?;
+//! assert_eq!((row.line, row.cells[1].as_str()), (4, "ada@example.org"));
+//! # Ok::<(), ebl_sheet::Error>(())
+//! ```
+
+mod charset;
+mod lines;
+mod read;
+mod write;
+
+pub use charset::Charset;
+pub use lines::{Line, Lines};
+pub use read::{Row, Sheet, column_key};
+pub use write::write_row;
+
+/// Why a file, or one row of it, cannot be read. The text is written for whoever sent the file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("`charset` names no known encoding; use one such as utf-8, windows-1252 or shift_jis")]
+    UnknownCharset,
+    #[error(
+        "line {line} is not {charset} text; name the file's encoding in the `charset` parameter, such as charset=windows-1252"
+    )]
+    Undecodable { line: u64, charset: Charset },
+    #[error("the file is empty")]
+    Empty,
+    #[error("no header row with a known column name was found near the top of the file")]
+    NoHeader,
+    #[error(
+        "the row on line {line} has more cells than the header; put quotes around a cell that holds the separator"
+    )]
+    TooManyCells { line: u64 },
+    #[error("a quote in the row on line {line} is never closed, so nothing from there on was read")]
+    UnclosedQuote { line: u64 },
+    #[error("the row on line {line} is larger than {} MiB; look there for a quote that is never closed", read::MAX_ROW >> 20)]
+    RowTooLarge { line: u64 },
+    #[error("the file could not be read to its end: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+impl Error {
+    /// The line at fault, when the fault is one row's and not the whole file's.
+    pub fn line(&self) -> Option<u64> {
+        match self {
+            Self::Undecodable { line, .. }
+            | Self::TooManyCells { line }
+            | Self::UnclosedQuote { line }
+            | Self::RowTooLarge { line } => Some(*line),
+            Self::UnknownCharset | Self::Empty | Self::NoHeader | Self::Io(_) => None,
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! Finds a CSV file's separator and header, then streams its rows.
+
+use std::{
+    cmp::Reverse,
+    io::{self, Read},
+    iter::Chain,
+    mem, vec,
+};
+
+use csv_core::{ReadFieldResult, ReaderBuilder};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::{Charset, Error, Line, Lines, write::unguard};
+
+pub(crate) const MAX_ROW: usize = 10 << 20;
+/// As many as a spreadsheet has.
+const MAX_CELLS: usize = 16_384;
+/// The header is looked for in this many lines, and this many bytes, from the top.
+const TOP: (usize, usize) = (100, 1 << 20);
+
+/// One row of a [`Sheet`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Row {
+    /// The line on which the row starts, counted from 1.
+    pub line: u64,
+    /// As many as the header has, without outer white space. A line break inside one is `\n`.
+    pub cells: Vec<String>,
+}
+
+/// A column's title reduced to its letters and digits in lower case, so that `E-Mail ` is `email`.
+pub fn column_key(title: &str) -> String {
+    title.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// A CSV file, as an iterator over the rows below its header that are not empty.
+///
+/// After an error that has a [line](Error::line), the next row follows. After any other, stop.
+pub struct Sheet<R> {
+    header: Row,
+    rows: Rows<Chain<vec::IntoIter<io::Result<Line>>, Lines<R>>>,
+}
+
+impl<R: Read> Sheet<R> {
+    /// Reads up to the header: the row near the top with the most titles that `is_known` accepts.
+    pub fn open(file: R, charset: Charset, is_known: impl Fn(&str) -> bool) -> Result<Self, Error> {
+        let mut lines = Lines::new(file, charset, MAX_ROW)?;
+        let charset = lines.charset();
+        let mut top = read_top(&mut lines)?;
+        let separators = match top.first().and_then(|line| declared_separator(&line.bytes)) {
+            Some(separator) => {
+                top.remove(0);
+                vec![separator]
+            }
+            None => b",;\t".to_vec(),
+        };
+
+        let (header, separator) = find_header(&top, charset, &separators, is_known)?;
+        let from_header: Vec<_> =
+            top.into_iter().filter(|line| line.number >= header.line).map(Ok).collect();
+        let mut rows = Rows::new(from_header.into_iter().chain(lines), charset, separator);
+        rows.next();
+        Ok(Self { header, rows })
+    }
+
+    /// The titles of the columns.
+    pub fn header(&self) -> &Row {
+        &self.header
+    }
+}
+
+impl<R: Read> Iterator for Sheet<R> {
+    type Item = Result<Row, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let width = self.header.cells.len();
+        // Files that were joined repeat their header.
+        let row =
+            self.rows.find(|row| !matches!(row, Ok(row) if row.cells == self.header.cells))?;
+        Some(row.and_then(|mut row| {
+            if row.cells.iter().skip(width).any(|cell| !cell.is_empty()) {
+                return Err(Error::TooManyCells { line: row.line });
+            }
+            row.cells.resize(width, String::new());
+            Ok(row)
+        }))
+    }
+}
+
+fn read_top(lines: &mut Lines<impl Read>) -> Result<Vec<Line>, Error> {
+    let (mut top, mut size) = (Vec::new(), 0);
+    while top.len() < TOP.0 && size < TOP.1 {
+        let Some(line) = lines.next().transpose()? else { break };
+        if !top.is_empty() || !line.bytes.trim_ascii().is_empty() {
+            size += line.bytes.len();
+            top.push(line);
+        }
+    }
+    if top.is_empty() { Err(Error::Empty) } else { Ok(top) }
+}
+
+/// The separator that Excel's `sep=;` line names.
+fn declared_separator(line: &[u8]) -> Option<u8> {
+    let line = line.strip_prefix(b"\"").unwrap_or(line);
+    let (start, rest) = line.split_at_checked(4)?;
+    rest.first().copied().filter(|byte| start.eq_ignore_ascii_case(b"sep=") && byte.is_ascii())
+}
+
+fn find_header(
+    top: &[Line],
+    charset: Charset,
+    separators: &[u8],
+    is_known: impl Fn(&str) -> bool,
+) -> Result<(Row, u8), Error> {
+    let rows = |separator| Rows::new(top.iter().cloned().map(Ok), charset, separator);
+    let candidates = separators
+        .iter()
+        .flat_map(|&separator| rows(separator).flatten().map(move |row| (row, separator)));
+    let best = candidates
+        .map(|(row, separator)| {
+            (row.cells.iter().filter(|title| is_known(title)).count(), row, separator)
+        })
+        .filter(|(known, ..)| *known > 0)
+        .min_by_key(|(known, row, _)| (Reverse(*known), row.line));
+    match best {
+        Some((_, header, separator)) => Ok((header, separator)),
+        None => Err(match top.iter().find(|line| charset.decode(&line.bytes).is_none()) {
+            Some(line) => Error::Undecodable { line: line.number, charset },
+            None => Error::NoHeader,
+        }),
+    }
+}
+
+/// The rows of some lines, leaving out the empty ones.
+struct Rows<L> {
+    lines: L,
+    charset: Charset,
+    parser: csv_core::Reader,
+}
+
+impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
+    fn new(lines: L, charset: Charset, separator: u8) -> Self {
+        Self { lines, charset, parser: ReaderBuilder::new().delimiter(separator).build() }
+    }
+
+    fn read(&mut self) -> Result<Option<Row>, Error> {
+        let mut row = PartialRow::default();
+        let (mut start, mut size, mut undecodable) = (None, 0, None);
+        while let Some(Line { number, bytes }) = self.lines.next().transpose()? {
+            if start.is_none() && bytes.trim_ascii().is_empty() {
+                continue;
+            }
+            let line = *start.get_or_insert(number);
+            size += bytes.len() + 1;
+            if size > MAX_ROW {
+                self.parser.reset();
+                return Err(Error::RowTooLarge { line });
+            }
+            // An undecodable line is parsed all the same, to find where its row ends.
+            let text = self.charset.decode(&bytes).unwrap_or_else(|| {
+                undecodable.get_or_insert(number);
+                self.charset.decode_lossy(&bytes)
+            });
+            if row.feed(
+                &mut self.parser,
+                format!("{}\n", text.trim_start_matches('\u{feff}')).as_bytes(),
+            ) {
+                return match undecodable {
+                    Some(line) => Err(Error::Undecodable { line, charset: self.charset }),
+                    None if row.overflowed => Err(Error::TooManyCells { line }),
+                    None => Ok(Some(Row { line, cells: row.cells })),
+                };
+            }
+        }
+        start.map_or(Ok(None), |line| Err(Error::UnclosedQuote { line }))
+    }
+}
+
+impl<L: Iterator<Item = io::Result<Line>>> Iterator for Rows<L> {
+    type Item = Result<Row, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            match self.read().transpose()? {
+                Ok(row) if row.cells.iter().all(String::is_empty) => {}
+                row => return Some(row),
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct PartialRow {
+    cells: Vec<String>,
+    cell: Vec<u8>,
+    overflowed: bool,
+}
+
+impl PartialRow {
+    /// Takes one line with its end, and says whether the row ends there.
+    fn feed(&mut self, parser: &mut csv_core::Reader, mut line: &[u8]) -> bool {
+        let mut buffer = [0; 512];
+        while !line.is_empty() {
+            // A quote counts only at a cell's start, so skip the space that people type after a separator.
+            while let ([b' ', rest @ ..], true) = (line, self.cell.is_empty()) {
+                line = rest;
+            }
+            let (result, read, written) = parser.read_field(line, &mut buffer);
+            line = &line[read..];
+            self.cell.extend_from_slice(&buffer[..written]);
+            if let ReadFieldResult::Field { record_end } = result {
+                self.end_cell();
+                if record_end {
+                    return true;
+                }
+            }
+        }
+        // A line that held only a byte order mark starts no row.
+        self.cells.is_empty() && self.cell.is_empty()
+    }
+
+    fn end_cell(&mut self) {
+        let cell = mem::take(&mut self.cell);
+        let text = String::from_utf8_lossy(&cell);
+        let text = unguard(text.trim_matches(|c: char| c.is_whitespace() || c == '\0'));
+        if self.cells.len() < MAX_CELLS {
+            self.cells.push(text.to_owned());
+        } else {
+            self.overflowed |= !text.is_empty();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(file: &[u8], charset: Charset) -> Result<Sheet<&[u8]>, Error> {
+        Sheet::open(file, charset, |title| matches!(column_key(title).as_str(), "name" | "email"))
+    }
+
+    fn rows(file: &str) -> Vec<(u64, String)> {
+        let sheet = open(file.as_bytes(), Charset::default()).unwrap();
+        sheet.map(|row| row.unwrap()).map(|row| (row.line, row.cells.join("|"))).collect()
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        for (file, line) in [
+            ("Name,Email\n\"Doe, Jo\",jo@x.org", 2),
+            ("\u{feff}NAME;E-Mail\r\nDoe, Jo;jo@x.org\r\n;\r\n\r\n", 2),
+            ("name\temail\rDoe, Jo\tjo@x.org\r", 2),
+            ("sep=|\nName|Email\nDoe, Jo|jo@x.org\n", 3),
+            ("Name, of staff\n,\n\nName,Email\n  \n\"Doe, Jo\",jo@x.org,,\nName,Email\n", 6),
+            ("\"Name\", \"E-\nmail\" \n \"Doe, Jo\", \"jo@x.org\" \n", 3),
+        ] {
+            assert_eq!(rows(file), [(line, "Doe, Jo|jo@x.org".to_owned())], "{file:?}");
+        }
+    }
+
+    #[test]
+    fn lines_are_counted_through_cells_that_span_them() {
+        assert_eq!(
+            rows("Name,Email\r\n\"a\r\n\r\nb\"\r\nc,d"),
+            [(2, "a\n\nb|".to_owned()), (5, "c|d".to_owned())]
+        );
+    }
+
+    #[test]
+    fn a_bad_row_names_its_line_and_the_rest_is_read() {
+        let file = b"Name,Email\nJ\xf6rn,j@x.org\nDoe, Jo,jo@x.org\nAda,\n\"Open,\nLost,\n";
+        let found: Vec<_> = open(file, Charset::default()).unwrap().collect();
+        assert!(
+            matches!(
+                found[..],
+                [
+                    Err(Error::Undecodable { line: 2, .. }),
+                    Err(Error::TooManyCells { line: 3 }),
+                    Ok(Row { line: 4, .. }),
+                    Err(Error::UnclosedQuote { line: 5 })
+                ]
+            ),
+            "{found:?}"
+        );
+        let first = open(file, "windows-1252".parse().unwrap()).unwrap().next().unwrap().unwrap();
+        assert_eq!(first.cells[0], "Jörn");
+    }
+
+    #[test]
+    fn a_file_without_a_header_says_why() {
+        let error = |file| open(file, Charset::default()).err().unwrap();
+        assert!(matches!(error(b" \n"), Error::Empty));
+        assert!(matches!(error(b"Ada,ada@x.org\n"), Error::NoHeader));
+        assert!(matches!(error(b"Name,Stra\xdfe\n"), Error::Undecodable { line: 1, .. }));
+    }
+}
