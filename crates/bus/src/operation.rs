@@ -102,6 +102,7 @@ pub(crate) enum Narrowing {
 #[must_use]
 pub struct Spec {
     pub(crate) address: &'static str,
+    pub(crate) permission: &'static str,
     pub(crate) access: Access,
     pub(crate) narrowing: Narrowing,
     pub(crate) route: Option<Route>,
@@ -119,6 +120,7 @@ impl Spec {
         assert!(is_well_formed(address, false), "an address is context/verb/noun, in lower case");
         Self {
             address,
+            permission: address,
             access: Access::Granted,
             narrowing: Narrowing::ByResource,
             route: None,
@@ -170,6 +172,12 @@ impl Spec {
     /// the caller's, and must not tell them whether it exists.
     pub const fn or_owner(self) -> Self {
         Self { narrowing: Narrowing::OrOwner, ..self }
+    }
+
+    /// Needs a grant of `other` and not of its own address. This is for another way to do what
+    /// `other` does, such as reading the same record in another format.
+    pub const fn granted_as(self, other: Self) -> Self {
+        Self { permission: other.permission, ..self }
     }
 
     /// Takes a stream of one of these media types, in [`Operation::inflow`]. The rest of the

@@ -61,7 +61,7 @@ impl Entry {
         Ok(Self {
             spec,
             address: spec.address(),
-            permission: spec.address().into(),
+            permission: Address::new(spec.permission).into(),
             service,
             name,
             documentation: input["description"].as_str().unwrap_or_default().into(),
@@ -78,7 +78,7 @@ impl Entry {
         &self.address
     }
 
-    /// The permission that a call needs: the address, as a pattern.
+    /// The permission that a call needs: the address, unless it is [granted as](Spec::granted_as) another.
     pub fn permission(&self) -> &Pattern {
         &self.permission
     }
