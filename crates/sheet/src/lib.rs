@@ -25,7 +25,7 @@ mod write;
 
 pub use charset::Charset;
 pub use lines::{Line, Lines};
-pub use read::{Row, Sheet, column_key};
+pub use read::{MAX_COLUMNS, Row, Sheet, column_key};
 pub use write::write_row;
 
 /// Why a file, or one row of it, cannot be read. The text is written for whoever sent the file.

@@ -13,8 +13,8 @@ use unicode_normalization::UnicodeNormalization;
 use crate::{Charset, Error, Line, Lines, write::unguard};
 
 pub(crate) const MAX_ROW: usize = 10 << 20;
-/// As many as a spreadsheet has.
-const MAX_CELLS: usize = 16_384;
+/// The most columns that are read: as many as a spreadsheet has.
+pub const MAX_COLUMNS: usize = 16_384;
 /// The header is looked for in this many lines, and this many bytes, from the top.
 const TOP: (usize, usize) = (100, 1 << 20);
 
@@ -223,7 +223,7 @@ impl PartialRow {
         let cell = mem::take(&mut self.cell);
         let text = String::from_utf8_lossy(&cell);
         let text = unguard(text.trim_matches(|c: char| c.is_whitespace() || c == '\0'));
-        if self.cells.len() < MAX_CELLS {
+        if self.cells.len() < MAX_COLUMNS {
             self.cells.push(text.to_owned());
         } else {
             self.overflowed |= !text.is_empty();
