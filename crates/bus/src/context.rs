@@ -283,7 +283,7 @@ impl Context {
         Self { is_accepted: self.is_accepted, ..Self::root(self.bus.clone(), service) }
     }
 
-    /// For the `init` that this message sets off, which the message waits for.
+    /// For the `init` or `terminate` that this message sets off, which the message waits for.
     pub(crate) fn for_init(&self) -> Self {
         Self {
             depth: self.depth,

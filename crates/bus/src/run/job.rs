@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::worker::{Fate, Handled, Instance, isolated};
 use crate::envelope::downcast;
 use crate::{Answer, Callback, Context, Error, ErrorKind, Handle, Operation, Result, Service};
 
@@ -67,9 +68,15 @@ impl Job {
         self.cx.deadline().is_some_and(|deadline| deadline <= Instant::now())
     }
 
-    pub(super) async fn run(self, state: &mut (dyn Any + Send)) -> Result<Answer> {
+    /// Has the worker whose state this is handle it.
+    pub(super) async fn run(self, state: &mut dyn Instance) -> Handled {
         let Self { label, handler, input, cx, .. } = self;
-        let outcome = handler.0(state, input, &cx)?.await;
+        let handling = async {
+            let outcome = async { handler.0(state, input, &cx)?.await }.await;
+            (outcome, if state.is_finished() { Fate::Finished } else { Fate::Lives })
+        };
+        let (outcome, fate) =
+            isolated(handling).await.unwrap_or_else(|panic| (Err(panic), Fate::Broken));
         // Logged here, because the caller may have gone.
         if let Err(error) = &outcome
             && error.kind() == ErrorKind::Internal
@@ -77,7 +84,7 @@ impl Job {
             let (request_id, context) = (cx.request_id(), cx.service());
             tracing::error!(request_id, context, "{label} failed: {error:#}");
         }
-        outcome
+        Handled { outcome, fate, cx }
     }
 
     /// What remains for the sender once a runner has taken the job.
@@ -121,9 +128,14 @@ impl Admitted {
 
     /// Lets it run with nobody waiting, so that a failure goes to the log.
     pub(crate) fn detach(self) {
-        let label = self.0.label;
+        let Self(receipt, progress) = self;
+        let label = receipt.label;
         tokio::spawn(async move {
-            if let Err(error) = self.answer().await {
+            let outcome = match progress {
+                Progress::Ready(handling) => handling.await,
+                Progress::Queued(reply) => receipt.wait(reply).await,
+            };
+            if let Err(error) = outcome {
                 tracing::warn!("{label}, which nobody waits for, was not handled: {error}");
             }
         });
@@ -150,6 +162,10 @@ pub(super) fn overdue() -> Error {
     Error::deadline_exceeded("there was no answer in time; the work may or may not have been done")
 }
 
-pub(super) fn stopping() -> Error {
+pub(super) fn too_busy(context: &str) -> Error {
+    Error::overloaded(format!("the service `{context}` is too busy; try again shortly"))
+}
+
+pub(crate) fn stopping() -> Error {
     Error::unavailable("the server is stopping").with_code("stopping")
 }

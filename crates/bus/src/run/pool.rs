@@ -2,6 +2,8 @@
 //!
 //! Idle workers stand in a line and a job takes the first, so jobs go round robin and pass over
 //! busy workers. The queue belongs to the pool and not to a worker, so a death loses no message.
+//! The reserve is counted apart, and each regular place goes to the queue when it comes free, so
+//! nested calls cannot starve the messages that wait.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::job::{Progress, overdue, stopping};
-use super::worker::{Factory, Worker};
+use super::job::{Progress, overdue, stopping, too_busy};
+use super::worker::{Factory, Fate, Worker};
 use super::{Admitted, Backoff, Job, Load, Runner};
 use crate::{Answer, Bus, Context, Error, Result};
 
@@ -37,14 +39,22 @@ pub(super) struct Pool {
 #[derive(Default)]
 struct State {
     idle: VecDeque<Idle>,
-    /// The places that are taken, by workers that are starting, handling a job or ending.
+    /// The regular places that are taken, by workers that are starting, handling a job or ending.
     busy: usize,
+    /// The places of the reserve that are taken.
+    borrowed: usize,
     queue: VecDeque<(Job, oneshot::Sender<Result<Answer>>)>,
     backoff: Backoff,
     /// No worker starts before this, because the last one's `init` failed.
     next_start: Option<Instant>,
     is_reaping: bool,
     is_stopped: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Regular,
+    Borrowed,
 }
 
 struct Idle {
@@ -70,26 +80,42 @@ impl Pool {
         Self { name, context, factory, sizing, state: Mutex::default() }
     }
 
-    /// Handles `job` in a place that is already counted as busy, and then passes the place on.
-    async fn serve(self: Arc<Self>, worker: Option<Worker>, job: Job) -> Result<Answer> {
+    /// Handles `job` in a place that is already counted as taken, and then passes the place on.
+    async fn serve(
+        self: Arc<Self>,
+        place: Place,
+        worker: Option<Worker>,
+        job: Job,
+    ) -> Result<Answer> {
         let (bus, _in_hand) = (job.cx.bus().clone(), job.in_hand.clone());
         let worker = match worker {
             Some(worker) => Ok(worker),
             None => self.start_worker(&job.cx).await,
         };
         let (outcome, worker) = match worker {
-            Ok(worker) => worker.handle(job).await,
+            Ok(worker) => Self::handle(worker, job).await,
             Err(error) => (Err(error), None),
         };
-        self.release(worker, &bus);
+        self.release(place, worker, &bus);
         outcome
+    }
+
+    /// Returns the outcome, and the worker unless it has panicked or finished.
+    async fn handle(mut worker: Worker, job: Job) -> (Result<Answer>, Option<Worker>) {
+        let handled = worker.handle(job).await;
+        match handled.fate {
+            Fate::Lives => return (handled.outcome, Some(worker)),
+            Fate::Finished => worker.end(&handled.cx.for_init()).await,
+            Fate::Broken => worker.discard(),
+        }
+        (handled.outcome, None)
     }
 
     async fn start_worker(&self, cx: &Context) -> Result<Worker> {
         if let Some(delay) = self.state.lock().start_delay() {
             return Err(self.cannot_start(delay));
         }
-        let started = Worker::start(&self.factory, &cx.for_init()).await;
+        let started = Worker::start(|| Ok((self.factory)()), &cx.for_init()).await;
         let mut state = self.state.lock();
         match started {
             Ok(worker) => {
@@ -111,34 +137,48 @@ impl Pool {
     }
 
     /// Gives a busy place, with its worker if that lives, to the next job; or else frees it.
-    fn release(self: Arc<Self>, worker: Option<Worker>, bus: &Bus) {
+    fn release(self: Arc<Self>, place: Place, worker: Option<Worker>, bus: &Bus) {
         let mut state = self.state.lock();
-        let is_borrowed = state.busy + state.idle.len() > self.sizing.max;
+        if place == Place::Borrowed {
+            state.borrowed -= 1;
+            if state.busy + state.idle.len() >= self.sizing.max {
+                drop(state);
+                return self.dismiss(worker, bus);
+            }
+            state.busy += 1;
+        }
         // While none can start, waiting jobs are better left to the workers that live.
         let leave_to_others = worker.is_none() && state.busy > 1 && state.start_delay().is_some();
-        if !is_borrowed && !leave_to_others {
-            while let Some((job, reply)) = state.queue.pop_front() {
-                if job.is_overdue() {
-                    let _ = reply.send(Err(overdue()));
-                    continue;
-                }
-                drop(state);
-                return self.spawn_queued(worker, job, reply);
-            }
+        if !leave_to_others && let Some((job, reply)) = state.queue.pop_front() {
+            drop(state);
+            return self.spawn_queued(worker, job, reply);
         }
         state.busy -= 1;
-        let Some(worker) = worker else { return };
-        if is_borrowed || state.is_stopped {
+        if state.is_stopped {
             drop(state);
-            let cx = bus.lifecycle_context(self.context);
-            bus.work_in_hand().spawn(async move { worker.end(&cx).await });
-            return;
+            return self.dismiss(worker, bus);
         }
+        let Some(worker) = worker else { return };
         let until = self.sizing.idle_timeout.and_then(|idle| Instant::now().checked_add(idle));
         state.idle.push_back(Idle { worker, until });
         if until.is_some() && !std::mem::replace(&mut state.is_reaping, true) {
             drop(state);
             bus.spawn_until_stop(self.reap(bus.clone()));
+        }
+    }
+
+    fn dismiss(&self, worker: Option<Worker>, bus: &Bus) {
+        if let Some(worker) = worker {
+            let cx = bus.lifecycle_context(self.context);
+            bus.work_in_hand().spawn(async move { worker.end(&cx).await });
+        }
+    }
+
+    /// A single worker has no stand-in, so a call that comes back to it must fail.
+    fn occupy(&self, cx: &mut Context) -> Result<()> {
+        match self.sizing.reserve {
+            Some(_) => Ok(()),
+            None => cx.occupy(std::ptr::from_ref(self).addr() as u64),
         }
     }
 
@@ -150,7 +190,13 @@ impl Pool {
     ) {
         tokio::spawn(async move {
             let _in_hand = job.in_hand.clone();
-            let _ = reply.send(self.serve(worker, job).await);
+            let outcome = if job.is_overdue() {
+                self.release(Place::Regular, worker, job.cx.bus());
+                Err(overdue())
+            } else {
+                self.serve(Place::Regular, worker, job).await
+            };
+            let _ = reply.send(outcome);
         });
     }
 
@@ -168,10 +214,12 @@ impl Pool {
         while let Some(Idle { worker, .. }) = state.idle.pop_front_if(|idle| idle.until <= now) {
             // It keeps its place until it has ended, so a single worker never exists twice.
             state.busy += 1;
-            let (pool, cx) = (self.clone(), bus.lifecycle_context(self.context));
+            let (pool, mut cx) = (self.clone(), bus.lifecycle_context(self.context));
+            // A new context occupies nothing yet.
+            let _ = self.occupy(&mut cx);
             bus.work_in_hand().spawn(async move {
                 worker.end(&cx).await;
-                pool.release(None, cx.bus());
+                pool.release(Place::Regular, None, cx.bus());
             });
         }
         let due = state.idle.front().and_then(|idle| idle.until);
@@ -184,9 +232,7 @@ impl Runner for Pool {
     fn admit(self: Arc<Self>, mut job: Job) -> Result<Admitted> {
         job.check_welcome()?;
         let reserve = self.sizing.reserve.filter(|_| job.cx.is_nested());
-        if self.sizing.reserve.is_none() {
-            job.cx.occupy(Arc::as_ptr(&self).addr() as u64)?;
-        }
+        self.occupy(&mut job.cx)?;
         job.cx.enter(self.context);
         let receipt = job.receipt();
 
@@ -195,17 +241,24 @@ impl Runner for Pool {
             return Err(stopping());
         }
         let worker = state.idle.pop_front().map(|idle| idle.worker);
-        let has_room = state.busy < self.sizing.max.saturating_add(reserve.unwrap_or(0));
-        let may_start = has_room && (state.busy == 0 || state.start_delay().is_none());
-        if worker.is_some() || may_start {
+        // With no worker to wait for, a job goes ahead to be told that none can start.
+        let may_start = || state.busy == 0 || state.start_delay().is_none();
+        let place = if worker.is_some() || (state.busy < self.sizing.max && may_start()) {
             state.busy += 1;
+            Some(Place::Regular)
+        } else if state.borrowed < reserve.unwrap_or(0) && may_start() {
+            state.borrowed += 1;
+            Some(Place::Borrowed)
+        } else {
+            None
+        };
+        if let Some(place) = place {
             drop(state);
-            return Ok(Admitted(receipt, Progress::Ready(self.serve(worker, job).boxed())));
+            return Ok(Admitted(receipt, Progress::Ready(self.serve(place, worker, job).boxed())));
         }
         // A nested call must not wait in a pool: every worker might be waiting for its caller.
         if reserve.is_some() || state.queue.len() >= self.sizing.queue {
-            let detail = format!("the service `{}` is too busy; try again shortly", self.context);
-            return Err(Error::overloaded(detail));
+            return Err(too_busy(self.context));
         }
         let (reply, answer) = oneshot::channel();
         state.queue.push_back((job, reply));
@@ -227,8 +280,8 @@ impl Runner for Pool {
         Load {
             service: self.name.into(),
             context: self.context.into(),
-            workers: state.busy + state.idle.len(),
-            busy: state.busy,
+            workers: state.busy + state.borrowed + state.idle.len(),
+            busy: state.busy + state.borrowed,
             queued: state.queue.len(),
         }
     }

@@ -35,46 +35,71 @@ pub(super) type Factory = Box<dyn Fn() -> Box<dyn Instance> + Send + Sync>;
 /// A worker is a state and not a task: it runs on whichever task has a job for it.
 pub(super) struct Worker(Box<dyn Instance>);
 
+/// What came of a job.
+pub(super) struct Handled {
+    pub(super) outcome: Result<Answer>,
+    pub(super) fate: Fate,
+    /// The job's context, whose caller still waits.
+    pub(super) cx: Context,
+}
+
+/// What is to become of a worker after a job.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Lives,
+    Finished,
+    /// It has panicked, so its state cannot be trusted.
+    Broken,
+}
+
 impl Worker {
-    pub(super) async fn start(factory: &Factory, cx: &Context) -> Result<Self> {
+    pub(super) async fn start(
+        make: impl FnOnce() -> Result<Box<dyn Instance>>,
+        cx: &Context,
+    ) -> Result<Self> {
         let start = async {
-            let mut instance = factory();
+            let mut instance = make()?;
             instance.init(cx).await.map(|()| Self(instance))
         };
         isolated(start).await?
     }
 
-    /// Returns the outcome, and the worker unless it has panicked or finished.
-    pub(super) async fn handle(mut self, job: Job) -> (Result<Answer>, Option<Self>) {
-        let (bus, context) = (job.cx.bus().clone(), job.cx.service());
-        let handle = async { (job.run(&mut *self.0).await, self.0.is_finished()) };
-        match isolated(handle).await {
-            Ok((outcome, false)) => (outcome, Some(self)),
-            Ok((outcome, true)) => {
-                self.end(&bus.lifecycle_context(context)).await;
-                (outcome, None)
-            }
-            Err(panic) => {
-                tracing::error!(context, "a worker is lost: {panic:#}");
-                // Its state may be broken enough for `drop` to panic as well.
-                let _ = isolated(async { drop(self) }).await;
-                (Err(panic), None)
-            }
+    pub(super) fn handle(&mut self, job: Job) -> impl Future<Output = Handled> {
+        job.run(&mut *self.0)
+    }
+
+    /// Runs `terminate`, and tells whether that ended without a panic.
+    pub(super) async fn terminate(&mut self, cx: &Context) -> bool {
+        let ended = isolated(async { self.0.terminate(cx).await }).await;
+        if let Err(panic) = &ended {
+            tracing::error!(context = cx.service(), "a worker did not end well: {panic:#}");
         }
+        ended.is_ok()
     }
 
     pub(super) async fn end(mut self, cx: &Context) {
-        if let Err(panic) = isolated(async move { self.0.terminate(cx).await }).await {
-            tracing::error!(context = cx.service(), "a worker did not end well: {panic:#}");
-        }
+        self.terminate(cx).await;
+        self.discard();
+    }
+
+    /// Drops it, which is the service's code too and may panic.
+    pub(super) fn discard(self) {
+        let _ = caught(|| drop(self));
     }
 }
 
 /// Turns a panic into an error. Whatever `work` borrowed mutably must not be used after one.
 pub(super) async fn isolated<T>(work: impl Future<Output = T>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Error::internal(format!("panic: {text}"))
-    })
+    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| describe(&*panic))
+}
+
+/// [`isolated`] for work that never waits.
+pub(super) fn caught<T>(work: impl FnOnce() -> T) -> Result<T> {
+    std::panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| describe(&*panic))
+}
+
+fn describe(panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    Error::internal(format!("panic: {text}"))
 }

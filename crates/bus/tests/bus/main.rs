@@ -1,0 +1,14 @@
+//! The bus through its public API. The clock is paused, so time passes only when all tasks wait.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod access;
+mod events;
+mod layers;
+mod messages;
+mod pools;
+mod probe;
+mod start;
+mod stop;
+mod streams;
+mod tasks;
