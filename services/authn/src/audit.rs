@@ -1,0 +1,22 @@
+//! What the audit trail learns. This service's records are silent and its events are written
+//! here, without values, so that no hash or secret can reach the log.
+
+use ebl_bus::{Address, Context, Event, Resource, Result};
+use ebl_store::Tx;
+
+/// The path that grants and events name a user by.
+pub(crate) fn user_path(user_id: &str) -> Resource {
+    Resource::new(["users", user_id])
+}
+
+/// The event that `address` happened to the record `id`, which belongs to `owner`.
+pub(crate) fn event(address: &'static str, owner: Resource, id: &str, cx: &Context) -> Event {
+    let mut event = Event::new(Address::new(address), cx).about(owner);
+    event.record_id = Some(id.into());
+    event
+}
+
+/// Logs that `address` happened to a user's account.
+pub(crate) fn of_user(address: &'static str, user_id: &str, tx: &Tx) -> Result<()> {
+    tx.log(event(address, user_path(user_id), user_id, tx.context()))
+}

@@ -1,0 +1,45 @@
+//! Authentication: passwords, sessions, second factors and API keys.
+//!
+//! No password or token is stored in clear. Whatever can be used only once, and every count of
+//! failed attempts, is settled in a commit, so neither a race nor a restart gets round it.
+//! Checking a token has workers of its own, and never waits behind the hashing of a password.
+
+mod accounts;
+mod attempts;
+mod audit;
+mod credential;
+mod expiry;
+mod key;
+mod password;
+mod policy;
+mod session;
+mod sign_in;
+mod subject;
+mod token;
+mod totp;
+mod upkeep;
+mod verifier;
+
+use ebl_bus::Workers;
+
+use crate::accounts::Accounts;
+use crate::password::Hasher;
+use crate::sign_in::SignIn;
+use crate::upkeep::Upkeep;
+use crate::verifier::Verifier;
+
+const CONTEXT: &str = "authn";
+
+/// The workers of the `authn` context.
+pub fn services() -> Vec<Workers> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let hasher = Hasher::new(cores);
+    let (for_accounts, for_upkeep) = (hasher.clone(), hasher.clone());
+    vec![
+        Workers::pool(64, move || Accounts { hasher: for_accounts.clone() }),
+        // Few, so that in a flood of sign-ins other work finds a short line at the hasher.
+        Workers::pool(4 * cores, move || SignIn { hasher: hasher.clone() }).queue(256),
+        Workers::pool(256, || Verifier).queue(4096),
+        Workers::pool(4, move || Upkeep { hasher: for_upkeep.clone() }),
+    ]
+}

@@ -1,0 +1,87 @@
+//! Runs hashes off the async threads, a few at a time, so that their memory is bounded.
+
+use std::sync::Arc;
+
+use argon2::{Block, Params};
+use ebl_api::Secret;
+use ebl_bus::{Client, Context, Error, Result};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use unicode_normalization::UnicodeNormalization;
+
+use super::hash::{Hash, unexpected};
+use super::rules::MAX_LENGTH;
+use crate::policy;
+
+/// No password that can be set is longer than this, in any Unicode form.
+const MAX_BYTES: usize = 16 * MAX_LENGTH;
+
+#[derive(Clone)]
+pub(crate) struct Hasher {
+    turns: Arc<Semaphore>,
+    /// Argon2's memory, kept from one hash to the next, as fresh pages are slow to touch.
+    spare: Arc<Mutex<Vec<Vec<Block>>>>,
+}
+
+pub(super) async fn current_cost(cx: &Context) -> Result<Params> {
+    let cx = &cx.in_client(Client::system());
+    let memory = policy::HASH_MEMORY.read(cx).await?;
+    Params::new(memory, policy::HASH_ITERATIONS.read(cx).await?, 1, None).map_err(unexpected)
+}
+
+impl Hasher {
+    pub(crate) fn new(at_once: usize) -> Self {
+        Self { turns: Arc::new(Semaphore::new(at_once)), spare: Arc::default() }
+    }
+
+    pub(crate) async fn hash(&self, password: &Secret, cx: &Context) -> Result<String> {
+        let (password, cost) =
+            (String::from_iter(password.expose().nfc()), current_cost(cx).await?);
+        self.run(move |memory| Hash::make(&password, &cost, memory)).await
+    }
+
+    /// Whether `hash` was made from `password`. Without a hash it does the same work, and says no.
+    pub(crate) async fn verify(
+        &self,
+        password: &Secret,
+        hash: Option<&str>,
+        cx: &Context,
+    ) -> Result<bool> {
+        let typed = password.expose();
+        if typed.len() > MAX_BYTES {
+            return Ok(false);
+        }
+        // Another system may have hashed it as it was typed.
+        let mut forms = vec![String::from_iter(typed.nfc()), typed.into()];
+        forms.dedup();
+        let (hash, cost) = (hash.map(Hash::parse).transpose()?, current_cost(cx).await?);
+        self.run(move |memory| match hash {
+            Some(hash) => Ok(forms.iter().any(|form| hash.matches(form, memory))),
+            None => {
+                forms.iter().try_fold(false, |no, it| Hash::make(it, &cost, memory).and(Ok(no)))
+            }
+        })
+        .await
+    }
+
+    /// Lets an idle server give the memory back.
+    pub(crate) fn release_memory(&self) {
+        self.spare.lock().clear();
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Vec<Block>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.turns.clone().acquire_owned().await.map_err(Error::internal)?;
+        let spare = self.spare.clone();
+        let done = tokio::task::spawn_blocking(move || {
+            let mut memory = spare.lock().pop().unwrap_or_default();
+            let outcome = work(&mut memory);
+            spare.lock().push(memory);
+            drop(turn);
+            outcome
+        });
+        done.await.map_err(Error::internal)?
+    }
+}

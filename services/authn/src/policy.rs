@@ -1,0 +1,48 @@
+//! What a client can set about sign-in.
+
+use ebl_api::config::{Declaration, Policy};
+
+const SECONDS: &str = r#"{"type": "integer", "minimum": 1, "maximum": 315360000}"#;
+const SWITCH: &str = r#"{"type": "boolean"}"#;
+
+macro_rules! policies {
+    ($($name:ident: $type:ty = ($key:literal, $default:literal, $schema:expr, $about:literal);)*) => {
+        $(pub(crate) const $name: Policy<$type> = Policy::new($key, $about, $default, $schema);)*
+
+        pub(crate) const ALL: &[Declaration] = &[$($name.declaration()),*];
+    };
+}
+
+policies! {
+    PASSWORD_MIN_LENGTH: usize = (
+        "ebl.authn.password_min_length", "12",
+        r#"{"type": "integer", "minimum": 8, "maximum": 128}"#,
+        "The fewest characters that a new password may have."
+    );
+    HASH_MEMORY: u32 = (
+        "ebl.authn.hash_memory_kib", "19456",
+        r#"{"type": "integer", "minimum": 19456, "maximum": 262144}"#,
+        "The memory that argon2id takes for one password, in KiB. It is read in `system`."
+    );
+    HASH_ITERATIONS: u32 = (
+        "ebl.authn.hash_iterations", "2",
+        r#"{"type": "integer", "minimum": 2, "maximum": 10}"#,
+        "How often argon2id passes over that memory. It is read in `system`."
+    );
+    SESSION_LIFETIME: u32 = (
+        "ebl.authn.session_lifetime_seconds", "86400", SECONDS,
+        "How long a new session lasts at most."
+    );
+    SESSION_IDLE: u32 = (
+        "ebl.authn.session_idle_seconds", "7200", SECONDS,
+        "How long a new session lasts without being used."
+    );
+    KEY_LIFETIME: u32 = (
+        "ebl.authn.key_lifetime_seconds", "31536000", SECONDS,
+        "How long an API key lasts that is made without `expires_at`."
+    );
+    REQUIRE_TOTP: bool = (
+        "ebl.authn.require_totp", "false", SWITCH,
+        "Whether every user needs a second factor to sign in."
+    );
+}

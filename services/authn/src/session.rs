@@ -1,0 +1,294 @@
+//! Sessions. One lasts while its time has not run out and its client, its user and their password
+//! are in the state in which it began, so raising one number ends all of them in one commit.
+
+use ebl_api::authn::{
+    self, ClearSessions, ClearUserSessions, DeleteSession, EndSession, EndUserSession,
+    ListSessions, ListUserSessions, SessionKind, Verified,
+};
+use ebl_api::client::ClientState;
+use ebl_api::user::Account;
+use ebl_bus::{Caller, CallerKind, Context, Error, Handle, Page, Paging, Resource, Result};
+use ebl_store::{Index, Kind, Query, Record, Stored, Tx, new_id};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::accounts::Accounts;
+use crate::credential::{Credential, current_session};
+use crate::expiry::{Expiring, after};
+use crate::password::Login;
+use crate::{audit, policy, subject, token};
+
+/// A user, with all that their sessions depend on.
+pub(crate) struct Holder {
+    pub(crate) client: ClientState,
+    pub(crate) account: Account,
+    pub(crate) login: Login,
+}
+
+/// The numbers that end sessions when they rise.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Epochs {
+    client: u64,
+    user: u64,
+    pub(crate) login: u64,
+}
+
+impl Holder {
+    /// `None` unless the client and the user are both active.
+    pub(crate) async fn find(
+        client_uid: &str,
+        user_id: &str,
+        cx: &Context,
+    ) -> Result<Option<Self>> {
+        let Some((client, cx)) = subject::active_client(client_uid, cx).await? else {
+            return Ok(None);
+        };
+        let Some(account) = subject::find_user(user_id, &cx).await?.filter(subject::is_active)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self { client, account, login: Login::read(user_id, cx.records(), &cx).await? }))
+    }
+
+    pub(crate) fn user_id(&self) -> &str {
+        &self.account.user.id
+    }
+
+    pub(crate) fn epochs(&self) -> Epochs {
+        Epochs { client: self.client.epoch, user: self.account.epoch, login: self.login.generation }
+    }
+
+    /// A context whose events name this user as the actor.
+    pub(crate) fn acting(&self, cx: &Context) -> Context {
+        cx.as_caller(Caller::new(CallerKind::User, self.user_id(), (&self.client).into()))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Session {
+    pub(crate) id: String,
+    pub(crate) kind: SessionKind,
+    pub(crate) client_uid: String,
+    pub(crate) user_id: String,
+    pub(crate) app_id: Option<String>,
+    pub(crate) digest: String,
+    pub(crate) epochs: Epochs,
+    pub(crate) has_second_factor: bool,
+    pub(crate) source: Option<String>,
+    pub(crate) created_at: Timestamp,
+    pub(crate) last_used_at: Timestamp,
+    pub(crate) idle_seconds: u32,
+    pub(crate) expires_at: Timestamp,
+}
+
+impl Record for Session {
+    const KIND: Kind = Kind::new("session").silent();
+
+    fn id(&self) -> String {
+        self.id.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        index.add("user", [&self.user_id]);
+        token::index(&self.digest, index);
+        self.index_end(index);
+    }
+
+    fn resource(&self) -> Resource {
+        audit::user_path(&self.user_id)
+    }
+}
+
+impl Expiring for Session {
+    fn client_uid(&self) -> &str {
+        &self.client_uid
+    }
+
+    fn ends_at(&self) -> Timestamp {
+        self.expires_at.min(after(self.last_used_at, self.idle_seconds))
+    }
+}
+
+impl Session {
+    /// A session with the lifetimes that the client has set.
+    pub(crate) async fn new(
+        holder: &Holder,
+        kind: SessionKind,
+        digest: String,
+        cx: &Context,
+    ) -> Result<Self> {
+        let now = Timestamp::now();
+        Ok(Self {
+            id: new_id("ses"),
+            kind,
+            client_uid: holder.client.uid.clone(),
+            user_id: holder.user_id().into(),
+            app_id: None,
+            digest,
+            epochs: holder.epochs(),
+            has_second_factor: false,
+            source: cx.source().map(|address| address.to_string()),
+            created_at: now,
+            last_used_at: now,
+            idle_seconds: policy::SESSION_IDLE.read(cx).await?,
+            expires_at: after(now, policy::SESSION_LIFETIME.read(cx).await?),
+        })
+    }
+
+    pub(crate) fn of(user_id: &str, cx: &Context) -> Query<Self> {
+        cx.records().by("user").is(user_id)
+    }
+
+    pub(crate) async fn begin(&self, tx: &Tx) -> Result<()> {
+        tx.insert(self).await?;
+        tx.log(audit::event("authn/created/session", self.resource(), &self.id, tx.context()))
+    }
+
+    pub(crate) async fn end(&self, tx: &Tx) -> Result<()> {
+        tx.delete(self).await?;
+        tx.log(audit::event("authn/deleted/session", self.resource(), &self.id, tx.context()))
+    }
+
+    /// Its holder, unless it has ended.
+    pub(crate) async fn holder(&self, cx: &Context) -> Result<Option<Holder>> {
+        let holder = Holder::find(&self.client_uid, &self.user_id, cx).await?;
+        Ok(holder.filter(|holder| holder.epochs() == self.epochs && !self.has_ended()))
+    }
+
+    /// [`holder`](Self::holder), which also counts as a use.
+    pub(crate) async fn resume(&self, cx: &Context) -> Result<Option<Holder>> {
+        let holder = self.holder(cx).await?;
+        if holder.is_some() {
+            note_use(self, cx).await;
+        }
+        Ok(holder)
+    }
+
+    pub(crate) fn verified(self, client: ClientState) -> Verified {
+        let credential = Credential::Session { client_uid: self.client_uid, id: self.id };
+        Verified::new(self.user_id, CallerKind::User, client, credential.handle())
+    }
+
+    pub(crate) fn view(self, current: Option<&str>) -> authn::Session {
+        let Self { id, kind, created_at, last_used_at, expires_at, .. } = self;
+        let mut view = authn::Session::new(id, kind, created_at, last_used_at, expires_at);
+        view.current = current == Some(&view.id);
+        (view.source, view.app_id) = (self.source, self.app_id);
+        view
+    }
+}
+
+/// Something whose last use is stored, though only now and then.
+pub(crate) trait Used: Expiring {
+    fn is_use_worth_noting(&self, now: Timestamp) -> bool;
+
+    fn set_last_use(&mut self, now: Timestamp);
+}
+
+pub(crate) const NOTE_USE_EVERY: SignedDuration = SignedDuration::from_mins(1);
+
+impl Used for Session {
+    fn is_use_worth_noting(&self, now: Timestamp) -> bool {
+        let a_tenth_of_idle = SignedDuration::from_secs(self.idle_seconds.into()) / 10;
+        now.duration_since(self.last_used_at) >= NOTE_USE_EVERY.min(a_tenth_of_idle)
+    }
+
+    fn set_last_use(&mut self, now: Timestamp) {
+        self.last_used_at = now;
+    }
+}
+
+/// A failure is only logged: a store that refuses writes must still let people read.
+pub(crate) async fn note_use<T: Used>(used: &T, cx: &Context) {
+    let now = Timestamp::now();
+    if !used.is_use_worth_noting(now) {
+        return;
+    }
+    let (cx, id) = (used.at_home(cx), used.id());
+    let noted = cx.transact(async |tx| match tx.find::<T>(&id).await? {
+        Some(mut record) if record.is_use_worth_noting(now) => {
+            record.set_last_use(now);
+            tx.put(&record).await
+        }
+        _ => Ok(()),
+    });
+    if let Err(error) = noted.await {
+        tracing::warn!("the use of {id} was not noted: {error:#}");
+    }
+}
+
+async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn::Session>> {
+    let epochs = Holder::find(cx.client().uid(), user_id, cx).await?.map(|it| it.epochs());
+    let lasts = move |session: &Session| Some(session.epochs) == epochs && !session.has_ended();
+    let page = Session::of(user_id, cx).filter(lasts).page(paging).await?;
+    let current = current_session(cx);
+    Ok(page.map(|session| session.view(current.as_deref())))
+}
+
+async fn end(user_id: &str, id: &str, cx: &Context) -> Result<()> {
+    let ended = cx.transact(async |tx| match tx.find::<Session>(id).await? {
+        Some(session) if session.user_id == user_id => session.end(&tx).await,
+        _ => Err(Error::not_found("there is no such session")),
+    });
+    ended.await.map(drop)
+}
+
+async fn clear(user_id: &str, keep: Option<&str>, cx: &Context) -> Result<()> {
+    let cleared = cx.transact(async |tx| {
+        Login::read(user_id, tx.records(), cx).await?.end_sessions(keep, &tx).await?;
+        audit::of_user("authn/cleared/session", user_id, &tx)
+    });
+    cleared.await.map(drop)
+}
+
+impl Handle<DeleteSession> for Accounts {
+    async fn handle(&mut self, _: DeleteSession, cx: &Context) -> Result<()> {
+        let id = current_session(cx).ok_or_else(|| {
+            Error::conflict("this token has no session; revoke a key with `DELETE /v1/me/keys/ID`")
+        })?;
+        end(cx.caller().id(), &id, cx).await
+    }
+}
+
+impl Handle<ListSessions> for Accounts {
+    async fn handle(&mut self, input: ListSessions, cx: &Context) -> Result<Page<authn::Session>> {
+        list(cx.caller().id(), &input.paging, cx).await
+    }
+}
+
+impl Handle<EndSession> for Accounts {
+    async fn handle(&mut self, input: EndSession, cx: &Context) -> Result<()> {
+        end(cx.caller().id(), &input.id, cx).await
+    }
+}
+
+impl Handle<ClearSessions> for Accounts {
+    async fn handle(&mut self, input: ClearSessions, cx: &Context) -> Result<()> {
+        let keep = current_session(cx).filter(|_| input.keep_current);
+        clear(subject::calling_user(cx)?, keep.as_deref(), cx).await
+    }
+}
+
+impl Handle<ListUserSessions> for Accounts {
+    async fn handle(
+        &mut self,
+        input: ListUserSessions,
+        cx: &Context,
+    ) -> Result<Page<authn::Session>> {
+        subject::user(&input.id, cx).await?;
+        list(&input.id, &input.paging, cx).await
+    }
+}
+
+impl Handle<EndUserSession> for Accounts {
+    async fn handle(&mut self, input: EndUserSession, cx: &Context) -> Result<()> {
+        end(&input.id, &input.session, cx).await
+    }
+}
+
+impl Handle<ClearUserSessions> for Accounts {
+    async fn handle(&mut self, input: ClearUserSessions, cx: &Context) -> Result<()> {
+        subject::user(&input.id, cx).await?;
+        clear(&input.id, None, cx).await
+    }
+}

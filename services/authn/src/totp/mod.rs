@@ -1,0 +1,290 @@
+//! The second factor. A code is used up, or a wrong one counted, in the commit that judges it.
+
+mod code;
+
+use data_encoding::BASE32_NOPAD;
+use ebl_api::Secret;
+use ebl_api::authn::{
+    ConfirmTotp, CreateTotp, DeleteUserTotp, DisableTotp, GetTotp, GetUserTotp, RecoveryCodes,
+    RenewRecoveryCodes, TotpSecret, TotpStatus,
+};
+use ebl_api::authz::require_control;
+use ebl_api::user::Account;
+use ebl_bus::{Context, Error, Handle, Result};
+use ebl_store::{Kind, Record, Records, Stored, Tx, Vault};
+use jiff::Timestamp;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use crate::accounts::Accounts;
+use crate::attempts::{FREE_TRIES, Tally};
+use crate::{audit, policy, subject, token};
+
+const RECOVERY_CODES: usize = 10;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Totp {
+    user_id: String,
+    /// The key in use, sealed.
+    key: Option<String>,
+    /// A key that no code has confirmed yet, sealed.
+    proposed_key: Option<String>,
+    confirmed_at: Option<Timestamp>,
+    /// Codes of this time step and earlier ones are used up.
+    last_step: i64,
+    /// The digests of the unused ones.
+    recovery_codes: Vec<String>,
+}
+
+impl Record for Totp {
+    const KIND: Kind = Kind::new("totp").silent();
+
+    fn id(&self) -> String {
+        self.user_id.clone()
+    }
+}
+
+/// How a sign-in got past the second factor.
+#[derive(Default)]
+pub(crate) struct Passed {
+    pub(crate) has_second_factor: bool,
+    /// New ones, if the code confirmed a key.
+    pub(crate) recovery_codes: Option<Vec<Secret>>,
+}
+
+/// Which key a code is held against.
+#[derive(Clone, Copy)]
+enum Against {
+    Proposed,
+    /// The proposed one only where none is in use.
+    InUse,
+}
+
+impl Totp {
+    pub(crate) async fn read(user_id: &str, from: Records<Self>) -> Result<Self> {
+        let blank = || Self { user_id: user_id.into(), ..Self::default() };
+        Ok(from.find(user_id).await?.map_or_else(blank, |found| found.value))
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.key.is_some()
+    }
+
+    pub(crate) fn status(&self) -> TotpStatus {
+        let mut status = TotpStatus::new(self.is_enabled(), self.recovery_codes.len());
+        status.confirmed_at = self.confirmed_at;
+        status
+    }
+
+    fn purpose(&self) -> String {
+        format!("authn totp {}", self.user_id)
+    }
+
+    fn step_of(&self, code: &str, key: Option<&str>, vault: &Vault) -> Result<Option<i64>> {
+        let key = key.map(|sealed| vault.open(&self.purpose(), sealed)).transpose()?;
+        Ok(key.and_then(|key| code::step_of(code, &key, Timestamp::now())))
+    }
+
+    /// Uses up a code of the key in use, or a recovery code.
+    fn spend(&mut self, code: &str, tx: &Tx) -> Result<Option<Passed>> {
+        let vault = tx.context().storage()?.vault();
+        let digest = vault.digest(&self.purpose(), code);
+        let step = self.step_of(code, self.key.as_deref(), vault)?;
+        if let Some(step) = step.filter(|step| *step > self.last_step) {
+            self.last_step = step;
+        } else if let Some(place) = self.recovery_codes.iter().position(|it| *it == digest) {
+            self.recovery_codes.swap_remove(place);
+            audit::of_user("authn/used/recovery-code", &self.user_id, tx)?;
+        } else {
+            return Ok(None);
+        }
+        Ok(Some(Passed { has_second_factor: true, recovery_codes: None }))
+    }
+
+    /// Puts the proposed key into use, if `code` is from it.
+    fn confirm(&mut self, code: &str, tx: &Tx) -> Result<Option<Passed>> {
+        let vault = tx.context().storage()?.vault();
+        let Some(step) = self.step_of(code, self.proposed_key.as_deref(), vault)? else {
+            return Ok(None);
+        };
+        (self.key, self.last_step) = (self.proposed_key.take(), step);
+        self.confirmed_at = Some(Timestamp::now());
+        audit::of_user("authn/enabled/totp", &self.user_id, tx)?;
+        Ok(Some(Passed { has_second_factor: true, recovery_codes: Some(self.renew_codes(vault)?) }))
+    }
+
+    /// Each is 80 random bits, as `abcd-efgh-ijkl-mnop`.
+    fn renew_codes(&mut self, vault: &Vault) -> Result<Vec<Secret>> {
+        self.recovery_codes.clear();
+        let one = |_| {
+            let code = BASE32_NOPAD.encode(&random::<10>()?).to_lowercase();
+            self.recovery_codes.push(vault.digest(&self.purpose(), &code));
+            Ok([&code[..4], &code[4..8], &code[8..12], &code[12..]].join("-").into())
+        };
+        (0..RECOVERY_CODES).map(one).collect()
+    }
+}
+
+fn random<const N: usize>() -> Result<[u8; N]> {
+    Ok(aws_lc_rs::rand::generate(&aws_lc_rs::rand::SystemRandom::new())
+        .map_err(Error::internal)?
+        .expose())
+}
+
+/// What a user who has shown their password must get past.
+pub(crate) async fn challenge(
+    user_id: &str,
+    code: Option<&Secret>,
+    cx: &Context,
+) -> Result<Passed> {
+    let totp = Totp::read(user_id, cx.records()).await?;
+    if !totp.is_enabled() && !policy::REQUIRE_TOTP.read(cx).await? {
+        return Ok(Passed::default());
+    }
+    let (code, detail) = match code.filter(|code| !code.expose().is_empty()) {
+        Some(code) if totp.is_enabled() || totp.proposed_key.is_some() => {
+            match judge(user_id, code, Against::InUse, cx).await? {
+                Some(passed) => return Ok(passed),
+                None => ("invalid_code", "`code` is wrong or was used before; wait for the next"),
+            }
+        }
+        _ if totp.is_enabled() => {
+            ("mfa_required", "send `code` too: from the authenticator, or a recovery code")
+        }
+        _ => (
+            "mfa_enrollment_required",
+            "this client requires a second factor; set one up with `POST …/sessions/totp`",
+        ),
+    };
+    Err(Error::unauthenticated(detail).with_code(code))
+}
+
+/// Failures count for the user from any address, as only someone with the password gets this far.
+async fn judge(
+    user_id: &str,
+    code: &Secret,
+    against: Against,
+    cx: &Context,
+) -> Result<Option<Passed>> {
+    let code = code.expose().replace([' ', '-'], "").to_lowercase();
+    let judged = cx.transact(async |tx| {
+        let mut totp = Totp::read(user_id, tx.records()).await?;
+        let tally = Tally::read(&["totp", user_id, totp.key.as_deref().unwrap_or("")], &tx).await?;
+        tally.admit(FREE_TRIES)?;
+        let passed = match against {
+            Against::InUse if totp.is_enabled() => totp.spend(&code, &tx)?,
+            _ => totp.confirm(&code, &tx)?,
+        };
+        if passed.is_some() {
+            tx.put(&totp).await?;
+            tally.forget(&tx).await?;
+        } else {
+            tally.fail(&tx).await?;
+            audit::of_user("authn/refused/totp", user_id, &tx)?;
+        }
+        Ok(passed)
+    });
+    Ok(judged.await?.value)
+}
+
+/// Makes a key that waits for its first code.
+pub(crate) async fn propose(account: &Account, issuer: &str, cx: &Context) -> Result<TotpSecret> {
+    let key = random::<20>()?;
+    cx.transact(async |tx| {
+        let mut totp = Totp::read(&account.user.id, tx.records()).await?;
+        totp.proposed_key = Some(cx.storage()?.vault().seal(&totp.purpose(), &key)?);
+        tx.put(&totp).await
+    })
+    .await?;
+    Ok(describe(&key, account, issuer))
+}
+
+fn describe(key: &[u8], account: &Account, issuer: &str) -> TotpSecret {
+    let secret = BASE32_NOPAD.encode(key);
+    let [issuer, name] =
+        [issuer, &account.user.fields.username].map(|it| utf8_percent_encode(it, NON_ALPHANUMERIC));
+    let uri = format!("otpauth://totp/{issuer}:{name}?secret={secret}&issuer={issuer}");
+    TotpSecret::new(secret, uri)
+}
+
+async fn remove(user_id: &str, cx: &Context) -> Result<()> {
+    let removed = cx.transact(async |tx| match tx.remove::<Totp>(user_id).await? {
+        Some(totp) if totp.is_enabled() => audit::of_user("authn/disabled/totp", user_id, &tx),
+        _ => Ok(()),
+    });
+    removed.await.map(drop)
+}
+
+impl Handle<CreateTotp> for Accounts {
+    async fn handle(&mut self, input: CreateTotp, cx: &Context) -> Result<TotpSecret> {
+        let account = self.hasher.confirm_caller(&input.password, cx).await?;
+        let client = subject::active_client(cx.client().uid(), cx).await?;
+        propose(&account, &client.ok_or_else(token::refused)?.0.name, cx).await
+    }
+}
+
+impl Handle<ConfirmTotp> for Accounts {
+    async fn handle(&mut self, input: ConfirmTotp, cx: &Context) -> Result<RecoveryCodes> {
+        let id = subject::calling_user(cx)?;
+        if Totp::read(id, cx.records()).await?.proposed_key.is_none() {
+            return Err(Error::conflict("nothing waits to be confirmed; `POST /v1/me/totp` first"));
+        }
+        let passed = judge(id, &input.code, Against::Proposed, cx).await?;
+        passed.and_then(|passed| passed.recovery_codes).map(RecoveryCodes::new).ok_or_else(|| {
+            Error::invalid("`code` is wrong; check the device's clock").with_code("invalid_code")
+        })
+    }
+}
+
+impl Handle<RenewRecoveryCodes> for Accounts {
+    async fn handle(&mut self, input: RenewRecoveryCodes, cx: &Context) -> Result<RecoveryCodes> {
+        let id = self.hasher.confirm_caller(&input.password, cx).await?.user.id;
+        let renewed = cx.transact(async |tx| {
+            let mut totp = Totp::read(&id, tx.records()).await?;
+            if !totp.is_enabled() {
+                return Err(Error::conflict("you have no second factor; `POST /v1/me/totp` first"));
+            }
+            let codes = totp.renew_codes(cx.storage()?.vault())?;
+            tx.put(&totp).await?;
+            audit::of_user("authn/renewed/recovery-code", &id, &tx)?;
+            Ok(codes)
+        });
+        Ok(RecoveryCodes::new(renewed.await?.value))
+    }
+}
+
+impl Handle<GetTotp> for Accounts {
+    async fn handle(&mut self, _: GetTotp, cx: &Context) -> Result<TotpStatus> {
+        Ok(Totp::read(cx.caller().id(), cx.records()).await?.status())
+    }
+}
+
+impl Handle<GetUserTotp> for Accounts {
+    async fn handle(&mut self, input: GetUserTotp, cx: &Context) -> Result<TotpStatus> {
+        subject::user(&input.id, cx).await?;
+        Ok(Totp::read(&input.id, cx.records()).await?.status())
+    }
+}
+
+impl Handle<DisableTotp> for Accounts {
+    async fn handle(&mut self, input: DisableTotp, cx: &Context) -> Result<()> {
+        let account = self.hasher.confirm_caller(&input.password, cx).await?;
+        if policy::REQUIRE_TOTP.read(cx).await? {
+            return Err(Error::conflict(
+                "this client requires a second factor; replace yours with `POST /v1/me/totp`",
+            ));
+        }
+        remove(&account.user.id, cx).await
+    }
+}
+
+impl Handle<DeleteUserTotp> for Accounts {
+    async fn handle(&mut self, input: DeleteUserTotp, cx: &Context) -> Result<()> {
+        subject::user(&input.id, cx).await?;
+        if cx.caller().id() == input.id {
+            return Err(Error::forbidden("remove your own with `POST /v1/me/totp/disable`"));
+        }
+        require_control::<DeleteUserTotp>(&input.id, cx).await?;
+        remove(&input.id, cx).await
+    }
+}

@@ -1,0 +1,82 @@
+//! Turns tokens into callers. Nothing is cached: what has ended is refused by the next request.
+
+use ebl_api::authn::{GetIdentity, HasPassword, Identity, Verified, VerifyCredential, VerifyToken};
+use ebl_bus::{Client, Context, Handle, Manifest, Result, Service};
+use ebl_store::{Record, Stored};
+
+use crate::credential::Credential;
+use crate::key::Key;
+use crate::password::Login;
+use crate::session::Session;
+use crate::token;
+
+pub(crate) struct Verifier;
+
+impl Service for Verifier {
+    const CONTEXT: &str = crate::CONTEXT;
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<VerifyToken>()
+            .handle::<VerifyCredential>()
+            .handle::<GetIdentity>()
+            .handle::<HasPassword>();
+    }
+}
+
+impl Handle<VerifyToken> for Verifier {
+    async fn handle(&mut self, input: VerifyToken, cx: &Context) -> Result<Verified> {
+        let shown = &input.token;
+        let verified = if shown.expose().starts_with(token::SESSION) {
+            by_session(token::find(shown, cx).await?, cx).await?
+        } else if shown.expose().starts_with(token::KEY) {
+            by_key(token::find(shown, cx).await?, cx).await?
+        } else {
+            None
+        };
+        verified.ok_or_else(token::refused)
+    }
+}
+
+impl Handle<VerifyCredential> for Verifier {
+    async fn handle(&mut self, input: VerifyCredential, cx: &Context) -> Result<Verified> {
+        let verified = match Credential::from_handle(&input.credential) {
+            Some(Credential::Session { client_uid, id }) => {
+                by_session(find(&client_uid, &id, cx).await?, cx).await?
+            }
+            Some(Credential::Key { client_uid, id }) => {
+                by_key(find(&client_uid, &id, cx).await?, cx).await?
+            }
+            None => None,
+        };
+        verified.ok_or_else(token::refused)
+    }
+}
+
+async fn find<T: Record>(client_uid: &str, id: &str, cx: &Context) -> Result<Option<T>> {
+    let records = cx.in_client(Client::new(client_uid, client_uid)).records::<T>();
+    Ok(records.find(id).await?.map(|found| found.value))
+}
+
+async fn by_session(session: Option<Session>, cx: &Context) -> Result<Option<Verified>> {
+    let Some(session) = session else { return Ok(None) };
+    Ok(session.resume(cx).await?.map(|holder| session.verified(holder.client)))
+}
+
+async fn by_key(key: Option<Key>, cx: &Context) -> Result<Option<Verified>> {
+    let Some(key) = key else { return Ok(None) };
+    key.verify(cx).await
+}
+
+impl Handle<GetIdentity> for Verifier {
+    async fn handle(&mut self, _: GetIdentity, cx: &Context) -> Result<Identity> {
+        let caller = cx.caller();
+        Ok(Identity::new(caller.id(), caller.kind(), caller.client().id()))
+    }
+}
+
+impl Handle<HasPassword> for Verifier {
+    async fn handle(&mut self, input: HasPassword, cx: &Context) -> Result<bool> {
+        Ok(Login::read(&input.user_id, cx.records(), cx).await?.hash.is_some())
+    }
+}
