@@ -29,7 +29,7 @@ fn looks_like_formula(cell: &str) -> bool {
 }
 
 pub(crate) fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(cell)
+    cell.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).map_or(cell, str::trim_start)
 }
 
 #[cfg(test)]

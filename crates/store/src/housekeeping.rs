@@ -1,11 +1,11 @@
-//! The store's own service: it relays the log, and removes what deleted clients held.
+//! The store's own service: it relays the log, and removes what deleted clients and records held.
 
 use ebl_bus::{Context, Event, Manifest, Result, Service};
 
 use crate::kv::{Commit, Range};
 use crate::records::RETIRED;
 use crate::records::table::{Table, decode_index};
-use crate::{Storage, Stored, keys};
+use crate::{Storage, Stored, blob, keys};
 
 pub(crate) struct Housekeeping;
 
@@ -18,10 +18,15 @@ impl Service for Housekeeping {
             cx.storage()?.log().relay(&cx).await;
             Ok(())
         });
+        manifest.every(blob::GRACE, Self::sweep_blobs);
     }
 }
 
 impl Housekeeping {
+    async fn sweep_blobs(&mut self, now: jiff::Timestamp, cx: &Context) -> Result<()> {
+        blob::sweep(&**Storage::store_for(cx)?, now).await
+    }
+
     async fn purge(&mut self, event: Event, cx: &Context) -> Result<()> {
         let store = Storage::store_for(cx)?;
         let mut next = Some(Range::of(keys::space(Some(&event.client_uid))));

@@ -12,6 +12,8 @@
 //! | `e NUMBER` | an event, after a line with its address |
 //! | `c UID "" log NUMBER` | nothing: the client has this event |
 //! | `c UID "" values PERSON NUMBER` | the event's values before and after |
+//! | `c UID "" blob ID NUMBER` | a chunk of a large value |
+//! | `m loose TIME ID` | the prefix of chunks that no record holds |
 //! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
 
 use std::sync::Arc;
@@ -104,6 +106,14 @@ pub(crate) fn space(client_uid: Option<&str>) -> Key {
 
 pub(crate) fn guard(client_uid: &str, context: &str, name: &str) -> Key {
     space(Some(client_uid)).parts([context, "", name])
+}
+
+pub(crate) fn blob(client_uid: &str, id: &str) -> Key {
+    space(Some(client_uid)).parts(["", "blob", id])
+}
+
+pub(crate) fn loose_blobs() -> Key {
+    Key::of(["m", "loose"])
 }
 
 pub(crate) fn events() -> Key {

@@ -36,6 +36,7 @@
 //! }
 //! ```
 
+mod blob;
 mod housekeeping;
 mod keys;
 mod kv;
@@ -45,6 +46,7 @@ mod storage;
 mod text;
 mod vault;
 
+pub use blob::Blob;
 pub use kv::sled::{OpenError, SledOptions};
 pub use log::{Log, LogEntry};
 pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};

@@ -46,7 +46,8 @@ impl<T: Record> Query<T> {
     }
 
     /// Only records in which each word of `text` starts a word of the index's next part, ignoring
-    /// case and accents. They come in the order of their ids. A text without words finds nothing.
+    /// case and accents. They come in the order of the parts after the word, and then of their ids.
+    /// A text without words finds nothing.
     pub fn search(self, text: &str) -> Self {
         Self { words: Some(search_words(text)), ..self }
     }
@@ -96,6 +97,32 @@ impl<T: Record> Query<T> {
     /// The first of them, whatever the caller's reach.
     pub async fn first(self) -> Result<Option<Versioned<T>>> {
         Ok(self.walk(None, 1).try_next().await?.map(|(_, record)| record))
+    }
+
+    /// Each value of the index's next part beyond `after`, in order, with the number of entries that
+    /// have it. No record is read, so no filter or search applies.
+    pub fn tallies(self, after: Option<&str>) -> BoxStream<'static, Result<(String, u64)>> {
+        let prefix = self.prefix();
+        // This sorts after every entry with that part, as a part ends with a lower byte.
+        let after = after.map(|part| prefix.clone().start_of(part).joined("\u{1}"));
+        let start = (self.records, Some(Range { after, ..Range::of(prefix) }), None);
+        let steps = stream::try_unfold(start, async |(records, range, unfinished)| {
+            let Some(range) = range else { return Ok::<_, Error>(None) };
+            tokio::task::coop::consume_budget().await;
+            let cells = records.store()?.range(&range).await?;
+            let mut tallies: Vec<(String, u64)> = Vec::from_iter(unfinished);
+            for (key, _) in &cells {
+                let part = key.parts_after(&range.prefix).next().unwrap_or_default();
+                match tallies.last_mut() {
+                    Some((last, count)) if *last == part => *count += 1,
+                    _ => tallies.push((part, 1)),
+                }
+            }
+            let rest = range.continued(&cells);
+            let unfinished = tallies.pop_if(|_| rest.is_some());
+            Ok(Some((stream::iter(tallies).map(Ok), (records, rest, unfinished))))
+        });
+        steps.try_flatten().boxed()
     }
 
     /// Deletes them all in small commits. If it is interrupted, running it again finishes the job.

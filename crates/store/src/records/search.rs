@@ -2,7 +2,7 @@
 //!
 //! The work grows with the number of records that match the rarest word, not with the table.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use ebl_bus::{Error, Result};
@@ -27,18 +27,17 @@ impl<T: Record> Query<T> {
         let found = async move {
             let mut pointers = Vec::from_iter(query.candidates().await?);
             if let Some(after) = after {
-                pointers
-                    .retain(|pointer| if reverse { *pointer < after } else { *pointer > after });
+                pointers.retain(|(at, _)| if reverse { *at < after } else { *at > after });
             }
             if reverse {
                 pointers.reverse();
             }
-            let load = move |pointer: String| {
+            let load = move |(position, pointer): (String, String)| {
                 let query = query.clone();
                 async move {
                     tokio::task::coop::consume_budget().await;
                     let record = query.follow(&pointer).await?;
-                    Ok(record.filter(|record| query.has_all_words(record)).map(|r| (pointer, r)))
+                    Ok(record.filter(|record| query.has_all_words(record)).map(|r| (position, r)))
                 }
             };
             Ok::<_, Error>(stream::iter(pointers).map(Ok).try_filter_map(load))
@@ -46,25 +45,28 @@ impl<T: Record> Query<T> {
         stream::once(found).try_flatten().boxed()
     }
 
-    /// Reads the entries of all words in step, until those of one are exhausted.
-    async fn candidates(&self) -> Result<BTreeSet<String>> {
+    /// Reads the entries of all words in step, until those of one are exhausted. Returns their
+    /// pointers by position, which is what follows the word in an entry.
+    async fn candidates(&self) -> Result<BTreeMap<String, String>> {
         let words = self.words.as_deref().unwrap_or_default();
         if words.len() > MAX_WORDS {
             return Err(Error::invalid(format!("a search may have {MAX_WORDS} words at most")));
         }
-        let start = |word: &String| (Range::of(self.prefix().start_of(word)), BTreeSet::new());
+        let prefix = self.prefix();
+        let start = |word: &String| (Range::of(prefix.clone().start_of(word)), BTreeMap::new());
         let mut scans: VecDeque<_> = words.iter().map(start).collect();
         while let Some((range, mut pointers)) = scans.pop_front() {
             let entries = self.records.store()?.range(&range).await?;
-            for (_, entry) in &entries {
-                pointers.insert(text(entry)?.to_owned());
+            for (key, entry) in &entries {
+                let (_, position) = key.after(&prefix).split_once('\0').unwrap_or_default();
+                pointers.insert(position.to_owned(), text(entry)?.to_owned());
             }
             match range.continued(&entries) {
                 Some(rest) => scans.push_back((rest, pointers)),
                 None => return Ok(pointers),
             }
         }
-        Ok(BTreeSet::new())
+        Ok(BTreeMap::new())
     }
 
     fn has_all_words(&self, record: &T) -> bool {

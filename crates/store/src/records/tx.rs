@@ -12,7 +12,7 @@ use super::kind::Scope;
 use super::read::{not_found, text};
 use super::table::{self, Table};
 use crate::keys::{self, Key};
-use crate::kv::{Cell, Staged, Store};
+use crate::kv::{Cell, Commit, Staged, Store};
 use crate::{Index, LogEntry, Record, Records, Storage};
 
 /// Has all that a deleted client held removed.
@@ -49,6 +49,11 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// The revision of the last commit that held or touched it, if any has.
+    pub fn revision(&self) -> Option<Revision> {
+        self.revision
+    }
+
     /// The guard as text, for a reply.
     pub fn to_token(&self) -> String {
         serde_json::json!(self).to_string()
@@ -204,11 +209,20 @@ impl Tx {
         self.staged.pending().put(self.guard_key(name), []);
     }
 
+    /// Removes the guard of a set that is gone for good.
+    pub fn forget_guard(&self, name: &str) {
+        self.staged.pending().delete(self.guard_key(name));
+    }
+
     /// Ends a client: from this commit on nothing can be written to it, and soon after, all that
     /// any service kept in it is removed.
     pub fn retire(&self, client: Client) -> Result<()> {
         self.staged.pending().put(keys::retired(client.uid()), []);
         self.log(LogEntry::new(Event::new(RETIRED, &self.cx.in_client(client))).internal())
+    }
+
+    pub(crate) fn pending(&self) -> parking_lot::MutexGuard<'_, Commit> {
+        self.staged.pending()
     }
 
     fn table<T: Record>(&self) -> Table {

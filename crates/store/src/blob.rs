@@ -1,0 +1,166 @@
+//! Values too large for a record, kept in chunks apart from it.
+//!
+//! The chunks are written first, in small commits, and the commit of the record that holds the
+//! [`Blob`] makes them real. Chunks that no commit claimed, and those that one released, are swept
+//! some minutes later. Whoever has just read a record can therefore still read its blob.
+
+use std::time::Duration;
+
+use ebl_bus::{Context, Error, Result};
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::keys::{self, Key};
+use crate::kv::{Commit, Range, Store};
+use crate::{Storage, Tx, new_id};
+
+const CHUNK: usize = 4 << 10;
+/// Chunks in one commit, and commits under way at once.
+const STEP: usize = 8;
+/// How long loose chunks are left alone, and how often they are looked for.
+pub(crate) const GRACE: Duration = Duration::from_secs(300);
+
+/// A handle on bytes of any size, to be kept in one record of the present client.
+///
+/// Whatever replaces or deletes that record must [`release`](Self::release) it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blob {
+    id: String,
+    size: usize,
+}
+
+impl Blob {
+    /// Writes `bytes` now. They last only if `tx` commits.
+    pub async fn write(tx: &Tx, bytes: &[u8]) -> Result<Self> {
+        let blob = Self { id: new_id("blob"), size: bytes.len() };
+        let (store, prefix) = (Storage::store_for(tx.context())?, blob.prefix(tx.context()));
+        let mut mark = Commit::default();
+        let loose = blob.mark_loose(tx.context(), &mut mark);
+        let revision = store.commit(mark).await?;
+
+        let chunks: Vec<_> = (0..).zip(bytes.chunks(CHUNK)).collect();
+        for round in chunks.chunks(STEP * STEP) {
+            let mut commits = Vec::new();
+            for step in round.chunks(STEP) {
+                let mut commit = Commit::default();
+                for &(number, chunk) in step {
+                    commit.put(prefix.clone().numbered(number), chunk);
+                }
+                commits.push(store.commit(commit));
+            }
+            try_join_all(commits).await?;
+        }
+        // The check fails if a sweep has begun on it meanwhile.
+        let mut pending = tx.pending();
+        pending.checks.insert(loose.clone(), revision);
+        pending.delete(loose);
+        Ok(blob)
+    }
+
+    /// All its bytes.
+    pub async fn read(&self, cx: &Context) -> Result<Vec<u8>> {
+        let (store, mut bytes) = (Storage::store_for(cx)?, Vec::with_capacity(self.size));
+        let mut next = Some(Range::of(self.prefix(cx)));
+        while let Some(range) = next {
+            let chunks = store.range(&range).await?;
+            chunks.iter().for_each(|(_, chunk)| bytes.extend_from_slice(&chunk.value));
+            next = range.continued(&chunks);
+        }
+        if bytes.len() != self.size {
+            return Err(Error::conflict("the record changed while it was read; read it again"));
+        }
+        Ok(bytes)
+    }
+
+    /// Has its bytes removed, if `tx` commits.
+    pub fn release(&self, tx: &Tx) {
+        self.mark_loose(tx.context(), &mut tx.pending());
+    }
+
+    fn prefix(&self, cx: &Context) -> Key {
+        keys::blob(cx.client().uid(), &self.id)
+    }
+
+    fn mark_loose(&self, cx: &Context, commit: &mut Commit) -> Key {
+        let mark = loose_since(Timestamp::now()).part(&self.id);
+        commit.put(mark.clone(), self.prefix(cx).as_bytes());
+        mark
+    }
+}
+
+fn loose_since(time: Timestamp) -> Key {
+    keys::loose_blobs().numbered(time.as_second().unsigned_abs())
+}
+
+/// Removes the chunks that have been loose for longer than [`GRACE`].
+pub(crate) async fn sweep(store: &dyn Store, now: Timestamp) -> Result<()> {
+    let end = loose_since(now - GRACE);
+    let first = Range { limit: 1, ..Range::of(keys::loose_blobs()) };
+    while let Some((mark, cell)) = store.range(&first).await?.pop().filter(|(mark, _)| *mark < end)
+    {
+        // Writing the mark anew keeps a slow transaction from claiming what is half gone.
+        let mut begin = Commit::default();
+        begin.checks.insert(mark.clone(), Some(cell.revision));
+        begin.put(mark.clone(), cell.value.clone());
+        if store.commit(begin).await?.is_none() {
+            continue;
+        }
+        let mut next = Some(Range::of(Key::from_bytes(&cell.value)?));
+        while let Some(range) = next {
+            let (chunks, mut commit) = (store.range(&range).await?, Commit::default());
+            chunks.iter().for_each(|(key, _)| commit.delete(key.clone()));
+            next = range.continued(&chunks);
+            if next.is_none() {
+                commit.delete(mark.clone());
+            }
+            store.commit(commit).await?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use ebl_bus::Bus;
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::{SledOptions, Stored, Vault};
+
+    #[tokio::test]
+    async fn a_sweep_takes_what_is_unclaimed_or_released_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let vault = Vault::new(&Vault::generate_key().unwrap()).unwrap();
+        let storage = Storage::open(folder.path(), vault, &SledOptions::default()).unwrap();
+        let bus = storage.attach(Bus::builder()).start().unwrap();
+        let (cx, bytes) =
+            (bus.context(), (0..1_500_000).map(|n| (n % 251) as u8).collect::<Vec<_>>());
+        let store = &**Storage::store_for(&cx).unwrap();
+        let write = || cx.transact(async |tx| Blob::write(&tx, &bytes).await);
+
+        let (kept, released) = (write().await.unwrap().value, write().await.unwrap().value);
+        let release = async |tx| {
+            released.release(&tx);
+            Ok(())
+        };
+        cx.transact(release).await.unwrap();
+        let unclaimed = Mutex::new(None);
+        let abandon = async |tx| {
+            *unclaimed.lock() = Some(Blob::write(&tx, b"orphan").await?);
+            Err::<(), _>(Error::invalid("given up"))
+        };
+        cx.transact(abandon).await.unwrap_err();
+        let unclaimed = unclaimed.into_inner().unwrap();
+
+        sweep(store, Timestamp::now()).await.unwrap();
+        assert_eq!(released.read(&cx).await.unwrap(), bytes, "a reader has time to finish");
+
+        sweep(store, Timestamp::now() + 2 * GRACE).await.unwrap();
+        assert_eq!(kept.read(&cx).await.unwrap(), bytes);
+        for gone in [released.prefix(&cx), unclaimed.prefix(&cx), keys::loose_blobs()] {
+            assert_eq!(store.range(&Range::of(gone)).await.unwrap(), []);
+        }
+        bus.stop().await;
+    }
+}
