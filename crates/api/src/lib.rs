@@ -3,6 +3,7 @@
 //! Inputs and replies may gain fields, so they are built with `new`, which takes the required
 //! ones, and the rest are set afterwards.
 
+pub mod address;
 pub mod authn;
 pub mod authz;
 pub mod client;

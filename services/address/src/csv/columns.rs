@@ -1,0 +1,274 @@
+//! What a column's title means.
+
+use ebl_api::address::ContactFields;
+use ebl_sheet::column_key;
+
+/// A field of the JSON form.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Field {
+    FullName,
+    Text(Text),
+    Birthday,
+    Nicknames,
+    Categories,
+    List(List),
+}
+
+/// A field that holds one optional text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Text {
+    Prefix,
+    Given,
+    Additional,
+    Family,
+    Suffix,
+    Organization,
+    Department,
+    Title,
+    Note,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum List {
+    Emails,
+    Phones,
+    Urls,
+    Addresses,
+}
+
+impl Text {
+    pub(super) fn of(self, fields: &mut ContactFields) -> &mut Option<String> {
+        match self {
+            Self::Prefix => &mut fields.name.prefix,
+            Self::Given => &mut fields.name.given,
+            Self::Additional => &mut fields.name.additional,
+            Self::Family => &mut fields.name.family,
+            Self::Suffix => &mut fields.name.suffix,
+            Self::Organization => &mut fields.organization,
+            Self::Department => &mut fields.department,
+            Self::Title => &mut fields.title,
+            Self::Note => &mut fields.note,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Column {
+    Uid,
+    Field(Field),
+    /// Google's groups, which are categories between ` ::: `.
+    Groups,
+    /// One part of one entry of a list.
+    Entry(Slot, Part),
+    /// A property for which the JSON form has no field.
+    Property(&'static str),
+    /// Outlook's bookkeeping, which says nothing about the person.
+    Ignored,
+    Unknown,
+}
+
+/// Tells the entries of a row apart: `Home Phone 2` is neither `Home Phone` nor `Phone 2`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Slot {
+    pub(super) list: List,
+    pub(super) types: Vec<&'static str>,
+    pub(super) label: Option<&'static str>,
+    pub(super) number: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    /// An e-mail address, a phone number or a URL.
+    Value,
+    /// Google's: several of them between ` ::: `.
+    Values,
+    /// Google's: a type or a label, after `* ` if it is the preferred one.
+    Kind,
+    /// EBL's: the types between commas.
+    Types,
+    /// EBL's: always a label.
+    Label,
+    Recipient,
+    /// The whole address in one cell, used when no other part is given.
+    Formatted,
+    /// The part of `ADR` at this position.
+    Postal(usize),
+}
+
+pub(super) const STREET: usize = 2;
+
+impl Column {
+    pub(super) fn field(&self) -> Option<Field> {
+        match self {
+            Self::Field(field) => Some(*field),
+            Self::Groups => Some(Field::Categories),
+            Self::Entry(slot, _) => Some(Field::List(slot.list)),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn is_known(title: &str) -> bool {
+    column(title) != Column::Unknown
+}
+
+pub(super) fn columns(titles: &[String]) -> Vec<Column> {
+    let mut columns: Vec<_> = titles.iter().map(|title| column(title)).collect();
+    // Beside a job title, as in Outlook, a plain title is Ms or Dr.
+    let job = Column::Field(Field::Text(Text::Title));
+    if columns.iter().filter(|column| **column == job).count() > 1
+        && let Some(plain) = titles.iter().position(|title| column_key(title) == "title")
+    {
+        columns[plain] = Column::Field(Field::Text(Text::Prefix));
+    }
+    columns
+}
+
+fn column(title: &str) -> Column {
+    let key = column_key(title);
+    let number = key.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
+    let words = key.replace(|c: char| c.is_ascii_digit(), "");
+    let text = |text| Column::Field(Field::Text(text));
+    match words.as_str() {
+        "" => Column::Unknown,
+        "uid" => Column::Uid,
+        "name" | "fullname" | "displayname" | "contact" | "contactname" | "contactperson" => {
+            Column::Field(Field::FullName)
+        }
+        "nameprefix" | "prefix" | "salutation" | "honorific" => text(Text::Prefix),
+        "firstname" | "givenname" | "forename" | "first" => text(Text::Given),
+        "middlename" | "additionalname" | "middle" => text(Text::Additional),
+        "lastname" | "familyname" | "surname" | "last" => text(Text::Family),
+        "namesuffix" | "suffix" => text(Text::Suffix),
+        "company" | "companyname" | "organization" | "organisation" | "organizationname"
+        | "organisationname" | "org" | "employer" => text(Text::Organization),
+        "department" | "organizationdepartment" => text(Text::Department),
+        "title" | "jobtitle" | "organizationtitle" | "position" => text(Text::Title),
+        "note" | "notes" | "comment" | "comments" | "remarks" => text(Text::Note),
+        "birthday" | "birthdate" | "dateofbirth" | "dob" | "born" => Column::Field(Field::Birthday),
+        "nickname" | "nicknames" => Column::Field(Field::Nicknames),
+        "category" | "categories" | "tags" | "group" | "groups" => Column::Field(Field::Categories),
+        "labels" | "groupmembership" => Column::Groups,
+        "anniversary" => Column::Property("ANNIVERSARY"),
+        "photo" => Column::Property("PHOTO"),
+        "profession" | "occupation" | "role" => Column::Property("ROLE"),
+        "gender" => Column::Property("X-GENDER"),
+        "spouse" => Column::Property("X-SPOUSE"),
+        "assistantsname" => Column::Property("X-ASSISTANT"),
+        "managersname" => Column::Property("X-MANAGER"),
+        "maidenname" => Column::Property("X-MAIDENNAME"),
+        "fileas" => Column::Property("X-FILE-AS"),
+        "phoneticfirstname" | "givennameyomi" | "givenyomi" => {
+            Column::Property("X-PHONETIC-FIRST-NAME")
+        }
+        "phoneticmiddlename" | "additionalnameyomi" => Column::Property("X-PHONETIC-MIDDLE-NAME"),
+        "phoneticlastname" | "familynameyomi" | "surnameyomi" => {
+            Column::Property("X-PHONETIC-LAST-NAME")
+        }
+        "emaildisplayname" | "organizationtype" | "initials" => Column::Ignored,
+        _ => entry(&words, number).unwrap_or(Column::Unknown),
+    }
+}
+
+/// Words before a list's name, with the types and the label that they give.
+const QUALIFIERS: [(&str, &[&str], Option<&str>); 19] = [
+    ("home", &["home"], None),
+    ("private", &["home"], None),
+    ("personal", &["home"], None),
+    ("business", &["work"], None),
+    ("work", &["work"], None),
+    ("office", &["work"], None),
+    ("companymain", &["work"], Some("Main")),
+    ("other", &["other"], None),
+    ("billing", &["billing"], None),
+    ("delivery", &["delivery"], None),
+    ("shipping", &["delivery"], None),
+    ("primary", &["pref"], None),
+    ("secondary", &[], Some("Secondary")),
+    ("assistants", &[], Some("Assistant")),
+    ("radio", &[], Some("Radio")),
+    ("car", &["car"], None),
+    ("ttytdd", &["textphone"], None),
+    ("contact", &[], None),
+    ("", &[], None),
+];
+
+fn entry(words: &str, number: Option<u32>) -> Option<Column> {
+    QUALIFIERS.iter().find_map(|&(qualifier, types, label)| {
+        let rest = words.strip_prefix(qualifier)?;
+        let mut slot = Slot { list: List::Addresses, types: types.to_vec(), label, number };
+        let Some(part) = point(rest, &mut slot) else {
+            let (part, is_numbered) = postal_part(rest)?;
+            // In `Street 2` and `Address 2` the number counts lines, and in `Address 2 - Street` addresses.
+            slot.number = number.filter(|_| is_numbered);
+            return Some(Column::Entry(slot, part));
+        };
+        Some(Column::Entry(slot, part))
+    })
+}
+
+const POINTS: [(&str, List, Option<&str>, Option<&str>); 17] = [
+    ("email", List::Emails, None, None),
+    ("mail", List::Emails, None, None),
+    ("phone", List::Phones, None, None),
+    ("telephone", List::Phones, None, None),
+    ("tel", List::Phones, None, None),
+    ("mobile", List::Phones, Some("cell"), None),
+    ("cell", List::Phones, Some("cell"), None),
+    ("fax", List::Phones, Some("fax"), None),
+    ("pager", List::Phones, Some("pager"), None),
+    ("isdn", List::Phones, Some("isdn"), None),
+    ("telex", List::Phones, None, Some("Telex")),
+    ("callback", List::Phones, None, Some("Callback")),
+    ("website", List::Urls, None, None),
+    ("webpage", List::Urls, None, None),
+    ("homepage", List::Urls, None, None),
+    ("web", List::Urls, None, None),
+    ("url", List::Urls, None, None),
+];
+
+fn point(words: &str, slot: &mut Slot) -> Option<Part> {
+    POINTS.iter().find_map(|&(name, list, kind, label)| {
+        let (part, place) = match words.strip_prefix(name)? {
+            "" | "s" | "address" | "number" | "no" | "phone" | "phonenumber" => (Part::Value, None),
+            "home" => (Part::Value, Some("home")),
+            "work" => (Part::Value, Some("work")),
+            "mobile" => (Part::Value, Some("cell")),
+            ending => (mark(ending).or((ending == "value").then_some(Part::Values))?, None),
+        };
+        slot.list = list;
+        slot.label = slot.label.or(label);
+        slot.types.extend(kind.into_iter().chain(place));
+        Some(part)
+    })
+}
+
+fn mark(ending: &str) -> Option<Part> {
+    match ending {
+        "type" | "label" => Some(Part::Kind),
+        "types" => Some(Part::Types),
+        "ownlabel" => Some(Part::Label),
+        _ => None,
+    }
+}
+
+/// The part, and whether a number in the title is that of the address.
+fn postal_part(words: &str) -> Option<(Part, bool)> {
+    let after_address = words.strip_prefix("address");
+    let part = match after_address.unwrap_or(words) {
+        "" | "line" if after_address.is_some() => return Some((Part::Postal(STREET), false)),
+        "street" | "streetaddress" | "postaladdress" | "mailingaddress" => {
+            return Some((Part::Postal(STREET), after_address.is_some()));
+        }
+        "pobox" => Part::Postal(0),
+        "extended" | "extendedaddress" => Part::Postal(1),
+        "city" | "town" | "locality" | "towncity" | "citytown" => Part::Postal(3),
+        "state" | "region" | "province" | "county" | "stateprovince" => Part::Postal(4),
+        "postalcode" | "postcode" | "zip" | "zipcode" | "zippostalcode" => Part::Postal(5),
+        "country" | "countryregion" => Part::Postal(6),
+        "recipient" => Part::Recipient,
+        "formatted" => Part::Formatted,
+        ending => after_address.and(mark(ending))?,
+    };
+    Some((part, true))
+}

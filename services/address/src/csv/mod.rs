@@ -1,0 +1,16 @@
+//! Contacts as rows: those of Google, of Outlook, of a person's own spreadsheet, and EBL's own.
+//!
+//! A value is never dropped in silence: a column that is not understood is reported once it holds one.
+
+mod columns;
+mod read;
+mod write;
+
+pub(crate) use self::{
+    columns::Field,
+    read::{read, update},
+    write::Layout,
+};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,91 @@
+use ebl_sheet::Charset;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::form;
+use crate::reading::Reading;
+use crate::vcard::tests::{card, lines};
+
+fn rows(file: &str) -> Vec<Reading> {
+    read(file.as_bytes(), Charset::default(), None).unwrap().map(Result::unwrap).collect()
+}
+
+fn only(file: &str) -> Value {
+    let [row] = &rows(file)[..] else { panic!("one row") };
+    assert_eq!(row.problems, []);
+    json!(form::read(row.card.as_ref().unwrap()))
+}
+
+#[test]
+fn a_persons_own_columns_are_understood() {
+    let contact = only(
+        "Members\n\nNAME;Surname;E-mail Address;Mobile;Work Phone;Address 1;Address 2;Town;ZIP;Title;Tags;DOB\n\
+         Ada;King;a@x.org, b@x.org;0700;0800;Lane 1;Back;York;Y1;Chair;Choir, Board;24.3.1979",
+    );
+    assert_eq!((&contact["full_name"], &contact["title"]), (&json!("Ada King"), &json!("Chair")));
+    assert_eq!(contact["emails"][1]["value"], "b@x.org");
+    assert_eq!(
+        (&contact["phones"][0]["types"], &contact["phones"][1]["types"]),
+        (&json!(["cell"]), &json!(["work"]))
+    );
+    let [address] = &contact["addresses"].as_array().unwrap()[..] else { panic!("one address") };
+    assert_eq!(
+        [&address["street"], &address["locality"], &address["postal_code"]],
+        ["Lane 1\nBack", "York", "Y1"]
+    );
+    assert_eq!(
+        (&contact["categories"], &contact["birthday"]),
+        (&json!(["Choir", "Board"]), &json!("1979-03-24"))
+    );
+}
+
+#[test]
+fn googles_joined_addresses_come_apart() {
+    let contact = only(
+        "Name,Address 1 - Label,Address 1 - Formatted,Address 1 - Street,Address 1 - City,Address 2 - Label,Address 2 - Formatted\n\
+         Ada,Home,x ::: y,Lane 1 ::: Lane 2, ::: York,Boat,\"Dock 3\nHull\"",
+    );
+    let addresses = contact["addresses"].as_array().unwrap().iter();
+    let found: Vec<_> =
+        addresses.map(|a| json!([a["street"], a["locality"], a["types"], a["label"]])).collect();
+    let expected = json!([
+        ["Lane 1", null, ["home"], null],
+        ["Lane 2", "York", ["home"], null],
+        ["Dock 3\nHull", null, [], "Boat"]
+    ]);
+    assert_eq!(json!(found), expected);
+}
+
+#[test]
+fn outlooks_title_is_a_prefix_and_its_defaults_say_nothing() {
+    let contact = only(
+        "Title,Last Name,Job Title,Priority,Gender,Home Street,Home Street 2,Business City\nDr.,King,Chair,Normal,Unspecified,A,B,C",
+    );
+    assert_eq!((&contact["full_name"], &contact["title"]), (&json!("Dr. King"), &json!("Chair")));
+    assert_eq!(
+        (&contact["addresses"][0]["street"], &contact["addresses"][1]["types"]),
+        (&json!("A\nB"), &json!(["work"]))
+    );
+}
+
+#[test]
+fn a_column_that_is_not_understood_is_reported_once() {
+    let found = rows("Name,Shoe size,Unused\nAda,,\nBo,44,\nCy,45,\n,46,");
+    let problems: Vec<_> =
+        found.iter().flat_map(|row| &row.problems).map(|p| (p.line, p.message.as_str())).collect();
+    assert_eq!(
+        problems,
+        [
+            (1, "the column `Shoe size` is not understood, and its values were left out"),
+            (5, "the row has no value in a column that is understood")
+        ]
+    );
+}
+
+#[test]
+fn a_row_updates_only_the_fields_that_it_has_columns_for() {
+    let mut stored = card("3.0", "UID:u\nFN:Ada\nTEL;X-ID=7:1\nEMAIL:a@x.org\nX-PET:Cat");
+    let row = rows("UID,Phone\nu,2").remove(0);
+    update(&mut stored, &row.card.unwrap(), &row.covers.unwrap());
+    assert_eq!(lines(&stored), ["UID:u", "FN:Ada", "TEL;X-ID=7:2", "EMAIL:a@x.org", "X-PET:Cat"]);
+}

@@ -1,0 +1,161 @@
+//! Merges one card into another. Every value of either is in the result.
+//!
+//! Where a card can have only one value and the two differ, the first card's stays. The other name
+//! becomes a nickname, and any other such value a line of the note.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::{
+    date::Date,
+    form,
+    likeness::{email_key, phone_key},
+    vcard::{Card, Property},
+};
+
+pub(crate) fn merge(card: &mut Card, other: &Card) {
+    let mut other =
+        if other.version == card.version { other.clone() } else { other.in_version(card.version) };
+    merge_names(card, &other);
+    rename_groups(&mut other, card);
+
+    let (our_labels, their_labels) = (card.labels(), other.labels());
+    let label = |labels: &HashMap<_, String>, property: &Property| {
+        labels.get(&property.group_key()?).cloned()
+    };
+    let ours = card.properties.iter().enumerate().filter(|(_, property)| !property.is_annotation());
+    let mut known: HashMap<_, _> =
+        ours.map(|(index, ours)| ((identity(ours), label(&our_labels, ours)), index)).collect();
+    // What has no label of its own is also the same as a labelled one.
+    known.extend(known.clone().into_iter().map(|((identity, _), index)| ((identity, None), index)));
+
+    let (annotations, properties): (Vec<_>, Vec<_>) =
+        other.properties.into_iter().partition(Property::is_annotation);
+    let mut singles: HashSet<_> = card
+        .properties
+        .iter()
+        .filter(|ours| is_single(ours))
+        .map(|ours| ours.name.clone())
+        .collect();
+    let mut groups = HashSet::new();
+    for property in properties {
+        match known.get(&(identity(&property), label(&their_labels, &property))) {
+            _ if matches!(property.name.as_str(), "FN" | "N" | "UID" | "REV" | "PRODID") => {}
+            Some(&index) => adopt_params(&mut card.properties[index], property),
+            None if is_single(&property) && !singles.insert(property.name.clone()) => {
+                let name = if property.is("BDAY") { "Birthday" } else { &property.name };
+                let value =
+                    Date::of(&property).map_or_else(|| property.text(), |date| date.to_string());
+                card.properties.push(Property::of_text("NOTE", &format!("{name}: {value}")));
+            }
+            None => {
+                groups.extend(property.group_key());
+                card.properties.push(property);
+            }
+        }
+    }
+    let is_needed =
+        |annotation: &Property| annotation.group_key().is_some_and(|group| groups.contains(&group));
+    card.properties.extend(annotations.into_iter().filter(is_needed));
+}
+
+fn merge_names(card: &mut Card, other: &Card) {
+    let (mut ours, theirs) = (form::read(card), form::read(other));
+    let (name, offered) = (&mut ours.name, theirs.name.clone());
+    let mut conflicts = false;
+    for (part, offered) in [
+        (&mut name.prefix, offered.prefix),
+        (&mut name.given, offered.given),
+        (&mut name.additional, offered.additional),
+        (&mut name.family, offered.family),
+        (&mut name.suffix, offered.suffix),
+    ] {
+        conflicts |= part.is_some() && offered.is_some() && *part != offered;
+        *part = part.take().or(offered);
+    }
+    form::apply(card, &ours);
+
+    let mut ours = form::read(card);
+    let names = form::spelled_out(&theirs.name)
+        .filter(|_| conflicts)
+        .into_iter()
+        .chain([theirs.full_name.clone()]);
+    let is_new = |name: &String| {
+        *name != ours.full_name && !theirs.nicknames.contains(name) && name != form::UNNAMED
+    };
+    ours.nicknames = form::distinct(ours.nicknames.iter().cloned().chain(names.filter(is_new)));
+    form::apply(card, &ours);
+}
+
+/// Moves the groups of `other` out of the way of those of `card`.
+fn rename_groups(other: &mut Card, card: &Card) {
+    let (mut unused, mut renamed) = (card.unused_groups(), HashMap::new());
+    for property in &mut other.properties {
+        if let Some(group) = property.group_key() {
+            property.group = renamed.entry(group).or_insert_with(|| unused.next()).clone();
+        }
+    }
+}
+
+fn is_single(property: &Property) -> bool {
+    matches!(property.name.as_str(), "BDAY" | "ANNIVERSARY" | "GENDER" | "KIND")
+}
+
+/// Equal for two properties that hold the same value.
+fn identity(property: &Property) -> (String, String) {
+    let value = match property.name.as_str() {
+        "EMAIL" => email_key(&property.text()),
+        "TEL" => phone_key(&property.text()),
+        "BDAY" | "ANNIVERSARY" => {
+            Date::of(property).map_or_else(|| property.value.clone(), |date| date.to_string())
+        }
+        "ADR" => format!(
+            "{:?}{:?}",
+            property.param(form::RECIPIENT),
+            property.value.trim_end_matches(';')
+        ),
+        _ => property.value.clone(),
+    };
+    (property.name.to_ascii_uppercase(), value)
+}
+
+fn adopt_params(ours: &mut Property, mut theirs: Property) {
+    let types: HashSet<_> = ours.types().collect();
+    theirs.remove_types(|kind| types.contains(kind));
+    // These say how the value is written, and ours stays as it is.
+    for name in ["VALUE", "ENCODING", crate::date::OMIT_YEAR] {
+        theirs.remove_param(name);
+    }
+    if ours.param("PREF").is_some() {
+        theirs.remove_param("PREF");
+    }
+    let known: HashSet<_> = ours.params.iter().cloned().collect();
+    ours.params.extend(theirs.params.into_iter().filter(|param| !known.contains(param)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn card(lines: &str) -> Card {
+        Card::parse(format!("BEGIN:VCARD\n{lines}\nEND:VCARD").as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn no_value_is_lost_and_none_is_doubled() {
+        let mut ours = card(
+            "VERSION:3.0\nUID:a\nFN:Ada King\nN:King;Ada;;;\nitem1.EMAIL:ada@x.org\nitem1.X-ABLabel:Choir\n\
+             TEL;TYPE=home:+1 555 010 0000\nBDAY:1980-04-23\nNOTE:Ours",
+        );
+        let theirs = card(
+            "VERSION:4.0\nUID:b\nFN:A. Lovelace\nN:Lovelace;Ada;;Dr.;\nEMAIL;TYPE=work:ADA@x.org\n\
+             TEL;TYPE=cell:+1 (555) 010-0000\nitem1.TEL:777\nitem1.X-ABLabel:Boat\nBDAY:19810101\nNOTE:Theirs\nX-PET:Cat",
+        );
+        merge(&mut ours, &theirs);
+        let expected = card(
+            "VERSION:3.0\nUID:a\nFN:Dr. Ada King\nN:King;Ada;;Dr.;\nitem1.EMAIL;TYPE=work:ada@x.org\nitem1.X-ABLabel:Choir\n\
+             TEL;TYPE=home;TYPE=cell:+1 555 010 0000\nBDAY:1980-04-23\nNOTE:Ours\nNICKNAME:Dr. Ada Lovelace,A. Lovelace\n\
+             item2.TEL:777\nNOTE:Birthday: 1981-01-01\nNOTE:Theirs\nX-PET:Cat\nitem2.X-ABLabel:Boat",
+        );
+        assert_eq!(ours.to_string(), expected.to_string());
+    }
+}

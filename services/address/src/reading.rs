@@ -1,0 +1,55 @@
+//! What came of one card or row of a file, whichever format it had.
+
+use std::sync::Arc;
+
+use ebl_api::address::ContactProblem as Problem;
+
+use crate::{
+    csv::Field,
+    form,
+    vcard::{self, Card, Property},
+};
+
+#[derive(Debug)]
+pub(crate) struct Reading {
+    pub(crate) line: u64,
+    /// It has a name. `None` when it was refused, and then `problems` says why.
+    pub(crate) card: Option<Card>,
+    /// The fields that a row has columns for. A card speaks for the whole contact.
+    pub(crate) covers: Option<Arc<[Field]>>,
+    /// What could not be taken as it stood.
+    pub(crate) problems: Vec<Problem>,
+    /// What was taken, but looks wrong.
+    pub(crate) warnings: Vec<Problem>,
+}
+
+impl Reading {
+    pub(crate) fn new(line: u64) -> Self {
+        Self { line, card: None, covers: None, problems: Vec::new(), warnings: Vec::new() }
+    }
+
+    pub(crate) fn refused(line: u64, message: impl Into<String>) -> Self {
+        let mut reading = Self::new(line);
+        reading.report(line, message);
+        reading
+    }
+
+    pub(crate) fn with(self, mut card: Card) -> Self {
+        form::ensure_name(&mut card);
+        Self { card: Some(card), ..self }
+    }
+
+    pub(crate) fn report(&mut self, line: u64, message: impl Into<String>) {
+        self.problems.push(Problem::new(line, message.into()));
+    }
+
+    pub(crate) fn warn(&mut self, line: u64, message: impl Into<String>) {
+        self.warnings.push(Problem::new(line, message.into()));
+    }
+
+    pub(crate) fn check_shape(&mut self, line: u64, property: &Property) {
+        if let Some(expected) = vcard::misshapen(property).filter(|_| !property.value.is_empty()) {
+            self.warn(line, format!("{} was kept, but {expected}", property.name));
+        }
+    }
+}

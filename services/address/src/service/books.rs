@@ -1,0 +1,94 @@
+//! Making, listing, renaming and deleting books.
+
+use ebl_api::address::{
+    Book, BookFields, CreateBook, CreatePersonalBook, DeleteBook, GetBook, ListBooks,
+    ListPersonalBooks, UpdateBook,
+};
+use ebl_bus::{Context, Error, Handle, Page, Paging, Result, Versioned};
+use ebl_store::Stored;
+
+use super::{Addresses, own_user, sync};
+use crate::form;
+use crate::stored::BookRecord;
+
+const MAX_DESCRIPTION: usize = 2000;
+/// They need no grant, so nothing else would bound them.
+const MAX_PERSONAL_BOOKS: usize = 100;
+
+fn checked(mut fields: BookFields) -> Result<BookFields> {
+    fields.description = fields.description.as_deref().and_then(form::present);
+    if fields.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
+        return Err(Error::invalid(format!(
+            "`description` may have {MAX_DESCRIPTION} characters at most"
+        )));
+    }
+    Ok(fields)
+}
+
+async fn list(owner: &str, paging: &Paging, cx: &Context) -> Result<Page<Book>> {
+    Ok(cx.records::<BookRecord>().by("owner").is(owner).page(paging).await?.map(BookRecord::view))
+}
+
+impl Handle<CreateBook> for Addresses {
+    async fn handle(&mut self, create: CreateBook, cx: &Context) -> Result<Versioned<Book>> {
+        let book = BookRecord::new(checked(create.fields)?, None, None);
+        Ok(cx.records().create(book).await?.map(BookRecord::view))
+    }
+}
+
+impl Handle<CreatePersonalBook> for Addresses {
+    async fn handle(
+        &mut self,
+        create: CreatePersonalBook,
+        cx: &Context,
+    ) -> Result<Versioned<Book>> {
+        let owner = own_user(cx)?;
+        create.alias.as_deref().map(|alias| sync::check_name("alias", alias)).transpose()?;
+        let book = BookRecord::new(checked(create.fields)?, Some(owner.to_owned()), create.alias);
+        if cx.records::<BookRecord>().by("owner").is(owner).collect().await?.len()
+            >= MAX_PERSONAL_BOOKS
+        {
+            let detail =
+                format!("a user may have {MAX_PERSONAL_BOOKS} personal books; delete one first");
+            return Err(Error::conflict(detail));
+        }
+        Ok(cx.records().create(book).await?.map(BookRecord::view))
+    }
+}
+
+impl Handle<ListBooks> for Addresses {
+    async fn handle(&mut self, input: ListBooks, cx: &Context) -> Result<Page<Book>> {
+        list(BookRecord::SHARED, &input.paging, cx).await
+    }
+}
+
+impl Handle<ListPersonalBooks> for Addresses {
+    async fn handle(&mut self, input: ListPersonalBooks, cx: &Context) -> Result<Page<Book>> {
+        list(own_user(cx)?, &input.paging, cx).await
+    }
+}
+
+impl Handle<GetBook> for Addresses {
+    async fn handle(&mut self, get: GetBook, cx: &Context) -> Result<Versioned<Book>> {
+        Ok(BookRecord::open(cx, &get.book, None).await?.map(BookRecord::view))
+    }
+}
+
+impl Handle<UpdateBook> for Addresses {
+    async fn handle(&mut self, update: UpdateBook, cx: &Context) -> Result<Versioned<Book>> {
+        BookRecord::open(cx, &update.book, None).await?;
+        let edit = |book: &mut BookRecord| {
+            book.fields = checked(update.patch.apply(&book.fields)?)?;
+            Ok(())
+        };
+        Ok(cx.records().update(&update.book, edit).await?.map(BookRecord::view))
+    }
+}
+
+/// Its contacts are out of reach at once, and [removed](Addresses::empty_book) soon after.
+impl Handle<DeleteBook> for Addresses {
+    async fn handle(&mut self, delete: DeleteBook, cx: &Context) -> Result<()> {
+        BookRecord::open(cx, &delete.book, None).await?;
+        cx.records::<BookRecord>().delete(&delete.book).await
+    }
+}

@@ -1,0 +1,44 @@
+//! Removes what a deleted book or user leaves behind. Each step is safe to repeat after a crash.
+
+use ebl_bus::{Context, Event, Result};
+use ebl_store::Stored;
+use futures_util::{StreamExt, TryStreamExt};
+
+use super::Addresses;
+use super::import::BATCH;
+use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord};
+
+impl Addresses {
+    pub(super) async fn empty_book(&mut self, deleted: Event, cx: &Context) -> Result<()> {
+        let Some(book) = deleted.record_id else { return Ok(()) };
+        let start = ContactRecord::key(&book, "");
+        let mut batches = cx
+            .records::<ContactRecord>()
+            .all()
+            .starting_with(&start)
+            .stream()
+            .try_chunks(BATCH)
+            .boxed();
+        while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
+            let purged = cx.transact(async |tx| {
+                for contact in &batch {
+                    contact.purge(&tx).await?;
+                }
+                Ok(())
+            });
+            purged.await?;
+        }
+        cx.records::<FileRecord>().all().starting_with(&start).delete_all().await?;
+        let forgotten = cx.transact(async |tx| {
+            tx.forget_guard(&BookRecord::clock(&book));
+            Ok(())
+        });
+        forgotten.await.map(drop)
+    }
+
+    pub(super) async fn forget_user(&mut self, deleted: Event, cx: &Context) -> Result<()> {
+        let Some(user) = deleted.record_id else { return Ok(()) };
+        cx.records::<BookRecord>().by("owner").is(&user).delete_all().await?;
+        cx.transact(async |tx| tx.remove::<CardRecord>(&user).await).await.map(drop)
+    }
+}

@@ -1,0 +1,93 @@
+//! Streams a book, in the order in which its contacts were added. Each contact that exists
+//! throughout appears once.
+
+use bytes::Bytes;
+use ebl_api::address::{ContactFormat, ExportContacts};
+use ebl_bus::{ByteStream, Context, Error, Handle, Result};
+use ebl_store::Stored;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+
+use super::Transfers;
+use crate::csv::Layout;
+use crate::stored::{BookRecord, ContactRecord};
+use crate::vcard::Version;
+
+pub(super) const VCARD: &str = "text/vcard; charset=utf-8";
+/// A piece of the stream is sent once it is this large.
+const PIECE: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+enum Writer {
+    Vcard(Version),
+    Csv(Layout),
+}
+
+pub(super) fn contacts(book: &str, cx: &Context) -> BoxStream<'static, Result<ContactRecord>> {
+    let all = cx.records::<ContactRecord>().all().starting_with(&ContactRecord::key(book, ""));
+    let share_the_thread = async |contact: ebl_bus::Versioned<_>| {
+        tokio::task::coop::consume_budget().await;
+        Ok(contact.value)
+    };
+    all.stream().and_then(share_the_thread).boxed()
+}
+
+impl Handle<ExportContacts> for Transfers {
+    async fn handle(&mut self, export: ExportContacts, cx: &Context) -> Result<ByteStream> {
+        let book = BookRecord::open(cx, &export.book, None).await?;
+        let (writer, start, media_type, extension) = match export.format.unwrap_or_default() {
+            ContactFormat::Csv => {
+                let layout = layout(&book.id, cx).await?;
+                (Writer::Csv(layout), layout.header(), "text/csv; charset=utf-8", "csv")
+            }
+            ContactFormat::Vcard3 => (Writer::Vcard(Version::V3), String::new(), VCARD, "vcf"),
+            _ => (Writer::Vcard(Version::V4), String::new(), VCARD, "vcf"),
+        };
+
+        let state = (contacts(&book.id, cx).fuse(), start, cx.detached());
+        let pieces = stream::try_unfold(state, move |(mut contacts, mut piece, cx)| async move {
+            while piece.len() < PIECE
+                && let Some(contact) = contacts.try_next().await?
+            {
+                writer.write(&mut piece, contact, &cx).await?;
+            }
+            Ok((!piece.is_empty()).then(|| (Bytes::from(piece), (contacts, String::new(), cx))))
+        });
+        let name = book.fields.name.replace(|c: char| !c.is_alphanumeric(), "-");
+        Ok(ByteStream::new(media_type, pieces).with_file_name(format!("{name}.{extension}")))
+    }
+}
+
+/// A header comes first, so the book is read once for the number of its columns.
+async fn layout(book: &str, cx: &Context) -> Result<Layout> {
+    let (mut layout, mut contacts) = (Layout::default(), contacts(book, cx));
+    while let Some(contact) = contacts.try_next().await? {
+        layout = layout.widened(&contact.view(cx).await?.fields);
+    }
+    if layout.columns() > ebl_sheet::MAX_COLUMNS {
+        return Err(Error::conflict(
+            "a contact has more entries than a spreadsheet has columns; export vCard",
+        ));
+    }
+    Ok(layout)
+}
+
+impl Writer {
+    async fn write(self, file: &mut String, contact: ContactRecord, cx: &Context) -> Result<()> {
+        match self {
+            Self::Vcard(version) => {
+                file.push_str(&contact.card(cx).await?.in_version(version).to_string())
+            }
+            Self::Csv(layout) => {
+                let contact = contact.view(cx).await?;
+                if layout.widened(&contact.fields) != layout {
+                    return Err(Error::conflict(
+                        "a contact outgrew the columns during the export; export again",
+                    ));
+                }
+                layout.write(file, &contact.uid, contact.fields);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! The operations. Each opens its book first, which decides whether the caller may go on.
+
+mod books;
+mod cards;
+mod cleanup;
+mod contacts;
+mod duplicates;
+mod export;
+mod import;
+mod person;
+mod sync;
+
+use ebl_api::address::*;
+use ebl_bus::{CallerKind, Context, Error, Manifest, Pattern, Result, Service};
+
+/// Books, contacts and cards.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Addresses;
+
+impl Service for Addresses {
+    const CONTEXT: &str = "address";
+    const ABOUT: &str =
+        "Address books with vCard and CSV files in and out, and the cards of users and clients.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<CreateBook>()
+            .handle::<ListBooks>()
+            .handle::<GetBook>()
+            .handle::<UpdateBook>()
+            .handle::<DeleteBook>()
+            .handle::<CreatePersonalBook>()
+            .handle::<ListPersonalBooks>()
+            .handle::<CreateContact>()
+            .handle::<ListContacts>()
+            .handle::<GetContact>()
+            .handle::<GetVcard>()
+            .handle::<GetPhoto>()
+            .handle::<UpdateContact>()
+            .handle::<DeleteContact>()
+            .handle::<ListDuplicates>()
+            .handle::<MergeContacts>()
+            .handle::<GetOwnCard>()
+            .handle::<SetOwnCard>()
+            .handle::<UpdateOwnCard>()
+            .handle::<GetUserCard>()
+            .handle::<SetUserCard>()
+            .handle::<UpdateUserCard>()
+            .handle::<GetClientCard>()
+            .handle::<SetClientCard>()
+            .handle::<UpdateClientCard>()
+            .handle::<ListCollections>()
+            .handle::<GetCollection>()
+            .handle::<ListFiles>()
+            .handle::<GetFile>()
+            .handle::<CreateFile>()
+            .handle::<UpdateFile>()
+            .handle::<DeleteFile>()
+            .handle::<person::ExportAddresses>()
+            .subscribe_durably(Pattern::new("address/deleted/book"), Self::empty_book)
+            .subscribe_durably(ebl_api::user::DELETED, Self::forget_user);
+    }
+}
+
+/// Imports and exports of whole books.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Transfers;
+
+impl Service for Transfers {
+    const CONTEXT: &str = Addresses::CONTEXT;
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<ImportContacts>().handle::<ExportContacts>();
+    }
+}
+
+/// The id of the caller, who must be a person.
+fn own_user(cx: &Context) -> Result<&str> {
+    match cx.caller().kind() {
+        CallerKind::User => Ok(cx.caller().id()),
+        _ => Err(Error::forbidden("only a user has personal books and a card")),
+    }
+}

@@ -1,0 +1,183 @@
+//! Cards as their own text: a list of properties, each kept as it was written.
+//!
+//! A file is [split] into cards, and each is [repaired](repair) into well-formed 3.0 or 4.0.
+//! calcard reads the values. Nothing is rebuilt from what was read, so a property or parameter that
+//! EBL does not understand comes back as it came.
+
+mod convert;
+mod escape;
+mod media;
+mod property;
+mod repair;
+mod shape;
+mod split;
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    io::{self, Read},
+};
+
+use aws_lc_rs::digest::{Context, SHA256};
+use ebl_api::address::VcardVersion;
+use ebl_sheet::Charset;
+
+pub(crate) use self::{
+    convert::describes,
+    escape::is_allowed,
+    property::Property,
+    shape::misshapen,
+    split::{MAX_CARD, MAX_PROPERTIES},
+};
+use crate::{date::DateOrder, reading::Reading};
+
+/// The versions that EBL keeps and writes. A 2.1 card is kept as 3.0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Version {
+    V3,
+    V4,
+}
+
+impl From<VcardVersion> for Version {
+    fn from(version: VcardVersion) -> Self {
+        if version == VcardVersion::Vcard3 { Self::V3 } else { Self::V4 }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Card {
+    pub(crate) version: Version,
+    /// All but `BEGIN`, `VERSION` and `END`.
+    pub(crate) properties: Vec<Property>,
+}
+
+/// The cards of a file, one at a time.
+pub(crate) fn read(
+    file: impl Read,
+    charset: Charset,
+    dates: Option<DateOrder>,
+) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
+    let cards = split::Splitter::new(file, charset)?;
+    let repair =
+        repair::Repair { charset: cards.charset(), transcoded: cards.is_transcoded(), dates };
+    Ok(cards.map(move |found| Ok(found?.map_or_else(|refusal| *refusal, |raw| repair.card(raw)))))
+}
+
+impl Card {
+    pub(crate) fn new(version: Version) -> Self {
+        Self { version, properties: Vec::new() }
+    }
+
+    /// The first card of `text`, without what a reader would be told about it.
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        read(text, Charset::default(), None).ok()?.next()?.ok()?.card
+    }
+
+    /// Whether `text`, which this card was read from, needed no repair that another reader would miss.
+    ///
+    /// Programs differ harmlessly in folding, letter case and needless escapes. Anything else, such as
+    /// a decoded value, an added `FN` or a removed character, shows as a difference here.
+    pub(crate) fn is_spelled_by(&self, text: &str) -> bool {
+        let essence = |text: &str| {
+            let unfolded =
+                text.replace("\r\n", "\n").replace("\n ", "").replace("\n\t", "").replace('\\', "");
+            let mut lines: Vec<_> =
+                unfolded.to_ascii_uppercase().trim_end().split('\n').map(str::to_owned).collect();
+            lines.sort_unstable();
+            lines
+        };
+        text.chars().all(|c| is_allowed(c) || c == '\r')
+            && essence(text) == essence(&self.to_string())
+    }
+
+    pub(crate) fn all(&self, name: &'static str) -> impl Iterator<Item = &Property> {
+        self.properties.iter().filter(move |property| property.is(name))
+    }
+
+    pub(crate) fn first(&self, name: &'static str) -> Option<&Property> {
+        self.all(name).next()
+    }
+
+    pub(crate) fn first_mut(&mut self, name: &str) -> Option<&mut Property> {
+        self.properties.iter_mut().find(|property| property.is(name))
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.properties.retain(|property| !property.is(name));
+    }
+
+    /// Gives the first property of that name this value, which is already escaped.
+    pub(crate) fn set(&mut self, name: &str, value: String) {
+        match self.first_mut(name) {
+            Some(property) => property.value = value,
+            None => self.properties.push(Property::new(name, value)),
+        }
+    }
+
+    pub(crate) fn uid(&self) -> Option<&str> {
+        self.first("UID").map(|uid| uid.value.as_str()).filter(|uid| !uid.is_empty())
+    }
+
+    /// The label of each group that has one, by the group's name in lower case.
+    pub(crate) fn labels(&self) -> HashMap<String, String> {
+        let labelled =
+            self.all(Property::LABEL).filter_map(|label| Some((label.group_key()?, label.text())));
+        labelled.collect()
+    }
+
+    /// Group names that no property of this card uses yet.
+    pub(crate) fn unused_groups(&self) -> impl Iterator<Item = String> + use<> {
+        let used: HashSet<_> = self.properties.iter().filter_map(Property::group_key).collect();
+        (1_u32..).map(|number| format!("item{number}")).filter(move |group| !used.contains(group))
+    }
+
+    /// A UID that the same card gets whenever and in whichever version it is read.
+    ///
+    /// A birthday counts by its numbers in any order, so that saying later which of them is the day
+    /// does not make another contact. Stored contacts carry these UIDs: never change the recipe.
+    pub(crate) fn derived_uid(&self) -> String {
+        self.digest(|property| match property.name.as_str() {
+            "UID" | "REV" | "PRODID" => None,
+            "BDAY" => Some(format!("{:?}", crate::date::sorted_numbers(&property.value))),
+            _ => Some(property.to_string()),
+        })
+    }
+
+    /// Differs between any two cards that differ, in the form of a UID.
+    pub(crate) fn fingerprint(&self) -> String {
+        self.digest(|property| Some(property.to_string()))
+    }
+
+    fn digest(&self, line: impl Fn(&Property) -> Option<String>) -> String {
+        let mut hash = Context::new(&SHA256);
+        for line in self.in_version(Version::V4).properties.iter().filter_map(line) {
+            hash.update(line.as_bytes());
+            hash.update(b"\n");
+        }
+        let mut bytes = [0; 16];
+        bytes.copy_from_slice(&hash.finish().as_ref()[..16]);
+        uuid::Builder::from_custom_bytes(bytes).into_uuid().urn().to_string()
+    }
+}
+
+/// The card's text, with CRLF and folded at 75 bytes.
+impl fmt::Display for Card {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let version = if self.version == Version::V3 { "3.0" } else { "4.0" };
+        write!(f, "BEGIN:VCARD\r\nVERSION:{version}\r\n")?;
+        for property in &self.properties {
+            let line = property.to_string();
+            let (first, mut rest) = line.split_at(line.floor_char_boundary(75));
+            write!(f, "{first}\r\n")?;
+            while !rest.is_empty() {
+                let piece;
+                (piece, rest) = rest.split_at(rest.floor_char_boundary(74));
+                write!(f, " {piece}\r\n")?;
+            }
+        }
+        f.write_str("END:VCARD\r\n")
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;
