@@ -23,6 +23,12 @@ impl Resource {
         Self(segments.into_iter().map(escape).collect::<Vec<_>>().join("/"))
     }
 
+    /// The path `below`, under this one.
+    #[must_use]
+    pub fn join(&self, below: &Self) -> Self {
+        Self(format!("{self}/{below}"))
+    }
+
     /// The whole path.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -1,10 +1,12 @@
-//! The store's own service: it relays the log, and removes what deleted clients and records held.
+//! The store's own service: it relays the log, and removes what deleted clients, users and
+//! records have left.
 
 use ebl_bus::{Context, Event, Manifest, Result, Service};
 
+use crate::keys::Key;
 use crate::kv::{Commit, Range};
-use crate::records::RETIRED;
 use crate::records::table::{Table, decode_index};
+use crate::records::{FORGOTTEN, RETIRED};
 use crate::{Storage, Stored, blob, keys};
 
 pub(crate) struct Housekeeping;
@@ -14,6 +16,7 @@ impl Service for Housekeeping {
     const ABOUT: &str = "The store as a whole.";
 
     fn declare(manifest: &mut Manifest<Self>) {
+        manifest.subscribe_durably(FORGOTTEN, Self::erase);
         manifest.subscribe_durably(RETIRED, Self::purge).task(async |cx| {
             cx.storage()?.log().relay(&cx).await;
             Ok(())
@@ -27,26 +30,37 @@ impl Housekeeping {
         blob::sweep(&**Storage::store_for(cx)?, now).await
     }
 
-    async fn purge(&mut self, event: Event, cx: &Context) -> Result<()> {
-        let store = Storage::store_for(cx)?;
-        let mut next = Some(Range::of(keys::space(Some(&event.client_uid))));
-        while let Some(range) = next {
-            let cells = store.range(&range).await?;
-            let mut commit = Commit::default();
-            for (key, cell) in &cells {
-                // Entries across clients lie outside the client's prefix.
-                if let Some((table, id)) = Table::of_record(key, &event.client_uid) {
-                    let entries = decode_index(&cell.value)?.0;
-                    let outside = entries.iter().map(|entry| table.entry(entry, &id).0);
-                    outside
-                        .filter(|key| !key.starts_with(&range.prefix))
-                        .for_each(|key| commit.delete(key));
-                }
-                commit.delete(key.clone());
-            }
-            store.commit(commit).await?;
-            next = range.continued(&cells);
-        }
-        Ok(())
+    async fn erase(&mut self, event: Event, cx: &Context) -> Result<()> {
+        let Some(person) = &event.record_id else { return Ok(()) };
+        delete_under(keys::event_values(&event.client_uid, Some(person)), cx).await
     }
+
+    async fn purge(&mut self, event: Event, cx: &Context) -> Result<()> {
+        delete_under(keys::space(Some(&event.client_uid)), cx).await
+    }
+}
+
+/// Deletes a prefix within the context's client, in small commits.
+async fn delete_under(prefix: Key, cx: &Context) -> Result<()> {
+    let store = Storage::store_for(cx)?;
+    let mut next = Some(Range::of(prefix));
+    while let Some(range) = next {
+        let cells = store.range(&range).await?;
+        let mut commit = Commit::default();
+        for (key, cell) in &cells {
+            // A record's entries across clients lie outside the prefix.
+            if let Some((table, id)) = Table::of_record(key, cx.client().uid()) {
+                let entries = decode_index(&cell.value)?.0;
+                let keys = entries.iter().map(|entry| table.entry(entry, &id).0);
+                keys.filter(|key| !key.starts_with(&range.prefix))
+                    .for_each(|key| commit.delete(key));
+            }
+            commit.delete(key.clone());
+        }
+        if !commit.changes_nothing() {
+            store.commit(commit).await?;
+        }
+        next = range.continued(&cells);
+    }
+    Ok(())
 }

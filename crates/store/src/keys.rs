@@ -12,6 +12,8 @@
 //! | `e NUMBER` | an event, after a line with its address |
 //! | `c UID "" log NUMBER` | nothing: the client has this event |
 //! | `c UID "" values PERSON NUMBER` | the event's values before and after |
+//! | `c UID "" forgotten PERSON` | nothing: this person's values are erased |
+//! | `SPACE "" trimmed` | the number of the last event that retention removed |
 //! | `c UID "" blob ID NUMBER` | a chunk of a large value |
 //! | `m loose TIME ID` | the prefix of chunks that no record holds |
 //! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
@@ -133,9 +135,13 @@ pub(crate) fn counters() -> Key {
     Key::of(["m", "counters"])
 }
 
-/// The number of the last event that retention has removed.
-pub(crate) fn trimmed() -> Key {
-    Key::of(["m", "trimmed"])
+/// The number of the last event that retention has removed: of one client, or of any.
+pub(crate) fn trimmed(client_uid: Option<&str>) -> Key {
+    space(client_uid).parts(["", "trimmed"])
+}
+
+pub(crate) fn forgotten(client_uid: &str, person: &str) -> Key {
+    space(Some(client_uid)).parts(["", "forgotten", person])
 }
 
 pub(crate) fn cursor(subscriber: &str) -> Key {

@@ -81,8 +81,13 @@ pub struct Item {
 }
 
 impl Output {
+    /// JSON that is already encoded, such as a reply that an edge has kept.
+    pub fn from_json(body: Vec<u8>, revision: Option<Revision>) -> Self {
+        Self::Json { body, revision, created: false }
+    }
+
     pub(super) fn json(value: &impl Serialize) -> Result<Self> {
-        Ok(Self::Json { body: to_json(value)?, revision: None, created: false })
+        Ok(Self::from_json(to_json(value)?, None))
     }
 }
 

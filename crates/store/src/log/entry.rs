@@ -6,7 +6,7 @@ use ebl_bus::{Address, Error, Event, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{self, Key};
-use crate::kv::NewEvent;
+use crate::kv::{NewEvent, Store};
 use crate::records::table::split_line;
 
 /// An event in the log.
@@ -59,12 +59,23 @@ impl LogEntry {
         keys::event_values(&self.event.client_uid, self.person())
     }
 
+    pub(crate) async fn is_forgotten(&self, store: &dyn Store) -> Result<bool> {
+        let Some(person) = self.person() else { return Ok(false) };
+        Ok(store.get(&keys::forgotten(&self.event.client_uid, person)).await?.is_some())
+    }
+
+    pub(crate) fn drop_values(&mut self) {
+        for change in &mut self.event.changes {
+            (change.before, change.after) = (None, None);
+        }
+    }
+
     pub(crate) fn into_cells(mut self) -> Result<NewEvent> {
         let mut cells = vec![(keys::events_of(&self.event.client_uid), Arc::default())];
-        let changes = &mut self.event.changes;
+        let changes = &self.event.changes;
         if changes.iter().any(|change| change.before.is_some() || change.after.is_some()) {
             let values = serde_json::to_vec(changes).map_err(Error::internal)?;
-            changes.iter_mut().for_each(|change| (change.before, change.after) = (None, None));
+            self.drop_values();
             cells.push((self.values_prefix(), values.into()));
         }
         let mut facts = format!("{}\n", self.event.address).into_bytes();

@@ -2,6 +2,7 @@
 //! in order.
 
 mod entry;
+mod follow;
 pub(crate) mod relay;
 
 use std::collections::BTreeMap;
@@ -11,7 +12,7 @@ use ebl_bus::{Bus, Error, Event, Result};
 pub use entry::LogEntry;
 use tokio::sync::watch;
 
-use crate::keys::{self, Key};
+use crate::keys;
 use crate::kv::{Commit, Range, Store};
 
 /// The code of a write to a client that has been deleted.
@@ -39,7 +40,7 @@ impl Log {
     }
 
     /// Waits until there is an event after `number`.
-    pub async fn wait_past(&self, number: u64) {
+    async fn wait_past(&self, number: u64) {
         // A store that has halted writes no more events.
         if self.store.last_event().wait_for(|last| *last > number).await.is_err() {
             std::future::pending().await
@@ -94,6 +95,9 @@ impl Log {
 
     /// The entry's event with the values before and after, unless they have been erased.
     pub async fn with_values(&self, entry: LogEntry) -> Result<Event> {
+        if entry.is_forgotten(&*self.store).await? {
+            return Ok(entry.event);
+        }
         let values = self.store.get(&entry.values_prefix().numbered(entry.number())).await?;
         let mut event = entry.event;
         if let Some(values) = values {
@@ -102,14 +106,20 @@ impl Log {
         Ok(event)
     }
 
-    /// Erases the values of a person's events in a client, by its uid, and keeps the facts.
-    pub async fn erase(&self, client: &str, person: &str) -> Result<()> {
-        delete_under(&*self.store, keys::event_values(client, Some(person))).await
+    /// Fails with the code `log_trimmed` if retention has removed an event after `number`: of one
+    /// client, by its uid, or of any.
+    pub async fn require_kept_after(&self, client: Option<&str>, number: u64) -> Result<()> {
+        let trimmed = self.trimmed(client).await?;
+        if number < trimmed {
+            let detail =
+                format!("events up to {trimmed} are past retention; start again from there");
+            return Err(Error::conflict(detail).with_code("log_trimmed"));
+        }
+        Ok(())
     }
 
-    /// The number of the last event that was trimmed. A reader who is before it has missed some.
-    pub async fn trimmed(&self) -> Result<u64> {
-        keys::read_number(self.store.get(&keys::trimmed()).await?)
+    async fn trimmed(&self, client: Option<&str>) -> Result<u64> {
+        keys::read_number(self.store.get(&keys::trimmed(client)).await?)
     }
 
     /// Removes events from the start of the log for as long as they are `expired`, but none that
@@ -120,14 +130,18 @@ impl Log {
             needed_after = needed_after.min(self.position(subscription).await?);
         }
         loop {
-            let oldest = self.after(None, self.trimmed().await?, Range::STEP / 4).await?;
+            let oldest = self.after(None, self.trimmed(None).await?, Range::STEP / 4).await?;
             let mut commit = Commit::default();
             for entry in oldest.iter().take_while(|e| e.number() <= needed_after && expired(e)) {
                 let client_index = keys::events_of(&entry.event.client_uid);
                 for prefix in [keys::events(), client_index, entry.values_prefix()] {
                     commit.delete(prefix.numbered(entry.number()));
                 }
-                commit.put(keys::trimmed(), keys::number(entry.number()));
+                commit.put(keys::trimmed(None), keys::number(entry.number()));
+                let client = &entry.event.client_uid;
+                if self.store.get(&keys::retired(client)).await?.is_none() {
+                    commit.put(keys::trimmed(Some(client)), keys::number(entry.number()));
+                }
             }
             if commit.changes_nothing() {
                 return Ok(());
@@ -152,17 +166,4 @@ impl Log {
         };
         let _ = self.positions.subscribe().wait_for(is_settled).await;
     }
-}
-
-async fn delete_under(store: &dyn Store, prefix: Key) -> Result<()> {
-    let mut next = Some(Range::of(prefix));
-    while let Some(range) = next {
-        let cells = store.range(&range).await?;
-        let writes: BTreeMap<_, _> = cells.iter().map(|(key, _)| (key.clone(), None)).collect();
-        if !writes.is_empty() {
-            store.commit(Commit { writes, ..Commit::default() }).await?;
-        }
-        next = range.continued(&cells);
-    }
-    Ok(())
 }

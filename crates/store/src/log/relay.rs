@@ -3,14 +3,18 @@
 //! A durable subscriber has a stored cursor, and gets an event again until it has handled it. Any
 //! other begins where the log stood at the start, and gets each event once.
 
+use std::time::Duration;
+
 use ebl_bus::{Backoff, Bus, Context, ErrorKind, Result, Subscription};
+use tokio::time::{Instant, timeout_at};
 
 use super::{CLIENT_GONE, Log, LogEntry};
 use crate::keys;
 use crate::kv::{Commit, Range};
 
-/// A cursor that has passed only events of no interest is saved after this many.
-const SAVE_AFTER: u64 = 1024;
+/// A cursor is saved this long after it moves, so that it adds no sync to each write. After a
+/// restart, the events of that time come again.
+const SAVE_DELAY: Duration = Duration::from_secs(2);
 
 /// Each subscription with a name of its own. Those of durable ones are stored.
 pub(super) fn named(bus: &Bus) -> impl Iterator<Item = (String, &Subscription)> {
@@ -43,14 +47,14 @@ impl Log {
     async fn feed(&self, name: String, subscription: &Subscription, cx: &Context) {
         let mut backoff = Backoff::default();
         loop {
-            let Err(error) = self.follow(&name, subscription, &mut backoff, cx).await;
+            let Err(error) = self.keep_up(&name, subscription, &mut backoff, cx).await;
             let pause = backoff.next_pause();
             tracing::error!("the subscriber `{name}` tries again in {pause:?}: {error:#}");
             tokio::time::sleep(pause).await;
         }
     }
 
-    async fn follow(
+    async fn keep_up(
         &self,
         name: &str,
         subscription: &Subscription,
@@ -62,12 +66,20 @@ impl Log {
         } else {
             self.positions.borrow().get(name).copied().unwrap_or(self.opened_at)
         };
-        let mut saved = position;
+        let mut save_at = None;
         loop {
             self.reached(name, position);
+            if let Some(due) = save_at {
+                let _ = timeout_at(due, self.wait_past(position)).await;
+                if due <= Instant::now() {
+                    let mut commit = Commit::default();
+                    commit.put(keys::cursor(name), keys::number(position));
+                    self.store.commit(commit).await?;
+                    save_at = None;
+                }
+            }
             self.wait_past(position).await;
-            let (last, mut has_handled) = (self.last(), false);
-            let after = Some(keys::events().numbered(position));
+            let (last, after) = (self.last(), Some(keys::events().numbered(position)));
             let events = self.store.range(&Range { after, ..Range::of(keys::events()) }).await?;
             if events.is_empty() {
                 // All that it had not seen is trimmed.
@@ -78,14 +90,11 @@ impl Log {
                 if subscription.pattern().matches(&LogEntry::address_of(&cell.value)?) {
                     self.reached(name, position - 1);
                     deliver(LogEntry::decode(position, &cell.value)?, subscription, cx).await?;
-                    (has_handled, *backoff) = (true, Backoff::default());
+                    *backoff = Backoff::default();
                 }
             }
-            if subscription.is_durable() && (has_handled || position - saved >= SAVE_AFTER) {
-                let mut commit = Commit::default();
-                commit.put(keys::cursor(name), keys::number(position));
-                self.store.commit(commit).await?;
-                saved = position;
+            if subscription.is_durable() {
+                save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
             }
         }
     }

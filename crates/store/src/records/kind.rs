@@ -79,6 +79,11 @@ impl Kind {
         Self { is_silent: true, ..self }
     }
 
+    /// The noun.
+    pub const fn noun(&self) -> &'static str {
+        self.noun
+    }
+
     /// Whether there is one set of records for the whole server.
     pub const fn is_server_wide(&self) -> bool {
         self.is_server_wide

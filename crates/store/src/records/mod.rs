@@ -11,5 +11,5 @@ mod tx;
 pub use kind::{Index, Kind, Record, new_id};
 pub use query::Query;
 pub use read::Records;
+pub(crate) use tx::{FORGOTTEN, RETIRED, transact};
 pub use tx::{Guard, Tx};
-pub(crate) use tx::{RETIRED, transact};

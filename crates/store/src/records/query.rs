@@ -24,6 +24,7 @@ pub struct Query<T> {
     pub(super) parts: Key,
     pub(super) words: Option<Vec<String>>,
     reverse: bool,
+    beyond: Option<String>,
     filters: Vec<Box<dyn Fn(&T) -> bool + Send + Sync>>,
 }
 
@@ -32,7 +33,15 @@ pub(super) type Found<T> = (String, Versioned<T>);
 
 impl<T: Record> Query<T> {
     pub(super) fn new(records: Records<T>, scope: Option<Scope>, parts: Key) -> Self {
-        Self { records, scope, parts, words: None, reverse: false, filters: Vec::new() }
+        Self {
+            records,
+            scope,
+            parts,
+            words: None,
+            reverse: false,
+            beyond: None,
+            filters: Vec::new(),
+        }
     }
 
     /// Only entries whose next part is `part`.
@@ -50,6 +59,12 @@ impl<T: Record> Query<T> {
     /// A text without words finds nothing.
     pub fn search(self, text: &str) -> Self {
         Self { words: Some(search_words(text)), ..self }
+    }
+
+    /// In a walk by id, only the records that come after this id, unless a cursor says otherwise.
+    pub fn beyond(self, id: &str) -> Self {
+        let position = self.records.table.record(id).after(&self.prefix()).into();
+        Self { beyond: Some(position), ..self }
     }
 
     /// From the last to the first.
@@ -148,6 +163,7 @@ impl<T: Record> Query<T> {
         after: Option<String>,
         first_step: usize,
     ) -> BoxStream<'static, Result<Found<T>>> {
+        let after = after.or(self.beyond.take());
         let filters = std::mem::take(&mut self.filters);
         let found = if self.words.is_some() {
             let reverse = self.reverse;

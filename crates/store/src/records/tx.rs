@@ -18,6 +18,9 @@ use crate::{Index, LogEntry, Record, Records, Storage};
 /// Has all that a deleted client held removed.
 pub(crate) const RETIRED: Address = Address::new("store/retired/client");
 
+/// Has a person's values erased from the log.
+pub(crate) const FORGOTTEN: Address = Address::new("store/forgot/person");
+
 const MAX_ATTEMPTS: usize = 1000;
 const MAX_KEY_BYTES: usize = 2048;
 
@@ -145,7 +148,7 @@ impl Tx {
         let put = self.replace(&record.id(), stored.as_ref(), Some(record)).await?;
         if !matches!(put, Put::Unchanged(_)) {
             let before = stored.map(|cell| table::decode(&cell.value)).transpose()?;
-            self.log_all(audit::entry(before.as_ref(), Some(record), &self.cx)?)?;
+            self.audit(before.as_ref(), Some(record)).await?;
         }
         let _ = self.first_put.set(put);
         Ok(())
@@ -163,7 +166,7 @@ impl Tx {
         };
         self.replace::<T>(id, Some(&stored), None).await?;
         let record = table::decode(&stored.value)?;
-        self.log_all(audit::entry(Some(&record), None, &self.cx)?)?;
+        self.audit(Some(&record), None).await?;
         Ok(Some(record))
     }
 
@@ -185,7 +188,9 @@ impl Tx {
 
     /// Logs an event with this commit, besides those that its writes log by themselves.
     pub fn log(&self, entry: impl Into<LogEntry>) -> Result<()> {
-        self.log_all(Some(entry.into()))
+        let cells = entry.into().into_cells()?;
+        self.staged.pending().events.push(cells);
+        Ok(())
     }
 
     /// Reads the guard called `name` in this client and context. Do so before reading its set.
@@ -221,6 +226,15 @@ impl Tx {
         self.log(LogEntry::new(Event::new(RETIRED, &self.cx.in_client(client))).internal())
     }
 
+    /// Erases a person's details from this client's audit trail, past and future, and keeps the
+    /// facts. See [`Record::person`].
+    pub fn forget(&self, person: &str) -> Result<()> {
+        self.staged.pending().put(keys::forgotten(self.cx.client().uid(), person), []);
+        let mut event = Event::new(FORGOTTEN, &self.cx);
+        event.record_id = Some(person.into());
+        self.log(LogEntry::new(event).internal())
+    }
+
     pub(crate) fn pending(&self) -> parking_lot::MutexGuard<'_, Commit> {
         self.staged.pending()
     }
@@ -233,10 +247,13 @@ impl Tx {
         keys::guard(self.cx.client().uid(), self.cx.service(), name)
     }
 
-    fn log_all(&self, entry: Option<LogEntry>) -> Result<()> {
-        let cells = entry.map(LogEntry::into_cells).transpose()?;
-        self.staged.pending().events.extend(cells);
-        Ok(())
+    async fn audit<T: Record>(&self, before: Option<&T>, after: Option<&T>) -> Result<()> {
+        let Some(mut entry) = audit::entry(before, after, &self.cx)? else { return Ok(()) };
+        // Cleaning up after a deleted user must not put their details back into the log.
+        if entry.is_forgotten(&*self.staged).await? {
+            entry.drop_values();
+        }
+        self.log(entry)
     }
 
     /// Writes a record or its absence, with the difference in its index entries.
