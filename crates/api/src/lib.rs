@@ -8,6 +8,7 @@ pub mod authn;
 pub mod authz;
 pub mod client;
 pub mod config;
+pub mod event;
 mod text;
 pub mod user;
 

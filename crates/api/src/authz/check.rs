@@ -17,7 +17,7 @@ pub struct CheckPermission {
     #[new(into)]
     pub subject: String,
     /// An address. With `*` in it, one grant must cover it all.
-    #[schema(examples("shop/refund/order"))]
+    #[schema(inline, examples("shop/refund/order"))]
     pub permission: Pattern,
     /// The path of what is touched. Without it, only grants that are not narrowed count.
     #[new(default)]
@@ -30,8 +30,6 @@ impl Operation for CheckPermission {
 }
 
 /// Check up to 1,000 permissions at once.
-///
-/// This needs `authz/check/permission` as well.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct CheckBatch {
@@ -42,7 +40,8 @@ pub struct CheckBatch {
 
 impl Operation for CheckBatch {
     type Reply = Decisions;
-    const SPEC: Spec = Spec::new("authz/check/batch").post("~/checks/batch");
+    const SPEC: Spec =
+        Spec::new("authz/check/batch").granted_as(CheckPermission::SPEC).post("~/checks/batch");
 }
 
 /// The answer to a check.
@@ -124,7 +123,7 @@ impl Operation for ListRights {
 #[non_exhaustive]
 pub struct ListHolders {
     /// An address.
-    #[schema(examples("user/create/user"))]
+    #[schema(inline, examples("user/create/user"))]
     pub permission: Pattern,
     /// The path of what is touched. Without it, only grants that are not narrowed count.
     #[new(default)]

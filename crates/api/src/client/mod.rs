@@ -40,7 +40,7 @@ pub enum ClientStatus {
 #[non_exhaustive]
 pub struct ClientFields {
     /// What people call it.
-    #[schema(examples("Acme Ltd"))]
+    #[schema(inline, examples("Acme Ltd"))]
     pub name: Name,
     /// Only an operator can change it.
     #[serde(default)]
@@ -77,10 +77,10 @@ pub struct Client {
 #[non_exhaustive]
 pub struct CreateClient {
     /// The slug that routes will name it by.
-    #[schema(examples("acme"))]
+    #[schema(inline, examples("acme"))]
     pub id: Slug,
     /// What people call it.
-    #[schema(examples("Acme Ltd"))]
+    #[schema(inline, examples("Acme Ltd"))]
     pub name: Name,
     /// Its id in another system; unique in the server.
     #[new(default)]

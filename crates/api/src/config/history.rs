@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Setting, SettingKey};
+use super::{SetDefault, SetSetting, Setting, SettingKey};
 
 /// One state that a key has had in a layer.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
@@ -28,7 +28,7 @@ pub struct SettingVersion {
 #[non_exhaustive]
 pub struct ListSettingHistory {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
     /// Which page.
     #[serde(flatten)]
@@ -43,13 +43,11 @@ impl Operation for ListSettingHistory {
 }
 
 /// Put an earlier version of this client's value back, as a new version.
-///
-/// This needs `config/set/setting` as well.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct RestoreSetting {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
     /// The version's number.
     #[schema(examples(1))]
@@ -59,6 +57,7 @@ pub struct RestoreSetting {
 impl Operation for RestoreSetting {
     type Reply = Versioned<Setting>;
     const SPEC: Spec = Spec::new("config/restore/setting")
+        .granted_as(SetSetting::SPEC)
         .post("~/config/{key}/rollback")
         .resource("config/{key}");
 }
@@ -68,7 +67,7 @@ impl Operation for RestoreSetting {
 #[non_exhaustive]
 pub struct ListDefaultHistory {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
     /// Which page.
     #[serde(flatten)]
@@ -83,13 +82,11 @@ impl Operation for ListDefaultHistory {
 }
 
 /// Put an earlier version of a default back, as a new version.
-///
-/// This needs `config/set/default` as well.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct RestoreDefault {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
     /// The version's number.
     #[schema(examples(1))]
@@ -98,8 +95,10 @@ pub struct RestoreDefault {
 
 impl Operation for RestoreDefault {
     type Reply = Versioned<Setting>;
-    const SPEC: Spec =
-        Spec::new("config/restore/default").operator().post("/v1/config/{key}/rollback");
+    const SPEC: Spec = Spec::new("config/restore/default")
+        .granted_as(SetDefault::SPEC)
+        .operator()
+        .post("/v1/config/{key}/rollback");
 }
 
 /// Watch the settings in effect in this client, as server-sent events.

@@ -13,7 +13,7 @@ use super::{Setting, SettingKey};
 #[non_exhaustive]
 pub struct SetDefault {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
     #[schema(examples("EUR"))]
@@ -44,7 +44,7 @@ impl Operation for SetDefault {
 #[non_exhaustive]
 pub struct GetDefault {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -77,7 +77,7 @@ impl Operation for ListDefaults {
 #[non_exhaustive]
 pub struct DeleteDefault {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -91,7 +91,7 @@ impl Operation for DeleteDefault {
 #[non_exhaustive]
 pub struct RevealDefault {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -106,7 +106,7 @@ impl Operation for RevealDefault {
 #[non_exhaustive]
 pub struct SetSetting {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
     #[schema(examples("CHF"))]
@@ -134,7 +134,7 @@ impl Operation for SetSetting {
 #[non_exhaustive]
 pub struct GetSetting {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
     /// The id of a user whose own value is to count.
     #[new(default)]
@@ -174,7 +174,7 @@ impl Operation for ListSettings {
 #[non_exhaustive]
 pub struct DeleteSetting {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -189,7 +189,7 @@ impl Operation for DeleteSetting {
 #[non_exhaustive]
 pub struct RevealSetting {
     /// The key.
-    #[schema(examples("shop.currency"))]
+    #[schema(inline, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -201,7 +201,7 @@ impl Operation for RevealSetting {
 
 /// Set and delete up to 100 keys of this client, all or none.
 ///
-/// Each key needs `config/set/setting` or `config/delete/setting` as well.
+/// A key that is deleted needs `config/delete/setting` as well.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct WriteSettings {
@@ -218,12 +218,13 @@ pub struct WriteSettings {
 
 impl Operation for WriteSettings {
     type Reply = WrittenSettings;
-    const SPEC: Spec = Spec::new("config/write/setting").post("~/config").filtered();
+    const SPEC: Spec =
+        Spec::new("config/write/setting").granted_as(SetSetting::SPEC).post("~/config").filtered();
 }
 
 /// Set and delete up to 100 defaults, all or none.
 ///
-/// This needs `config/set/default` or `config/delete/default` as well.
+/// A key that is deleted needs `config/delete/default` as well.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct WriteDefaults {
@@ -240,7 +241,10 @@ pub struct WriteDefaults {
 
 impl Operation for WriteDefaults {
     type Reply = WrittenSettings;
-    const SPEC: Spec = Spec::new("config/write/default").operator().post("/v1/config");
+    const SPEC: Spec = Spec::new("config/write/default")
+        .granted_as(SetDefault::SPEC)
+        .operator()
+        .post("/v1/config");
 }
 
 /// What a write of several keys has set.
@@ -256,7 +260,7 @@ pub struct WrittenSettings {
 #[non_exhaustive]
 pub struct SetPreference {
     /// The key.
-    #[schema(examples("ui.theme"))]
+    #[schema(inline, examples("ui.theme"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
     #[schema(examples("dark"))]
@@ -276,7 +280,7 @@ impl Operation for SetPreference {
 #[non_exhaustive]
 pub struct GetPreference {
     /// The key.
-    #[schema(examples("ui.theme"))]
+    #[schema(inline, examples("ui.theme"))]
     pub key: SettingKey,
 }
 
@@ -309,7 +313,7 @@ impl Operation for ListPreferences {
 #[non_exhaustive]
 pub struct DeletePreference {
     /// The key.
-    #[schema(examples("ui.theme"))]
+    #[schema(inline, examples("ui.theme"))]
     pub key: SettingKey,
 }
 
@@ -323,7 +327,7 @@ impl Operation for DeletePreference {
 #[non_exhaustive]
 pub struct RevealPreference {
     /// The key.
-    #[schema(examples("ui.theme"))]
+    #[schema(inline, examples("ui.theme"))]
     pub key: SettingKey,
 }
 

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 ///
 /// A row updates the user with its `external_id`, or else with its username, so an import can be
 /// repeated. An empty cell changes nothing, a password counts only for a new user, and no mail is sent.
+/// This needs `user/create/user` and `user/update/user` as well.
 #[derive(Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct ImportUsers {

@@ -57,14 +57,14 @@ pub enum UserStatus {
 }
 
 /// What an administrator can change about a user.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct UserFields {
     /// Unique in the client, whatever its letter case or Unicode form.
-    #[schema(examples("ada"))]
+    #[schema(inline, examples("ada"))]
     pub username: Username,
     /// Unique in the same way.
-    #[schema(examples("ada@example.com"))]
+    #[schema(inline, examples("ada@example.com"))]
     #[new(default)]
     pub email: Option<Email>,
     /// What the user can change too.
@@ -114,7 +114,7 @@ pub struct CreateUser {
     #[serde(flatten)]
     pub fields: UserFields,
     /// Without one, they cannot sign in until one is set.
-    #[schema(examples("plum orchard at dusk"))]
+    #[schema(inline, examples("plum orchard at dusk"))]
     #[new(default)]
     pub password: Option<Secret>,
     /// In place of `password`: its hash from another system.

@@ -10,11 +10,11 @@ use super::{Locale, User};
 use crate::Name;
 
 /// What users can change about themselves.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct Profile {
     /// What people call them.
-    #[schema(examples("Ada Lovelace"))]
+    #[schema(inline, examples("Ada Lovelace"))]
     #[new(default)]
     pub display_name: Option<Name>,
     /// The language that they prefer.

@@ -1,0 +1,42 @@
+//! What the bus and other services ask before they let something happen.
+
+use ebl_api::authz::{CheckControl, FindReach, GuardOperators};
+use ebl_bus::{Client, Context, Handle, Manifest, Reach, Result, Service};
+use ebl_store::Stored;
+
+use crate::rights::View;
+use crate::{escalation, operators};
+
+pub(crate) struct Decide;
+
+impl Service for Decide {
+    const CONTEXT: &str = "authz";
+    const ABOUT: &str = "Roles, grants and groups: who may do what.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<FindReach>().handle::<CheckControl>().handle::<GuardOperators>();
+    }
+}
+
+impl Handle<FindReach> for Decide {
+    async fn handle(&mut self, find: FindReach, cx: &Context) -> Result<Reach> {
+        let held = View::Now(cx).held_in(&find.subject, cx.client()).await?;
+        let giving = held.into_iter().filter(|held| held.gives(&find.permission));
+        let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource).collect();
+        Ok(narrowed.map_or(Reach::ALL, Reach::only))
+    }
+}
+
+impl Handle<CheckControl> for Decide {
+    async fn handle(&mut self, check: CheckControl, cx: &Context) -> Result<()> {
+        escalation::require_control(&check.subject, &check.operation, cx).await
+    }
+}
+
+impl Handle<GuardOperators> for Decide {
+    async fn handle(&mut self, ask: GuardOperators, cx: &Context) -> Result<String> {
+        let cx = cx.in_client(Client::system());
+        let guard = cx.transact(async |tx| operators::guard(Some(&ask.without), &tx).await).await?;
+        Ok(guard.to_token())
+    }
+}

@@ -1,0 +1,93 @@
+//! No path to more rights than one holds.
+
+use std::collections::HashMap;
+
+use ebl_bus::{Client, Context, Error, Pattern, Resource, Result};
+use jiff::Timestamp;
+
+use crate::rights::{Held, View};
+
+/// What the caller holds in one client.
+struct Holdings<'a> {
+    cx: &'a Context,
+    held: Vec<Held>,
+}
+
+impl<'a> Holdings<'a> {
+    async fn in_client(client: &Client, cx: &'a Context) -> Result<Self> {
+        Ok(Self { cx, held: View::Now(cx).held_in(cx.caller().id(), client).await? })
+    }
+
+    /// One grant must cover the permission, the resource and the time, within the token's limits.
+    fn include(
+        &self,
+        permission: &Pattern,
+        resource: Option<&Resource>,
+        until: Option<Timestamp>,
+    ) -> bool {
+        let covers =
+            |held: &Held| held.gives(permission) && held.reaches(resource) && held.lasts(until);
+        self.cx.caller().limits_allow(permission) && self.held.iter().any(covers)
+    }
+}
+
+/// Fails unless the caller holds each of `permissions` in the context's client.
+pub(crate) async fn require_held(
+    permissions: &[Pattern],
+    resource: Option<&Resource>,
+    until: Option<Timestamp>,
+    cx: &Context,
+) -> Result<()> {
+    if cx.has_service_authority() {
+        return Ok(());
+    }
+    let holdings = Holdings::in_client(cx.client(), cx).await?;
+    match permissions.iter().find(|permission| !holdings.include(permission, resource, until)) {
+        None => Ok(()),
+        Some(permission) => Err(refusal(format!(
+            "you cannot pass on {permission}, because you do not hold it as widely and for as long"
+        ))),
+    }
+}
+
+/// Whether the caller holds all that these grants give, each in its client.
+pub(crate) async fn holds_all(theirs: &[Held], cx: &Context) -> Result<bool> {
+    let mut by_client = HashMap::new();
+    for Held { grant, client, permissions } in theirs {
+        if !by_client.contains_key(client.uid()) {
+            by_client.insert(client.uid(), Holdings::in_client(client, cx).await?);
+        }
+        let (ours, resource) = (&by_client[client.uid()], grant.resource.as_ref());
+        if !permissions
+            .iter()
+            .all(|permission| ours.include(permission, resource, grant.expires_at))
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Fails unless the caller may take over the account of `subject`, by way of `operation`.
+pub(crate) async fn require_control(
+    subject: &str,
+    operation: &Pattern,
+    cx: &Context,
+) -> Result<()> {
+    let theirs = View::Now(cx).held_anywhere(subject).await?;
+    let is_support = cx.caller().client().is_system()
+        && !theirs.iter().any(|held| held.client.is_system())
+        && Holdings::in_client(&Client::system(), cx).await?.include(
+            operation,
+            None,
+            Some(Timestamp::now()),
+        );
+    if is_support || holds_all(&theirs, cx).await? {
+        return Ok(());
+    }
+    Err(refusal("this would open an account that holds more rights than you do".into()))
+}
+
+pub(crate) fn refusal(detail: String) -> Error {
+    Error::forbidden(detail).with_code("not_held")
+}

@@ -1,0 +1,100 @@
+//! Giving and revoking grants.
+
+use ebl_api::authz::{CreateGrant, DeleteGrant, GetGrant, Grant, ListGrants};
+use ebl_bus::{
+    Client, Context, Error, Handle, Manifest, Operation, Page, Result, Service, Versioned,
+};
+use ebl_store::{Record, Stored, new_id};
+use jiff::Timestamp;
+
+use crate::records::{GrantRecord, Home, edit_here, get_here};
+use crate::rights::View;
+use crate::{escalation, operators, roles, subject};
+
+pub(crate) struct Grants;
+
+impl Service for Grants {
+    const CONTEXT: &str = "authz";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<CreateGrant>()
+            .handle::<ListGrants>()
+            .handle::<GetGrant>()
+            .handle::<DeleteGrant>();
+    }
+}
+
+impl Handle<CreateGrant> for Grants {
+    async fn handle(&mut self, create: CreateGrant, cx: &Context) -> Result<Versioned<Grant>> {
+        let mut grant = Grant::new(new_id("grt"), create.subject, create.role, Timestamp::now());
+        grant.resource = create.resource.as_deref().map(str::parse).transpose()?;
+        grant.expires_at = create.expires_at;
+        if grant.expires_at.is_some_and(|end| end <= grant.created_at) {
+            return Err(Error::invalid("`expires_at` must lie in the future"));
+        }
+        let subject_home = home_of_grantee(&grant.subject, cx).await?;
+        let record = GrantRecord { grant, home: Home::of(cx), subject_home };
+        if !cx.reach().covers(&record.resource()) {
+            return Err(Error::forbidden("your right to grant is narrowed to other resources"));
+        }
+        let Grant { role, resource, expires_at, .. } = &record.grant;
+        let written = cx.transact(async |tx| {
+            let Some(found) = View::Within(&tx).role(role, Some(cx.client())).await? else {
+                return Err(Error::invalid("`role` is not a role of this client or of the server"));
+            };
+            escalation::require_held(&found.permissions, resource.as_ref(), *expires_at, cx)
+                .await?;
+            tx.in_client(Client::system()).touch(&roles::use_guard(role));
+            tx.put(&record).await
+        });
+        Ok(written.await?.map(|()| record.grant))
+    }
+}
+
+/// To all but operators, another client's subject is as if it did not exist.
+async fn home_of_grantee(subject: &str, cx: &Context) -> Result<String> {
+    let as_operator = cx.in_client(Client::system());
+    match subject::home_of(subject, cx).await? {
+        Some(home) if home == cx.client().uid() => Ok(home),
+        home if as_operator.reach_of(&CreateGrant::SPEC.address().into()).await?.is_all() => home
+            .ok_or_else(|| Error::invalid("`subject` is not the id of a user, a group or an app")),
+        _ => Err(Error::invalid(
+            "`subject` is not the id of a user, a group or an app of this client; \
+             only an operator can name another client's",
+        )),
+    }
+}
+
+impl Handle<ListGrants> for Grants {
+    async fn handle(&mut self, list: ListGrants, cx: &Context) -> Result<Page<Grant>> {
+        let grants = cx.records::<GrantRecord>();
+        let query = match (&list.subject, &list.role) {
+            (Some(subject), _) => grants.by("subject").is(subject),
+            (None, Some(role)) => grants.by("role").is(role),
+            (None, None) => grants.by("client"),
+        };
+        let role = list.role;
+        let query = query.is(cx.client().uid()).filter(move |record| {
+            record.is_live() && role.as_ref().is_none_or(|role| *role == record.grant.role)
+        });
+        Ok(query.page(&list.paging).await?.map(|record| record.grant))
+    }
+}
+
+impl Handle<GetGrant> for Grants {
+    async fn handle(&mut self, get: GetGrant, cx: &Context) -> Result<Versioned<Grant>> {
+        Ok(get_here::<GrantRecord>(&cx.records(), &get.id, cx).await?.map(|record| record.grant))
+    }
+}
+
+impl Handle<DeleteGrant> for Grants {
+    async fn handle(&mut self, delete: DeleteGrant, cx: &Context) -> Result<()> {
+        cx.transact(async |tx| {
+            tx.delete(&edit_here::<GrantRecord>(&tx, &delete.id).await?).await?;
+            operators::keep_one(&tx).await
+        })
+        .await
+        .map(drop)
+    }
+}

@@ -1,0 +1,190 @@
+//! Working out what a subject holds, from its groups, their grants and the roles.
+
+use std::collections::BTreeSet;
+
+use ebl_api::authz::{Grant, Right, Role, RoleSource};
+use ebl_bus::{Client, Context, Pattern, Resource, Result, Revision, Versioned};
+use ebl_store::{Record, Records, Stored, Tx};
+use jiff::Timestamp;
+
+use crate::records::{ClientRole, GrantRecord, GroupRecord, MemberRecord, RoleRecord, ServerRole};
+use crate::subject;
+
+pub(crate) const BUILT_IN: [&str; 2] = ["admin", "viewer"];
+
+fn built_in(name: &str) -> Option<Vec<Pattern>> {
+    let permissions: &[&str] = match name {
+        "admin" => &["*/*/*"],
+        "viewer" => {
+            &["*/get/*", "*/list/*", "*/search/*", "*/watch/*", "*/export/*", "authz/check/*"]
+        }
+        _ => return None,
+    };
+    Some(permissions.iter().map(|text| Pattern::new(text)).collect())
+}
+
+/// A live grant with the permissions of its role.
+pub(crate) struct Held {
+    pub(crate) grant: Grant,
+    pub(crate) client: Client,
+    pub(crate) permissions: Vec<Pattern>,
+}
+
+impl Held {
+    pub(crate) fn gives(&self, permission: &Pattern) -> bool {
+        self.permissions.iter().any(|held| held.covers(permission))
+    }
+
+    /// `None` stands for the whole client.
+    pub(crate) fn reaches(&self, resource: Option<&Resource>) -> bool {
+        self.grant.resource.as_ref().is_none_or(|held| resource.is_some_and(|r| held.covers(r)))
+    }
+
+    /// `None` stands for ever.
+    pub(crate) fn lasts(&self, until: Option<Timestamp>) -> bool {
+        self.grant.expires_at.is_none_or(|end| until.is_some_and(|until| until <= end))
+    }
+
+    /// One permission of this grant, as `subject` has it.
+    pub(crate) fn right(&self, subject: &str, permission: Pattern) -> Right {
+        let Grant { id, role, resource, expires_at, subject: holder, .. } = self.grant.clone();
+        let mut right = Right::new(subject, permission, id, role);
+        (right.resource, right.expires_at) = (resource, expires_at);
+        right.group = (holder != subject).then_some(holder);
+        right
+    }
+}
+
+/// The records as they are now, or as a transaction is about to leave them.
+#[derive(Clone, Copy)]
+pub(crate) enum View<'a> {
+    Now(&'a Context),
+    Within(&'a Tx),
+}
+
+impl View<'_> {
+    pub(crate) fn records<T: Record>(self) -> Records<T> {
+        match self {
+            Self::Now(cx) => cx.records(),
+            Self::Within(tx) => tx.records(),
+        }
+    }
+
+    fn roles_of(self, client: &Client) -> Records<ClientRole> {
+        match self {
+            Self::Now(cx) => cx.in_client(client.clone()).records(),
+            Self::Within(tx) => tx.in_client(client.clone()).records(),
+        }
+    }
+
+    /// The role that `name` stands for in `client`, or for the whole server.
+    pub(crate) async fn role(
+        self,
+        name: &str,
+        client: Option<&Client>,
+    ) -> Result<Option<Versioned<Role>>> {
+        if let Some(permissions) = built_in(name) {
+            let role = Role::new(name.parse()?, permissions, RoleSource::BuiltIn);
+            return Ok(Some(Versioned::new(role, Revision::default())));
+        }
+        if let Some(client) = client
+            && let Some(own) = self.roles_of(client).find(name).await?
+        {
+            return Ok(Some(own.map(RoleRecord::view)));
+        }
+        Ok(self.records::<ServerRole>().find(name).await?.map(|role| role.map(RoleRecord::view)))
+    }
+
+    /// The subject itself, and then each group that it is in, directly or through others.
+    pub(crate) async fn with_groups(self, subject: &str) -> Result<Vec<String>> {
+        let mut found = vec![subject.to_owned()];
+        let mut seen = BTreeSet::new();
+        let mut next = 0;
+        while let Some(member) = found.get(next) {
+            let of_member = self.records::<MemberRecord>().all();
+            for record in
+                of_member.starting_with(&MemberRecord::id_of(member, "")).collect().await?
+            {
+                let group = record.membership.group;
+                // A deleted group's memberships go a moment later.
+                if seen.insert(group.clone())
+                    && self.records::<GroupRecord>().find(&group).await?.is_some()
+                {
+                    found.push(group);
+                }
+            }
+            next += 1;
+        }
+        Ok(found)
+    }
+
+    /// The subject of a grant and, if that is a group, all that is in it at any depth.
+    pub(crate) async fn with_members(self, grant: &GrantRecord) -> Result<BTreeSet<String>> {
+        let mut found = BTreeSet::new();
+        let mut open = vec![grant.grant.subject.clone()];
+        while let Some(subject) = open.pop() {
+            if subject::is_group(&subject) && !found.contains(&subject) {
+                if self.records::<GroupRecord>().find(&subject).await?.is_none() {
+                    continue;
+                }
+                let members =
+                    self.records::<MemberRecord>().by("group").is(&grant.subject_home).is(&subject);
+                open.extend(
+                    members.collect().await?.into_iter().map(|record| record.membership.member),
+                );
+            }
+            found.insert(subject);
+        }
+        Ok(found)
+    }
+
+    /// The grants that count for `subject` in `client`: those there, and those in `system` that
+    /// are not narrowed. A client that is not active is open to the latter alone.
+    pub(crate) async fn held_in(self, subject: &str, client: &Client) -> Result<Vec<Held>> {
+        let mut held = Vec::new();
+        for subject in self.with_groups(subject).await? {
+            let grants =
+                |uid| self.records::<GrantRecord>().by("subject").is(&subject).is(uid).collect();
+            let mut records =
+                if client.is_active() { grants(client.uid()).await? } else { Vec::new() };
+            if !client.is_system() {
+                let everywhere = grants(Client::SYSTEM).await?;
+                records.extend(
+                    everywhere.into_iter().filter(|record| record.grant.resource.is_none()),
+                );
+            }
+            held.extend(self.resolve(records).await?);
+        }
+        Ok(held)
+    }
+
+    /// The grants that `subject` has in any client.
+    pub(crate) async fn held_anywhere(self, subject: &str) -> Result<Vec<Held>> {
+        let mut held = Vec::new();
+        for subject in self.with_groups(subject).await? {
+            let records =
+                self.records::<GrantRecord>().by("subject").is(&subject).collect().await?;
+            held.extend(self.resolve(records).await?);
+        }
+        Ok(held)
+    }
+
+    /// Looks up the roles of those grants that have not expired.
+    pub(crate) async fn resolve(self, records: Vec<GrantRecord>) -> Result<Vec<Held>> {
+        let mut held = Vec::with_capacity(records.len());
+        for GrantRecord { grant, home, .. } in records.into_iter().filter(GrantRecord::is_live) {
+            let client = home.client();
+            if let Some(role) = self.role(&grant.role, Some(&client)).await? {
+                held.push(Held { grant, client, permissions: role.value.permissions });
+            }
+        }
+        Ok(held)
+    }
+}
+
+impl<const SERVER_WIDE: bool> RoleRecord<SERVER_WIDE> {
+    pub(crate) fn view(self) -> Role {
+        let source = if SERVER_WIDE { RoleSource::Server } else { RoleSource::Client };
+        Role::new(self.name, self.permissions, source)
+    }
+}

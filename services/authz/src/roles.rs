@@ -1,0 +1,182 @@
+//! Defining roles, for one client or for the whole server.
+
+use std::collections::BTreeMap;
+
+use ebl_api::Slug;
+use ebl_api::authz::{
+    DeleteRole, DeleteServerRole, GetRole, GetServerRole, ListRoles, ListServerRoles, Role,
+    SetRole, SetServerRole,
+};
+use ebl_bus::{
+    Client, Context, Error, Handle, Manifest, Page, Paging, Pattern, Resource, Result, Service,
+    Versioned,
+};
+use ebl_store::{Stored, Tx};
+use futures_util::TryStreamExt;
+
+use crate::paging::page_of;
+use crate::records::{ClientRole, GrantRecord, RoleRecord, ServerRole};
+use crate::rights::{BUILT_IN, View};
+use crate::{escalation, operators, subject};
+
+const MAX_PERMISSIONS: usize = 500;
+
+pub(crate) struct Roles;
+
+impl Service for Roles {
+    const CONTEXT: &str = "authz";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<SetRole>()
+            .handle::<GetRole>()
+            .handle::<ListRoles>()
+            .handle::<DeleteRole>()
+            .handle::<SetServerRole>()
+            .handle::<GetServerRole>()
+            .handle::<ListServerRoles>()
+            .handle::<DeleteServerRole>();
+    }
+}
+
+/// Touched by each new grant of a role, and read by whoever would delete it. It is kept in `system`.
+pub(crate) fn use_guard(role: &str) -> String {
+    format!("role {role}")
+}
+
+fn refuse_built_in(name: &str) -> Result<()> {
+    if BUILT_IN.contains(&name) {
+        let detail = format!("`{name}` is built in and cannot be changed; choose another name");
+        return Err(Error::conflict(detail).with_code("built_in"));
+    }
+    Ok(())
+}
+
+async fn set<const SERVER_WIDE: bool>(
+    name: Slug,
+    permissions: Vec<Pattern>,
+    cx: &Context,
+) -> Result<Versioned<Role>> {
+    refuse_built_in(&name)?;
+    if permissions.len() > MAX_PERMISSIONS {
+        return Err(Error::invalid(format!("`permissions` may have {MAX_PERMISSIONS} at most")));
+    }
+    let role = RoleRecord::<SERVER_WIDE> { name, permissions };
+    let written = cx.transact(async |tx| {
+        let old = tx.edit_or_none::<RoleRecord<SERVER_WIDE>>(&role.name).await?;
+        let old = old.map(|old| old.permissions).unwrap_or_default();
+        let mut added = role.permissions.clone();
+        added.retain(|new| !old.iter().any(|old| old.covers(new)));
+        escalation::require_held(&added, None, None, cx).await?;
+        tx.put(&role).await?;
+        operators::keep_one(&tx).await
+    });
+    Ok(written.await?.map(|()| role.view()))
+}
+
+async fn get(name: &str, client: Option<&Client>, cx: &Context) -> Result<Versioned<Role>> {
+    View::Now(cx).role(name, client).await?.ok_or_else(|| Error::not_found("there is no such role"))
+}
+
+async fn list(client: Option<&Client>, paging: &Paging, cx: &Context) -> Result<Page<Role>> {
+    let mut roles = Vec::new();
+    for name in BUILT_IN {
+        roles.push(get(name, None, cx).await?.value);
+    }
+    roles.extend(
+        cx.records::<ServerRole>().all().collect().await?.into_iter().map(RoleRecord::view),
+    );
+    if client.is_some() {
+        roles.extend(
+            cx.records::<ClientRole>().all().collect().await?.into_iter().map(RoleRecord::view),
+        );
+    }
+    roles.retain(|role| cx.reach().covers(&Resource::new(["roles", &role.name])));
+    // Of two with one name the later stays, which is the client's own.
+    page_of(
+        BTreeMap::from_iter(roles.into_iter().map(|role| (role.name.to_string(), role))),
+        paging,
+    )
+}
+
+async fn delete<const SERVER_WIDE: bool>(name: &str, cx: &Context) -> Result<()> {
+    refuse_built_in(name)?;
+    cx.transact(async |tx| {
+        let role: RoleRecord<SERVER_WIDE> = tx.edit(name).await?;
+        tx.in_client(Client::system()).guard(&use_guard(name)).await?;
+        if is_in_use::<SERVER_WIDE>(name, &tx).await? {
+            let detail = format!("the role `{name}` is in use; revoke its grants first");
+            return Err(Error::conflict(detail).with_code("in_use"));
+        }
+        tx.delete(&role).await
+    })
+    .await
+    .map(drop)
+}
+
+async fn is_in_use<const SERVER_WIDE: bool>(name: &str, tx: &Tx) -> Result<bool> {
+    let cx = tx.context();
+    let of_role = cx.records::<GrantRecord>().by("role").is(name);
+    let of_role = if SERVER_WIDE { of_role } else { of_role.is(cx.client().uid()) };
+    let mut grants = of_role.filter(GrantRecord::is_live).stream();
+    while let Some(record) = grants.try_next().await? {
+        let is_shadowed = SERVER_WIDE
+            && tx.in_client(record.home.client()).find::<ClientRole>(name).await?.is_some();
+        // The grants of what has been deleted go a moment later.
+        if !is_shadowed
+            && subject::client_state(&record.home.uid, cx).await?.is_some()
+            && subject::home_of(&record.grant.subject, cx).await?.is_some()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl Handle<SetRole> for Roles {
+    async fn handle(&mut self, role: SetRole, cx: &Context) -> Result<Versioned<Role>> {
+        set::<false>(role.name, role.permissions, cx).await
+    }
+}
+
+impl Handle<GetRole> for Roles {
+    async fn handle(&mut self, role: GetRole, cx: &Context) -> Result<Versioned<Role>> {
+        get(&role.name, Some(cx.client()), cx).await
+    }
+}
+
+impl Handle<ListRoles> for Roles {
+    async fn handle(&mut self, roles: ListRoles, cx: &Context) -> Result<Page<Role>> {
+        list(Some(cx.client()), &roles.paging, cx).await
+    }
+}
+
+impl Handle<DeleteRole> for Roles {
+    async fn handle(&mut self, role: DeleteRole, cx: &Context) -> Result<()> {
+        delete::<false>(&role.name, cx).await
+    }
+}
+
+impl Handle<SetServerRole> for Roles {
+    async fn handle(&mut self, role: SetServerRole, cx: &Context) -> Result<Versioned<Role>> {
+        set::<true>(role.name, role.permissions, &cx.in_client(Client::system())).await
+    }
+}
+
+impl Handle<GetServerRole> for Roles {
+    async fn handle(&mut self, role: GetServerRole, cx: &Context) -> Result<Versioned<Role>> {
+        get(&role.name, None, cx).await
+    }
+}
+
+impl Handle<ListServerRoles> for Roles {
+    async fn handle(&mut self, roles: ListServerRoles, cx: &Context) -> Result<Page<Role>> {
+        list(None, &roles.paging, cx).await
+    }
+}
+
+impl Handle<DeleteServerRole> for Roles {
+    async fn handle(&mut self, role: DeleteServerRole, cx: &Context) -> Result<()> {
+        delete::<true>(&role.name, &cx.in_client(Client::system())).await
+    }
+}

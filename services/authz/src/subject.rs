@@ -1,0 +1,38 @@
+//! Finding out about a user, a group or an app from its id alone.
+
+use ebl_api::client::{ClientState, FindClientByUid, LocateApp};
+use ebl_api::user::{FindAccount, LocateUser, UserStatus};
+use ebl_bus::{Client, Context, Result};
+use ebl_store::Stored;
+
+use crate::records::GroupRecord;
+
+pub(crate) const GROUP_PREFIX: &str = "grp";
+
+pub(crate) fn is_group(id: &str) -> bool {
+    id.starts_with(GROUP_PREFIX)
+}
+
+/// The uid of the client that the subject belongs to; `None` if there is no such subject.
+pub(crate) async fn home_of(id: &str, cx: &Context) -> Result<Option<String>> {
+    if is_group(id) {
+        return Ok(cx.records::<GroupRecord>().find(id).await?.map(|record| record.value.home.uid));
+    }
+    match cx.as_service().call(LocateUser::new(id)).await? {
+        None => cx.as_service().call(LocateApp::new(id)).await,
+        user => Ok(user),
+    }
+}
+
+pub(crate) async fn client_state(uid: &str, cx: &Context) -> Result<Option<ClientState>> {
+    cx.as_service().call(FindClientByUid::new(uid)).await
+}
+
+/// Whether the subject exists, and neither it nor its client has been switched off.
+pub(crate) async fn is_active(id: &str, cx: &Context) -> Result<bool> {
+    let Some(uid) = home_of(id, cx).await? else { return Ok(false) };
+    let home = client_state(&uid, cx).await?.as_ref().map(Client::from);
+    let Some(home) = home.filter(Client::is_active) else { return Ok(false) };
+    let account = cx.as_service().in_client(home).call(FindAccount::new(id)).await?;
+    Ok(account.is_none_or(|account| account.user.fields.status == UserStatus::Active))
+}

@@ -1,0 +1,172 @@
+//! Apps: the programs that sign in to a client.
+
+use ebl_api::client::{
+    App, AppWithSecret, CreateApp, DeleteApp, GetApp, ListApps, LocateApp, RotateAppSecret,
+    UpdateApp,
+};
+use ebl_api::{Secret, authz};
+use ebl_bus::{Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned};
+use ebl_store::{Index, Kind, Record, Stored, new_id, random_secret};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+const MAX_REDIRECT_URIS: usize = 32;
+const MAX_URI_BYTES: usize = 2000;
+
+#[derive(Serialize, Deserialize)]
+struct AppRecord {
+    app: App,
+    client_uid: String,
+    secret_digest: Option<String>,
+}
+
+impl Record for AppRecord {
+    const KIND: Kind = Kind::new("app");
+
+    fn id(&self) -> String {
+        self.app.id.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        index.across_clients("id", [&self.app.id]);
+    }
+
+    fn audited(&self) -> Value {
+        json!(self.app.fields)
+    }
+}
+
+impl AppRecord {
+    fn accept_only(&mut self, secret: &Secret, cx: &Context) -> Result<()> {
+        self.secret_digest = Some(cx.storage()?.vault().digest(&self.app.id, secret.expose()));
+        Ok(())
+    }
+}
+
+fn new_secret() -> Result<Secret> {
+    Ok(format!("ebl_app_{}", random_secret()?).into())
+}
+
+fn with_secret(record: AppRecord, secret: Option<Secret>) -> AppWithSecret {
+    let mut reply = AppWithSecret::new(record.app);
+    reply.secret = secret;
+    reply
+}
+
+/// A redirect URI receives other people's sign-ins.
+async fn check_redirect_uris(uris: &[String], cx: &Context) -> Result<()> {
+    cx.require(&Pattern::ALL).await?;
+    if uris.len() > MAX_REDIRECT_URIS {
+        return Err(Error::invalid(format!(
+            "`redirect_uris` may have {MAX_REDIRECT_URIS} at most"
+        )));
+    }
+    let is_usable = |uri: &String| {
+        uri.len() <= MAX_URI_BYTES
+            && uri.bytes().all(|byte| byte.is_ascii_graphic())
+            && Url::parse(uri).is_ok_and(|url| url.fragment().is_none() && !url.cannot_be_a_base())
+    };
+    match uris.iter().position(|uri| !is_usable(uri)) {
+        Some(index) => Err(Error::invalid(format!(
+            "`redirect_uris[{index}]` must be an absolute URL in ASCII, without a fragment"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub(crate) struct Apps;
+
+impl Service for Apps {
+    const CONTEXT: &str = "client";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<CreateApp>()
+            .handle::<ListApps>()
+            .handle::<GetApp>()
+            .handle::<UpdateApp>()
+            .handle::<RotateAppSecret>()
+            .handle::<DeleteApp>()
+            .handle::<LocateApp>();
+    }
+}
+
+impl Handle<CreateApp> for Apps {
+    async fn handle(
+        &mut self,
+        create: CreateApp,
+        cx: &Context,
+    ) -> Result<Versioned<AppWithSecret>> {
+        if !create.fields.redirect_uris.is_empty() {
+            check_redirect_uris(&create.fields.redirect_uris, cx).await?;
+        }
+        let app = App::new(new_id("app"), create.fields, create.public, Timestamp::now());
+        let mut record =
+            AppRecord { app, client_uid: cx.client().uid().into(), secret_digest: None };
+        let secret = (!create.public).then(new_secret).transpose()?;
+        if let Some(secret) = &secret {
+            record.accept_only(secret, cx)?;
+        }
+        Ok(cx.records().create(record).await?.map(|record| with_secret(record, secret)))
+    }
+}
+
+impl Handle<ListApps> for Apps {
+    async fn handle(&mut self, list: ListApps, cx: &Context) -> Result<Page<App>> {
+        Ok(cx.records::<AppRecord>().page(&list.paging).await?.map(|record| record.app))
+    }
+}
+
+impl Handle<GetApp> for Apps {
+    async fn handle(&mut self, get: GetApp, cx: &Context) -> Result<Versioned<App>> {
+        Ok(cx.records::<AppRecord>().get(&get.id).await?.map(|record| record.app))
+    }
+}
+
+impl Handle<UpdateApp> for Apps {
+    async fn handle(&mut self, update: UpdateApp, cx: &Context) -> Result<Versioned<App>> {
+        cx.transact(async |tx| {
+            let mut record: AppRecord = tx.edit(&update.id).await?;
+            let new = update.patch.apply(&record.app.fields)?;
+            if new.redirect_uris != record.app.fields.redirect_uris {
+                check_redirect_uris(&new.redirect_uris, cx).await?;
+            }
+            record.app.fields = new;
+            tx.put(&record).await?;
+            Ok(record.app)
+        })
+        .await
+    }
+}
+
+impl Handle<RotateAppSecret> for Apps {
+    async fn handle(
+        &mut self,
+        rotate: RotateAppSecret,
+        cx: &Context,
+    ) -> Result<Versioned<AppWithSecret>> {
+        let apps = cx.records::<AppRecord>();
+        if apps.get(&rotate.id).await?.app.public {
+            return Err(Error::conflict("a public app has no secret"));
+        }
+        authz::require_control::<RotateAppSecret>(&rotate.id, cx).await?;
+        let secret = new_secret()?;
+        let record = apps.update(&rotate.id, |record| record.accept_only(&secret, cx)).await?;
+        Ok(record.map(|record| with_secret(record, Some(secret))))
+    }
+}
+
+impl Handle<DeleteApp> for Apps {
+    async fn handle(&mut self, delete: DeleteApp, cx: &Context) -> Result<()> {
+        cx.records::<AppRecord>().delete(&delete.id).await
+    }
+}
+
+impl Handle<LocateApp> for Apps {
+    async fn handle(&mut self, locate: LocateApp, cx: &Context) -> Result<Option<String>> {
+        let found = cx.records::<AppRecord>().across_clients("id").is(&locate.id).first().await?;
+        Ok(found.map(|record| record.value.client_uid))
+    }
+}

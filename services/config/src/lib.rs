@@ -1,0 +1,25 @@
+//! The `config` service: JSON values in three layers, with history, schemas and secrets.
+//!
+//! A user's value holds over their client's, and that over the server's default, unless the
+//! default is locked. A secret is encrypted at rest and masked everywhere but in `reveal`.
+
+mod defaults;
+mod effective;
+mod entry;
+mod history;
+mod preferences;
+mod schema;
+mod settings;
+mod watch;
+mod write;
+
+use ebl_bus::Workers;
+
+/// The workers of this context.
+pub fn services() -> Vec<Workers> {
+    vec![
+        Workers::pool(256, || settings::Settings),
+        Workers::pool(32, || defaults::Defaults),
+        Workers::pool(128, || preferences::Preferences),
+    ]
+}

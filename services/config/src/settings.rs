@@ -1,0 +1,118 @@
+//! A client's layer.
+
+use ebl_api::config::{
+    CheckAgainstPolicy, DeleteSetting, GetSetting, ListSettingHistory, ListSettings,
+    ResolveSetting, Resolved, RestoreSetting, RevealSetting, SetSetting, Setting, SettingVersion,
+    WatchSettings, WriteSettings, WrittenSettings,
+};
+use ebl_bus::{Context, Handle, Manifest, Page, Result, Service, Versioned};
+use serde_json::Value;
+
+use crate::effective::{self, Layers, Viewpoint};
+use crate::entry::{self, Entry, OfClient};
+use crate::{history, schema, write};
+
+pub(crate) struct Settings;
+
+impl Service for Settings {
+    const CONTEXT: &str = "config";
+    const ABOUT: &str = "Settings: the server's defaults, each client's, and each user's.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<SetSetting>()
+            .handle::<GetSetting>()
+            .handle::<DeleteSetting>()
+            .handle::<ListSettings>()
+            .handle::<WriteSettings>()
+            .handle::<RevealSetting>()
+            .handle::<ListSettingHistory>()
+            .handle::<RestoreSetting>()
+            .handle::<WatchSettings>()
+            .handle::<ResolveSetting>()
+            .handle::<CheckAgainstPolicy>();
+    }
+}
+
+impl Handle<SetSetting> for Settings {
+    async fn handle(&mut self, set: SetSetting, cx: &Context) -> Result<Versioned<Setting>> {
+        write::set::<OfClient>(set.into(), cx).await
+    }
+}
+
+impl Handle<GetSetting> for Settings {
+    async fn handle(&mut self, get: GetSetting, cx: &Context) -> Result<Versioned<Setting>> {
+        Layers::read(&get.key, Viewpoint::of(get.user.as_deref()), cx, None).await?.versioned()
+    }
+}
+
+impl Handle<DeleteSetting> for Settings {
+    async fn handle(&mut self, delete: DeleteSetting, cx: &Context) -> Result<()> {
+        write::delete::<OfClient>(&delete.key, cx).await
+    }
+}
+
+impl Handle<ListSettings> for Settings {
+    async fn handle(&mut self, list: ListSettings, cx: &Context) -> Result<Page<Setting>> {
+        let is_reachable = |setting: &Setting| cx.reach().covers(&entry::resource(&setting.key));
+        effective::list(
+            &list.prefix,
+            Viewpoint::of(list.user.as_deref()),
+            &list.paging,
+            is_reachable,
+            cx,
+        )
+        .await
+    }
+}
+
+impl Handle<WriteSettings> for Settings {
+    async fn handle(&mut self, write: WriteSettings, cx: &Context) -> Result<WrittenSettings> {
+        let wishes = write.set.into_iter().map(Into::into).collect();
+        write::several::<OfClient, SetSetting, DeleteSetting>(wishes, write.delete, cx).await
+    }
+}
+
+impl Handle<RevealSetting> for Settings {
+    async fn handle(&mut self, reveal: RevealSetting, cx: &Context) -> Result<Setting> {
+        Entry::<OfClient>::reveal(&reveal.key, cx).await
+    }
+}
+
+impl Handle<ListSettingHistory> for Settings {
+    async fn handle(
+        &mut self,
+        list: ListSettingHistory,
+        cx: &Context,
+    ) -> Result<Page<SettingVersion>> {
+        history::list::<OfClient>(&list.key, &list.paging, cx).await
+    }
+}
+
+impl Handle<RestoreSetting> for Settings {
+    async fn handle(
+        &mut self,
+        restore: RestoreSetting,
+        cx: &Context,
+    ) -> Result<Versioned<Setting>> {
+        history::restore::<OfClient>(restore.key, restore.version, cx).await
+    }
+}
+
+async fn resolve(key: &str, cx: &Context) -> Result<Option<Value>> {
+    Layers::read(&key.parse()?, Viewpoint::Client, cx, None).await?.value(cx)
+}
+
+impl Handle<ResolveSetting> for Settings {
+    async fn handle(&mut self, ask: ResolveSetting, cx: &Context) -> Result<Resolved> {
+        resolve(&ask.key, cx).await.map(Resolved::new)
+    }
+}
+
+impl Handle<CheckAgainstPolicy> for Settings {
+    async fn handle(&mut self, check: CheckAgainstPolicy, cx: &Context) -> Result<()> {
+        resolve(&check.key, cx)
+            .await?
+            .map_or(Ok(()), |held| schema::check(&check.field, &check.value, &held))
+    }
+}

@@ -1,0 +1,24 @@
+//! The `event` service: the log as an audit trail, its retention, and webhooks.
+//!
+//! An event leaves the server only as its reader may see it: never an internal one, and with the
+//! values before and after only where the reader may get that record.
+
+mod retention;
+mod trail;
+mod visibility;
+mod webhook;
+
+use std::sync::Arc;
+
+use ebl_bus::Workers;
+
+/// The workers of this context.
+pub fn services() -> Vec<Workers> {
+    let couriers = Arc::new(webhook::Couriers::default());
+    vec![
+        Workers::pool(32, || trail::Trail),
+        Workers::pool(16, || webhook::Webhooks),
+        Workers::pool(2, move || webhook::Dispatcher(couriers.clone())),
+        Workers::single(|| retention::Retention),
+    ]
+}

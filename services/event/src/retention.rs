@@ -1,0 +1,47 @@
+//! Removes old events and deliveries: each hour, and when the setting changes.
+
+use std::time::Duration;
+
+use ebl_api::config::Policy;
+use ebl_bus::{Context, Event, Manifest, Pattern, Result, Service};
+use ebl_store::Stored;
+use jiff::Timestamp;
+
+use crate::webhook;
+
+const RETENTION_SECONDS: Policy<u32> = Policy::new(
+    "ebl.event.retention_seconds",
+    "How long events and webhook deliveries are kept. It is read in `system`, for all clients.",
+    "31536000",
+    r#"{"type": "integer", "minimum": 0, "maximum": 3153600000}"#,
+);
+
+pub(crate) struct Retention;
+
+impl Service for Retention {
+    const CONTEXT: &str = "event";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .annex(RETENTION_SECONDS.declaration())
+            .every(Duration::from_secs(3600), Self::trim)
+            .subscribe(Pattern::new("config/*/*"), Self::follow_setting);
+    }
+}
+
+impl Retention {
+    async fn trim(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
+        let oldest = now - Duration::from_secs(RETENTION_SECONDS.read(cx).await?.into());
+        cx.storage()?.log().trim(cx.bus(), |entry| entry.event.time < oldest).await?;
+        webhook::sweep(oldest, cx).await
+    }
+
+    async fn follow_setting(&mut self, event: Event, cx: &Context) -> Result<()> {
+        if cx.client().is_system()
+            && event.record_id.as_deref() == Some(RETENTION_SECONDS.declaration().key)
+        {
+            self.trim(event.time, cx).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading the log: in pages, or live.
+
+use ebl_api::event::{EventFilter, ListAllEvents, ListEvents};
+use ebl_bus::{
+    Client, Context, Error, Event, Handle, ItemStream, Listing, Manifest, Page, Resource, Result,
+    Service,
+};
+use ebl_store::{LogEntry, Stored};
+use futures_util::{TryStreamExt, future};
+
+use crate::visibility::{reaches, shown};
+
+const STEP: usize = 256;
+
+pub(crate) struct Trail;
+
+impl Service for Trail {
+    const CONTEXT: &str = "event";
+    const ABOUT: &str =
+        "The audit trail: who did what and when. Webhooks carry it to other programs.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<ListEvents>().handle::<ListAllEvents>();
+    }
+}
+
+impl Handle<ListEvents> for Trail {
+    async fn handle(&mut self, list: ListEvents, cx: &Context) -> Result<Listing<Event>> {
+        read(list, Some(cx.client().uid()), cx).await
+    }
+}
+
+impl Handle<ListAllEvents> for Trail {
+    async fn handle(&mut self, list: ListAllEvents, cx: &Context) -> Result<Listing<Event>> {
+        read(list.query, None, &cx.in_client(Client::system())).await
+    }
+}
+
+/// The events that a reader has asked for and may see.
+struct Selection {
+    filter: EventFilter,
+    resource: Option<Resource>,
+    reader: Context,
+}
+
+impl Selection {
+    fn includes(&self, entry: &LogEntry) -> bool {
+        let (EventFilter { pattern, actor, record_id, since, until, .. }, event) =
+            (&self.filter, &entry.event);
+        !entry.is_internal()
+            && reaches(self.reader.reach(), event, &self.reader)
+            && pattern.as_ref().is_none_or(|pattern| pattern.matches(&event.address))
+            && actor.as_ref().is_none_or(|actor| *actor == event.actor.id)
+            && (record_id.is_none() || *record_id == event.record_id)
+            && self
+                .resource
+                .as_ref()
+                .is_none_or(|above| event.resource.as_ref().is_some_and(|r| above.covers(r)))
+            && since.is_none_or(|since| event.time >= since)
+            && until.is_none_or(|until| event.time < until)
+    }
+}
+
+async fn read(list: ListEvents, client: Option<&str>, cx: &Context) -> Result<Listing<Event>> {
+    let log = cx.storage()?.log();
+    let resource = list.filter.resource.as_deref().map(str::parse).transpose()?;
+    let selection = Selection { filter: list.filter, resource, reader: cx.detached() };
+    let from = match (&list.paging.cursor, &list.last_event_id) {
+        (Some(cursor), _) => Some(cursor.parse().map_err(|_| {
+            Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
+        })?),
+        (None, Some(id)) => Some(log.resume_point(Some(id))?),
+        (None, None) => None,
+    };
+    if let Some(after) = from.filter(|_| list.live || !list.newest_first) {
+        log.require_kept_after(client, after).await?;
+    }
+    if !list.live {
+        return page(&selection, client, from, list.newest_first, list.paging.size()?, cx)
+            .await
+            .map(Listing::Page);
+    }
+    let reader = selection.reader.clone();
+    let events = log
+        .follow(client.as_slice(), from.unwrap_or_else(|| log.last()))
+        .try_filter(move |entry| future::ready(selection.includes(entry)))
+        .and_then(move |entry| {
+            let reader = reader.clone();
+            async move { shown(entry, &reader).await }
+        });
+    Ok(Listing::Live(ItemStream::new(events).with_ids(|event| Some(event.id.clone()))))
+}
+
+async fn page(
+    selection: &Selection,
+    client: Option<&str>,
+    from: Option<u64>,
+    newest_first: bool,
+    size: usize,
+    cx: &Context,
+) -> Result<Page<Event>> {
+    let log = cx.storage()?.log();
+    let mut position = from.unwrap_or(if newest_first { u64::MAX } else { 0 });
+    let mut events: Vec<Event> = Vec::new();
+    loop {
+        let entries = if newest_first {
+            log.before(client, position, STEP).await?
+        } else {
+            log.after(client, position, STEP).await?
+        };
+        let Some(last) = entries.last() else { return Ok(Page::new(events, None)) };
+        position = last.number();
+        for entry in entries.into_iter().filter(|entry| selection.includes(entry)) {
+            if events.len() == size {
+                let next_cursor = events.last().map(|event| event.id.clone());
+                return Ok(Page::new(events, next_cursor));
+            }
+            events.push(shown(entry, cx).await?);
+        }
+    }
+}

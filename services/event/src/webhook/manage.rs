@@ -1,0 +1,145 @@
+//! Creating and changing webhooks, and looking at their deliveries.
+
+use data_encoding::BASE64;
+use ebl_api::event::{
+    CreateWebhook, DeleteWebhook, Delivery, GetWebhook, ListDeliveries, ListEvents, ListWebhooks,
+    NewWebhook, Redeliver, UpdateWebhook, Webhook, WebhookFields,
+};
+use ebl_bus::{
+    Address, Context, Error, Event, Handle, Manifest, Operation, Page, Result, Service, Versioned,
+};
+use ebl_store::{Record, Stored, new_id, random_secret};
+use jiff::Timestamp;
+
+use super::records::{DeliveryRecord, WebhookRecord};
+use super::target::{self, ALLOWED_NETWORKS};
+
+/// Somebody has asked for a delivery again. The event's `record_id` is the webhook's id.
+pub(super) const REPEATED: Address = Address::new("event/repeated/delivery");
+
+/// Each event is compared with every webhook of its client.
+const MAX_WEBHOOKS: usize = 100;
+
+pub(crate) struct Webhooks;
+
+impl Service for Webhooks {
+    const CONTEXT: &str = "event";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<CreateWebhook>()
+            .handle::<ListWebhooks>()
+            .handle::<GetWebhook>()
+            .handle::<UpdateWebhook>()
+            .handle::<DeleteWebhook>()
+            .handle::<ListDeliveries>()
+            .handle::<Redeliver>()
+            .annex(ALLOWED_NETWORKS.declaration());
+    }
+}
+
+async fn check(fields: &WebhookFields, cx: &Context) -> Result<()> {
+    let reading = ListEvents::SPEC.address().into();
+    if fields.all_clients {
+        if !cx.client().is_system() {
+            return Err(Error::invalid("`all_clients` is only for a webhook of `system`"));
+        }
+        cx.require(&reading).await?;
+    } else if cx.reach_of(&reading).await?.is_none() {
+        return Err(Error::forbidden(format!(
+            "a webhook delivers under your rights, which lack {reading}"
+        )));
+    }
+    target::check_url(&fields.url, &target::allowed_networks(cx).await?).map(drop)
+}
+
+impl Handle<CreateWebhook> for Webhooks {
+    async fn handle(
+        &mut self,
+        create: CreateWebhook,
+        cx: &Context,
+    ) -> Result<Versioned<NewWebhook>> {
+        check(&create.fields, cx).await?;
+        let (storage, caller, id, key) =
+            (cx.storage()?, cx.caller(), new_id("whk"), random_secret()?);
+        let record = WebhookRecord {
+            sealed_key: storage.vault().seal(&id, key.as_bytes())?,
+            webhook: Webhook::new(id, create.fields, caller.actor(), Timestamp::now()),
+            client_uid: cx.client().uid().into(),
+            owner_client_uid: caller.client().uid().into(),
+            owner_limits: caller.limits().map(Into::into),
+            after_event: storage.log().last(),
+        };
+        let written = cx.transact(async |tx| {
+            tx.hold(tx.guard("webhooks").await?);
+            if tx.records::<WebhookRecord>().all().collect().await?.len() >= MAX_WEBHOOKS {
+                return Err(Error::conflict(format!(
+                    "a client may have {MAX_WEBHOOKS} webhooks; delete one first"
+                )));
+            }
+            tx.put(&record).await
+        });
+        let secret = format!("whsec_{}", BASE64.encode(key.as_bytes()));
+        Ok(written.await?.map(|()| NewWebhook::new(record.webhook, secret)))
+    }
+}
+
+impl Handle<ListWebhooks> for Webhooks {
+    async fn handle(&mut self, list: ListWebhooks, cx: &Context) -> Result<Page<Webhook>> {
+        Ok(cx.records::<WebhookRecord>().page(&list.paging).await?.map(|record| record.webhook))
+    }
+}
+
+impl Handle<GetWebhook> for Webhooks {
+    async fn handle(&mut self, get: GetWebhook, cx: &Context) -> Result<Versioned<Webhook>> {
+        Ok(cx.records::<WebhookRecord>().get(&get.id).await?.map(|record| record.webhook))
+    }
+}
+
+impl Handle<UpdateWebhook> for Webhooks {
+    async fn handle(&mut self, update: UpdateWebhook, cx: &Context) -> Result<Versioned<Webhook>> {
+        cx.transact(async |tx| {
+            let mut record: WebhookRecord = tx.edit(&update.id).await?;
+            record.webhook.fields = update.patch.apply(&record.webhook.fields)?;
+            check(&record.webhook.fields, cx).await?;
+            // Or else a new URL would get what only the former owner may see.
+            record.webhook.owner = cx.caller().actor();
+            record.owner_client_uid = cx.caller().client().uid().into();
+            record.owner_limits = cx.caller().limits().map(Into::into);
+            tx.put(&record).await?;
+            Ok(record.webhook)
+        })
+        .await
+    }
+}
+
+impl Handle<DeleteWebhook> for Webhooks {
+    async fn handle(&mut self, delete: DeleteWebhook, cx: &Context) -> Result<()> {
+        cx.records::<WebhookRecord>().delete(&delete.id).await
+    }
+}
+
+impl Handle<ListDeliveries> for Webhooks {
+    async fn handle(&mut self, list: ListDeliveries, cx: &Context) -> Result<Page<Delivery>> {
+        cx.records::<WebhookRecord>().get(&list.id).await?;
+        let page = DeliveryRecord::all_of(&list.id, cx).reversed().page(&list.paging).await?;
+        Ok(page.map(|record| record.delivery))
+    }
+}
+
+impl Handle<Redeliver> for Webhooks {
+    async fn handle(&mut self, redeliver: Redeliver, cx: &Context) -> Result<Delivery> {
+        let queued = cx.transact(async |tx| {
+            tx.get::<WebhookRecord>(&redeliver.id).await?;
+            let mut record: DeliveryRecord =
+                tx.get(&DeliveryRecord::id_of(&redeliver.id, redeliver.event_id)).await?;
+            record.start_over();
+            tx.put(&record).await?;
+            let mut event = Event::new(REPEATED, cx).about(record.resource());
+            event.record_id = Some(record.webhook_id);
+            tx.log(event)?;
+            Ok(record.delivery)
+        });
+        Ok(queued.await?.value)
+    }
+}

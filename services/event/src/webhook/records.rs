@@ -1,0 +1,122 @@
+//! Webhooks and their deliveries, as they are stored.
+
+use ebl_api::event::{Delivery, DeliveryStatus, Webhook};
+use ebl_bus::{Client, Context, Pattern, Resource, Result};
+use ebl_store::{Index, Kind, Query, Record, Stored};
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct WebhookRecord {
+    pub(super) webhook: Webhook,
+    pub(super) client_uid: String,
+    pub(super) sealed_key: String,
+    pub(super) owner_client_uid: String,
+    /// Those of the token that the owner used.
+    pub(super) owner_limits: Option<Vec<Pattern>>,
+    /// The last event before it existed.
+    pub(super) after_event: u64,
+}
+
+impl WebhookRecord {
+    /// The value of the index `source` for a webhook that takes every client's events.
+    pub(super) const ALL_CLIENTS: &str = "*";
+
+    /// The context in which its deliveries are kept.
+    pub(super) fn home(&self, cx: &Context) -> Context {
+        cx.in_client(Client::new("", &*self.client_uid))
+    }
+}
+
+impl Record for WebhookRecord {
+    const KIND: Kind = Kind::new("webhook");
+
+    fn id(&self) -> String {
+        self.webhook.id.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        let source =
+            if self.webhook.fields.all_clients { Self::ALL_CLIENTS } else { &self.client_uid };
+        index.across_clients("source", [source]);
+    }
+
+    fn audited(&self) -> Value {
+        json!(self.webhook.fields)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct DeliveryRecord {
+    pub(super) delivery: Delivery,
+    pub(super) webhook_id: String,
+    pub(super) event: u64,
+    /// The tries that have failed since it was created or last redelivered.
+    pub(super) failures: usize,
+    pub(super) created_at: Timestamp,
+}
+
+impl DeliveryRecord {
+    pub(super) fn new(webhook_id: &str, event: u64) -> Self {
+        let delivery = Delivery::new(event.to_string(), DeliveryStatus::Pending);
+        let mut record = Self {
+            delivery,
+            webhook_id: webhook_id.into(),
+            event,
+            failures: 0,
+            created_at: Timestamp::now(),
+        };
+        record.start_over();
+        record
+    }
+
+    pub(super) fn start_over(&mut self) {
+        self.failures = 0;
+        self.delivery.status = DeliveryStatus::Pending;
+        self.delivery.next_attempt_at = Some(Timestamp::now());
+    }
+
+    pub(super) fn id_of(webhook_id: &str, event: u64) -> String {
+        format!("{webhook_id}/{event:016x}")
+    }
+
+    /// A webhook's deliveries, in the order of their events.
+    pub(super) fn all_of(webhook_id: &str, cx: &Context) -> Query<Self> {
+        cx.records().all().starting_with(&format!("{webhook_id}/"))
+    }
+}
+
+impl Record for DeliveryRecord {
+    const KIND: Kind = Kind::new("delivery").silent();
+
+    fn id(&self) -> String {
+        Self::id_of(&self.webhook_id, self.event)
+    }
+
+    fn index(&self, index: &mut Index) {
+        if let Some(due) = self.delivery.next_attempt_at {
+            index.add("due", [&self.webhook_id, &format!("{:020}", due.as_microsecond())]);
+        }
+    }
+
+    fn resource(&self) -> Resource {
+        Resource::new(["webhooks", &self.webhook_id, "deliveries", &self.delivery.event_id])
+    }
+}
+
+/// Deletes the deliveries that have ended and are older than `oldest`.
+pub(crate) async fn sweep(oldest: Timestamp, cx: &Context) -> Result<()> {
+    let mut webhooks = cx.records::<WebhookRecord>().across_clients("source").stream();
+    while let Some(record) = webhooks.try_next().await? {
+        let is_spent = move |old: &DeliveryRecord| {
+            old.created_at < oldest && old.delivery.next_attempt_at.is_none()
+        };
+        DeliveryRecord::all_of(&record.webhook.id, &record.home(cx))
+            .filter(is_spent)
+            .delete_all()
+            .await?;
+    }
+    Ok(())
+}

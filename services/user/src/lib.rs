@@ -1,0 +1,23 @@
+//! The `user` service: the people of each client.
+//!
+//! A username or an e-mail address belongs to one user of a client, whatever its letter case or
+//! Unicode form, and is kept as it was typed.
+
+mod bulk;
+mod lookup;
+mod person;
+mod record;
+mod rules;
+mod users;
+
+use ebl_bus::Workers;
+
+/// The workers of this context. Lookups, which every request needs, wait behind no other work.
+pub fn services() -> Vec<Workers> {
+    vec![
+        Workers::pool(256, || lookup::Lookup),
+        Workers::pool(128, || users::Users),
+        Workers::pool(32, || person::Person),
+        Workers::pool(4, || bulk::Bulk).queue(16),
+    ]
+}

@@ -1,0 +1,75 @@
+//! A user as it is stored.
+
+use ebl_api::user::{User, UserFields};
+use ebl_bus::{Context, Result, Versioned};
+use ebl_store::{Index, Kind, Record, Records, caseless, new_id, search_words};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct UserRecord {
+    pub(crate) user: User,
+    pub(crate) client_uid: String,
+    pub(crate) epoch: u64,
+}
+
+impl UserRecord {
+    pub(crate) fn new(fields: UserFields, cx: &Context) -> Self {
+        let user = User::new(new_id("usr"), cx.client().id(), fields, Timestamp::now());
+        Self { user, client_uid: cx.client().uid().into(), epoch: 0 }
+    }
+
+    pub(crate) fn view(self) -> User {
+        self.user
+    }
+
+    /// The user who signs in with this username or e-mail address.
+    pub(crate) async fn by_login(
+        users: &Records<Self>,
+        login: &str,
+    ) -> Result<Option<Versioned<Self>>> {
+        let login = caseless(login);
+        users.find_by(if login.contains('@') { "email" } else { "username" }, [login]).await
+    }
+}
+
+impl Record for UserRecord {
+    const KIND: Kind = Kind::new("user");
+
+    fn id(&self) -> String {
+        self.user.id.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        let UserFields { username, email, external_id, profile, .. } = &self.user.fields;
+        let login = caseless(username);
+        index.unique("username", [&login]);
+        // Or else it could stand for two people at sign-in.
+        if login.contains('@') {
+            index.unique("email", [login]);
+        }
+        if let Some(email) = email {
+            index.unique("email", [caseless(email)]);
+        }
+        if let Some(external_id) = external_id {
+            index.unique("external_id", [external_id]);
+        }
+        index.across_clients("id", [&self.user.id]);
+        let texts = [Some(&**username), email.as_deref(), profile.display_name.as_deref()];
+        for word in texts.into_iter().flatten().flat_map(search_words) {
+            index.add("word", [&word]);
+            index.across_clients("word", [word]);
+        }
+    }
+
+    fn audited(&self) -> Value {
+        let mut fields = json!(self.user.fields);
+        fields["email_verified"] = self.user.email_verified.into();
+        fields
+    }
+
+    fn person(&self) -> Option<String> {
+        Some(self.id())
+    }
+}

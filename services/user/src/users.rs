@@ -1,0 +1,124 @@
+//! Administering users, one at a time.
+
+use ebl_api::authn::PreparePassword;
+use ebl_api::user::{
+    ATTRIBUTES_SCHEMA, ConfirmEmail, CreateUser, DeleteUser, GetUser, ListUsers, SearchUsers,
+    UpdateUser, User, UserStatus,
+};
+use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
+use ebl_store::Stored;
+
+use crate::record::UserRecord;
+use crate::rules;
+
+pub(crate) struct Users;
+
+impl Service for Users {
+    const CONTEXT: &str = "user";
+    const ABOUT: &str = "The people of a client.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<CreateUser>()
+            .handle::<ListUsers>()
+            .handle::<GetUser>()
+            .handle::<UpdateUser>()
+            .handle::<DeleteUser>()
+            .handle::<SearchUsers>()
+            .handle::<ConfirmEmail>()
+            .annex(ATTRIBUTES_SCHEMA.declaration());
+    }
+}
+
+/// Checks a new user and stores its password, so that committing the record makes both real.
+pub(crate) async fn prepare(create: CreateUser, dry_run: bool, cx: &Context) -> Result<UserRecord> {
+    rules::check_attributes(&create.fields, cx).await?;
+    let record = UserRecord::new(create.fields, cx);
+    match (create.password, create.password_hash) {
+        (None, None) => {}
+        (Some(_), Some(_)) => {
+            return Err(Error::invalid("give `password` or `password_hash`, not both"));
+        }
+        (password, hash) => {
+            let mut prepare = PreparePassword::new(&record.user.id, &*record.user.fields.username);
+            (prepare.password, prepare.password_hash, prepare.dry_run) = (password, hash, dry_run);
+            cx.as_service().call(prepare).await?;
+        }
+    }
+    Ok(record)
+}
+
+impl Handle<CreateUser> for Users {
+    async fn handle(&mut self, create: CreateUser, cx: &Context) -> Result<Versioned<User>> {
+        let record = prepare(create, false, cx).await?;
+        Ok(cx.records().create(record).await?.map(UserRecord::view))
+    }
+}
+
+impl Handle<ListUsers> for Users {
+    async fn handle(&mut self, list: ListUsers, cx: &Context) -> Result<Page<User>> {
+        let users = cx.records::<UserRecord>();
+        let query = match (list.q.as_deref().filter(|q| !q.trim().is_empty()), &list.external_id) {
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("give `q` or `external_id`, not both"));
+            }
+            (Some(q), None) => users.by("word").search(q),
+            (None, Some(external_id)) => users.by("external_id").is(external_id),
+            (None, None) => users.all(),
+        };
+        let status = list.status;
+        let query = query.filter(move |found| status.is_none_or(|s| s == found.user.fields.status));
+        Ok(query.page(&list.paging).await?.map(UserRecord::view))
+    }
+}
+
+impl Handle<SearchUsers> for Users {
+    async fn handle(&mut self, search: SearchUsers, cx: &Context) -> Result<Page<User>> {
+        let query = cx.records::<UserRecord>().across_clients("word").search(&search.q);
+        Ok(query.page(&search.paging).await?.map(UserRecord::view))
+    }
+}
+
+impl Handle<GetUser> for Users {
+    async fn handle(&mut self, get: GetUser, cx: &Context) -> Result<Versioned<User>> {
+        Ok(cx.records::<UserRecord>().get(&get.id).await?.map(UserRecord::view))
+    }
+}
+
+impl Handle<UpdateUser> for Users {
+    async fn handle(&mut self, update: UpdateUser, cx: &Context) -> Result<Versioned<User>> {
+        cx.transact(async |tx| {
+            let mut record: UserRecord = tx.edit(&update.id).await?;
+            let new = update.patch.apply(&record.user.fields)?;
+            rules::change(&mut record, new, &tx).await?;
+            Ok(record.user)
+        })
+        .await
+    }
+}
+
+impl Handle<DeleteUser> for Users {
+    async fn handle(&mut self, delete: DeleteUser, cx: &Context) -> Result<()> {
+        cx.transact(async |tx| {
+            let record: UserRecord = tx.edit(&delete.id).await?;
+            rules::keep_an_operator(&delete.id, &tx).await?;
+            tx.forget(&delete.id)?;
+            tx.delete(&record).await
+        })
+        .await
+        .map(drop)
+    }
+}
+
+impl Handle<ConfirmEmail> for Users {
+    async fn handle(&mut self, confirm: ConfirmEmail, cx: &Context) -> Result<Versioned<User>> {
+        let change = |UserRecord { user, .. }: &mut UserRecord| {
+            (user.fields.email, user.email_verified) = (Some(confirm.email.clone()), true);
+            if user.fields.status == UserStatus::Invited {
+                user.fields.status = UserStatus::Active;
+            }
+            Ok(())
+        };
+        Ok(cx.records().update(&confirm.id, change).await?.map(UserRecord::view))
+    }
+}
