@@ -1,0 +1,72 @@
+//! Which services a program is made of.
+
+use std::process::ExitCode;
+
+use ebl_bus::{Builder, Workers};
+
+use crate::rights::GrantedRights;
+use crate::{cli, gateway, introspection};
+
+/// A set of services, to be run as a server with EBL's command line.
+#[must_use]
+pub struct App {
+    services: Vec<Workers>,
+    adjustments: Vec<Box<dyn FnOnce(Builder) -> Builder + Send>>,
+}
+
+impl App {
+    /// The built-in services.
+    pub fn new() -> Self {
+        let services = [
+            ebl_config::services(),
+            ebl_client::services(),
+            ebl_user::services(),
+            ebl_authz::services(),
+            ebl_authn::services(),
+            vec![
+                Workers::pool(128, ebl_address::Addresses::default),
+                Workers::pool(4, ebl_address::Transfers::default),
+            ],
+            ebl_event::services(),
+            introspection::services(),
+            gateway::services(),
+        ];
+        Self { services: services.into_iter().flatten().collect(), adjustments: Vec::new() }
+    }
+
+    /// Adds a service.
+    pub fn service(mut self, workers: Workers) -> Self {
+        self.services.push(workers);
+        self
+    }
+
+    /// Leaves out the services of a context that have been added so far. To replace a built-in
+    /// one, add yours afterwards. Something must answer for `client`, `user`, `authn` and `authz`.
+    pub fn without(mut self, context: &str) -> Self {
+        self.services.retain(|workers| workers.context() != context);
+        self
+    }
+
+    /// Adjusts the bus before it is built, to share a value or to add a layer below the access check.
+    pub fn with_bus(mut self, adjust: impl FnOnce(Builder) -> Builder + Send + 'static) -> Self {
+        self.adjustments.push(Box::new(adjust));
+        self
+    }
+
+    /// Does what the command line says. Return the result from `main`, which must not be async.
+    pub fn run(self) -> ExitCode {
+        cli::run(self)
+    }
+
+    /// Puts the services on `bus`, behind the access check.
+    pub(crate) fn install(self, bus: Builder) -> Builder {
+        let bus = self.services.into_iter().fold(bus.rights(GrantedRights), Builder::service);
+        self.adjustments.into_iter().fold(bus, |bus, adjust| adjust(bus))
+    }
+}
+
+impl Default for App {
+    fn default() -> Self {
+        Self::new()
+    }
+}

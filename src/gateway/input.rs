@@ -1,0 +1,192 @@
+//! Merges a request's path, query, headers and body into an operation's input.
+
+use std::fmt;
+
+use axum::body::{Body, HttpBody};
+use axum::http::header::{ACCEPT, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
+use axum::http::request::Parts;
+use ebl_bus::{
+    ByteStream, Context, Entry, Error, FieldType, Precondition, Result, Revision, Schemas,
+};
+use futures_util::TryStreamExt;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::request::header;
+
+const MAX_JSON_BYTES: usize = 1 << 20;
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
+
+/// The input's fields, and its stream if the operation takes one. The stream is not yet read.
+pub(super) async fn read(
+    entry: &Entry,
+    path: &[(&str, &str)],
+    head: &Parts,
+    body: Body,
+    cx: &Context,
+) -> Result<(Map<String, Value>, Option<ByteStream>)> {
+    let mut input = Input { entry, schemas: cx.bus().catalogue().schemas(), fields: Map::new() };
+    for (name, text) in path {
+        input.add_text(name, text)?;
+    }
+    for (name, text) in form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()) {
+        input.add_text(&name, &text)?;
+    }
+    let media_type = header(&head.headers, CONTENT_TYPE);
+    let upload = if entry.upload().is_empty() {
+        for (name, value) in json_members(media_type, body).await? {
+            input.add(name, value)?;
+        }
+        None
+    } else {
+        Some(upload(entry, media_type, body)?)
+    };
+    input.add_stream_headers(head);
+    Ok((input.fields, upload))
+}
+
+struct Input<'a> {
+    entry: &'a Entry,
+    schemas: &'a Schemas,
+    fields: Map<String, Value>,
+}
+
+impl Input<'_> {
+    fn add(&mut self, name: String, value: Value) -> Result<()> {
+        if self.fields.contains_key(&name) {
+            let detail = format!(
+                "`{name}` is given twice; give it once, in the path, the query or the body"
+            );
+            return Err(Error::invalid(detail).with_code("repeated_field"));
+        }
+        self.fields.insert(name, value);
+        Ok(())
+    }
+
+    /// A list is given by repeating its name.
+    fn add_text(&mut self, name: &str, text: &str) -> Result<()> {
+        let schema = self.entry.fields().get(name).unwrap_or(&Value::Null);
+        if self.schemas.type_of(schema) != FieldType::Array {
+            return self.add(name.into(), self.typed(schema, text));
+        }
+        let item = self.typed(&self.schemas.resolve(schema)["items"], text);
+        match self.fields.get_mut(name) {
+            Some(Value::Array(items)) => items.push(item),
+            _ => self.add(name.into(), vec![item].into())?,
+        }
+        Ok(())
+    }
+
+    /// Text that is not of the field's type stays text, for the decoder to report.
+    fn typed(&self, schema: &Value, text: &str) -> Value {
+        match self.schemas.type_of(schema) {
+            FieldType::String | FieldType::Any => text.into(),
+            _ => serde_json::from_str(text)
+                .ok()
+                .filter(|v: &Value| !v.is_null())
+                .unwrap_or_else(|| text.into()),
+        }
+    }
+
+    /// A browser that reconnects repeats the URL and adds the header, so the header wins.
+    fn add_stream_headers(&mut self, head: &Parts) {
+        let wants_events =
+            header(&head.headers, ACCEPT).is_some_and(|types| types.contains(EVENT_STREAM));
+        let last_event_id = header(&head.headers, "last-event-id").map(Value::from);
+        for (name, value) in
+            [("live", wants_events.then_some(true.into())), ("last_event_id", last_event_id)]
+        {
+            if self.entry.reply().item.is_some() && self.entry.fields().contains_key(name) {
+                self.fields.extend(value.map(|value| (name.into(), value)));
+            }
+        }
+    }
+}
+
+/// A media type in lower case, without its parameters.
+fn essence(media_type: &str) -> String {
+    media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+fn stream(media_type: &str, body: Body) -> ByteStream {
+    let broken = |error| Error::unreadable("the body broke off; send it again").caused_by(error);
+    ByteStream::new(media_type, body.into_data_stream().map_err(broken))
+}
+
+fn upload(entry: &Entry, media_type: Option<&str>, body: Body) -> Result<ByteStream> {
+    let media_type = media_type.unwrap_or("application/octet-stream");
+    if !entry.upload().contains(&&*essence(media_type)) {
+        let wanted = entry.upload().join(", ");
+        return Err(Error::unsupported_media(format!(
+            "send the file itself as the body, as one of {wanted}"
+        )));
+    }
+    Ok(stream(media_type, body))
+}
+
+async fn json_members(media_type: Option<&str>, body: Body) -> Result<Vec<(String, Value)>> {
+    if body.size_hint().lower() > MAX_JSON_BYTES as u64 {
+        return Err(Error::too_large(format!("the body may have {MAX_JSON_BYTES} bytes at most")));
+    }
+    let text = stream("", body).read_all(MAX_JSON_BYTES).await?;
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
+    if !matches!(
+        media_type.map(essence).as_deref(),
+        Some("application/json" | "application/merge-patch+json")
+    ) {
+        return Err(Error::unsupported_media("send JSON, with `Content-Type: application/json`"));
+    }
+    match serde_json::from_slice(&text) {
+        Ok(Members(members)) => Ok(members),
+        Err(error) if error.is_data() => Err(Error::invalid("the body must be a JSON object")),
+        Err(error) => Err(Error::unreadable(format!("the body is not JSON: {error}"))),
+    }
+}
+
+/// An object's members with any repeats, which a map would drop unseen.
+struct Members(Vec<(String, Value)>);
+
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+/// The revisions in a list of entity tags. A weak or foreign tag stands for none.
+pub(super) fn revisions(tags: &str) -> impl Iterator<Item = Revision> {
+    let revision = |tag: &str| tag.trim().strip_prefix('"')?.strip_suffix('"')?.parse().ok();
+    tags.split(',').filter_map(revision).map(Revision)
+}
+
+/// What a write's conditional headers ask.
+pub(super) fn precondition(head: &Parts) -> Precondition {
+    let if_match: Vec<&str> = head
+        .headers
+        .get_all(IF_MATCH)
+        .iter()
+        .map(|tags| tags.to_str().unwrap_or_default())
+        .collect();
+    match if_match[..] {
+        [] if header(&head.headers, IF_NONE_MATCH) == Some("*") => Precondition::Absent,
+        [] => Precondition::None,
+        ["*"] => Precondition::Exists,
+        _ => Precondition::OneOf(if_match.into_iter().flat_map(revisions).collect()),
+    }
+}

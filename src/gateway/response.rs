@@ -1,0 +1,93 @@
+//! Turns an operation's reply into a response.
+
+use std::convert::Infallible;
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use ebl_bus::{ByteStream, Context, Entry, Error, Item, Output, Result, Revision};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::input::revisions;
+use super::problem::Problem;
+use super::request::header;
+
+pub(super) struct Responder<'a> {
+    pub(super) entry: &'a Entry,
+    pub(super) head: &'a Parts,
+    /// The generic route answers every success with 200 and a body.
+    pub(super) is_generic: bool,
+    pub(super) cx: &'a Context,
+    pub(super) stopping: &'a CancellationToken,
+}
+
+/// Whether the operation's own route always answers 201.
+pub(super) fn creates(entry: &Entry) -> bool {
+    entry.address().verb() == "create"
+}
+
+impl Responder<'_> {
+    pub(super) fn respond(&self, output: Output) -> Result<Response> {
+        Ok(match output {
+            Output::Empty if self.is_generic => self.json(b"null".into(), None, false),
+            Output::Empty => StatusCode::NO_CONTENT.into_response(),
+            Output::Json { body, revision, created, .. } => self.json(body, revision, created),
+            Output::Bytes(bytes) => file(bytes),
+            Output::Items(items) => self.events(items),
+            _ => return Err(Error::internal("the gateway cannot send this kind of reply")),
+        })
+    }
+
+    fn json(&self, body: Vec<u8>, revision: Option<Revision>, created: bool) -> Response {
+        let etag = revision.map(|revision| [(ETAG, format!("\"{revision}\""))]);
+        let known = header(&self.head.headers, IF_NONE_MATCH).unwrap_or_default();
+        if self.head.method == Method::GET && revisions(known).any(|known| Some(known) == revision)
+        {
+            return (StatusCode::NOT_MODIFIED, etag, ()).into_response();
+        }
+        let is_new = creates(self.entry) || (created && self.head.method == Method::PUT);
+        let status = if is_new && !self.is_generic { StatusCode::CREATED } else { StatusCode::OK };
+        (status, [(CONTENT_TYPE, "application/json")], etag, body).into_response()
+    }
+
+    /// An error is sent as an event of the type `error`, and ends the stream.
+    fn events(&self, items: BoxStream<'static, Result<Item>>) -> Response {
+        let events = stream::unfold(Some((items, self.cx.clone())), async |open| {
+            let (mut items, cx) = open?;
+            Some(match items.next().await? {
+                Ok(item) => (event(item), Some((items, cx))),
+                Err(error) => {
+                    let problem = json!(Problem::new(&error, &cx)).to_string();
+                    (Event::default().event("error").data(problem), None)
+                }
+            })
+        });
+        let events =
+            events.take_until(self.stopping.clone().cancelled_owned()).map(Ok::<_, Infallible>);
+        Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+    }
+}
+
+fn event(item: Item) -> Event {
+    let event = match item.id.filter(|id| !id.contains(char::is_control)) {
+        Some(id) => Event::default().id(id),
+        None => Event::default(),
+    };
+    event.data(item.json)
+}
+
+/// An error breaks the connection off, so that half a file cannot pass for a whole one.
+fn file(bytes: ByteStream) -> Response {
+    let media_type = [(CONTENT_TYPE, bytes.media_type().to_owned())];
+    let disposition = bytes.file_name().map(|name| {
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_. ".contains(c), "_");
+        [(CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))]
+    });
+    (media_type, disposition, Body::from_stream(bytes)).into_response()
+}

@@ -1,0 +1,119 @@
+//! The one handler behind every REST route.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{RawPathParams, Request};
+use axum::http::Method;
+use axum::response::{IntoResponse, Response};
+use ebl_api::client;
+use ebl_bus::{Access, CallerKind, Catalogue, Client, Context, Entry, Error, Result, Route};
+use tokio_util::sync::CancellationToken;
+
+use super::idempotency::{self, InFlight};
+use super::input;
+use super::problem::Problem;
+use super::request::authenticate;
+use super::response::Responder;
+
+/// How a request names its operation.
+#[derive(Clone)]
+pub(super) enum Target {
+    Route(Arc<Entry>, Route),
+    /// By its address, in the path.
+    Generic,
+}
+
+pub(super) struct Rest {
+    exposed: HashMap<String, Arc<Entry>>,
+    in_flight: InFlight,
+    stopping: CancellationToken,
+}
+
+/// What a request's path says.
+struct Located<'a> {
+    entry: &'a Entry,
+    client: Option<&'a str>,
+    fields: Vec<(&'a str, &'a str)>,
+}
+
+impl Rest {
+    pub(super) fn new(catalogue: &Catalogue, stopping: CancellationToken) -> Self {
+        let exposed = catalogue.exposed().map(|entry| (entry.address().to_string(), entry.clone()));
+        Self { exposed: exposed.collect(), in_flight: InFlight::default(), stopping }
+    }
+
+    pub(super) async fn serve(
+        &self,
+        target: &Target,
+        cx: Context,
+        path: Option<RawPathParams>,
+        request: Request,
+    ) -> Response {
+        let response = self.answer(target, &cx, path, request).await;
+        response.unwrap_or_else(|error| Problem::new(&error, &cx).into_response())
+    }
+
+    async fn answer(
+        &self,
+        target: &Target,
+        cx: &Context,
+        path: Option<RawPathParams>,
+        request: Request,
+    ) -> Result<Response> {
+        let path = path.ok_or_else(|| Error::unreadable("the path is not UTF-8"))?;
+        let Located { entry, client, fields } = self.locate(target, &path)?;
+        let (head, body) = request.into_parts();
+
+        // A token that has ended must not stand in the way of signing in again.
+        let signed_in = authenticate(cx, &head.headers).await;
+        let cx = if entry.access() == Access::Public {
+            signed_in.unwrap_or_else(|_| cx.clone())
+        } else {
+            signed_in?
+        };
+        let cx = cx.in_client(match client {
+            Some(id) => client::resolve(id, &cx).await?,
+            None if entry.access() == Access::Own => cx.caller().client().clone(),
+            None => Client::system(),
+        });
+        // Nothing is read for a stranger.
+        if cx.caller().kind() == CallerKind::Anonymous
+            && let Some(refusal) = cx.refusal(entry).await
+        {
+            return Err(refusal);
+        }
+
+        let (input, upload) = match input::read(entry, &fields, &head, body, &cx).await {
+            Ok(read) => read,
+            Err(unreadable) => return Err(cx.refusal(entry).await.unwrap_or(unreadable)),
+        };
+        let cx = cx.with_precondition(input::precondition(&head));
+        let output = match idempotency::key(&head.headers).filter(|_| head.method == Method::POST) {
+            Some(key) => self.in_flight.call_once(key, entry, input, &cx).await?,
+            None => cx.call_json(entry.address(), input, upload).await?.encode()?,
+        };
+        let is_generic = matches!(target, Target::Generic);
+        Responder { entry, head: &head, is_generic, cx: &cx, stopping: &self.stopping }
+            .respond(output)
+    }
+
+    fn locate<'a>(&'a self, target: &'a Target, path: &'a RawPathParams) -> Result<Located<'a>> {
+        let mut values = path.iter().map(|(_, value)| value);
+        match target {
+            Target::Route(entry, route) => {
+                let client = if route.path.starts_with('~') { values.next() } else { None };
+                Ok(Located { entry, client, fields: route.fields().zip(values).collect() })
+            }
+            Target::Generic => {
+                let client = values.next();
+                let address = values.collect::<Vec<_>>().join("/");
+                let entry = self.exposed.get(&address).ok_or_else(|| {
+                    Error::not_found("no operation has this address; /docs lists them")
+                        .with_code("unknown_address")
+                })?;
+                Ok(Located { entry, client, fields: Vec::new() })
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The REST routes: one for each operation in the catalogue that asks for one, and the generic one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::bail;
+use axum::Router;
+use axum::extract::{Extension, RawPathParams, Request, rejection::RawPathParamsRejection};
+use axum::routing::{MethodFilter, MethodRouter, post};
+use ebl_bus::{Catalogue, Context, Entry, Method, Route};
+use tokio_util::sync::CancellationToken;
+
+use super::rest::{Rest, Target};
+
+pub(super) const CLIENT_ROOT: &str = "/v1/clients/{client}";
+pub(super) const GENERIC: &str = "/v1/clients/{client}/bus/{context}/{verb}/{noun}";
+
+/// What the gateway serves by itself, and paths that would hide a client's root.
+const RESERVED: [&str; 10] = [
+    "~/bus",
+    "/v1/clients/",
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/docs",
+    "/openapi.json",
+    "/oidc",
+    "/dav",
+    "/.well-known",
+];
+
+/// The route's whole path.
+pub(super) fn full_path(route: Route) -> String {
+    route
+        .path
+        .strip_prefix('~')
+        .map_or_else(|| route.path.into(), |rest| format!("{CLIENT_ROOT}{rest}"))
+}
+
+pub(super) fn router(catalogue: &Catalogue, stopping: CancellationToken) -> anyhow::Result<Router> {
+    let rest = Arc::new(Rest::new(catalogue, stopping));
+    let handler = |target: Target| {
+        let rest = rest.clone();
+        async move |Extension(cx): Extension<Context>,
+                    path: Result<RawPathParams, RawPathParamsRejection>,
+                    request: Request| rest.serve(&target, cx, path.ok(), request).await
+    };
+    let mut paths = BTreeMap::from([(numbered(GENERIC), post(handler(Target::Generic)))]);
+    for (entry, route) in catalogue.exposed().filter_map(|entry| Some((entry, entry.route()?))) {
+        refuse_reserved(entry, route)?;
+        let methods: &mut MethodRouter = paths.entry(numbered(&full_path(route))).or_default();
+        let handler = handler(Target::Route(entry.clone(), route));
+        *methods = std::mem::take(methods).on(filter(route.method)?, handler);
+    }
+    Ok(paths
+        .into_iter()
+        .fold(Router::new(), |router, (path, methods)| router.route(&path, methods)))
+}
+
+fn refuse_reserved(entry: &Entry, route: Route) -> anyhow::Result<()> {
+    let is_under = |root: &&&str| {
+        let rest = route.path.strip_prefix(**root);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || root.ends_with('/'))
+    };
+    if let Some(root) = RESERVED.iter().find(is_under) {
+        bail!(
+            "the route {} of {} clashes with the gateway's own {root}",
+            route.path,
+            entry.address()
+        );
+    }
+    Ok(())
+}
+
+/// Fields are known by their place, so that their names cannot clash with `client` or each other.
+fn numbered(path: &str) -> String {
+    let number = |(place, segment): (usize, &str)| {
+        if segment.starts_with('{') { format!("{{{place}}}") } else { segment.into() }
+    };
+    path.split('/').enumerate().map(number).collect::<Vec<_>>().join("/")
+}
+
+fn filter(method: Method) -> anyhow::Result<MethodFilter> {
+    Ok(method.as_str().parse::<axum::http::Method>()?.try_into()?)
+}

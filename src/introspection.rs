@@ -1,0 +1,67 @@
+//! The bus's own service, which shows what is on it.
+
+use ebl_bus::{
+    Access, Address, Context, Handle, Load, Manifest, Operation, Result, Service, Spec, Workers,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub(crate) fn services() -> Vec<Workers> {
+    vec![Workers::pool(4, || Introspection)]
+}
+
+/// List the operations on the bus, and each service's workers and queue.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct ListOperations {}
+
+impl Operation for ListOperations {
+    type Reply = Operations;
+    const SPEC: Spec = Spec::new("bus/list/operation").operator().get("/v1/bus");
+}
+
+/// What is on the bus.
+#[derive(Serialize, ToSchema)]
+struct Operations {
+    /// Every operation that is not internal.
+    items: Vec<OperationSummary>,
+    /// Always null: the list is never split.
+    next_cursor: Option<String>,
+    /// How busy each service is.
+    services: Vec<Load>,
+}
+
+/// One operation on the bus.
+#[derive(Serialize, ToSchema)]
+struct OperationSummary {
+    address: Address,
+    summary: String,
+    access: Access,
+    /// Its method and path, with `~` for `/v1/clients/{client}`.
+    route: Option<String>,
+    /// The service that handles it.
+    service: &'static str,
+}
+
+struct Introspection;
+
+impl Service for Introspection {
+    const CONTEXT: &str = "bus";
+    const ABOUT: &str = "The message bus itself.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<ListOperations>();
+    }
+}
+
+impl Handle<ListOperations> for Introspection {
+    async fn handle(&mut self, _: ListOperations, cx: &Context) -> Result<Operations> {
+        let items = cx.bus().catalogue().exposed().map(|entry| OperationSummary {
+            address: entry.address().clone(),
+            summary: entry.summary(),
+            access: entry.access(),
+            route: entry.route().map(|route| format!("{} {}", route.method.as_str(), route.path)),
+            service: entry.service(),
+        });
+        Ok(Operations { items: items.collect(), next_cursor: None, services: cx.bus().loads() })
+    }
+}

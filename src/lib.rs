@@ -1,0 +1,46 @@
+//! The back office of a web portal: configuration, sign-in, rights, clients, users and address
+//! books, as services on a message bus behind a REST API.
+//!
+//! A program of your own is the built-in services plus yours, with the same command line:
+//!
+//! ```no_run
+//! # use ebl::prelude::*;
+//! # struct Tickets;
+//! # impl Service for Tickets {
+//! #     const CONTEXT: &str = "ticket";
+//! #     fn declare(_: &mut Manifest<Self>) {}
+//! # }
+//! fn main() -> std::process::ExitCode {
+//!     App::new().service(Workers::pool(16, || Tickets)).run()
+//! }
+//! ```
+
+mod app;
+mod bootstrap;
+mod cli;
+mod gateway;
+mod introspection;
+mod key;
+mod rights;
+mod server;
+mod settings;
+pub mod testing;
+
+pub use app::App;
+pub use ebl_api as api;
+pub use ebl_bus as bus;
+pub use ebl_migrations::Migration;
+pub use ebl_store as store;
+
+/// What writing a service takes.
+pub mod prelude {
+    pub use ebl_bus::{
+        Context, Error, Event, Handle, Manifest, MergePatch, Operation, Page, Paging, Result,
+        Service, Spec, Versioned, Workers,
+    };
+    pub use ebl_store::{Index, Kind, Record, Stored, new_id};
+    pub use serde::{self, Deserialize, Serialize};
+    pub use utoipa::{self, ToSchema};
+
+    pub use crate::{App, Migration};
+}

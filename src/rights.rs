@@ -1,0 +1,33 @@
+//! Answers the bus's access check by asking the services that know.
+
+use ebl_api::authn::VerifyCredential;
+use ebl_api::authz::FindReach;
+use ebl_api::client::FindClientByUid;
+use ebl_bus::{Client, Context, Pattern, Reach, Result, Rights};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+pub(crate) struct GrantedRights;
+
+impl Rights for GrantedRights {
+    fn reach<'a>(
+        &'a self,
+        cx: &'a Context,
+        permission: &'a Pattern,
+    ) -> BoxFuture<'a, Result<Reach>> {
+        let find = FindReach::new(cx.caller().id(), permission.clone());
+        async move { cx.as_service().call(find).await }.boxed()
+    }
+
+    fn refresh<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, Result<Client>> {
+        async move {
+            let service = cx.as_service().in_client(Client::system());
+            if let Some(credential) = cx.caller().credential() {
+                service.call(VerifyCredential::new(credential)).await?;
+            }
+            let found = service.call(FindClientByUid::new(cx.client().uid())).await?;
+            Ok(found.as_ref().map_or_else(|| Client::unknown(cx.client().id()), Into::into))
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,5 @@
+//! Drives real servers over HTTP, as their users would.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod gateway;
