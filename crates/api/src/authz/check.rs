@@ -17,7 +17,7 @@ pub struct CheckPermission {
     #[new(into)]
     pub subject: String,
     /// An address. With `*` in it, one grant must cover it all.
-    #[schema(inline, examples("shop/refund/order"))]
+    #[schema(value_type = String, examples("shop/refund/order"))]
     pub permission: Pattern,
     /// The path of what is touched. Without it, only grants that are not narrowed count.
     #[new(default)]
@@ -123,7 +123,7 @@ impl Operation for ListRights {
 #[non_exhaustive]
 pub struct ListHolders {
     /// An address.
-    #[schema(inline, examples("user/create/user"))]
+    #[schema(value_type = String, examples("user/create/user"))]
     pub permission: Pattern,
     /// The path of what is touched. Without it, only grants that are not narrowed count.
     #[new(default)]

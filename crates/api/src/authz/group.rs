@@ -16,7 +16,7 @@ pub const GROUP_DELETED: Address = Address::new("authz/deleted/group");
 #[non_exhaustive]
 pub struct GroupFields {
     /// Unique in the client, whatever its letter case.
-    #[schema(inline, examples("Sales"))]
+    #[schema(value_type = String, examples("Sales"))]
     pub name: Name,
     /// What it is for.
     #[new(default)]

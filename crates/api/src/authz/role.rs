@@ -39,7 +39,7 @@ pub struct Role {
 #[non_exhaustive]
 pub struct SetRole {
     /// The role's name.
-    #[schema(inline, examples("librarian"))]
+    #[schema(value_type = String, examples("librarian"))]
     pub name: Slug,
     /// The addresses that it allows, with `*` for any part.
     #[schema(examples(json!(["address/*/*"])))]
@@ -102,7 +102,7 @@ impl Operation for DeleteRole {
 #[non_exhaustive]
 pub struct SetServerRole {
     /// The role's name.
-    #[schema(inline, examples("support"))]
+    #[schema(value_type = String, examples("support"))]
     pub name: Slug,
     /// The addresses that it allows, with `*` for any part.
     #[schema(examples(json!(["user/get/*", "user/list/*"])))]

@@ -16,7 +16,7 @@ pub const APP_DELETED: Address = Address::new("client/deleted/app");
 #[non_exhaustive]
 pub struct AppFields {
     /// What people call it.
-    #[schema(inline, examples("Shop"))]
+    #[schema(value_type = String, examples("Shop"))]
     pub name: Name,
     /// Where a sign-in may return to. Setting them needs `*/*/*` in the client.
     #[serde(default)]

@@ -40,7 +40,7 @@ pub enum ClientStatus {
 #[non_exhaustive]
 pub struct ClientFields {
     /// What people call it.
-    #[schema(inline, examples("Acme Ltd"))]
+    #[schema(value_type = String, examples("Acme Ltd"))]
     pub name: Name,
     /// Only an operator can change it.
     #[serde(default)]
@@ -77,10 +77,10 @@ pub struct Client {
 #[non_exhaustive]
 pub struct CreateClient {
     /// The slug that routes will name it by.
-    #[schema(inline, examples("acme"))]
+    #[schema(value_type = String, examples("acme"))]
     pub id: Slug,
     /// What people call it.
-    #[schema(inline, examples("Acme Ltd"))]
+    #[schema(value_type = String, examples("Acme Ltd"))]
     pub name: Name,
     /// Its id in another system; unique in the server.
     #[new(default)]

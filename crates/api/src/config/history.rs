@@ -28,7 +28,7 @@ pub struct SettingVersion {
 #[non_exhaustive]
 pub struct ListSettingHistory {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Which page.
     #[serde(flatten)]
@@ -47,7 +47,7 @@ impl Operation for ListSettingHistory {
 #[non_exhaustive]
 pub struct RestoreSetting {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// The version's number.
     #[schema(examples(1))]
@@ -67,7 +67,7 @@ impl Operation for RestoreSetting {
 #[non_exhaustive]
 pub struct ListDefaultHistory {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Which page.
     #[serde(flatten)]
@@ -86,7 +86,7 @@ impl Operation for ListDefaultHistory {
 #[non_exhaustive]
 pub struct RestoreDefault {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// The version's number.
     #[schema(examples(1))]

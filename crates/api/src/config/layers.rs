@@ -13,7 +13,7 @@ use super::{Setting, SettingKey};
 #[non_exhaustive]
 pub struct SetDefault {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
     #[schema(examples("EUR"))]
@@ -44,7 +44,7 @@ impl Operation for SetDefault {
 #[non_exhaustive]
 pub struct GetDefault {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -77,7 +77,7 @@ impl Operation for ListDefaults {
 #[non_exhaustive]
 pub struct DeleteDefault {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -91,7 +91,7 @@ impl Operation for DeleteDefault {
 #[non_exhaustive]
 pub struct RevealDefault {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -106,7 +106,7 @@ impl Operation for RevealDefault {
 #[non_exhaustive]
 pub struct SetSetting {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
     #[schema(examples("CHF"))]
@@ -134,7 +134,7 @@ impl Operation for SetSetting {
 #[non_exhaustive]
 pub struct GetSetting {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// The id of a user whose own value is to count.
     #[new(default)]
@@ -174,7 +174,7 @@ impl Operation for ListSettings {
 #[non_exhaustive]
 pub struct DeleteSetting {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -189,7 +189,7 @@ impl Operation for DeleteSetting {
 #[non_exhaustive]
 pub struct RevealSetting {
     /// The key.
-    #[schema(inline, examples("shop.currency"))]
+    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -260,7 +260,7 @@ pub struct WrittenSettings {
 #[non_exhaustive]
 pub struct SetPreference {
     /// The key.
-    #[schema(inline, examples("ui.theme"))]
+    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
     #[schema(examples("dark"))]
@@ -280,7 +280,7 @@ impl Operation for SetPreference {
 #[non_exhaustive]
 pub struct GetPreference {
     /// The key.
-    #[schema(inline, examples("ui.theme"))]
+    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
 }
 
@@ -313,7 +313,7 @@ impl Operation for ListPreferences {
 #[non_exhaustive]
 pub struct DeletePreference {
     /// The key.
-    #[schema(inline, examples("ui.theme"))]
+    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
 }
 
@@ -327,7 +327,7 @@ impl Operation for DeletePreference {
 #[non_exhaustive]
 pub struct RevealPreference {
     /// The key.
-    #[schema(inline, examples("ui.theme"))]
+    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
 }
 

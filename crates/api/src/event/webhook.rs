@@ -17,7 +17,7 @@ pub struct WebhookFields {
     #[new(into)]
     pub url: String,
     /// The events that are wanted.
-    #[schema(inline, examples("user/*/user"))]
+    #[schema(value_type = String, examples("user/*/user"))]
     pub pattern: Pattern,
     /// Take the events of every client. Only a webhook of `system` can.
     #[serde(default)]

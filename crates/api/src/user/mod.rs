@@ -61,10 +61,10 @@ pub enum UserStatus {
 #[non_exhaustive]
 pub struct UserFields {
     /// Unique in the client, whatever its letter case or Unicode form.
-    #[schema(inline, examples("ada"))]
+    #[schema(value_type = String, examples("ada"))]
     pub username: Username,
     /// Unique in the same way.
-    #[schema(inline, examples("ada@example.com"))]
+    #[schema(value_type = Option<String>, examples("ada@example.com"))]
     #[new(default)]
     pub email: Option<Email>,
     /// What the user can change too.
@@ -114,7 +114,7 @@ pub struct CreateUser {
     #[serde(flatten)]
     pub fields: UserFields,
     /// Without one, they cannot sign in until one is set.
-    #[schema(inline, examples("plum orchard at dusk"))]
+    #[schema(value_type = Option<String>, format = Password, examples("plum orchard at dusk"))]
     #[new(default)]
     pub password: Option<Secret>,
     /// In place of `password`: its hash from another system.

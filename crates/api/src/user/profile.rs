@@ -14,7 +14,7 @@ use crate::Name;
 #[non_exhaustive]
 pub struct Profile {
     /// What people call them.
-    #[schema(inline, examples("Ada Lovelace"))]
+    #[schema(value_type = Option<String>, examples("Ada Lovelace"))]
     #[new(default)]
     pub display_name: Option<Name>,
     /// The language that they prefer.
