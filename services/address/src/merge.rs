@@ -60,6 +60,12 @@ pub(crate) fn merge(card: &mut Card, other: &Card) {
 
 fn merge_names(card: &mut Card, other: &Card) {
     let (mut ours, theirs) = (form::read(card), form::read(other));
+    if form::is_nameless(&theirs) {
+        return;
+    }
+    if form::is_nameless(&ours) {
+        ours.full_name.clone_from(&theirs.full_name);
+    }
     let (name, offered) = (&mut ours.name, theirs.name.clone());
     let mut conflicts = false;
     for (part, offered) in [
@@ -79,9 +85,7 @@ fn merge_names(card: &mut Card, other: &Card) {
         .filter(|_| conflicts)
         .into_iter()
         .chain([theirs.full_name.clone()]);
-    let is_new = |name: &String| {
-        *name != ours.full_name && !theirs.nicknames.contains(name) && name != form::UNNAMED
-    };
+    let is_new = |name: &String| *name != ours.full_name && !theirs.nicknames.contains(name);
     ours.nicknames = form::distinct(ours.nicknames.iter().cloned().chain(names.filter(is_new)));
     form::apply(card, &ours);
 }

@@ -10,9 +10,11 @@ use crate::{
     date::{self, DateOrder},
     form::{self, Marks, present},
     reading::Reading,
-    vcard::{Card, MAX_PROPERTIES, Property, Version},
+    vcard::{Card, MAX_LABEL, MAX_PROPERTIES, Property, Version},
 };
 
+/// With their labels, they must fit into a card.
+const MAX_ENTRIES: usize = MAX_PROPERTIES / 4;
 /// Google puts it between the values of one cell.
 const SEVERAL: &str = " ::: ";
 
@@ -131,6 +133,21 @@ impl Table {
                 List::Urls => fields.urls.extend(points(slot, &cells)),
                 List::Addresses => fields.addresses.extend(addresses(slot, &cells)),
             }
+            let lists = [
+                fields.emails.len(),
+                fields.phones.len(),
+                fields.urls.len(),
+                fields.addresses.len(),
+            ];
+            if lists.iter().sum::<usize>() > MAX_ENTRIES {
+                reading.report(
+                    row.line,
+                    format!(
+                        "the row has more than {MAX_ENTRIES} e-mails, phones, URLs and addresses"
+                    ),
+                );
+                return reading;
+            }
         }
         self.finish(fields, extras, reading)
     }
@@ -145,20 +162,12 @@ impl Table {
         if let Some(family) =
             fields.name.family.as_ref().filter(|family| !fields.full_name.contains(*family))
             && !self.covers.contains(&Field::Text(Text::Given))
-            && !family.is_empty()
         {
             fields.name.given = Some(std::mem::take(&mut fields.full_name));
         }
         form::tidy(&mut fields);
         if fields == ContactFields::default() && extras.is_empty() {
             reading.report(reading.line, "the row has no value in a column that is understood");
-            return reading;
-        }
-        if fields.emails.len() + fields.phones.len() + fields.urls.len() + fields.addresses.len()
-            > MAX_PROPERTIES / 4
-        {
-            reading
-                .report(reading.line, "the row has too many e-mails, phones, URLs and addresses");
             return reading;
         }
 
@@ -260,6 +269,7 @@ fn marks(slot: &Slot, cells: &Cells) -> Marks {
     let mut types: Vec<_> = slot.types.iter().map(|&kind| kind.to_owned()).collect();
     let (mut label, mut preferred) = (slot.label.map(str::to_owned), false);
     for &(part, cell) in cells {
+        let cell = cell.char_indices().nth(MAX_LABEL).map_or(cell, |(end, _)| &cell[..end]);
         match part {
             Part::Types => types.push(cell.to_owned()),
             Part::Label => label = Some(cell.to_owned()),
@@ -297,7 +307,7 @@ fn points(slot: &Slot, cells: &Cells) -> Vec<ContactPoint> {
             (types.clone(), label.clone(), preferred && index == 0);
         point
     });
-    points.take(MAX_PROPERTIES).collect()
+    points.take(MAX_ENTRIES + 1).collect()
 }
 
 /// People type several e-mails or phones into one cell. It is split only if each piece is one.
@@ -318,7 +328,7 @@ fn addresses(slot: &Slot, cells: &Cells) -> Vec<PostalAddress> {
     let (mut addresses, mut formatted) = (Vec::new(), Vec::new());
     for &(part, cell) in cells {
         let values: Vec<_> = if is_google {
-            cell.split(SEVERAL.trim()).take(MAX_PROPERTIES).collect()
+            cell.split(SEVERAL.trim()).take(MAX_ENTRIES + 1).collect()
         } else {
             vec![cell]
         };

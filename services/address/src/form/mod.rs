@@ -71,6 +71,12 @@ pub(crate) fn spelled_out(name: &PersonName) -> Option<String> {
     present(&parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" "))
 }
 
+/// Whether its name only stands in for one, as an e-mail address does.
+pub(crate) fn is_nameless(fields: &ContactFields) -> bool {
+    fields.name == PersonName::default()
+        && fields.full_name == derived_name(fields).as_deref().unwrap_or(UNNAMED)
+}
+
 fn derived_name(fields: &ContactFields) -> Option<String> {
     let first = |points: &[ContactPoint]| points.first().map(|point| point.value.clone());
     spelled_out(&fields.name)

@@ -31,6 +31,9 @@ pub(crate) use self::{
 };
 use crate::{date::DateOrder, reading::Reading};
 
+/// A label is read this far. Thousands of properties may share one, and each gets a copy.
+pub(crate) const MAX_LABEL: usize = 2_000;
+
 /// The versions that EBL keeps and writes. A 2.1 card is kept as 3.0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Version {
@@ -120,9 +123,10 @@ impl Card {
 
     /// The label of each group that has one, by the group's name in lower case.
     pub(crate) fn labels(&self) -> HashMap<String, String> {
-        let labelled =
-            self.all(Property::LABEL).filter_map(|label| Some((label.group_key()?, label.text())));
-        labelled.collect()
+        let text = |label: &Property| label.text().chars().take(MAX_LABEL).collect();
+        self.all(Property::LABEL)
+            .filter_map(|label| Some((label.group_key()?, text(label))))
+            .collect()
     }
 
     /// Group names that no property of this card uses yet.
