@@ -23,10 +23,7 @@ impl App {
             ebl_user::services(),
             ebl_authz::services(),
             ebl_authn::services(),
-            vec![
-                Workers::pool(128, ebl_address::Addresses::default),
-                Workers::pool(4, ebl_address::Transfers::default),
-            ],
+            ebl_address::services(),
             ebl_event::services(),
             introspection::services(),
             gateway::services(),

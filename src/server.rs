@@ -51,7 +51,7 @@ impl Server {
 
         let bus = app.install(storage.attach(Bus::builder())).build()?;
         let stopping = CancellationToken::new();
-        let router = gateway::router(&bus, stopping.clone())?;
+        let router = gateway::router(&bus, &public_url, stopping.clone())?;
         ebl_migrations::migrate(&bus).await?;
         let new_password = bootstrap::ensure(&bus, settings.admin_password.as_ref())
             .await

@@ -108,7 +108,7 @@ fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-fn stream(media_type: &str, body: Body) -> ByteStream {
+pub(super) fn stream(media_type: &str, body: Body) -> ByteStream {
     let broken = |error| Error::unreadable("the body broke off; send it again").caused_by(error);
     ByteStream::new(media_type, body.into_data_stream().map_err(broken))
 }

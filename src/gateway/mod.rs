@@ -1,6 +1,7 @@
 //! The HTTP edge. It turns requests into messages and replies into responses, and decides nothing:
 //! its routes come from the catalogue, and access is checked on the bus.
 
+mod dav;
 mod docs;
 mod idempotency;
 mod input;
@@ -31,11 +32,16 @@ pub(crate) fn services() -> Vec<Workers> {
 
 /// All routes. A handler finds its request's [`Context`], still anonymous, as an [`Extension`].
 /// Live streams end when `stopping` is cancelled.
-pub(crate) fn router(bus: &Bus, stopping: CancellationToken) -> anyhow::Result<Router> {
+pub(crate) fn router(
+    bus: &Bus,
+    public_url: &url::Url,
+    stopping: CancellationToken,
+) -> anyhow::Result<Router> {
     let router = Router::new()
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
         .route("/readyz", get(async || Json(json!({ "status": "ready" }))))
         .merge(docs::router())
+        .merge(dav::router(public_url))
         .merge(routes::router(bus.catalogue(), stopping)?)
         .method_not_allowed_fallback(async |Extension(cx): Extension<Context>| {
             let detail =

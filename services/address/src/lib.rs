@@ -2,8 +2,6 @@
 //!
 //! A contact is its own vCard text. The JSON form, the indexes and the exports are views of that
 //! text, and an edit rewrites only the properties that it changes.
-//!
-//! Register both services: files go through [`Transfers`], so that no other call waits behind one.
 
 mod csv;
 mod date;
@@ -16,4 +14,12 @@ mod service;
 mod stored;
 mod vcard;
 
-pub use service::{Addresses, Transfers};
+use ebl_bus::Workers;
+
+/// The workers of this service. Files have a pool of their own, so that no other call waits behind one.
+pub fn services() -> Vec<Workers> {
+    vec![
+        Workers::pool(128, || service::Addresses),
+        Workers::pool(8, || service::Transfers).queue(32),
+    ]
+}

@@ -159,8 +159,7 @@ impl Table {
         mut reading: Reading,
     ) -> Reading {
         // Beside `Surname` alone, `Name` is the given name, unless it already holds the surname.
-        if let Some(family) =
-            fields.name.family.as_ref().filter(|family| !fields.full_name.contains(*family))
+        if fields.name.family.as_ref().is_some_and(|family| !fields.full_name.contains(family))
             && !self.covers.contains(&Field::Text(Text::Given))
         {
             fields.name.given = Some(std::mem::take(&mut fields.full_name));

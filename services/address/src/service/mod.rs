@@ -14,9 +14,7 @@ use ebl_api::address::*;
 use ebl_bus::{CallerKind, Context, Error, Manifest, Pattern, Result, Service};
 
 /// Books, contacts and cards.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Addresses;
+pub(crate) struct Addresses;
 
 impl Service for Addresses {
     const CONTEXT: &str = "address";
@@ -64,9 +62,7 @@ impl Service for Addresses {
 }
 
 /// Imports and exports of whole books.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Transfers;
+pub(crate) struct Transfers;
 
 impl Service for Transfers {
     const CONTEXT: &str = Addresses::CONTEXT;
