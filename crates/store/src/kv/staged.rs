@@ -30,6 +30,17 @@ impl Staged {
         self.pending.lock()
     }
 
+    /// Whether anything that was read has changed since.
+    pub(crate) async fn is_outdated(&self) -> Result<bool> {
+        let checks = std::mem::take(&mut self.pending().checks);
+        for (key, revision) in checks {
+            if self.base.get(&key).await?.map(|cell| cell.revision) != revision {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Commits to the store below. Returns `None` after a conflict.
     pub(crate) async fn finish(&self) -> Result<Option<Revision>> {
         let commit = std::mem::take(&mut *self.pending());

@@ -76,7 +76,12 @@ where
     for _ in 0..MAX_ATTEMPTS {
         let staged = Arc::new(Staged::over(store.clone()));
         let tx = Tx { cx: cx.clone(), staged, first_put: Arc::default() };
-        let value = work(tx.clone()).await?;
+        let value = match work(tx.clone()).await {
+            Ok(value) => value,
+            // It may have read partly before and partly after another's commit.
+            Err(_) if tx.staged.is_outdated().await? => continue,
+            Err(error) => return Err(error),
+        };
         if let Some(revision) = tx.staged.finish().await? {
             let mut outcome = Versioned::new(value, revision);
             match tx.first_put.get() {
