@@ -4,4 +4,5 @@
 
 mod address;
 mod carddav;
+mod catalogue;
 mod gateway;

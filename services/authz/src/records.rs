@@ -63,7 +63,7 @@ pub(crate) type ServerRole = RoleRecord<true>;
 
 impl<const SERVER_WIDE: bool> Record for RoleRecord<SERVER_WIDE> {
     const KIND: Kind =
-        if SERVER_WIDE { Kind::new("server_role").server_wide() } else { Kind::new("role") };
+        if SERVER_WIDE { Kind::new("server-role").server_wide() } else { Kind::new("role") };
 
     fn id(&self) -> String {
         self.name.to_string()

@@ -30,7 +30,7 @@ pub(crate) enum OfUser {}
 impl Layer for OfServer {
     const SOURCE: Source = Source::Default;
     const KIND: Kind = Kind::new("default").server_wide();
-    const HISTORY: Option<Kind> = Some(Kind::new("default_version").server_wide().silent());
+    const HISTORY: Option<Kind> = Some(Kind::new("default-version").server_wide().silent());
 }
 
 impl Layer for OfClient {

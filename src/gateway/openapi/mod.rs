@@ -53,8 +53,7 @@ pub(crate) fn document(catalogue: &Catalogue) -> Value {
     let mut splices = Splices::default();
     let mut paths = Paths::new();
     for entry in catalogue.exposed() {
-        let (path, method, operation) =
-            operation::describe(entry, catalogue.schemas(), &mut splices);
+        let (path, method, operation) = operation::describe(entry, &mut splices);
         paths.add_path_operation(path, vec![method], operation);
     }
     let contexts: BTreeSet<_> =

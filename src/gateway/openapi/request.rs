@@ -1,6 +1,6 @@
 //! Where each field of an input goes in a request, and an example that can be sent as it stands.
 
-use ebl_bus::{Access, Entry, Method, Schemas};
+use ebl_bus::{Access, Entry, Method};
 use serde_json::{Map, Value, json};
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::request_body::{RequestBody, RequestBodyBuilder};
@@ -16,7 +16,6 @@ const TOLERATED: [&str; 3] =
 
 pub(super) struct RequestForm<'a> {
     pub(super) entry: &'a Entry,
-    pub(super) schemas: &'a Schemas,
     pub(super) path: &'a str,
     pub(super) method: Method,
 }
@@ -33,7 +32,8 @@ impl RequestForm<'_> {
 
     pub(super) fn parameters(&self, splices: &mut Splices) -> Vec<Parameter> {
         let mut parameter = |name: &str, place, is_required, mut schema: Value| {
-            let example = example(&schema).filter(|_| is_required);
+            let of_input = self.entry.example().and_then(|input| input.get(name)).cloned();
+            let example = of_input.or_else(|| example(&schema)).filter(|_| is_required);
             let description = description(&schema).map(str::to_owned);
             strip_null(&mut schema);
             ParameterBuilder::new()
@@ -103,18 +103,14 @@ impl RequestForm<'_> {
         Some(body.content("application/json", content.build()).build())
     }
 
-    /// The fields that have an example. A patch shows only the last, so that it changes little.
+    /// The body's part of the input's example, or else the fields that have one of their own.
     fn example(&self, fields: &Map<String, Value>) -> Value {
-        let shown = fields.iter().filter_map(|(name, schema)| {
-            let of_type =
-                || example(self.schemas.resolve(schema)).filter(|_| self.entry.requires(name));
-            Some((name.clone(), example(schema).or_else(of_type)?))
+        let mut shown = self.entry.example().cloned().unwrap_or_else(|| {
+            let examples =
+                fields.iter().map(|(name, schema)| Some((name.clone(), example(schema)?)));
+            examples.flatten().collect()
         });
-        let shown: Map<_, _> = if self.method == Method::Patch {
-            shown.rev().take(1).collect()
-        } else {
-            shown.collect()
-        };
+        shown.retain(|name, _| fields.contains_key(name));
         shown.into()
     }
 }

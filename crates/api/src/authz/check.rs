@@ -10,14 +10,13 @@ use utoipa::ToSchema;
 ///
 /// The permission need not be one of EBL's: a portal can check its own, such as `shop/refund/order`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"subject": "usr_…", "permission": "shop/refund/order"})))]
 #[non_exhaustive]
 pub struct CheckPermission {
     /// The id of a user, a group or an app.
-    #[schema(examples("usr_…"))]
     #[new(into)]
     pub subject: String,
     /// An address. With `*` in it, one grant must cover it all.
-    #[schema(value_type = String, examples("shop/refund/order"))]
     pub permission: Pattern,
     /// The path of what is touched. Without it, only grants that are not narrowed count.
     #[new(default)]
@@ -31,10 +30,10 @@ impl Operation for CheckPermission {
 
 /// Check up to 1,000 permissions at once.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"checks": [{"subject": "usr_…", "permission": "shop/refund/order"}]})))]
 #[non_exhaustive]
 pub struct CheckBatch {
     /// The questions.
-    #[schema(examples(json!([{"subject": "usr_…", "permission": "shop/refund/order"}])))]
     pub checks: Vec<CheckPermission>,
 }
 
@@ -120,10 +119,10 @@ impl Operation for ListRights {
 ///
 /// Members of groups are included. Operators, whose grants are in `system`, are not.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"permission": "user/create/user"})))]
 #[non_exhaustive]
 pub struct ListHolders {
     /// An address.
-    #[schema(value_type = String, examples("user/create/user"))]
     pub permission: Pattern,
     /// The path of what is touched. Without it, only grants that are not narrowed count.
     #[new(default)]

@@ -33,14 +33,13 @@ pub struct Grant {
 ///
 /// The caller must hold all that the grant gives. Only an operator can name a subject of another client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"subject": "usr_…", "role": "viewer"})))]
 #[non_exhaustive]
 pub struct CreateGrant {
     /// The id of a user, a group or an app.
-    #[schema(examples("usr_…"))]
     #[new(into)]
     pub subject: String,
     /// The role's name.
-    #[schema(examples("viewer"))]
     #[new(into)]
     pub role: String,
     /// Narrows the grant to a path such as `books/42`, with all that lies below.

@@ -16,7 +16,6 @@ pub const GROUP_DELETED: Address = Address::new("authz/deleted/group");
 #[non_exhaustive]
 pub struct GroupFields {
     /// Unique in the client, whatever its letter case.
-    #[schema(value_type = String, examples("Sales"))]
     pub name: Name,
     /// What it is for.
     #[new(default)]
@@ -39,6 +38,7 @@ pub struct Group {
 
 /// Create a group.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "Sales"})))]
 #[non_exhaustive]
 pub struct CreateGroup {
     /// Its name and the rest.
@@ -85,6 +85,7 @@ impl Operation for GetGroup {
 
 /// Change a group.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"description": "All who sell"})))]
 #[non_exhaustive]
 pub struct UpdateGroup {
     /// The group's id.

@@ -36,13 +36,12 @@ pub struct Role {
 ///
 /// The caller must hold each permission that is added.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "librarian", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
 pub struct SetRole {
     /// The role's name.
-    #[schema(value_type = String, examples("librarian"))]
     pub name: Slug,
     /// The addresses that it allows, with `*` for any part.
-    #[schema(examples(json!(["address/*/*"])))]
     pub permissions: Vec<Pattern>,
 }
 
@@ -53,10 +52,10 @@ impl Operation for SetRole {
 
 /// Get the role that a name stands for in this client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "admin"})))]
 #[non_exhaustive]
 pub struct GetRole {
     /// The role's name.
-    #[schema(examples("admin"))]
     #[new(into)]
     pub name: String,
 }
@@ -83,10 +82,10 @@ impl Operation for ListRoles {
 
 /// Delete a role of this client that no grant uses.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "librarian"})))]
 #[non_exhaustive]
 pub struct DeleteRole {
     /// The role's name.
-    #[schema(examples("librarian"))]
     #[new(into)]
     pub name: String,
 }
@@ -99,34 +98,33 @@ impl Operation for DeleteRole {
 
 /// Create or replace a role that every client can grant.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "support", "permissions": ["user/get/*", "user/list/*"]})))]
 #[non_exhaustive]
 pub struct SetServerRole {
     /// The role's name.
-    #[schema(value_type = String, examples("support"))]
     pub name: Slug,
     /// The addresses that it allows, with `*` for any part.
-    #[schema(examples(json!(["user/get/*", "user/list/*"])))]
     pub permissions: Vec<Pattern>,
 }
 
 impl Operation for SetServerRole {
     type Reply = Versioned<Role>;
-    const SPEC: Spec = Spec::new("authz/set/server_role").operator().put("/v1/roles/{name}");
+    const SPEC: Spec = Spec::new("authz/set/server-role").operator().put("/v1/roles/{name}");
 }
 
 /// Get a server-wide role.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "viewer"})))]
 #[non_exhaustive]
 pub struct GetServerRole {
     /// The role's name.
-    #[schema(examples("viewer"))]
     #[new(into)]
     pub name: String,
 }
 
 impl Operation for GetServerRole {
     type Reply = Versioned<Role>;
-    const SPEC: Spec = Spec::new("authz/get/server_role").operator().get("/v1/roles/{name}");
+    const SPEC: Spec = Spec::new("authz/get/server-role").operator().get("/v1/roles/{name}");
 }
 
 /// List the server-wide roles, by name.
@@ -141,20 +139,20 @@ pub struct ListServerRoles {
 
 impl Operation for ListServerRoles {
     type Reply = Page<Role>;
-    const SPEC: Spec = Spec::new("authz/list/server_role").operator().get("/v1/roles");
+    const SPEC: Spec = Spec::new("authz/list/server-role").operator().get("/v1/roles");
 }
 
 /// Delete a server-wide role that no grant uses.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "support"})))]
 #[non_exhaustive]
 pub struct DeleteServerRole {
     /// The role's name.
-    #[schema(examples("support"))]
     #[new(into)]
     pub name: String,
 }
 
 impl Operation for DeleteServerRole {
     type Reply = ();
-    const SPEC: Spec = Spec::new("authz/delete/server_role").operator().delete("/v1/roles/{name}");
+    const SPEC: Spec = Spec::new("authz/delete/server-role").operator().delete("/v1/roles/{name}");
 }

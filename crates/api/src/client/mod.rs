@@ -40,7 +40,6 @@ pub enum ClientStatus {
 #[non_exhaustive]
 pub struct ClientFields {
     /// What people call it.
-    #[schema(value_type = String, examples("Acme Ltd"))]
     pub name: Name,
     /// Only an operator can change it.
     #[serde(default)]
@@ -74,13 +73,12 @@ pub struct Client {
 
 /// Create a client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"id": "acme", "name": "Acme Ltd"})))]
 #[non_exhaustive]
 pub struct CreateClient {
     /// The slug that routes will name it by.
-    #[schema(value_type = String, examples("acme"))]
     pub id: Slug,
     /// What people call it.
-    #[schema(value_type = String, examples("Acme Ltd"))]
     pub name: Name,
     /// Its id in another system; unique in the server.
     #[new(default)]
@@ -130,6 +128,7 @@ impl Operation for GetClient {
 
 /// Rename a client or, as an operator, suspend or resume it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "Acme Ltd"})))]
 #[non_exhaustive]
 pub struct UpdateClient {
     /// The changes.

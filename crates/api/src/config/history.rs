@@ -25,10 +25,10 @@ pub struct SettingVersion {
 
 /// List the last 100 versions of this client's value of a key, newest first.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct ListSettingHistory {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Which page.
     #[serde(flatten)]
@@ -44,13 +44,12 @@ impl Operation for ListSettingHistory {
 
 /// Put an earlier version of this client's value back, as a new version.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency", "version": 1})))]
 #[non_exhaustive]
 pub struct RestoreSetting {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// The version's number.
-    #[schema(examples(1))]
     pub version: u64,
 }
 
@@ -64,10 +63,10 @@ impl Operation for RestoreSetting {
 
 /// List the last 100 versions of a default, newest first.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct ListDefaultHistory {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Which page.
     #[serde(flatten)]
@@ -78,18 +77,17 @@ pub struct ListDefaultHistory {
 impl Operation for ListDefaultHistory {
     type Reply = Page<SettingVersion>;
     const SPEC: Spec =
-        Spec::new("config/list/default_version").operator().get("/v1/config/{key}/history");
+        Spec::new("config/list/default-version").operator().get("/v1/config/{key}/history");
 }
 
 /// Put an earlier version of a default back, as a new version.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency", "version": 1})))]
 #[non_exhaustive]
 pub struct RestoreDefault {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// The version's number.
-    #[schema(examples(1))]
     pub version: u64,
 }
 

@@ -10,13 +10,12 @@ use super::{Setting, SettingKey};
 
 /// Set the default of a key, for every client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency", "value": "EUR"})))]
 #[non_exhaustive]
 pub struct SetDefault {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
-    #[schema(examples("EUR"))]
     pub value: Value,
     /// Encrypt it, and show it only by `reveal`. Left out, this stays as it was.
     #[new(default)]
@@ -41,10 +40,10 @@ impl Operation for SetDefault {
 
 /// Get the default of a key.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct GetDefault {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -74,10 +73,10 @@ impl Operation for ListDefaults {
 
 /// Delete the default of a key.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct DeleteDefault {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -88,10 +87,10 @@ impl Operation for DeleteDefault {
 
 /// Get a secret default in clear.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct RevealDefault {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -103,13 +102,12 @@ impl Operation for RevealDefault {
 
 /// Set a key for this client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency", "value": "CHF"})))]
 #[non_exhaustive]
 pub struct SetSetting {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
-    #[schema(examples("CHF"))]
     pub value: Value,
     /// Encrypt it, and show it only by `reveal`. Left out, this stays as it was.
     #[new(default)]
@@ -131,10 +129,10 @@ impl Operation for SetSetting {
 
 /// Get the value that a key has in this client, and the layer that it comes from.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct GetSetting {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
     /// The id of a user whose own value is to count.
     #[new(default)]
@@ -171,10 +169,10 @@ impl Operation for ListSettings {
 
 /// Delete this client's value of a key, so that the default holds again.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct DeleteSetting {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -186,10 +184,10 @@ impl Operation for DeleteSetting {
 
 /// Get a secret of this client's own in clear.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "shop.currency"})))]
 #[non_exhaustive]
 pub struct RevealSetting {
     /// The key.
-    #[schema(value_type = String, examples("shop.currency"))]
     pub key: SettingKey,
 }
 
@@ -203,11 +201,11 @@ impl Operation for RevealSetting {
 ///
 /// A key that is deleted needs `config/delete/setting` as well.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"set": [{"key": "shop.currency", "value": "CHF"}, {"key": "shop.vat", "value": 8.1}]})))]
 #[non_exhaustive]
 pub struct WriteSettings {
     /// The keys to set.
     #[serde(default)]
-    #[schema(examples(json!([{"key": "shop.currency", "value": "CHF"}, {"key": "shop.vat", "value": 8.1}])))]
     #[new(default)]
     pub set: Vec<SetSetting>,
     /// The keys to delete.
@@ -226,11 +224,11 @@ impl Operation for WriteSettings {
 ///
 /// A key that is deleted needs `config/delete/default` as well.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"set": [{"key": "shop.currency", "value": "EUR"}, {"key": "shop.vat", "value": 19}]})))]
 #[non_exhaustive]
 pub struct WriteDefaults {
     /// The keys to set.
     #[serde(default)]
-    #[schema(examples(json!([{"key": "shop.currency", "value": "EUR"}, {"key": "shop.vat", "value": 19}])))]
     #[new(default)]
     pub set: Vec<SetDefault>,
     /// The keys to delete.
@@ -257,13 +255,12 @@ pub struct WrittenSettings {
 
 /// Set one's own value of a key that is open to users.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "ui.theme", "value": "dark"})))]
 #[non_exhaustive]
 pub struct SetPreference {
     /// The key.
-    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
     /// Any JSON value of up to 64 KiB.
-    #[schema(examples("dark"))]
     pub value: Value,
     /// Encrypt it, and show it only by `reveal`. Left out, this stays as it was.
     #[new(default)]
@@ -277,10 +274,10 @@ impl Operation for SetPreference {
 
 /// Get the value that a key which is open to users has for oneself.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "ui.theme"})))]
 #[non_exhaustive]
 pub struct GetPreference {
     /// The key.
-    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
 }
 
@@ -310,10 +307,10 @@ impl Operation for ListPreferences {
 
 /// Delete one's own value of a key.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "ui.theme"})))]
 #[non_exhaustive]
 pub struct DeletePreference {
     /// The key.
-    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
 }
 
@@ -324,10 +321,10 @@ impl Operation for DeletePreference {
 
 /// Get a secret of one's own in clear.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"key": "ui.theme"})))]
 #[non_exhaustive]
 pub struct RevealPreference {
     /// The key.
-    #[schema(value_type = String, examples("ui.theme"))]
     pub key: SettingKey,
 }
 

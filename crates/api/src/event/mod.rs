@@ -78,7 +78,7 @@ pub struct ListAllEvents {
 
 impl Operation for ListAllEvents {
     type Reply = Listing<Event>;
-    const SPEC: Spec = Spec::new("event/list/server_event")
+    const SPEC: Spec = Spec::new("event/list/server-event")
         .operator()
         .granted_as(ListEvents::SPEC)
         .get("/v1/events");

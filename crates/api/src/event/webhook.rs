@@ -13,11 +13,9 @@ use crate::Secret;
 #[non_exhaustive]
 pub struct WebhookFields {
     /// Where each event is posted.
-    #[schema(examples("https://portal.example.com/hooks/ebl"))]
     #[new(into)]
     pub url: String,
     /// The events that are wanted.
-    #[schema(value_type = String, examples("user/*/user"))]
     pub pattern: Pattern,
     /// Take the events of every client. Only a webhook of `system` can.
     #[serde(default)]
@@ -57,6 +55,7 @@ pub struct NewWebhook {
 ///
 /// The caller needs `event/list/event` too, and the webhook delivers under the caller's rights.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"url": "https://portal.example.com/hooks/ebl", "pattern": "user/*/user"})))]
 #[non_exhaustive]
 pub struct CreateWebhook {
     /// Its URL and the rest.
@@ -101,6 +100,7 @@ impl Operation for GetWebhook {
 
 /// Change a webhook, and become its owner.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"pattern": "user/created/user"})))]
 #[non_exhaustive]
 pub struct UpdateWebhook {
     /// The webhook's id.

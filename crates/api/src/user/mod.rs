@@ -61,10 +61,8 @@ pub enum UserStatus {
 #[non_exhaustive]
 pub struct UserFields {
     /// Unique in the client, whatever its letter case or Unicode form.
-    #[schema(value_type = String, examples("ada"))]
     pub username: Username,
     /// Unique in the same way.
-    #[schema(value_type = Option<String>, examples("ada@example.com"))]
     #[new(default)]
     pub email: Option<Email>,
     /// What the user can change too.
@@ -108,13 +106,13 @@ pub struct User {
 
 /// Create a user.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"username": "ada", "email": "ada@example.com", "display_name": "Ada Lovelace", "password": "plum orchard at dusk"})))]
 #[non_exhaustive]
 pub struct CreateUser {
     /// Their username and the rest.
     #[serde(flatten)]
     pub fields: UserFields,
     /// Without one, they cannot sign in until one is set.
-    #[schema(value_type = Option<String>, format = Password, examples("plum orchard at dusk"))]
     #[new(default)]
     pub password: Option<Secret>,
     /// In place of `password`: its hash from another system.
@@ -153,10 +151,10 @@ impl Operation for ListUsers {
 
 /// Search the users of all clients.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"q": "ada"})))]
 #[non_exhaustive]
 pub struct SearchUsers {
     /// Words that each start a word of the name, username or e-mail, ignoring case and accents.
-    #[schema(examples("ada"))]
     #[new(into)]
     pub q: String,
     /// Which page.
@@ -188,6 +186,7 @@ impl Operation for GetUser {
 ///
 /// Changing the e-mail address needs all the rights that the user holds.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"display_name": "Ada King"})))]
 #[non_exhaustive]
 pub struct UpdateUser {
     /// The user's id.

@@ -14,7 +14,6 @@ use crate::Name;
 #[non_exhaustive]
 pub struct Profile {
     /// What people call them.
-    #[schema(value_type = Option<String>, examples("Ada Lovelace"))]
     #[new(default)]
     pub display_name: Option<Name>,
     /// The language that they prefer.
@@ -39,6 +38,7 @@ impl Operation for GetProfile {
 
 /// Change one's own display name, locale or preferences.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"locale": "en-GB"})))]
 #[non_exhaustive]
 pub struct UpdateProfile {
     /// The changes.

@@ -20,6 +20,7 @@ pub struct Entry {
     service: &'static str,
     name: String,
     documentation: String,
+    example: Option<Map<String, Value>>,
     fields: Map<String, Value>,
     required: Vec<String>,
     is_open: bool,
@@ -65,6 +66,7 @@ impl Entry {
             service,
             name,
             documentation: input["description"].as_str().unwrap_or_default().into(),
+            example: input["examples"][0].as_object().cloned(),
             required: object.required.into_iter().map(Into::into).collect(),
             is_open: object.is_open,
             fields,
@@ -125,6 +127,11 @@ impl Entry {
 
     fn paragraphs(&self) -> (&str, &str) {
         self.documentation.split_once("\n\n").unwrap_or((&self.documentation, ""))
+    }
+
+    /// A whole input that works, from `#[schema(examples(json!({…})))]` on its type.
+    pub fn example(&self) -> Option<&Map<String, Value>> {
+        self.example.as_ref()
     }
 
     /// The schema of each field of its input.
