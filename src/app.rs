@@ -25,6 +25,7 @@ impl App {
             ebl_authn::services(),
             ebl_address::services(),
             ebl_event::services(),
+            ebl_mail::services(),
             introspection::services(),
             gateway::services(),
         ];

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ebl_api::Secret;
+use ebl_api::{PublicUrl, Secret};
 use ebl_bus::Bus;
 use ebl_store::{SledOptions, Storage};
 use tokio::net::TcpListener;
@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::gateway::proxy::TrustedProxies;
 use crate::settings::{DataSettings, Settings};
 use crate::{App, bootstrap, gateway, key};
 
@@ -49,7 +50,11 @@ impl Server {
             None => format!("http://{address}").parse()?,
         };
 
-        let bus = app.install(storage.attach(Bus::builder())).build()?;
+        let bus = Bus::builder()
+            .share(PublicUrl::new(public_url.as_str()))
+            .share(TrustedProxies(settings.trusted_proxy.clone()))
+            .share(settings.mail.outlet(&public_url, &settings.data)?);
+        let bus = app.install(storage.attach(bus)).build()?;
         let stopping = CancellationToken::new();
         let router = gateway::router(&bus, &public_url, stopping.clone())?;
         ebl_migrations::migrate(&bus).await?;

@@ -1,10 +1,12 @@
 //! What a server is started with.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::Args;
 use ebl_api::Secret;
+use ebl_mail::Outlet;
+use ipnet::IpNet;
 use url::Url;
 
 #[derive(Args, Clone, Debug)]
@@ -16,6 +18,13 @@ pub(crate) struct Settings {
     /// The URL at which people reach the server [default: the address that it listens on]
     #[arg(long, env = "EBL_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
     pub(crate) public_url: Option<Url>,
+
+    /// A reverse proxy whose X-Forwarded-For is believed: an address or a network such as 10.0.0.0/8
+    #[arg(long, env = "EBL_TRUSTED_PROXY", value_name = "NETWORK", value_delimiter = ',', value_parser = network)]
+    pub(crate) trusted_proxy: Vec<IpNet>,
+
+    #[command(flatten)]
+    pub(crate) mail: MailSettings,
 
     #[command(flatten)]
     pub(crate) data: DataSettings,
@@ -34,6 +43,35 @@ pub(crate) struct DataSettings {
 
     #[arg(skip = secret("EBL_SECRET_KEY"))]
     pub(crate) secret_key: Option<Secret>,
+}
+
+#[derive(Args, Clone, Debug)]
+pub(crate) struct MailSettings {
+    /// The server that takes mail: smtps://user:password@host, smtp://user:password@host?tls=required
+    /// or smtp://host:port. Give one with a password as the variable [default: .eml files in the data folder]
+    #[arg(long, env = "EBL_SMTP_URL", value_name = "URL", hide_env_values = true)]
+    smtp_url: Option<Secret>,
+
+    /// The sender of mail [default: the client's name, and no-reply at the public URL's domain]
+    #[arg(long, env = "EBL_MAIL_FROM", value_name = "ADDRESS")]
+    mail_from: Option<String>,
+}
+
+impl MailSettings {
+    pub(crate) fn outlet(&self, public_url: &Url, data: &DataSettings) -> anyhow::Result<Outlet> {
+        let default = format!("no-reply@{}", public_url.domain().unwrap_or("localhost"));
+        let from = self.mail_from.as_ref().unwrap_or(&default);
+        match &self.smtp_url {
+            Some(url) => Outlet::smtp(url.expose(), from),
+            None => Outlet::folder(data.data_dir.join("mail"), from),
+        }
+        .map_err(|error| anyhow::anyhow!("check --smtp-url and --mail-from: {error}"))
+    }
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    network.map_err(|_| "give an address, or a network such as 10.0.0.0/8")
 }
 
 fn secret(variable: &str) -> Option<Secret> {

@@ -1,5 +1,6 @@
 //! The command line. A failure is one line on stderr that says what to do, and a non-zero exit.
 
+mod admin;
 mod serve;
 
 use std::io::{self, Write};
@@ -24,7 +25,10 @@ struct Arguments {
 enum Command {
     /// Run the server
     #[command(after_help = serve::SECRETS_HELP)]
-    Serve(Settings),
+    Serve(Box<Settings>),
+    /// Work on the store directly
+    #[command(subcommand)]
+    Admin(admin::Admin),
     /// Print the OpenAPI document
     Openapi,
 }
@@ -42,7 +46,8 @@ pub(crate) fn run(app: App) -> ExitCode {
 #[tokio::main]
 async fn execute(command: Command, app: App) -> Result<()> {
     match command {
-        Command::Serve(settings) => serve::serve(app, settings).await,
+        Command::Serve(settings) => serve::serve(app, *settings).await,
+        Command::Admin(command) => admin::run(app, command).await,
         Command::Openapi => {
             let bus = app.install(Bus::builder()).build()?;
             Ok(writeln!(io::stdout(), "{:#}", gateway::openapi::document(bus.catalogue()))?)

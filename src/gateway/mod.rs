@@ -5,8 +5,10 @@ mod dav;
 mod docs;
 mod idempotency;
 mod input;
+mod oidc;
 pub(crate) mod openapi;
 mod problem;
+pub(crate) mod proxy;
 mod request;
 mod response;
 mod rest;
@@ -42,6 +44,7 @@ pub(crate) fn router(
         .route("/readyz", get(async || Json(json!({ "status": "ready" }))))
         .merge(docs::router())
         .merge(dav::router(public_url))
+        .merge(oidc::router())
         .merge(routes::router(bus.catalogue(), stopping)?)
         .method_not_allowed_fallback(async |Extension(cx): Extension<Context>| {
             let detail =

@@ -10,6 +10,8 @@ use axum::response::Response;
 use ebl_api::authn::VerifyToken;
 use ebl_bus::{Bus, Caller, Client, Context, Error, Result};
 
+use super::proxy::TrustedProxies;
+
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// Gives the request an anonymous [`Context`], and the response that context's request id.
@@ -19,7 +21,9 @@ pub(super) async fn begin(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let mut cx = bus.context_of("gateway").as_caller(Caller::anonymous()).with_source(peer.ip());
+    let proxies = bus.shared::<TrustedProxies>();
+    let source = proxies.map_or(peer.ip(), |proxies| proxies.source(peer.ip(), request.headers()));
+    let mut cx = bus.context_of("gateway").as_caller(Caller::anonymous()).with_source(source);
     if let Some(id) = header(request.headers(), REQUEST_ID).filter(|id| is_fit_for_a_log(id)) {
         cx = cx.with_request_id(id);
     }

@@ -220,6 +220,11 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// Each value of a header that may come several times.
+    pub fn headers(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok())
+    }
+
     /// The body.
     pub fn bytes(&self) -> &[u8] {
         &self.body

@@ -7,7 +7,16 @@ use ebl::bus::{Access, Entry};
 use ebl::testing::{PASSWORD, Pending, Session, TestApp, json};
 
 /// Each of these has been reviewed for what it tells a stranger.
-const PUBLIC: &[&str] = &["authn/create/session", "authn/enroll/totp"];
+const PUBLIC: &[&str] = &[
+    "authn/accept/invitation",
+    "authn/create/account",
+    "authn/create/session",
+    "authn/enroll/totp",
+    "authn/request/registration",
+    "authn/request/reset",
+    "authn/reset/password",
+    "authn/verify/email",
+];
 
 /// Each of these has been reviewed for acting on its caller alone.
 const OWN: &[&str] = &[
@@ -16,6 +25,7 @@ const OWN: &[&str] = &[
     "address/list/personal-book",
     "address/set/own-card",
     "address/update/own-card",
+    "authn/change/email",
     "authn/change/password",
     "authn/clear/session",
     "authn/confirm/totp",
@@ -30,6 +40,7 @@ const OWN: &[&str] = &[
     "authn/list/key",
     "authn/list/session",
     "authn/renew/recovery-code",
+    "authn/request/verification",
     "authz/list/workplace",
     "config/delete/preference",
     "config/get/preference",
@@ -88,7 +99,9 @@ async fn nothing_else_answers_a_caller_without_a_grant() {
                     Access::Internal => &[404],
                     _ if is_open => &[200, 201, 202, 204, 401, 403, 404, 409, 422],
                     _ if who == "anonymous" => &[401],
-                    _ if who == "member" && entry.address().context() == "address" => &[200, 403, 422],
+                    _ if who == "member" && entry.address().context() == "address" => {
+                        &[200, 403, 422]
+                    }
                     _ => &[403],
                 };
                 assert!(expected.contains(&reply.status()), "{address} as {who}: {}", reply.json());

@@ -9,9 +9,13 @@ pub mod authz;
 pub mod client;
 pub mod config;
 pub mod event;
+pub mod mail;
+pub mod oidc;
+mod public_url;
 mod text;
 pub mod user;
 
+pub use public_url::PublicUrl;
 pub use text::{Email, Name, Secret, Slug};
 
 /// What the macros of this crate refer to.

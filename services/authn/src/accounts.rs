@@ -3,6 +3,7 @@
 use ebl_api::authn::*;
 use ebl_bus::{Manifest, Service};
 
+use crate::link::templates;
 use crate::password::Hasher;
 use crate::policy;
 
@@ -12,10 +13,10 @@ pub(crate) struct Accounts {
 
 impl Service for Accounts {
     const CONTEXT: &str = crate::CONTEXT;
-    const ABOUT: &str = "Sign-in: sessions, passwords, second factors and API keys.";
+    const ABOUT: &str = "Sign-in: sessions, passwords, second factors, API keys and invitations.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        for policy in policy::ALL {
+        for policy in policy::ALL.iter().chain(templates::ALL) {
             manifest.annex(*policy);
         }
         manifest
@@ -39,6 +40,13 @@ impl Service for Accounts {
             .handle::<DisableTotp>()
             .handle::<GetUserTotp>()
             .handle::<DeleteUserTotp>();
+        manifest
+            .handle::<CreateInvitation>()
+            .handle::<SendInvitation>()
+            .handle::<ChangeEmail>()
+            .handle::<RequestVerification>()
+            .handle::<SendVerification>()
+            .handle::<InspectLink>();
         manifest
             .handle::<CreateKey>()
             .handle::<ListKeys>()

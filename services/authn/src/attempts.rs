@@ -24,6 +24,7 @@ pub(crate) const FREE_TRIES: u32 = 5;
 const FREE_TRIES_OF_A_SOURCE: u32 = 100;
 /// After this many failures in an hour, an account leaves each unfamiliar address one free try.
 const UNDER_ATTACK: u32 = 20;
+const FIRST_WAIT: u32 = 5;
 const LONGEST_WAIT: u32 = 15 * 60;
 /// How long an address stays familiar after a sign-in from it.
 const FAMILIAR_FOR: u32 = 30 * DAY;
@@ -82,7 +83,7 @@ impl Tally {
     /// Fails during the wait that follows the last free try, and doubles with each failure after it.
     pub(crate) fn admit(&self, free_tries: u32) -> Result<()> {
         let Some(excess) = self.failures.checked_sub(free_tries) else { return Ok(()) };
-        let wait = 2_u32.saturating_pow(excess + 1).min(LONGEST_WAIT);
+        let wait = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(excess)).min(LONGEST_WAIT);
         let left = after(self.last_failure, wait).duration_since(Timestamp::now());
         if !left.is_positive() {
             return Ok(());
@@ -196,7 +197,7 @@ mod tests {
             tally.admit(FREE_TRIES).err().and_then(|error| error.retry_after())
         };
         assert_eq!(wait(4), None);
-        for (failures, seconds) in [(5, 2), (6, 4), (9, 32), (u32::MAX, 900)] {
+        for (failures, seconds) in [(5, 5), (6, 10), (9, 80), (u32::MAX, 900)] {
             assert!(wait(failures).unwrap().as_secs().abs_diff(seconds) <= 1, "{failures}");
         }
     }

@@ -4,10 +4,13 @@ use ebl_bus::Context;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::oidc::AccessClaims;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Credential {
     Session { client_uid: String, id: String },
     Key { client_uid: String, id: String },
+    AccessToken { claims: AccessClaims, session_id: Option<String> },
 }
 
 impl Credential {
@@ -28,6 +31,7 @@ impl Credential {
 pub(crate) fn current_session(cx: &Context) -> Option<String> {
     match Credential::of_caller(cx)? {
         Credential::Session { id, .. } => Some(id),
+        Credential::AccessToken { session_id, .. } => session_id,
         Credential::Key { .. } => None,
     }
 }

@@ -1,4 +1,4 @@
-//! Authentication: passwords, sessions, second factors and API keys.
+//! Authentication: passwords, sessions, second factors, API keys, links in mail and OpenID Connect.
 //!
 //! No password or token is stored in clear. Whatever can be used only once, and every count of
 //! failed attempts, is settled in a commit, so neither a race nor a restart gets round it.
@@ -10,6 +10,8 @@ mod audit;
 mod credential;
 mod expiry;
 mod key;
+mod link;
+mod oidc;
 mod password;
 mod policy;
 mod session;
@@ -23,6 +25,8 @@ mod verifier;
 use ebl_bus::Workers;
 
 use crate::accounts::Accounts;
+use crate::link::Mailer;
+use crate::oidc::Provider;
 use crate::password::Hasher;
 use crate::sign_in::SignIn;
 use crate::upkeep::Upkeep;
@@ -30,7 +34,8 @@ use crate::verifier::Verifier;
 
 const CONTEXT: &str = "authn";
 
-/// The workers of the `authn` context.
+/// The workers of the `authn` context. Links and OpenID Connect need a
+/// [`PublicUrl`](ebl_api::PublicUrl) shared on the bus.
 pub fn services() -> Vec<Workers> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let hasher = Hasher::new(cores);
@@ -40,6 +45,8 @@ pub fn services() -> Vec<Workers> {
         // Few, so that in a flood of sign-ins other work finds a short line at the hasher.
         Workers::pool(4 * cores, move || SignIn { hasher: hasher.clone() }).queue(256),
         Workers::pool(256, || Verifier).queue(4096),
+        Workers::pool(32, Provider::default),
+        Workers::pool(8, || Mailer).queue(256),
         Workers::pool(4, move || Upkeep { hasher: for_upkeep.clone() }),
     ]
 }

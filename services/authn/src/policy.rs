@@ -41,6 +41,41 @@ policies! {
         "ebl.authn.key_lifetime_seconds", "31536000", SECONDS,
         "How long an API key lasts that is made without `expires_at`."
     );
+    RESET_LIFETIME: u32 = (
+        "ebl.authn.reset_lifetime_seconds", "3600", SECONDS,
+        "How long a link that resets a password works."
+    );
+    INVITATION_LIFETIME: u32 = (
+        "ebl.authn.invitation_lifetime_seconds", "604800", SECONDS,
+        "How long an invitation works."
+    );
+    VERIFICATION_LIFETIME: u32 = (
+        "ebl.authn.verification_lifetime_seconds", "86400", SECONDS,
+        "How long a link that verifies an address or creates an account works."
+    );
+    SELF_REGISTRATION: bool = (
+        "ebl.authn.self_registration", "false", SWITCH,
+        "Whether anyone with an e-mail address can create an account."
+    );
+    ACCESS_TOKEN_LIFETIME: u32 = (
+        "ebl.oidc.access_token_lifetime_seconds", "300",
+        r#"{"type": "integer", "minimum": 1, "maximum": 86400}"#,
+        "How long an access token and an ID token last."
+    );
+    REFRESH_GRACE: u32 = (
+        "ebl.oidc.refresh_grace_seconds", "10",
+        r#"{"type": "integer", "minimum": 0, "maximum": 60}"#,
+        "How long after its first use a refresh token can be sent again, as a retry."
+    );
+    OFFLINE_LIFETIME: u32 = (
+        "ebl.oidc.offline_lifetime_seconds", "2592000", SECONDS,
+        "How long an app with the scope `offline_access` can refresh its tokens."
+    );
+    SIGNING_KEY_LIFETIME: u32 = (
+        "ebl.oidc.signing_key_lifetime_seconds", "7776000",
+        r#"{"type": "integer", "minimum": 86400, "maximum": 315360000}"#,
+        "How long keys sign tokens before they are rotated. It is read in `system`."
+    );
     REQUIRE_TOTP: bool = (
         "ebl.authn.require_totp", "false", SWITCH,
         "Whether every user needs a second factor to sign in."

@@ -76,6 +76,7 @@ pub(crate) struct Session {
     pub(crate) has_second_factor: bool,
     pub(crate) source: Option<String>,
     pub(crate) created_at: Timestamp,
+    pub(crate) signed_in_at: Timestamp,
     pub(crate) last_used_at: Timestamp,
     pub(crate) idle_seconds: u32,
     pub(crate) expires_at: Timestamp,
@@ -129,6 +130,7 @@ impl Session {
             has_second_factor: false,
             source: cx.source().map(|address| address.to_string()),
             created_at: now,
+            signed_in_at: now,
             last_used_at: now,
             idle_seconds: policy::SESSION_IDLE.read(cx).await?,
             expires_at: after(now, policy::SESSION_LIFETIME.read(cx).await?),
@@ -140,7 +142,7 @@ impl Session {
     }
 
     pub(crate) async fn begin(&self, tx: &Tx) -> Result<()> {
-        tx.insert(self).await?;
+        tx.put(self).await?;
         tx.log(audit::event("authn/created/session", self.resource(), &self.id, tx.context()))
     }
 

@@ -2,7 +2,11 @@
 //! get the same answer for the same work.
 
 use ebl_api::Secret;
-use ebl_api::authn::{CreateSession, EnrollTotp, NewSession, SessionKind, TotpSecret};
+use ebl_api::authn::{
+    AcceptInvitation, CompleteRegistration, CreateSession, EnrollTotp, NewSession, ResetPassword,
+    SessionKind, TotpSecret, VerifyEmail,
+};
+use ebl_api::oidc::SignInToApp;
 use ebl_api::user::FindLogin;
 use ebl_bus::{Context, Error, Handle, Manifest, Result, Service};
 use ebl_store::Stored;
@@ -12,6 +16,7 @@ use crate::password::{Hasher, Login};
 use crate::session::{Holder, Session};
 use crate::{audit, policy, subject, token, totp};
 
+/// The workers for all hashing that a stranger can set off.
 pub(crate) struct SignIn {
     pub(crate) hasher: Hasher,
 }
@@ -20,7 +25,14 @@ impl Service for SignIn {
     const CONTEXT: &str = crate::CONTEXT;
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<CreateSession>().handle::<EnrollTotp>();
+        manifest
+            .handle::<CreateSession>()
+            .handle::<EnrollTotp>()
+            .handle::<SignInToApp>()
+            .handle::<ResetPassword>()
+            .handle::<AcceptInvitation>()
+            .handle::<VerifyEmail>()
+            .handle::<CompleteRegistration>();
     }
 }
 
@@ -32,9 +44,7 @@ impl SignIn {
         password: &Secret,
         cx: &Context,
     ) -> Result<Holder> {
-        // No username or address is this long, and folding its case would be work for nothing.
-        let username = username.trim();
-        let username = &username[..username.floor_char_boundary(2048)];
+        let username = subject::clipped(username);
         let holder = find_holder(username, cx).await?;
         let login = holder.as_ref().map(|holder| &holder.login);
         let attempt = Attempt::begin(username, login.map_or(0, |it| it.generation), cx).await?;

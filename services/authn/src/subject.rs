@@ -42,3 +42,9 @@ pub(crate) fn calling_user(cx: &Context) -> Result<&str> {
         _ => Err(Error::forbidden("only a user can do this; an app has no such thing")),
     }
 }
+
+/// What was typed as a login, cut where it is longer than any can be.
+pub(crate) fn clipped(login: &str) -> &str {
+    let login = login.trim();
+    &login[..login.floor_char_boundary(2048)]
+}

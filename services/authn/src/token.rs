@@ -8,6 +8,8 @@ use ebl_store::{Index, Record, Stored, random_secret};
 const BY_TOKEN: &str = "token";
 
 pub(crate) const SESSION: &str = "ebl_ses_";
+pub(crate) const BROWSER: &str = "ebl_web_";
+pub(crate) const LINK: &str = "ebl_lnk_";
 pub(crate) const KEY: &str = "ebl_key_";
 
 /// A new token, and its digest.

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use crate::attempts::Tally;
 use crate::expiry::sweep;
 use crate::key::Key;
+use crate::link::Link;
+use crate::oidc::{Grant, Revocation, rotate_if_due};
 use crate::password::{Hasher, Login, settle_prepared};
 use crate::session::Session;
 use crate::totp::Totp;
@@ -38,6 +40,8 @@ impl Upkeep {
         let Some(id) = event.record_id else { return Ok(()) };
         Session::of(&id, cx).delete_all().await?;
         Key::of(&id, cx).delete_all().await?;
+        Grant::of(&id, cx).delete_all().await?;
+        Link::forget_user(&id, cx).await?;
         cx.transact(async |tx| {
             tx.remove::<Login>(&id).await?;
             tx.remove::<Totp>(&id).await.map(drop)
@@ -56,7 +60,11 @@ impl Upkeep {
         sweep::<Session>(now, cx).await?;
         sweep::<Key>(now, cx).await?;
         sweep::<Tally>(now, cx).await?;
-        settle_prepared(now, cx).await
+        sweep::<Link>(now, cx).await?;
+        sweep::<Grant>(now, cx).await?;
+        sweep::<Revocation>(now, cx).await?;
+        settle_prepared(now, cx).await?;
+        rotate_if_due(now, cx).await
     }
 }
 
@@ -71,5 +79,94 @@ impl Handle<ExportSignIn> for Upkeep {
             "sessions": Vec::from_iter(sessions.into_iter().map(|session| session.view(None))),
             "keys": Vec::from_iter(keys.into_iter().map(|key| key.shown)),
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebl_api::authn::{CreateSession, HasPassword, PreparePassword};
+    use ebl_api::client::{ClientState, ClientStatus, FindClientByUid};
+    use ebl_api::user::{Account, FindAccount, FindLogin, User, UserFields};
+    use ebl_bus::{Bus, Workers};
+    use ebl_store::{SledOptions, Storage, Vault};
+    use jiff::SignedDuration;
+
+    use super::*;
+
+    /// Stand-ins that know one client, and in it the one user `ada`.
+    struct Clients;
+    struct Users;
+
+    impl Service for Clients {
+        const CONTEXT: &str = "client";
+
+        fn declare(manifest: &mut Manifest<Self>) {
+            manifest.handle::<FindClientByUid>();
+        }
+    }
+
+    impl Handle<FindClientByUid> for Clients {
+        async fn handle(
+            &mut self,
+            it: FindClientByUid,
+            _: &Context,
+        ) -> Result<Option<ClientState>> {
+            Ok(Some(ClientState::new(&it.uid, &it.uid, "", ClientStatus::Active, 0)))
+        }
+    }
+
+    impl Service for Users {
+        const CONTEXT: &str = "user";
+
+        fn declare(manifest: &mut Manifest<Self>) {
+            manifest.handle::<FindAccount>().handle::<FindLogin>();
+        }
+    }
+
+    impl Handle<FindAccount> for Users {
+        async fn handle(&mut self, find: FindAccount, _: &Context) -> Result<Option<Account>> {
+            let user =
+                User::new("ada", "system", UserFields::new("ada".parse()?), Timestamp::now());
+            Ok((find.id == "ada").then(|| Account::new(user, 0)))
+        }
+    }
+
+    impl Handle<FindLogin> for Users {
+        async fn handle(&mut self, find: FindLogin, cx: &Context) -> Result<Option<Account>> {
+            self.handle(FindAccount::new(find.login), cx).await
+        }
+    }
+
+    #[tokio::test]
+    async fn what_has_ended_and_passwords_without_a_user_are_swept() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let vault = Vault::new(&Vault::generate_key()?)?;
+        let storage = Storage::open(&folder.path().join("store"), vault, &SledOptions::default());
+        let mut services = crate::services();
+        services.extend([Workers::single(|| Clients), Workers::single(|| Users)]);
+        let builder = storage.unwrap().attach(Bus::builder());
+        let bus = services.into_iter().fold(builder, |bus, it| bus.service(it)).start().unwrap();
+        let cx = &bus.context_of(crate::CONTEXT);
+
+        for user in ["ada", "never-created"] {
+            let mut prepare = PreparePassword::new(user, user);
+            prepare.password = Some("plum orchard at dusk".into());
+            cx.call(prepare).await?;
+        }
+        cx.call(CreateSession::new("ada", "plum orchard at dusk")).await?;
+        let left_after = async |hours| -> Result<_> {
+            let then = Timestamp::now() + SignedDuration::from_hours(hours);
+            Upkeep { hasher: Hasher::new(1) }.sweep(then, cx).await?;
+            Ok((
+                cx.call(HasPassword::new("ada")).await?,
+                cx.call(HasPassword::new("never-created")).await?,
+                Session::of("ada", cx).collect().await?.len(),
+                cx.records::<Tally>().all().collect().await?.len(),
+            ))
+        };
+        assert_eq!(left_after(1).await?, (true, true, 1, 1));
+        assert_eq!(left_after(3).await?, (true, false, 0, 1));
+        assert_eq!(left_after(31 * 24).await?, (true, false, 0, 0));
+        Ok(())
     }
 }

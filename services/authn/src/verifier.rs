@@ -6,6 +6,7 @@ use ebl_store::{Record, Stored};
 
 use crate::credential::Credential;
 use crate::key::Key;
+use crate::oidc::AccessClaims;
 use crate::password::Login;
 use crate::session::Session;
 use crate::token;
@@ -31,6 +32,8 @@ impl Handle<VerifyToken> for Verifier {
             by_session(token::find(shown, cx).await?, cx).await?
         } else if shown.expose().starts_with(token::KEY) {
             by_key(token::find(shown, cx).await?, cx).await?
+        } else if let Some(claims) = AccessClaims::read(shown, cx).await? {
+            claims.verify(cx).await?
         } else {
             None
         };
@@ -47,6 +50,7 @@ impl Handle<VerifyCredential> for Verifier {
             Some(Credential::Key { client_uid, id }) => {
                 by_key(find(&client_uid, &id, cx).await?, cx).await?
             }
+            Some(Credential::AccessToken { claims, .. }) => claims.verify(cx).await?,
             None => None,
         };
         verified.ok_or_else(token::refused)

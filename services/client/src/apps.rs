@@ -1,8 +1,8 @@
 //! Apps: the programs that sign in to a client.
 
 use ebl_api::client::{
-    App, AppWithSecret, CreateApp, DeleteApp, GetApp, ListApps, LocateApp, RotateAppSecret,
-    UpdateApp,
+    App, AppFields, AppState, AppWithSecret, CreateApp, DeleteApp, FindApp, GetApp, ListApps,
+    LocateApp, RotateAppSecret, UpdateApp,
 };
 use ebl_api::{Secret, authz};
 use ebl_bus::{Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 const MAX_REDIRECT_URIS: usize = 32;
+const MAX_PERMISSIONS: usize = 100;
 const MAX_URI_BYTES: usize = 2000;
 
 #[derive(Serialize, Deserialize)]
@@ -55,13 +56,29 @@ fn with_secret(record: AppRecord, secret: Option<Secret>) -> AppWithSecret {
     reply
 }
 
-/// A redirect URI receives other people's sign-ins.
-async fn check_redirect_uris(uris: &[String], cx: &Context) -> Result<()> {
+/// Checks the settings that lead to other people's accounts, if `new` changes any of them.
+async fn check_sign_in(old: &AppFields, new: &AppFields, cx: &Context) -> Result<()> {
+    let is_unchanged = old.redirect_uris == new.redirect_uris
+        && old.post_logout_redirect_uris == new.post_logout_redirect_uris
+        && old.permissions == new.permissions
+        && old.all_clients == new.all_clients;
+    if is_unchanged {
+        return Ok(());
+    }
     cx.require(&Pattern::ALL).await?;
+    if new.all_clients && !cx.client().is_system() {
+        return Err(Error::invalid("only an app of `system` can have `all_clients`"));
+    }
+    if new.permissions.len() > MAX_PERMISSIONS {
+        return Err(Error::invalid(format!("`permissions` may have {MAX_PERMISSIONS} at most")));
+    }
+    check_uris("redirect_uris", &new.redirect_uris)?;
+    check_uris("post_logout_redirect_uris", &new.post_logout_redirect_uris)
+}
+
+fn check_uris(field: &str, uris: &[String]) -> Result<()> {
     if uris.len() > MAX_REDIRECT_URIS {
-        return Err(Error::invalid(format!(
-            "`redirect_uris` may have {MAX_REDIRECT_URIS} at most"
-        )));
+        return Err(Error::invalid(format!("`{field}` may have {MAX_REDIRECT_URIS} at most")));
     }
     let is_usable = |uri: &String| {
         uri.len() <= MAX_URI_BYTES
@@ -70,7 +87,7 @@ async fn check_redirect_uris(uris: &[String], cx: &Context) -> Result<()> {
     };
     match uris.iter().position(|uri| !is_usable(uri)) {
         Some(index) => Err(Error::invalid(format!(
-            "`redirect_uris[{index}]` must be an absolute URL in ASCII, without a fragment"
+            "`{field}[{index}]` must be an absolute URL in ASCII, without a fragment"
         ))),
         None => Ok(()),
     }
@@ -89,6 +106,7 @@ impl Service for Apps {
             .handle::<UpdateApp>()
             .handle::<RotateAppSecret>()
             .handle::<DeleteApp>()
+            .handle::<FindApp>()
             .handle::<LocateApp>();
     }
 }
@@ -99,9 +117,7 @@ impl Handle<CreateApp> for Apps {
         create: CreateApp,
         cx: &Context,
     ) -> Result<Versioned<AppWithSecret>> {
-        if !create.fields.redirect_uris.is_empty() {
-            check_redirect_uris(&create.fields.redirect_uris, cx).await?;
-        }
+        check_sign_in(&AppFields::new(create.fields.name.clone()), &create.fields, cx).await?;
         let app = App::new(new_id("app"), create.fields, create.public, Timestamp::now());
         let mut record =
             AppRecord { app, client_uid: cx.client().uid().into(), secret_digest: None };
@@ -130,9 +146,7 @@ impl Handle<UpdateApp> for Apps {
         cx.transact(async |tx| {
             let mut record: AppRecord = tx.edit(&update.id).await?;
             let new = update.patch.apply(&record.app.fields)?;
-            if new.redirect_uris != record.app.fields.redirect_uris {
-                check_redirect_uris(&new.redirect_uris, cx).await?;
-            }
+            check_sign_in(&record.app.fields, &new, cx).await?;
             record.app.fields = new;
             tx.put(&record).await?;
             Ok(record.app)
@@ -168,5 +182,17 @@ impl Handle<LocateApp> for Apps {
     async fn handle(&mut self, locate: LocateApp, cx: &Context) -> Result<Option<String>> {
         let found = cx.records::<AppRecord>().across_clients("id").is(&locate.id).first().await?;
         Ok(found.map(|record| record.value.client_uid))
+    }
+}
+
+impl Handle<FindApp> for Apps {
+    async fn handle(&mut self, find: FindApp, cx: &Context) -> Result<Option<AppState>> {
+        let found = cx.records::<AppRecord>().across_clients("id").is(&find.id).first().await?;
+        let Some(record) = found.map(|record| record.value) else { return Ok(None) };
+        let vault = cx.storage()?.vault();
+        // The digests are keyed, so the time that comparing them takes tells nothing.
+        let shown = find.secret.map(|secret| vault.digest(&record.app.id, secret.expose()));
+        let secret_matches = shown.is_some() && shown == record.secret_digest;
+        Ok(Some(AppState::new(record.app, record.client_uid, secret_matches)))
     }
 }

@@ -1,7 +1,7 @@
 // @ts-check
 "use strict";
 
-/** @typedef {{url: string, status: number, obj?: {token?: string}}} Answer */
+/** @typedef {{url: string, status: number, text: string, data: string, obj?: any}} Answer */
 
 /** @type {(options: object) => any} */
 const createUi = Reflect.get(window, "SwaggerUIBundle");
@@ -20,6 +20,22 @@ function adoptNewSession(answer) {
   return answer;
 }
 
+/**
+ * Points the Authorize button at the issuer of the client that this page was opened for.
+ * @param {Answer} answer
+ * @returns {Answer}
+ */
+function chooseIssuer(answer) {
+  const flow = answer.obj?.components?.securitySchemes?.sign_in?.flows?.authorizationCode;
+  if (flow) {
+    const client = new URLSearchParams(location.search).get("client") ?? "";
+    const issuer = new URL(`oidc/${/^[\w-]+$/.test(client) ? client : "system"}`, location.href);
+    Object.assign(flow, { authorizationUrl: `${issuer}/authorize`, tokenUrl: `${issuer}/token` });
+    answer.text = answer.data = JSON.stringify(answer.obj);
+  }
+  return answer;
+}
+
 const ui = createUi({
   url: "openapi.json",
   dom_id: "#docs",
@@ -29,5 +45,7 @@ const ui = createUi({
   deepLinking: true,
   docExpansion: "none",
   defaultModelsExpandDepth: 0,
-  responseInterceptor: adoptNewSession,
+  oauth2RedirectUrl: new URL("docs/oauth2-redirect.html", location.href).href,
+  responseInterceptor: (/** @type {Answer} */ answer) => chooseIssuer(adoptNewSession(answer)),
 });
+ui.initOAuth({ clientId: "ebl-docs", scopes: ["ebl"], usePkceWithAuthorizationCodeGrant: true });

@@ -11,7 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use ebl_bus::Catalogue;
 use serde_json::{Value, json};
 use utoipa::PartialSchema;
-use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
+use utoipa::openapi::security::{
+    AuthorizationCode, Flow, HttpAuthScheme, HttpBuilder, OAuth2, Scopes, SecurityScheme,
+};
 use utoipa::openapi::tag::TagBuilder;
 use utoipa::openapi::{
     ComponentsBuilder, InfoBuilder, OpenApiBuilder, Paths, Ref, RefOr, Schema, Server,
@@ -20,6 +22,7 @@ use utoipa::openapi::{
 use super::problem::Problem;
 
 const SECURITY: &str = "token";
+const SIGN_IN: &str = "sign_in";
 const REFERENCE: &str = "#/components/schemas/";
 
 /// The JSON Schemas that the frame has a placeholder for.
@@ -75,6 +78,7 @@ pub(crate) fn document(catalogue: &Catalogue) -> Value {
         .paths(paths)
         .components(Some(
             ComponentsBuilder::new()
+                .security_scheme(SIGN_IN, sign_in())
                 .security_scheme(SECURITY, SecurityScheme::Http(bearer.build()))
                 .build(),
         ))
@@ -86,6 +90,17 @@ pub(crate) fn document(catalogue: &Catalogue) -> Value {
     schemas.insert(responses::PROBLEM, json!(Problem::schema()));
     document["components"]["schemas"] = json!(schemas);
     document
+}
+
+/// The code flow at the operators' issuer. The page at `/docs` can point it at another.
+fn sign_in() -> SecurityScheme {
+    let scopes = Scopes::one(ebl_api::oidc::API_SCOPE, "Use this API with your own rights");
+    let flow = AuthorizationCode::new("oidc/system/authorize", "oidc/system/token", scopes);
+    SecurityScheme::OAuth2(OAuth2::with_description(
+        [Flow::AuthorizationCode(flow)],
+        "Press **Authorize** to sign in; `client_id` is filled in and no secret is needed. For \
+         another client than `system`, open this page as `/docs?client=ID`.",
+    ))
 }
 
 /// Those that the document refers to at any remove, which leaves out the internal operations' types.

@@ -7,7 +7,7 @@ use utoipa::openapi::security::SecurityRequirement;
 
 use super::request::RequestForm;
 use super::responses::responses;
-use super::{SECURITY, Splices};
+use super::{SECURITY, SIGN_IN, Splices};
 use crate::gateway::routes::{CLIENT_ROOT, full_path};
 
 /// An operation without a route of its own is shown at the generic one.
@@ -18,8 +18,13 @@ pub(super) fn describe(entry: &Entry, splices: &mut Splices) -> (String, HttpMet
         None => (format!("{CLIENT_ROOT}/bus/{address}"), Method::Post),
     };
     let form = RequestForm { entry, path: &path, method };
-    let security =
-        (entry.access() != Access::Public).then(|| SecurityRequirement::new(SECURITY, [""; 0]));
+    let security = match entry.access() {
+        Access::Public => vec![],
+        _ => vec![
+            SecurityRequirement::new(SECURITY, [""; 0]),
+            SecurityRequirement::new(SIGN_IN, [ebl_api::oidc::API_SCOPE]),
+        ],
+    };
     let operation = OperationBuilder::new()
         .operation_id(Some(address.as_str().replace(['/', '-'], "_")))
         .tag(address.context())

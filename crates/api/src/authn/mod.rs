@@ -1,6 +1,7 @@
 //! Authentication: who is calling.
 
 mod key;
+mod link;
 mod password;
 mod session;
 mod totp;
@@ -8,6 +9,7 @@ mod totp;
 use derive_new::new;
 use ebl_bus::{Operation, Pattern, Spec};
 pub use key::*;
+pub use link::*;
 pub use password::*;
 use serde::{Deserialize, Serialize};
 pub use session::*;

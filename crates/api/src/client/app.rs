@@ -1,7 +1,7 @@
 //! Apps: programs that sign in, which OAuth calls clients.
 
 use derive_new::new;
-use ebl_bus::{Address, MergePatch, Operation, Page, Paging, Spec, Versioned};
+use ebl_bus::{Address, MergePatch, Operation, Page, Paging, Pattern, Spec, Versioned};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,17 +11,29 @@ use crate::{Name, Secret};
 /// An app was deleted.
 pub const APP_DELETED: Address = Address::new("client/deleted/app");
 
-/// What can be changed about an app.
+/// What can be changed about an app. All but its name needs `*/*/*` in the client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct AppFields {
     /// What people call it.
     #[schema(value_type = String, examples("Shop"))]
     pub name: Name,
-    /// Where a sign-in may return to. Setting them needs `*/*/*` in the client.
+    /// Where a sign-in may return to. A request must name one of them exactly.
     #[serde(default)]
     #[new(default)]
     pub redirect_uris: Vec<String>,
+    /// Where a sign-out may return to, besides those.
+    #[serde(default)]
+    #[new(default)]
+    pub post_logout_redirect_uris: Vec<String>,
+    /// What it may do in this API in the name of a user who signs in to it; by default nothing.
+    #[serde(default)]
+    #[new(default)]
+    pub permissions: Vec<Pattern>,
+    /// For an app of `system`: whether the users of every client can sign in to it.
+    #[serde(default)]
+    #[new(default)]
+    pub all_clients: bool,
 }
 
 /// A program that signs in.
@@ -158,4 +170,34 @@ pub struct LocateApp {
 impl Operation for LocateApp {
     type Reply = Option<String>;
     const SPEC: Spec = Spec::new("client/locate/app").internal();
+}
+
+/// Find an app of any client, and check its secret.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct FindApp {
+    /// The app's id.
+    #[new(into)]
+    pub id: String,
+    /// What was shown as its secret.
+    #[new(default)]
+    pub secret: Option<Secret>,
+}
+
+impl Operation for FindApp {
+    type Reply = Option<AppState>;
+    const SPEC: Spec = Spec::new("client/find/app").internal();
+}
+
+/// An app as sign-in needs it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct AppState {
+    /// The app.
+    pub app: App,
+    /// The uid of the client that it belongs to.
+    #[new(into)]
+    pub client_uid: String,
+    /// Whether its secret was shown.
+    pub secret_matches: bool,
 }

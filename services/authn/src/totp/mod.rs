@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::accounts::Accounts;
 use crate::attempts::{FREE_TRIES, Tally};
+use crate::session::Holder;
 use crate::{audit, policy, subject, token};
 
 const RECOVERY_CODES: usize = 10;
@@ -197,6 +198,24 @@ pub(crate) async fn propose(account: &Account, issuer: &str, cx: &Context) -> Re
     })
     .await?;
     Ok(describe(&key, account, issuer))
+}
+
+/// The key that a user without a second factor is to set up: a new one, or the one proposed before.
+pub(crate) async fn enrollment(
+    holder: &Holder,
+    anew: bool,
+    cx: &Context,
+) -> Result<Option<TotpSecret>> {
+    let (account, issuer) = (&holder.account, &holder.client.name);
+    let totp = Totp::read(holder.user_id(), cx.records()).await?;
+    match &totp.proposed_key {
+        _ if totp.is_enabled() => Ok(None),
+        Some(sealed) if !anew => {
+            let key = cx.storage()?.vault().open(&totp.purpose(), sealed)?;
+            Ok(Some(describe(&key, account, issuer)))
+        }
+        _ => propose(account, issuer, cx).await.map(Some),
+    }
 }
 
 fn describe(key: &[u8], account: &Account, issuer: &str) -> TotpSecret {

@@ -1,0 +1,18 @@
+//! Where people reach the server.
+
+/// The URL at which people reach the server, shared on the bus. Every link and issuer is built from
+/// it, and never from a request's `Host`, which its sender chooses.
+#[derive(Clone, Debug)]
+pub struct PublicUrl(String);
+
+impl PublicUrl {
+    /// Takes a whole URL, such as `https://portal.example.com/`.
+    pub fn new(url: &str) -> Self {
+        Self(url.trim_end_matches('/').into())
+    }
+
+    /// The URL, without a slash at its end.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}

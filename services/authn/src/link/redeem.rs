@@ -1,0 +1,109 @@
+//! Using a link. One that is refused for its password still works. None signs anybody in, so a
+//! mailbox does not stand in for a second factor.
+
+use ebl_api::Secret;
+use ebl_api::authn::{
+    AcceptInvitation, CompleteRegistration, InspectLink, LinkDetails, LinkPurpose, ResetPassword,
+    VerifyEmail,
+};
+use ebl_api::user::{ConfirmEmail, CreateUser, FindLogin, User, UserFields};
+use ebl_bus::{Context, Error, Handle, Result, Versioned};
+use ebl_store::{Record, Stored};
+
+use super::request::require_registration;
+use super::{Link, dead};
+use crate::accounts::Accounts;
+use crate::password::Login;
+use crate::sign_in::SignIn;
+use crate::{audit, policy};
+
+impl SignIn {
+    async fn choose_password(
+        &self,
+        (purpose, event): (LinkPurpose, &'static str),
+        token: &Secret,
+        password: &Secret,
+        cx: &Context,
+    ) -> Result<()> {
+        let link = Link::open(purpose, token, cx).await?;
+        let account = link.account(cx).await?;
+        let (id, hash) = (&account.user.id, self.hasher.accept(password, &account, cx).await?);
+        // Hashing takes a while. After this step, a crash leaves the link working.
+        link.account(cx).await?;
+        cx.as_service().call(ConfirmEmail::new(id, link.sent_to.clone())).await?;
+        let stored = cx.transact(async |tx| {
+            link.use_up(&tx).await?;
+            audit::of_user(event, id, &tx)?;
+            Login::read(id, tx.records(), cx).await?.replace(&hash, None, &tx).await
+        });
+        stored.await.map(drop)
+    }
+}
+
+impl Handle<ResetPassword> for SignIn {
+    async fn handle(&mut self, input: ResetPassword, cx: &Context) -> Result<()> {
+        let purpose = (LinkPurpose::Reset, "authn/used/reset");
+        self.choose_password(purpose, &input.token, &input.password, cx).await
+    }
+}
+
+impl Handle<AcceptInvitation> for SignIn {
+    async fn handle(&mut self, input: AcceptInvitation, cx: &Context) -> Result<()> {
+        let purpose = (LinkPurpose::Invitation, "authn/accepted/invitation");
+        self.choose_password(purpose, &input.token, &input.password, cx).await
+    }
+}
+
+impl Handle<VerifyEmail> for SignIn {
+    async fn handle(&mut self, input: VerifyEmail, cx: &Context) -> Result<()> {
+        let link = Link::open(LinkPurpose::Verification, &input.token, cx).await?;
+        let account = link.account(cx).await?;
+        cx.transact(async |tx| link.use_up(&tx).await).await?;
+        cx.as_service().call(ConfirmEmail::new(account.user.id, link.sent_to)).await.map(drop)
+    }
+}
+
+impl Handle<CompleteRegistration> for SignIn {
+    async fn handle(
+        &mut self,
+        input: CompleteRegistration,
+        cx: &Context,
+    ) -> Result<Versioned<User>> {
+        let link = Link::open(LinkPurpose::Registration, &input.token, cx).await?;
+        require_registration(cx).await?;
+        let cx = &cx.as_service();
+        if cx.call(FindLogin::new(&*link.sent_to)).await?.is_some() {
+            return Err(dead());
+        }
+        // A username that is an address would keep that address's owner from registering.
+        let username = match input.username {
+            Some(name) if name.contains('@') && *name != *link.sent_to => {
+                return Err(Error::invalid("`username` cannot be another e-mail address"));
+            }
+            Some(name) => name,
+            None => link.sent_to.parse()?,
+        };
+        let mut create = CreateUser::new(UserFields::new(username));
+        (create.fields.email, create.password) = (Some(link.sent_to.clone()), Some(input.password));
+        create.fields.profile.display_name = input.display_name;
+        // The address is unique, so of two requests that race, one fails here.
+        let id = cx.call(create).await?.value.id;
+        cx.transact(async |tx| {
+            tx.remove::<Link>(&link.id()).await?;
+            audit::of_user("authn/completed/registration", &id, &tx)
+        })
+        .await?;
+        cx.call(ConfirmEmail::new(id, link.sent_to)).await
+    }
+}
+
+impl Handle<InspectLink> for Accounts {
+    async fn handle(&mut self, input: InspectLink, cx: &Context) -> Result<LinkDetails> {
+        let link = Link::open(input.purpose, &input.token, cx).await?;
+        let username = match link.user {
+            Some(_) => link.account(cx).await?.user.fields.username.to_string(),
+            None => link.sent_to.to_string(),
+        };
+        Ok(LinkDetails::new(username, link.sent_to, policy::PASSWORD_MIN_LENGTH.read(cx).await?))
+    }
+}

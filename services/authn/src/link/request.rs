@@ -1,0 +1,199 @@
+//! Asking for a link. A stranger is answered before anyone looks for the account, so neither the
+//! answer nor its time tells whether there is one.
+
+use ebl_api::Email;
+use ebl_api::authn::{
+    ChangeEmail, CreateInvitation, LinkPurpose, RequestRegistration, RequestReset,
+    RequestVerification, SendInvitation, SendVerification,
+};
+use ebl_api::user::{Account, CreateUser, FindLogin, User, UserFields, UserStatus};
+use ebl_bus::{Context, Error, Handle, Manifest, Operation, Result, Service, Spec, Versioned};
+use ebl_store::{Stored, caseless};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Link;
+use super::templates::{self, Letter};
+use crate::accounts::Accounts;
+use crate::attempts::{Tally, source_of};
+use crate::password::Login;
+use crate::{audit, policy, subject};
+
+/// How many mails an hour can be asked for without a wait: by one network address or one user,
+/// and for one mailbox.
+const FREE_REQUESTS: u32 = 30;
+const FREE_MAILS: u32 = 5;
+
+/// Mail the link that a stranger has asked for, if there is anyone to mail it to.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) enum MailLink {
+    Reset(String),
+    Registration(Email),
+}
+
+impl Operation for MailLink {
+    type Reply = ();
+    const SPEC: Spec = Spec::new("authn/mail/link").internal();
+}
+
+/// The workers for what strangers can ask for, so that a flood of it holds up nothing else.
+pub(crate) struct Mailer;
+
+impl Service for Mailer {
+    const CONTEXT: &str = crate::CONTEXT;
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<RequestReset>().handle::<RequestRegistration>().handle::<MailLink>();
+    }
+}
+
+/// Counts one more of what `parts` name, or fails while there have been too many.
+async fn ration(parts: &[&str], free: u32, cx: &Context) -> Result<()> {
+    let counted = cx.transact(async |tx| {
+        let tally = Tally::read(parts, &tx).await?;
+        tally.admit(free)?;
+        tally.count(&tx).await
+    });
+    counted.await.map(drop)
+}
+
+async fn ration_mailbox(address: &Email, cx: &Context) -> Result<()> {
+    ration(&["mailbox", cx.client().uid(), &caseless(address)], FREE_MAILS, cx).await
+}
+
+async fn hand_over(job: MailLink, cx: &Context) -> Result<()> {
+    ration(&["mail requests", &source_of(cx)], FREE_REQUESTS, cx).await?;
+    cx.as_service().send(job).await
+}
+
+impl Handle<RequestReset> for Mailer {
+    async fn handle(&mut self, input: RequestReset, cx: &Context) -> Result<()> {
+        hand_over(MailLink::Reset(subject::clipped(&input.username).into()), cx).await
+    }
+}
+
+impl Handle<RequestRegistration> for Mailer {
+    async fn handle(&mut self, input: RequestRegistration, cx: &Context) -> Result<()> {
+        require_registration(cx).await?;
+        hand_over(MailLink::Registration(input.email), cx).await
+    }
+}
+
+pub(super) async fn require_registration(cx: &Context) -> Result<()> {
+    if cx.client().is_active() && policy::SELF_REGISTRATION.read(cx).await? {
+        return Ok(());
+    }
+    Err(Error::forbidden("people cannot create their own accounts here; ask for an invitation")
+        .with_code("registration_closed"))
+}
+
+impl Handle<MailLink> for Mailer {
+    async fn handle(&mut self, job: MailLink, cx: &Context) -> Result<()> {
+        if !cx.client().is_active() {
+            return Ok(());
+        }
+        let (login, template) = match &job {
+            MailLink::Reset(login) => (&**login, templates::RESET),
+            MailLink::Registration(email) => (&**email, templates::ALREADY_REGISTERED),
+        };
+        let account = cx.call(FindLogin::new(login)).await?;
+        let (purpose, letter) = match (&account, &job) {
+            (Some(account), _) => match &account.user.fields.email {
+                Some(to) if subject::is_active(account) => {
+                    (LinkPurpose::Reset, Letter { template, to, account: Some(account) })
+                }
+                _ => return Ok(()),
+            },
+            (None, MailLink::Registration(to)) => (
+                LinkPurpose::Registration,
+                Letter { template: templates::REGISTRATION, to, account: None },
+            ),
+            (None, MailLink::Reset(_)) => return Ok(()),
+        };
+        match ration_mailbox(letter.to, cx).await {
+            Err(error) if error.retry_after().is_some() => Ok(()),
+            rationed => {
+                rationed?;
+                Link::send(purpose, letter, cx).await
+            }
+        }
+    }
+}
+
+fn address_of(account: &Account) -> Result<&Email> {
+    match &account.user.fields {
+        fields if fields.status == UserStatus::Disabled => {
+            Err(Error::conflict("this user is disabled; enable them first"))
+        }
+        fields => fields.email.as_ref().ok_or_else(|| Error::conflict("this user has no `email`")),
+    }
+}
+
+async fn invite(user_id: &str, cx: &Context) -> Result<()> {
+    let account = subject::user(user_id, cx).await?;
+    let to = address_of(&account)?;
+    if subject::is_active(&account) && Login::read(user_id, cx.records(), cx).await?.hash.is_some()
+    {
+        return Err(Error::conflict("this user has a password already, and can ask to reset it"));
+    }
+    let letter = Letter { template: templates::INVITATION, to, account: Some(&account) };
+    Link::send(LinkPurpose::Invitation, letter, cx).await?;
+    cx.transact(async |tx| audit::of_user("authn/sent/invitation", user_id, &tx)).await.map(drop)
+}
+
+async fn send_verification(account: &Account, to: &Email, cx: &Context) -> Result<()> {
+    ration_mailbox(to, cx).await?;
+    let letter = Letter { template: templates::VERIFICATION, to, account: Some(account) };
+    Link::send(LinkPurpose::Verification, letter, cx).await
+}
+
+impl Handle<CreateInvitation> for Accounts {
+    async fn handle(&mut self, input: CreateInvitation, cx: &Context) -> Result<Versioned<User>> {
+        let mut fields = UserFields::new(input.username.map_or_else(|| input.email.parse(), Ok)?);
+        (fields.email, fields.status) = (Some(input.email), UserStatus::Invited);
+        fields.profile.display_name = input.display_name;
+        let user = cx.call(CreateUser::new(fields)).await?;
+        invite(&user.id, cx).await?;
+        Ok(user)
+    }
+}
+
+impl Handle<SendInvitation> for Accounts {
+    async fn handle(&mut self, input: SendInvitation, cx: &Context) -> Result<()> {
+        invite(&input.id, cx).await
+    }
+}
+
+impl Handle<RequestVerification> for Accounts {
+    async fn handle(&mut self, _: RequestVerification, cx: &Context) -> Result<()> {
+        self.handle(SendVerification::new(subject::calling_user(cx)?), cx).await
+    }
+}
+
+impl Handle<SendVerification> for Accounts {
+    async fn handle(&mut self, input: SendVerification, cx: &Context) -> Result<()> {
+        let account = subject::user(&input.id, cx).await?;
+        let to = address_of(&account)?;
+        if !subject::is_active(&account) {
+            return Err(Error::conflict("accepting the invitation verifies this user's address"));
+        }
+        send_verification(&account, to, cx).await
+    }
+}
+
+impl Handle<ChangeEmail> for Accounts {
+    async fn handle(&mut self, input: ChangeEmail, cx: &Context) -> Result<()> {
+        let account = self.hasher.confirm_caller(&input.password, cx).await?;
+        ration(&["mail requests", &account.user.id], FREE_REQUESTS, cx).await?;
+        // Whether the address is taken is told only to whoever reads its mail.
+        send_verification(&account, &input.email, cx).await?;
+        match &account.user.fields.email {
+            Some(to) if *to != input.email => {
+                let notice =
+                    Letter { template: templates::EMAIL_CHANGE, to, account: Some(&account) };
+                notice.post([("new_email", input.email.to_string())], None, cx).await
+            }
+            _ => Ok(()),
+        }
+    }
+}

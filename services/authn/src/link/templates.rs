@@ -1,0 +1,141 @@
+//! The words of each mail, as settings that a client can override.
+
+use std::collections::BTreeMap;
+
+use ebl_api::Email;
+use ebl_api::config::{Declaration, Policy};
+use ebl_api::mail::{MailTemplate, SendMail};
+use ebl_api::user::Account;
+use ebl_bus::{Context, Result};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+/// A template, and the same in other languages by their tags.
+#[derive(Deserialize)]
+pub(crate) struct Translated {
+    #[serde(flatten)]
+    template: MailTemplate,
+    #[serde(default)]
+    translations: BTreeMap<String, MailTemplate>,
+}
+
+impl Translated {
+    /// The translation for `de-CH`, or else for `de`, or else the template itself.
+    fn for_locale(self, locale: &str) -> MailTemplate {
+        let language = locale.split('-').next().unwrap_or_default();
+        let find = |tag| self.translations.iter().find(|(it, _)| it.eq_ignore_ascii_case(tag));
+        find(locale).or_else(|| find(language)).map_or(&self.template, |(_, it)| it).clone()
+    }
+}
+
+/// The schema of a template in which only these names stand in braces, and whose bodies match
+/// `$needs`. A mistyped name is refused when it is set, and not found in somebody's inbox.
+macro_rules! schema {
+    ($names:literal, $needs:literal) => {
+        concat!(
+            r##"{"$ref": "#/$defs/mail", "unevaluatedProperties": false, "properties": {
+                "translations": {"type": "object", "maxProperties": 100, "additionalProperties":
+                    {"$ref": "#/$defs/mail", "unevaluatedProperties": false}}},
+            "$defs": {
+                "mail": {"type": "object", "required": ["subject", "text"], "properties": {
+                    "subject": {"$ref": "#/$defs/words", "maxLength": 200},
+                    "text": {"$ref": "#/$defs/body"},
+                    "html": {"$ref": "#/$defs/body"}}},
+                "body": {"$ref": "#/$defs/words", "maxLength": 30000, "pattern": ""##,
+            $needs,
+            r#""}, "words": {"type": "string", "pattern":
+                "^([^{]|\\{[^{]|\\{\\{ *(name|username|email|client|client_name|"#,
+            $names,
+            r#") *\\}\\})*$"}}}"#
+        )
+    };
+}
+
+const WITH_LINK: &str = schema!("link|token|expires_at", r"\\{\\{ *(link|token) *\\}\\}");
+const WITH_NEW_EMAIL: &str = schema!("new_email", "");
+
+pub(super) const RESET: Policy<Translated> = Policy::new(
+    "ebl.mail.template.reset",
+    "The mail with a link that resets a password.",
+    r#"{"subject": "Reset your password for {{ client_name }}", "text": "Hello {{ name }},\n\nTo choose a new password for your account {{ username }}, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If you did not ask for it, ignore this mail; your password stays as it is.\n"}"#,
+    WITH_LINK,
+);
+
+pub(super) const INVITATION: Policy<Translated> = Policy::new(
+    "ebl.mail.template.invitation",
+    "The mail that invites a user.",
+    r#"{"subject": "You are invited to {{ client_name }}", "text": "Hello {{ name }},\n\n{{ client_name }} has made an account for you, with the username {{ username }}. To choose your password, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}.\n"}"#,
+    WITH_LINK,
+);
+
+pub(super) const VERIFICATION: Policy<Translated> = Policy::new(
+    "ebl.mail.template.verification",
+    "The mail with a link that verifies an e-mail address.",
+    r#"{"subject": "Confirm your e-mail address for {{ client_name }}", "text": "Hello,\n\nTo confirm that {{ email }} is your address at {{ client_name }}, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If you did not expect it, ignore this mail.\n"}"#,
+    WITH_LINK,
+);
+
+pub(super) const REGISTRATION: Policy<Translated> = Policy::new(
+    "ebl.mail.template.registration",
+    "The mail with a link that creates an account.",
+    r#"{"subject": "Create your account at {{ client_name }}", "text": "Hello,\n\nTo create your account at {{ client_name }}, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If you did not ask for it, ignore this mail; no account has been made.\n"}"#,
+    WITH_LINK,
+);
+
+pub(super) const ALREADY_REGISTERED: Policy<Translated> = Policy::new(
+    "ebl.mail.template.already_registered",
+    "The mail, with a reset link, to someone who registers an address that has an account.",
+    r#"{"subject": "You already have an account at {{ client_name }}", "text": "Hello {{ name }},\n\nSomeone asked for an account with this address, which already has one: {{ username }}. If you have forgotten its password, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If that was not you, ignore this mail.\n"}"#,
+    WITH_LINK,
+);
+
+pub(super) const EMAIL_CHANGE: Policy<Translated> = Policy::new(
+    "ebl.mail.template.email_change",
+    "The notice to the old address when a user asks to change it.",
+    r#"{"subject": "Your e-mail address at {{ client_name }} is being changed", "text": "Hello {{ name }},\n\nSomeone with the password of your account {{ username }} asked to change its address to {{ new_email }}. If that was not you, reset your password now, and tell {{ client_name }}.\n"}"#,
+    WITH_NEW_EMAIL,
+);
+
+pub(crate) const ALL: &[Declaration] = &[
+    RESET.declaration(),
+    INVITATION.declaration(),
+    VERIFICATION.declaration(),
+    REGISTRATION.declaration(),
+    ALREADY_REGISTERED.declaration(),
+    EMAIL_CHANGE.declaration(),
+];
+
+/// A mail that is about to be written.
+pub(super) struct Letter<'a> {
+    pub(super) template: Policy<Translated>,
+    pub(super) to: &'a Email,
+    pub(super) account: Option<&'a Account>,
+}
+
+impl Letter<'_> {
+    /// Queues it, with `values` besides those that every template can name.
+    pub(super) async fn post<const N: usize>(
+        self,
+        values: [(&str, String); N],
+        expires_at: Option<Timestamp>,
+        cx: &Context,
+    ) -> Result<()> {
+        let user = self.account.map(|account| &account.user);
+        let profile = user.map(|user| &user.fields.profile);
+        let username = user.map_or(&**self.to, |user| &user.fields.username);
+        let name = profile.and_then(|it| it.display_name.as_deref()).unwrap_or(username);
+        let locale = profile.and_then(|it| it.locale.as_deref()).unwrap_or_default();
+        let template = self.template.read(cx).await?.for_locale(locale);
+        let mut mail = SendMail::new(self.to.clone(), template);
+        let common = [
+            ("name", name),
+            ("username", username),
+            ("email", self.to),
+            ("client", cx.client().id()),
+        ];
+        mail.values.extend(common.map(|(key, value)| (key.into(), value.into())));
+        mail.values.extend(values.map(|(key, value)| (key.into(), value)));
+        (mail.user_id, mail.expires_at) = (user.map(|user| user.id.clone()), expires_at);
+        cx.as_service().call(mail).await
+    }
+}

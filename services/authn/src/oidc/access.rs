@@ -1,0 +1,254 @@
+//! Access tokens (RFC 9068), and all that can be done with one: call the API, ask for userinfo,
+//! introspect it and revoke it.
+
+use ebl_api::Secret;
+use ebl_api::authn::Verified;
+use ebl_api::client::{AppState, ClientState};
+use ebl_api::oidc::{GetUserInfo, IntrospectToken, IssuedTokens, RevokeToken};
+use ebl_bus::{CallerKind, Context, Error, Handle, Pattern, Result};
+use ebl_store::{Index, Kind, Record, Stored, new_id};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::claims::{self, Claims};
+use super::grant::Grant;
+use super::keys::{self, Signer, TokenKind};
+use super::scope::Scope;
+use super::{Provider, app, issuer_url, public_url, required};
+use crate::credential::Credential;
+use crate::expiry::Expiring;
+use crate::session::{Holder, Session, note_use};
+use crate::subject;
+
+/// The claims that this server reads back.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AccessClaims {
+    sub: String,
+    client_id: String,
+    client: String,
+    client_uid: String,
+    client_epoch: u64,
+    pub(super) scope: Scope,
+    pub(super) iat: i64,
+    pub(super) exp: i64,
+    jti: String,
+    /// `None` where the app acts as itself.
+    pub(super) grant: Option<String>,
+}
+
+/// An access token that has been revoked, until it would have expired.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Revocation {
+    jti: String,
+    client_uid: String,
+    expires_at: Timestamp,
+}
+
+impl Record for Revocation {
+    const KIND: Kind = Kind::new("revocation").silent();
+
+    fn id(&self) -> String {
+        self.jti.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        self.index_end(index);
+    }
+}
+
+impl Expiring for Revocation {
+    fn client_uid(&self) -> &str {
+        &self.client_uid
+    }
+
+    fn ends_at(&self) -> Timestamp {
+        self.expires_at
+    }
+}
+
+/// What a token that works hangs on.
+struct Standing {
+    app: AppState,
+    user: Option<(Session, Holder)>,
+}
+
+impl AccessClaims {
+    pub(super) fn new(
+        sub: &str,
+        app_id: &str,
+        client: &ClientState,
+        scope: Scope,
+        end: Timestamp,
+    ) -> Self {
+        Self {
+            sub: sub.into(),
+            client_id: app_id.into(),
+            client: client.id.clone(),
+            client_uid: client.uid.clone(),
+            client_epoch: client.epoch,
+            scope,
+            iat: Timestamp::now().as_second(),
+            exp: end.as_second(),
+            jti: new_id("tok"),
+            grant: None,
+        }
+    }
+
+    pub(crate) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
+        keys::read(TokenKind::Access, token, cx).await
+    }
+
+    /// The audience is the app, and this server too where the token may call its API.
+    fn all(&self, cx: &Context) -> Result<Claims> {
+        let is_for_api = self.grant.is_none() || !self.scope.permissions().is_empty();
+        let app = &self.client_id;
+        let audience = if is_for_api { json!([app, public_url(cx)?]) } else { json!(app) };
+        let mut all = claims::of(json!({"iss": issuer_url(cx)?, "aud": audience}));
+        all.extend(claims::of(json!(self)));
+        Ok(all)
+    }
+
+    pub(super) fn issue(
+        &self,
+        more: Claims,
+        signer: &Signer,
+        cx: &Context,
+    ) -> Result<IssuedTokens> {
+        let mut all = self.all(cx)?;
+        all.extend(more);
+        let token = signer.sign(TokenKind::Access, &all.into())?;
+        Ok(IssuedTokens::new(token, self.exp - self.iat, self.scope.as_str().into()))
+    }
+
+    async fn standing(&self, cx: &Context) -> Result<Option<Standing>> {
+        let Some((client, cx)) = subject::active_client(&self.client_uid, cx).await? else {
+            return Ok(None);
+        };
+        let has_ended = self.exp <= Timestamp::now().as_second()
+            || client.epoch != self.client_epoch
+            || cx.records::<Revocation>().find(&self.jti).await?.is_some();
+        let Some(app) = app::find(&self.client_id, &cx).await?.filter(|_| !has_ended) else {
+            return Ok(None);
+        };
+        let Some(grant) = &self.grant else { return Ok(Some(Standing { app, user: None })) };
+        let Some(grant) = cx.records::<Grant>().find(grant).await? else { return Ok(None) };
+        Ok(grant.standing(&cx).await?.map(|user| Standing { app, user: Some(user) }))
+    }
+
+    /// The token's claims and standing, if it works and the context's client issued it.
+    async fn at_issuer(token: &Secret, cx: &Context) -> Result<Option<(Self, Standing)>> {
+        match Self::read(token, cx).await? {
+            Some(claims) if claims.client_uid == cx.client().uid() => {
+                Ok(claims.standing(cx).await?.map(|standing| (claims, standing)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Its bearer as a caller of the API. In a user's name that is within what the scope asked
+    /// for and the app is still allowed.
+    pub(crate) async fn verify(self, cx: &Context) -> Result<Option<Verified>> {
+        let Some(Standing { app, user }) = self.standing(cx).await? else { return Ok(None) };
+        let asked = self.scope.permissions();
+        let (kind, home, limits, session_id) = match user {
+            Some(_) if asked.is_empty() => {
+                return Err(Error::unauthenticated(
+                    "this token is for its app alone; for this API the app needs `permissions`, \
+                     and must ask for the scope `ebl`",
+                ));
+            }
+            Some((session, holder)) => {
+                note_use(&session, cx).await;
+                let allowed = &app.app.fields.permissions;
+                let within = |asked| allowed.iter().filter_map(move |it| it.intersection(asked));
+                let limits = Vec::from_iter(asked.iter().flat_map(within));
+                (CallerKind::User, holder.client, limits, Some(session.id))
+            }
+            None => {
+                let Some((home, _)) = subject::active_client(&app.client_uid, cx).await? else {
+                    return Ok(None);
+                };
+                let limits = if asked.is_empty() { vec![Pattern::ALL] } else { asked };
+                (CallerKind::App, home, limits, None)
+            }
+        };
+        let id = self.sub.clone();
+        let handle = Credential::AccessToken { claims: self, session_id }.handle();
+        let mut verified = Verified::new(id, kind, home, handle);
+        verified.limits = Some(limits).filter(|limits| !limits.contains(&Pattern::ALL));
+        Ok(Some(verified))
+    }
+}
+
+impl Handle<GetUserInfo> for Provider {
+    async fn handle(&mut self, input: GetUserInfo, cx: &Context) -> Result<Value> {
+        let (access, standing) =
+            AccessClaims::at_issuer(&input.access_token, cx).await?.ok_or_else(|| {
+                Error::unauthenticated("this token is unknown or has ended")
+                    .with_code("invalid_token")
+            })?;
+        let (_, holder) =
+            standing.user.filter(|_| access.scope.has("openid")).ok_or_else(|| {
+                Error::forbidden("this needs a user's token with the scope openid")
+                    .with_code("insufficient_scope")
+            })?;
+        let mut info = claims::of_user(&holder.account.user, &access.scope, cx);
+        info.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
+        Ok(info.into())
+    }
+}
+
+impl Handle<IntrospectToken> for Provider {
+    async fn handle(&mut self, input: IntrospectToken, cx: &Context) -> Result<Value> {
+        let app = app::authenticate(&input.app, cx).await?.app;
+        if app.public {
+            return Err(app::unknown());
+        }
+        let token = required("token", &input.token)?;
+        if let Some((access, _)) = AccessClaims::at_issuer(token, cx).await? {
+            let mut answer = claims::of(json!({"active": true, "token_type": "Bearer"}));
+            answer.extend(access.all(cx)?);
+            return Ok(answer.into());
+        }
+        if let Some((grant, serial @ 1..)) =
+            Grant::by_token(token, &app.id, cx.records(), cx).await?
+            && serial == grant.serial
+            && let Some((session, _)) = grant.standing(cx).await?
+        {
+            return Ok(json!({
+                "active": true,
+                "iss": issuer_url(cx)?,
+                "sub": grant.user_id,
+                "client_id": grant.app_id,
+                "scope": grant.scope,
+                "exp": session.ends_at().as_second(),
+            }));
+        }
+        Ok(json!({"active": false}))
+    }
+}
+
+/// A token that is unknown or another app's is left alone, with the same answer.
+impl Handle<RevokeToken> for Provider {
+    async fn handle(&mut self, input: RevokeToken, cx: &Context) -> Result<()> {
+        let app = app::authenticate(&input.app, cx).await?.app;
+        let token = required("token", &input.token)?;
+        let access = AccessClaims::at_issuer(token, cx).await?.map(|(access, _)| access);
+        let revocation = access.filter(|access| access.client_id == app.id).map(|it| Revocation {
+            jti: it.jti,
+            client_uid: it.client_uid,
+            expires_at: Timestamp::from_second(it.exp).unwrap_or(Timestamp::MAX),
+        });
+        let revoked = cx.transact(async |tx| {
+            if let Some(revocation) = &revocation {
+                return tx.put(revocation).await;
+            }
+            match Grant::by_token(token, &app.id, tx.records(), cx).await? {
+                Some((grant, _)) => grant.end("authn/revoked/refresh-token", &tx).await,
+                None => Ok(()),
+            }
+        });
+        revoked.await.map(drop)
+    }
+}

@@ -1,0 +1,55 @@
+//! The apps that an issuer knows: its client's own, those of `system` that are open to all, and
+//! the API's own page.
+
+use ebl_api::Secret;
+use ebl_api::client::{App, AppFields, AppState, FindApp};
+use ebl_api::oidc::{AppCredentials, DOCS_APP};
+use ebl_bus::{Client, Context, Error, Pattern, Result};
+use jiff::Timestamp;
+
+use super::public_url;
+
+/// The names by which a browser reaches a server on its own machine.
+const LOOPBACK: [&str; 3] = ["//127.0.0.1:", "//localhost:", "//[::1]:"];
+
+pub(super) async fn find(id: &str, cx: &Context) -> Result<Option<AppState>> {
+    find_with(id, None, cx).await
+}
+
+async fn find_with(id: &str, secret: Option<Secret>, cx: &Context) -> Result<Option<AppState>> {
+    if id == DOCS_APP {
+        return docs(cx).map(Some);
+    }
+    let mut find = FindApp::new(id);
+    find.secret = secret;
+    Ok(cx.as_service().call(find).await?.filter(|found| {
+        let is_open = found.client_uid == Client::SYSTEM && found.app.fields.all_clients;
+        is_open || found.client_uid == cx.client().uid()
+    }))
+}
+
+/// The app that has shown its secret, or a public one that has shown none.
+pub(super) async fn authenticate(shown: &AppCredentials, cx: &Context) -> Result<AppState> {
+    let id = shown.client_id.as_deref().unwrap_or_default();
+    let found = find_with(id, shown.client_secret.clone(), cx).await?.filter(|found| {
+        if found.app.public { shown.client_secret.is_none() } else { found.secret_matches }
+    });
+    found.filter(|_| cx.client().is_active()).ok_or_else(unknown)
+}
+
+pub(super) fn unknown() -> Error {
+    Error::unauthenticated("this issuer has no such app, or its secret is wrong")
+        .with_code("invalid_client")
+}
+
+fn docs(cx: &Context) -> Result<AppState> {
+    let page = format!("{}/docs/oauth2-redirect.html", public_url(cx)?);
+    let mut fields = AppFields::new("the API documentation".parse()?);
+    fields.redirect_uris = match LOOPBACK.iter().find(|host| page.contains(*host)) {
+        Some(host) => LOOPBACK.map(|alias| page.replacen(host, alias, 1)).into(),
+        None => vec![page],
+    };
+    fields.permissions = vec![Pattern::ALL];
+    let app = App::new(DOCS_APP, fields, true, Timestamp::UNIX_EPOCH);
+    Ok(AppState::new(app, Client::SYSTEM, false))
+}

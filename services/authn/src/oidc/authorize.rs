@@ -1,0 +1,200 @@
+//! Authorization requests. Nothing is sent to a `redirect_uri` until it has proved to be the app's.
+
+use ebl_api::Secret;
+use ebl_api::authn::SessionKind;
+use ebl_api::client::App;
+use ebl_api::oidc::{AuthorizationRequest, Authorize, SignInNext, SignInStep};
+use ebl_bus::{Context, Error, Handle, Result};
+use ebl_store::{Stored, new_id, random_secret};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::grant::{Challenge, Grant};
+use super::keys::{self, TokenKind};
+use super::scope::Scope;
+use super::{Provider, app, issuer_url, issuing_client, refusal, required, with_query};
+use crate::expiry::{after, from_now};
+use crate::session::{Holder, Session};
+use crate::{policy, token};
+
+/// Apps are registered by administrators, so there is no consent to ask for.
+pub(super) const PROMPTS: [&str; 4] = ["none", "login", "consent", "select_account"];
+
+const CODE_LIFETIME: u32 = 60;
+const MAX_NONCE_BYTES: usize = 512;
+
+/// A request whose app and `redirect_uri` are known to belong together.
+pub(super) struct Request<'a> {
+    app: App,
+    redirect_uri: &'a str,
+    parameters: &'a AuthorizationRequest,
+}
+
+/// What a sound request asks for.
+pub(super) struct Terms {
+    scope: Scope,
+    code_challenge: String,
+    must_not_ask: bool,
+    max_age: Option<u32>,
+}
+
+/// What is read of an ID token that an app sends back.
+#[derive(Deserialize)]
+pub(super) struct Hint {
+    pub(super) sub: String,
+    pub(super) aud: String,
+    pub(super) sid: String,
+    client_uid: String,
+}
+
+impl Hint {
+    pub(super) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
+        let hint = keys::read::<Self>(TokenKind::Id, token, cx).await?;
+        Ok(hint.filter(|hint| hint.client_uid == cx.client().uid()))
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(super) async fn new(parameters: &'a AuthorizationRequest, cx: &Context) -> Result<Self> {
+        issuing_client(cx).await?;
+        let app = app::find(required("client_id", &parameters.client_id)?, cx).await?;
+        let app = app.ok_or_else(|| refusal("invalid_client", "this issuer has no such app"))?.app;
+        let redirect_uri = required("redirect_uri", &parameters.redirect_uri)?;
+        if !app.fields.redirect_uris.contains(redirect_uri) {
+            let detail = "redirect_uri is not exactly one of the app's redirect_uris";
+            return Err(refusal("invalid_request", detail));
+        }
+        Ok(Self { app, redirect_uri, parameters })
+    }
+
+    /// An error here is for [`refuse`](Self::refuse).
+    pub(super) fn terms(&self) -> Result<Terms> {
+        let given = self.parameters;
+        let malformed = |detail: &str| refusal("invalid_request", detail);
+        if given.request.is_some() {
+            return Err(refusal("request_not_supported", "send the parameters themselves"));
+        }
+        if given.request_uri.is_some() {
+            return Err(refusal("request_uri_not_supported", "send the parameters themselves"));
+        }
+        if required("response_type", &given.response_type)? != "code" {
+            return Err(refusal("unsupported_response_type", "response_type must be code"));
+        }
+        if given.response_mode.as_ref().is_some_and(|mode| mode != "query") {
+            return Err(malformed("response_mode must be query"));
+        }
+        let is_s256 = given.code_challenge_method.as_deref() == Some("S256");
+        let code_challenge = given.code_challenge.clone().filter(|it| is_s256 && it.len() == 43);
+        let code_challenge = code_challenge.ok_or_else(|| {
+            malformed("PKCE is required: send code_challenge, with code_challenge_method S256")
+        })?;
+        if given.nonce.as_ref().is_some_and(|nonce| nonce.len() > MAX_NONCE_BYTES) {
+            return Err(malformed(&format!("nonce has over {MAX_NONCE_BYTES} bytes")));
+        }
+        let prompts = Vec::from_iter(given.prompt.iter().flat_map(|it| it.split_whitespace()));
+        let must_not_ask = prompts.contains(&"none");
+        if (must_not_ask && prompts.len() > 1) || prompts.iter().any(|it| !PROMPTS.contains(it)) {
+            return Err(malformed("prompt is none, or any of login, consent and select_account"));
+        }
+        let max_age = given.max_age.as_deref().map(str::parse).transpose();
+        let max_age = max_age.map_err(|_| malformed("max_age must be a number of seconds"))?;
+        let must_ask = prompts.contains(&"login") || prompts.contains(&"select_account");
+        Ok(Terms {
+            scope: Scope::granted(given.scope.as_deref(), &self.app.fields.permissions)?,
+            code_challenge,
+            must_not_ask,
+            max_age: if must_ask { Some(0) } else { max_age },
+        })
+    }
+
+    pub(super) fn step(&self, next: SignInNext) -> SignInStep {
+        SignInStep::new(next, &*self.app.fields.name)
+    }
+
+    pub(super) fn refuse(&self, error: &Error, cx: &Context) -> Result<SignInStep> {
+        self.answer(
+            &[("error", Some(error.code())), ("error_description", Some(error.detail()))],
+            cx,
+        )
+    }
+
+    /// Sends the browser back to the app with a code.
+    pub(super) async fn approve(
+        &self,
+        terms: Terms,
+        session: &Session,
+        cx: &Context,
+    ) -> Result<SignInStep> {
+        let grant = Grant {
+            id: new_id("oag"),
+            client_uid: session.client_uid.clone(),
+            app_id: self.app.id.clone(),
+            user_id: session.user_id.clone(),
+            sid: session.id.clone(),
+            session_id: session.id.clone(),
+            scope: terms.scope,
+            signed_in_at: session.signed_in_at,
+            has_second_factor: session.has_second_factor,
+            challenge: Some(Challenge {
+                redirect_uri: self.redirect_uri.into(),
+                code_challenge: terms.code_challenge,
+                nonce: self.parameters.nonce.clone(),
+            }),
+            salt: random_secret()?,
+            serial: 0,
+            rotated_at: Timestamp::now(),
+            expires_at: from_now(CODE_LIFETIME),
+        };
+        let code = cx.records().create(grant).await?.token(0, cx)?;
+        self.answer(&[("code", Some(code.expose()))], cx)
+    }
+
+    /// Whether this user is the one that the app expects, if it expects one.
+    pub(super) async fn is_for(&self, user_id: &str, cx: &Context) -> Result<bool> {
+        let Some(token) = &self.parameters.id_token_hint else { return Ok(true) };
+        Ok(Hint::read(token, cx).await?.is_some_and(|hint| hint.sub == user_id))
+    }
+
+    /// `iss` lets an app with several issuers see which one answers (RFC 9207).
+    fn answer(&self, parameters: &[(&str, Option<&str>)], cx: &Context) -> Result<SignInStep> {
+        let issuer = issuer_url(cx)?;
+        let always = [("state", self.parameters.state.as_deref()), ("iss", Some(&*issuer))];
+        let url = with_query(self.redirect_uri, &[parameters, &always].concat());
+        Ok(self.step(SignInNext::Redirect(url)))
+    }
+}
+
+/// The session that a browser has at this issuer, unless it has ended.
+pub(super) async fn browser_session(
+    cookie: Option<&Secret>,
+    cx: &Context,
+) -> Result<Option<(Session, Holder)>> {
+    let Some(cookie) = cookie else { return Ok(None) };
+    match token::find::<Session>(cookie, cx).await? {
+        Some(it) if it.kind == SessionKind::Browser && it.client_uid == cx.client().uid() => {
+            Ok(it.resume(cx).await?.map(|holder| (it, holder)))
+        }
+        _ => Ok(None),
+    }
+}
+
+impl Handle<Authorize> for Provider {
+    async fn handle(&mut self, input: Authorize, cx: &Context) -> Result<SignInStep> {
+        let request = Request::new(&input.request, cx).await?;
+        let terms = match request.terms() {
+            Ok(terms) => terms,
+            Err(error) => return request.refuse(&error, cx),
+        };
+        if let Some((session, _)) = browser_session(input.session.as_ref(), cx).await?
+            && terms.max_age.is_none_or(|age| after(session.signed_in_at, age) > Timestamp::now())
+            && (session.has_second_factor || !policy::REQUIRE_TOTP.read(cx).await?)
+            && request.is_for(&session.user_id, cx).await?
+        {
+            return request.approve(terms, &session, cx).await;
+        }
+        if terms.must_not_ask {
+            return request.refuse(&refusal("login_required", "the user must sign in"), cx);
+        }
+        Ok(request.step(SignInNext::Password))
+    }
+}

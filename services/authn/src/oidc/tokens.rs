@@ -1,0 +1,179 @@
+//! The token endpoint. A code or a refresh token is used up in the commit that judges it, and one
+//! that is used again ends its whole family.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use data_encoding::BASE64URL_NOPAD;
+use ebl_api::authn::SessionKind;
+use ebl_api::client::App;
+use ebl_api::oidc::{DOCS_APP, IssueTokens, IssuedTokens};
+use ebl_bus::{Context, Error, Handle, Pattern, Result};
+use ebl_store::{Stored, Tx, random_secret};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::grant::{Challenge, Grant};
+use super::keys::TokenKind;
+use super::scope::Scope;
+use super::{AccessClaims, Provider, app, claims, issuer_url, issuing_client, refusal, required};
+use crate::expiry::{after, from_now};
+use crate::policy;
+use crate::session::{Holder, Session, note_use};
+
+/// A grant that has just been moved on to its next refresh token.
+struct Advanced {
+    grant: Grant,
+    session: Session,
+    holder: Holder,
+    scope: Scope,
+    nonce: Option<String>,
+}
+
+impl Handle<IssueTokens> for Provider {
+    async fn handle(&mut self, input: IssueTokens, cx: &Context) -> Result<IssuedTokens> {
+        let app = app::authenticate(&input.app, cx).await?.app;
+        let advanced = match required("grant_type", &input.grant_type)?.as_str() {
+            "authorization_code" => cx.transact(async |tx| redeem(&input, &app, &tx).await).await?,
+            "refresh_token" => cx.transact(async |tx| refresh(&input, &app, &tx).await).await?,
+            "client_credentials" => return self.for_app(&app, input.scope.as_deref(), cx).await,
+            _ => {
+                let detail =
+                    "grant_type is authorization_code, refresh_token or client_credentials";
+                return Err(refusal("unsupported_grant_type", detail));
+            }
+        };
+        self.for_user(advanced.value?, cx).await
+    }
+}
+
+fn invalid_grant(detail: &str) -> Error {
+    refusal("invalid_grant", detail)
+}
+
+/// The inner error is a refusal whose writes are to be committed all the same.
+async fn redeem(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanced>> {
+    let (cx, code) = (tx.context(), required("code", &input.code)?);
+    let dead = || invalid_grant("this code is unknown, expired or used");
+    let Some((mut grant, 0)) = Grant::by_token(code, &app.id, tx.records(), cx).await? else {
+        return Err(dead());
+    };
+    let Some(challenge) = grant.challenge.take() else {
+        grant.end("authn/reused/code", tx).await?;
+        return Ok(Err(dead()));
+    };
+    if let Err(mismatch) = check(&challenge, input) {
+        tx.delete(&grant).await?;
+        return Ok(Err(mismatch));
+    }
+    let (mut session, holder) = grant.standing(cx).await?.ok_or_else(dead)?;
+    if grant.scope.has("offline_access") {
+        let lifetime = policy::OFFLINE_LIFETIME.read(cx).await?;
+        session = Session {
+            app_id: Some(app.id.clone()),
+            has_second_factor: session.has_second_factor,
+            source: session.source,
+            idle_seconds: lifetime,
+            expires_at: from_now(lifetime),
+            // No token leads to it: its digest is of nothing.
+            ..Session::new(&holder, SessionKind::Offline, random_secret()?, cx).await?
+        };
+        session.begin(tx).await?;
+    }
+    (grant.session_id, grant.expires_at) = (session.id.clone(), session.expires_at);
+    (grant.serial, grant.rotated_at) = (1, Timestamp::now());
+    tx.put(&grant).await?;
+    grant.log("authn/authorized/app", tx)?;
+    Ok(Ok(Advanced { scope: grant.scope.clone(), grant, session, holder, nonce: challenge.nonce }))
+}
+
+fn check(challenge: &Challenge, input: &IssueTokens) -> Result<()> {
+    if input.redirect_uri.as_ref() != Some(&challenge.redirect_uri) {
+        return Err(invalid_grant("redirect_uri is not the one that the code was sent to"));
+    }
+    let verifier = input.code_verifier.as_ref().map_or("", |verifier| verifier.expose());
+    let hashed = BASE64URL_NOPAD.encode(digest(&SHA256, verifier.as_bytes()).as_ref());
+    if !(43..=128).contains(&verifier.len()) || hashed != challenge.code_challenge {
+        return Err(invalid_grant(
+            "code_verifier must have 43 to 128 characters and match code_challenge",
+        ));
+    }
+    Ok(())
+}
+
+async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanced>> {
+    let (cx, token) = (tx.context(), required("refresh_token", &input.refresh_token)?);
+    let dead = || invalid_grant("this refresh token is unknown, expired or used");
+    let Some((mut grant, serial @ 1..)) = Grant::by_token(token, &app.id, tx.records(), cx).await?
+    else {
+        return Err(dead());
+    };
+    let now = Timestamp::now();
+    let is_retry = serial + 1 == grant.serial
+        && now < after(grant.rotated_at, policy::REFRESH_GRACE.read(cx).await?);
+    if serial != grant.serial && !is_retry {
+        grant.end("authn/reused/refresh-token", tx).await?;
+        return Ok(Err(dead()));
+    }
+    let (session, holder) = grant.standing(cx).await?.ok_or_else(dead)?;
+    let scope = grant.scope.narrowed_to(input.scope.as_deref())?;
+    if !is_retry {
+        (grant.serial, grant.rotated_at, grant.expires_at) = (serial + 1, now, session.expires_at);
+        tx.put(&grant).await?;
+    }
+    Ok(Ok(Advanced { grant, session, holder, scope, nonce: None }))
+}
+
+impl Provider {
+    async fn for_user(&mut self, advanced: Advanced, cx: &Context) -> Result<IssuedTokens> {
+        let Advanced { grant, session, holder, scope, nonce } = advanced;
+        note_use(&session, cx).await;
+        // The API's page cannot refresh a token, and only this server reads it.
+        let end = match &*grant.app_id {
+            DOCS_APP => session.expires_at,
+            _ => from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?).min(session.expires_at),
+        };
+        let mut access =
+            AccessClaims::new(&grant.user_id, &grant.app_id, &holder.client, scope, end);
+        access.grant = Some(grant.id.clone());
+        let mut shared = claims::of_rights(&grant.user_id, &access.scope, cx).await?;
+        shared.extend(claims::of(json!({
+            "sid": grant.sid,
+            "auth_time": grant.signed_in_at.as_second(),
+            "amr": if grant.has_second_factor { json!(["pwd", "otp", "mfa"]) } else { json!(["pwd"]) },
+        })));
+        let signer = self.signers.current(cx).await?;
+        let mut issued = access.issue(shared.clone(), signer, cx)?;
+        issued.refresh_token = Some(grant.token(grant.serial, cx)?);
+        if access.scope.has("openid") {
+            let hash = digest(&SHA256, issued.access_token.expose().as_bytes());
+            let mut id = claims::of(json!({
+                "iss": issuer_url(cx)?,
+                "aud": grant.app_id,
+                "iat": access.iat,
+                "exp": access.exp,
+                "nonce": nonce,
+                "at_hash": BASE64URL_NOPAD.encode(&hash.as_ref()[..16]),
+            }));
+            id.extend(claims::of_user(&holder.account.user, &access.scope, cx));
+            id.extend(shared);
+            issued.id_token = Some(signer.sign(TokenKind::Id, &id.into())?);
+        }
+        Ok(issued)
+    }
+
+    async fn for_app(
+        &mut self,
+        app: &App,
+        scope: Option<&str>,
+        cx: &Context,
+    ) -> Result<IssuedTokens> {
+        if app.public {
+            return Err(refusal("unauthorized_client", "a public app cannot act as itself"));
+        }
+        // In its own name it has what its grants give, so any scope only narrows.
+        let scope = Scope::granted(scope, &[Pattern::ALL])?.for_an_app();
+        let end = from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?);
+        let access = AccessClaims::new(&app.id, &app.id, &issuing_client(cx).await?, scope, end);
+        let rights = claims::of_rights(&app.id, &access.scope, cx).await?;
+        access.issue(rights, self.signers.current(cx).await?, cx)
+    }
+}

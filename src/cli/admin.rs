@@ -1,0 +1,53 @@
+//! `ebl admin`: what someone with access to the store can do without signing in.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use ebl_api::authn::RecoverAccount;
+use ebl_api::authz::{CheckPermission, CreateGrant};
+use ebl_bus::{Bus, Pattern};
+
+use crate::App;
+use crate::bootstrap::ADMIN;
+use crate::server::open_storage;
+use crate::settings::DataSettings;
+
+#[derive(Subcommand)]
+pub(super) enum Admin {
+    /// Let a locked-out operator back in, while the server is stopped
+    ///
+    /// Gives a user of `system` a new password, ends their sessions, removes their second factor,
+    /// enables them and grants them `admin`. The audit trail shows all of it.
+    Recover(Recover),
+}
+
+#[derive(Args)]
+pub(super) struct Recover {
+    /// The operator's username or e-mail address
+    #[arg(default_value = ADMIN)]
+    username: String,
+
+    #[command(flatten)]
+    data: DataSettings,
+}
+
+pub(super) async fn run(app: App, Admin::Recover(recover): Admin) -> Result<()> {
+    let Recover { username, data } = recover;
+    ensure!(
+        data.data_dir.join("store").exists(),
+        "there is no store in {}; name the server's folder with --data-dir",
+        data.data_dir.display()
+    );
+    let bus = app.install(open_storage(&data)?.attach(Bus::builder())).build()?;
+    ebl_migrations::migrate(&bus).await?;
+    let cx = bus.context_of("admin-recover");
+    let recovered = cx.call(RecoverAccount::new(&username)).await?;
+    if !cx.call(CheckPermission::new(&recovered.user_id, Pattern::ALL)).await?.allowed {
+        cx.call(CreateGrant::new(&recovered.user_id, "admin")).await?;
+    }
+    bus.stop().await;
+    let mut out = io::stdout();
+    writeln!(out, "Start the server, and sign in to the client `system` as `{username}`.")?;
+    Ok(writeln!(out, "The new password, shown only this once: {}", recovered.password.expose())?)
+}

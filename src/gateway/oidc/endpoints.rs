@@ -1,0 +1,118 @@
+//! The endpoints that programs call. They read no cookie, so a page of any origin may call them.
+
+use axum::extract::Request;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::{Json, Router};
+use data_encoding::BASE64;
+use ebl_api::oidc::{
+    GetDiscovery, GetJwks, GetUserInfo, IntrospectToken, IssueTokens, RevokeToken,
+};
+use ebl_bus::{Error, ErrorKind, Operation, Result};
+use percent_encoding::percent_decode_str;
+use serde::Serialize;
+use serde_json::json;
+use tower_http::cors::{Any, CorsLayer};
+
+use super::parameters::{Parameters, malformed};
+use super::{at_issuer, log_if_internal};
+use crate::gateway::problem::status_of;
+use crate::gateway::request::header;
+
+/// Adds what the `Authorization` header holds to the parameters.
+type Credentials = fn(&Parts, &mut Parameters) -> Result<()>;
+
+pub(super) fn router() -> Router {
+    let (get, post, open): (_, _, Credentials) =
+        (MethodFilter::GET, MethodFilter::POST, |_, _| Ok(()));
+    let cors = CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers([AUTHORIZATION, CONTENT_TYPE, HeaderName::from_static("x-requested-with")])
+        .expose_headers([WWW_AUTHENTICATE]);
+    Router::new()
+        .route("/.well-known/openid-configuration", endpoint::<GetDiscovery>(get, open))
+        .route("/jwks", endpoint::<GetJwks>(get, open))
+        .route("/token", endpoint::<IssueTokens>(post, basic))
+        .route("/introspect", endpoint::<IntrospectToken>(post, basic))
+        .route("/revoke", endpoint::<RevokeToken>(post, basic))
+        .route("/userinfo", endpoint::<GetUserInfo>(get.or(post), bearer))
+        .layer(cors)
+}
+
+fn endpoint<O>(methods: MethodFilter, credentials: Credentials) -> MethodRouter
+where
+    O: Operation<Reply: Serialize>,
+{
+    on(methods, async move |request: Request| {
+        let (mut parts, body) = request.into_parts();
+        let reply = async {
+            let cx = at_issuer(&mut parts).await?;
+            let mut parameters = Parameters::of_form(&parts, body).await?;
+            credentials(&parts, &mut parameters)?;
+            let operation = parameters.read::<O>()?;
+            cx.call(operation).await
+        };
+        match reply.await.map(|reply| json!(reply)) {
+            Ok(reply) if reply.is_null() => StatusCode::OK.into_response(),
+            Ok(reply) => Json(reply).into_response(),
+            Err(error) => refusal(&error, &parts),
+        }
+    })
+}
+
+fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a str> {
+    let (given, value) = header(&parts.headers, AUTHORIZATION)?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then_some(value.trim())
+}
+
+/// Both halves are form-encoded before they are joined (RFC 6749, 2.3.1).
+fn basic(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
+    let Some(encoded) = authorization(parts, "basic") else { return Ok(()) };
+    let joined = BASE64.decode(encoded.as_bytes()).unwrap_or_default();
+    let joined = String::from_utf8_lossy(&joined);
+    let (id, secret) = joined
+        .split_once(':')
+        .ok_or_else(|| malformed("Basic authentication is client_id:client_secret in base64"))?;
+    parameters.add("client_id", percent_decode_str(id).decode_utf8_lossy().into())?;
+    parameters.add("client_secret", percent_decode_str(secret).decode_utf8_lossy().into())
+}
+
+fn bearer(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
+    parameters.add("access_token", authorization(parts, "bearer").unwrap_or_default().into())?;
+    parameters.get("access_token").map(drop).ok_or_else(|| {
+        Error::unauthenticated("send the token as Authorization: Bearer TOKEN")
+            .with_code("invalid_token")
+    })
+}
+
+/// An error as RFC 6749, 5.2 and RFC 6750, 3 have it.
+fn refusal(error: &Error, parts: &Parts) -> Response {
+    log_if_internal(error, parts);
+    let status = match error.kind() {
+        ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+        kind => status_of(kind),
+    };
+    let code = match status {
+        StatusCode::SERVICE_UNAVAILABLE => "temporarily_unavailable",
+        _ if status.is_server_error() => "server_error",
+        StatusCode::PAYLOAD_TOO_LARGE => "invalid_request",
+        _ => error.code(),
+    };
+    let extra = match code {
+        "invalid_client" if parts.headers.contains_key(AUTHORIZATION) => {
+            Some((WWW_AUTHENTICATE, r#"Basic realm="apps""#))
+        }
+        "invalid_token" => Some((WWW_AUTHENTICATE, r#"Bearer error="invalid_token""#)),
+        "insufficient_scope" => Some((WWW_AUTHENTICATE, r#"Bearer error="insufficient_scope""#)),
+        "temporarily_unavailable" => Some((RETRY_AFTER, "1")),
+        _ => None,
+    };
+    let body = Json(json!({ "error": code, "error_description": error.detail() }));
+    let mut response = (status, body).into_response();
+    response.headers_mut().extend(extra.map(|(name, text)| (name, HeaderValue::from_static(text))));
+    response
+}

@@ -1,0 +1,34 @@
+//! The OpenID Connect edge: one issuer for each client, at `/oidc/{client}`.
+//!
+//! It turns parameters, cookies and forms into messages. What they lead to is decided by `authn`.
+
+mod endpoints;
+mod pages;
+mod parameters;
+
+use axum::Router;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use ebl_api::client;
+use ebl_bus::{Context, Error, Result};
+
+pub(super) fn router() -> Router {
+    Router::new().nest("/oidc/{client}", endpoints::router().merge(pages::router()))
+}
+
+/// The request's context, in the client that its path names. Its caller stays anonymous: each
+/// message carries its own proof.
+async fn at_issuer(parts: &mut Parts) -> Result<Context> {
+    let id =
+        Path::<String>::from_request_parts(parts, &()).await.map(|id| id.0).unwrap_or_default();
+    let cx = parts.extensions.get::<Context>().ok_or_else(|| Error::internal("no context"))?;
+    Ok(cx.in_client(client::resolve(&id, cx).await?).as_service())
+}
+
+/// The caller is told little about a fault of the server, so the log is told all.
+fn log_if_internal(error: &Error, parts: &Parts) {
+    if error.kind() == ebl_bus::ErrorKind::Internal {
+        let request_id = parts.extensions.get().map(Context::request_id);
+        tracing::error!(request_id, "a request failed: {error:#}");
+    }
+}

@@ -1,0 +1,159 @@
+//! The pages that people see. They have no script and load nothing from elsewhere.
+//!
+//! Every page lies directly below the issuer and links to the others relatively. The request that
+//! led to a page travels on in its query, so the server keeps nothing for a visitor.
+
+mod links;
+mod sign_in;
+mod visit;
+
+use std::sync::LazyLock;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, RETRY_AFTER};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, get, on};
+use ebl_api::authn::LinkPurpose;
+use ebl_bus::{Error, ErrorKind, Result};
+use minijinja::value::Serde;
+use minijinja::{Environment, context};
+use serde_json::{Value, json};
+
+use self::visit::Visit;
+use super::log_if_internal;
+use crate::gateway::problem::status_of;
+
+/// Browsers apply `form-action` to the redirects that follow a form, which end at the app or
+/// wherever it sends them, so only pages that cannot lead to an app have it.
+const POLICY: &str =
+    "default-src 'none'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
+
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    macro_rules! sources {
+        ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
+    }
+    const SOURCES: &[(&str, &str)] = &sources![
+        "layout.html",
+        "sign_in.html",
+        "code.html",
+        "recovery_codes.html",
+        "sign_out.html",
+        "ask_for_link.html",
+        "choose_password.html",
+        "verification.html",
+        "message.html"
+    ];
+    let mut templates = Environment::new();
+    templates
+        .set_loader(|name| Ok(SOURCES.iter().find(|it| it.0 == name).map(|it| it.1.to_owned())));
+    templates
+});
+
+pub(super) fn router() -> Router {
+    let (read, write) = (MethodFilter::GET, MethodFilter::POST);
+    let either = read.or(write);
+    let style = async || {
+        let headers = [(CONTENT_TYPE, "text/css; charset=utf-8"), (CACHE_CONTROL, "max-age=3600")];
+        (headers, include_str!("../templates/style.css"))
+    };
+    let router = Router::new()
+        .route("/style.css", get(style))
+        .route("/authorize", page(either, sign_in::authorize))
+        .route("/sign-in", page(either, sign_in::sign_in))
+        .route("/logout", page(either, sign_in::logout))
+        .route("/sign-out", page(write, sign_in::sign_out))
+        .route("/forgot", page(either, links::forgot))
+        .route("/register", page(either, links::register));
+    let purposes = [
+        LinkPurpose::Reset,
+        LinkPurpose::Invitation,
+        LinkPurpose::Registration,
+        LinkPurpose::Verification,
+    ];
+    purposes.into_iter().fold(router, |router, purpose| {
+        let handler = page(either, move |visit| links::follow(purpose, visit));
+        router.route(&format!("/{}", purpose.page()), handler)
+    })
+}
+
+/// Serves a page, and its errors as pages too.
+fn page<F>(
+    methods: MethodFilter,
+    handler: impl Fn(Visit) -> F + Clone + Send + Sync + 'static,
+) -> MethodRouter
+where
+    F: Future<Output = Result<Response>> + Send + 'static,
+{
+    on(methods, move |request: Request| async move {
+        let (mut parts, body) = request.into_parts();
+        let (client, outcome) = match Visit::new(&mut parts, body).await {
+            Ok(visit) => (Some(visit.issuer.name.clone()), handler(visit).await),
+            Err(error) => (None, Err(error)),
+        };
+        outcome.unwrap_or_else(|error| {
+            log_if_internal(&error, &parts);
+            let page = Page::message("This did not work", &sentence(&error)).after(&error);
+            page.render(&json!({ "client": client })).unwrap_or_else(|error| {
+                log_if_internal(&error, &parts);
+                StatusCode::INTERNAL_SERVER_ERROR.into_response()
+            })
+        })
+    })
+}
+
+/// An error's detail, for a person.
+fn sentence(error: &Error) -> String {
+    let mut text = error.detail().replace('`', "") + ".";
+    let first_word = text.split(' ').next().unwrap_or_default();
+    if let Some(first) = first_word.get(..1).filter(|_| !first_word.contains('_')) {
+        text.replace_range(..1, &first.to_uppercase());
+    }
+    text
+}
+
+/// A template, with what fills it in.
+struct Page {
+    template: &'static str,
+    values: Value,
+    status: StatusCode,
+    retry_after: Option<u64>,
+    leads_to_app: bool,
+}
+
+impl Page {
+    fn new(template: &'static str, values: Value) -> Self {
+        Self { template, values, status: StatusCode::OK, retry_after: None, leads_to_app: false }
+    }
+
+    fn message(title: &str, text: &str) -> Self {
+        Self::new("message.html", json!({ "title": title, "text": text }))
+    }
+
+    /// Gives it the status of `error`.
+    fn after(self, error: &Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            kind => status_of(kind),
+        };
+        Self { status, retry_after: error.retry_after().map(|wait| wait.as_secs()), ..self }
+    }
+
+    /// The same form again, with what was wrong with it.
+    fn with_problem(mut self, error: &Error) -> Self {
+        self.values["problem"] = sentence(error).into();
+        self.after(error)
+    }
+
+    fn render(self, common: &Value) -> Result<Response> {
+        let values = context! { page => Serde(&self.values), visit => Serde(common) };
+        let html = TEMPLATES.get_template(self.template).and_then(|it| it.render(values));
+        let policy =
+            if self.leads_to_app { POLICY.into() } else { format!("{POLICY}; form-action 'self'") };
+        let html = Html(html.map_err(Error::internal)?);
+        let mut response = (self.status, [(CONTENT_SECURITY_POLICY, policy)], html).into_response();
+        response.headers_mut().extend(self.retry_after.map(|wait| (RETRY_AFTER, wait.into())));
+        Ok(response)
+    }
+}

@@ -1,0 +1,135 @@
+//! One request for a page: its parameters and cookies, and the defence against forged forms.
+
+use axum::body::Body;
+use axum::http::header::{COOKIE, SET_COOKIE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method};
+use axum::response::{IntoResponse, Redirect, Response};
+use ebl_api::Secret;
+use ebl_api::oidc::{DescribeIssuer, Issuer};
+use ebl_bus::{Context, Error, Result};
+use ebl_store::{Stored, random_secret};
+use serde_json::json;
+use url::Url;
+
+use super::Page;
+use crate::gateway::oidc::at_issuer;
+use crate::gateway::oidc::parameters::Parameters;
+use crate::gateway::request::header;
+
+pub(super) struct Visit {
+    pub(super) cx: Context,
+    pub(super) issuer: Issuer,
+    pub(super) query: Parameters,
+    /// What was posted, by whichever site.
+    pub(super) posted: Option<Parameters>,
+    headers: HeaderMap,
+}
+
+/// Neither can be read by a script or is sent with another site's form.
+#[derive(Clone, Copy)]
+enum Cookie {
+    Session,
+    Csrf,
+}
+
+impl Visit {
+    pub(super) async fn new(parts: &mut Parts, body: Body) -> Result<Self> {
+        let cx = at_issuer(parts).await?;
+        let issuer = cx.call(DescribeIssuer::new()).await?;
+        let posted = match parts.method {
+            Method::POST => Some(Parameters::of_form(parts, body).await?),
+            _ => None,
+        };
+        let query = Parameters::of_query(parts)?;
+        Ok(Self { cx, issuer, query, posted, headers: std::mem::take(&mut parts.headers) })
+    }
+
+    /// What was posted, if anything. Fails unless it came from one of these pages in this browser.
+    pub(super) fn form(&self) -> Result<Option<&Parameters>> {
+        let Some(form) = &self.posted else { return Ok(None) };
+        let vault = self.cx.storage()?.vault();
+        // Comparing digests takes no time that depends on the secret.
+        let matches = |it| vault.digest("csrf", it) == vault.digest("csrf", form.text("csrf"));
+        let site = header(&self.headers, "sec-fetch-site");
+        if self.cookie(Cookie::Csrf).is_some_and(matches)
+            && site.is_none_or(|it| it == "same-origin")
+        {
+            return Ok(Some(form));
+        }
+        Err(Error::forbidden("this form has expired; allow cookies, go back and load it again"))
+    }
+
+    pub(super) fn session(&self) -> Option<Secret> {
+        self.cookie(Cookie::Session).map(Into::into)
+    }
+
+    /// Has the browser keep `session`, or forget the one that it has.
+    pub(super) fn keep_session(
+        &self,
+        session: Option<&Secret>,
+        response: Response,
+    ) -> Result<Response> {
+        self.set_cookie(Cookie::Session, session.map(Secret::expose), response)
+    }
+
+    pub(super) fn show(&self, page: Page) -> Result<Response> {
+        let kept = self.cookie(Cookie::Csrf).filter(|it| it.bytes().all(|b| b.is_ascii_hexdigit()));
+        let csrf = kept.map_or_else(random_secret, |it| Ok(it.into()))?;
+        let response = page.render(&json!({
+            "client": self.issuer.name,
+            "self_registration": self.issuer.self_registration,
+            "query": self.query.to_query(),
+            "is_for_app": self.query.get("client_id").is_some(),
+            "csrf": csrf,
+        }))?;
+        self.set_cookie(Cookie::Csrf, Some(&csrf), response)
+    }
+
+    fn is_secure(&self) -> bool {
+        self.issuer.url.starts_with("https:")
+    }
+
+    /// With these prefixes, a browser takes a cookie from no plain-text answer.
+    fn name_of(&self, cookie: Cookie) -> &'static str {
+        match (cookie, self.is_secure()) {
+            (Cookie::Session, true) => "__Secure-ebl_session",
+            (Cookie::Session, false) => "ebl_session",
+            (Cookie::Csrf, true) => "__Host-ebl_csrf",
+            (Cookie::Csrf, false) => "ebl_csrf",
+        }
+    }
+
+    fn cookie(&self, cookie: Cookie) -> Option<&str> {
+        let lines = self.headers.get_all(COOKIE).into_iter();
+        let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+        let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='));
+        pairs
+            .find(|(name, value)| *name == self.name_of(cookie) && !value.is_empty())
+            .map(|it| it.1)
+    }
+
+    fn set_cookie(
+        &self,
+        cookie: Cookie,
+        value: Option<&str>,
+        mut response: Response,
+    ) -> Result<Response> {
+        let issuer = Url::parse(&self.issuer.url).map_err(Error::internal)?;
+        let line = format!(
+            "{}={}; Path={}; HttpOnly; SameSite=Lax{}{}",
+            self.name_of(cookie),
+            value.unwrap_or_default(),
+            if matches!(cookie, Cookie::Session) { issuer.path() } else { "/" },
+            if self.is_secure() { "; Secure" } else { "" },
+            if value.is_none() { "; Max-Age=0" } else { "" },
+        );
+        response.headers_mut().append(SET_COOKIE, line.try_into().map_err(Error::internal)?);
+        Ok(response)
+    }
+}
+
+/// A 303, so that a browser never posts a password on to the app.
+pub(super) fn see_other(url: &str) -> Response {
+    Redirect::to(url).into_response()
+}
