@@ -34,7 +34,11 @@ pub(crate) fn read(
         }
     }
     let mut table = Table { header, columns, covers: covers.into(), dates };
-    Ok(sheet.map(move |row| match row {
+    // A rule of dashes, or the fence around a pasted table, is as good as an empty row.
+    let is_rule =
+        |row: &Row| row.cells.iter().all(|cell| cell.chars().all(|c| c.is_ascii_punctuation()));
+    let rows = sheet.filter(move |row| !row.as_ref().is_ok_and(is_rule));
+    Ok(rows.map(move |row| match row {
         Ok(row) => Ok(table.read(&row)),
         Err(error) => {
             error.line().map(|line| Reading::refused(line, error.to_string())).ok_or(error)
@@ -170,6 +174,21 @@ impl Table {
             return reading;
         }
 
+        if is_sum(&fields) && extras.is_empty() {
+            reading.report(reading.line, "the row looks like the table's total, and was left out");
+            return reading;
+        }
+        for phone in fields.phones.iter().filter(|phone| is_rounded(&phone.value)) {
+            let remedy = "format the column as text, and fill it again";
+            reading.report(
+                reading.line,
+                format!("a spreadsheet rounded the phone number {}; {remedy}", phone.value),
+            );
+        }
+        if form::full_name(&ContactFields::default(), &fields).is_none() {
+            reading.warn(reading.line, "the row has no name, organisation, e-mail or phone");
+        }
+
         let mut card = Card::new(Version::V3);
         form::apply(&mut card, &fields);
         extras.sort_by(|one, other| one.name.cmp(&other.name));
@@ -221,6 +240,21 @@ fn title(header: &Row, index: usize) -> String {
         "" => format!("column {}, which has no title,", index + 1),
         title => format!("the column `{}`", &title[..title.floor_char_boundary(80)]),
     }
+}
+
+fn is_sum(fields: &ContactFields) -> bool {
+    let name = form::full_name(&ContactFields::default(), fields).unwrap_or_default();
+    fields.emails.is_empty()
+        && matches!(
+            ebl_sheet::column_key(&name).as_str(),
+            "total" | "totals" | "grandtotal" | "sum"
+        )
+        && fields.organization.is_none()
+}
+
+/// Such as 4.42079E+11, whose last digits are gone.
+fn is_rounded(phone: &str) -> bool {
+    phone.len() < 32 && phone.contains(['E', 'e']) && phone.replace(',', ".").parse::<f64>().is_ok()
 }
 
 /// What Outlook writes where nobody typed anything.

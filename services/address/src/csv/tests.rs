@@ -89,3 +89,11 @@ fn a_row_updates_only_the_fields_that_it_has_columns_for() {
     update(&mut stored, &row.card.unwrap(), &row.covers.unwrap());
     assert_eq!(lines(&stored), ["UID:u", "FN:Ada", "TEL;X-ID=7:2", "EMAIL:a@x.org", "X-PET:Cat"]);
 }
+
+#[test]
+fn what_a_spreadsheet_adds_or_spoils_is_not_taken_in_silence() {
+    let found = rows("```\nName,Phone\n---,---\nAda,\"4,42079E+11\"\nTotal:,1\n```");
+    let [ada, total] = &found[..] else { panic!("two rows") };
+    assert!(ada.card.is_some() && ada.problems[0].message.contains("rounded"));
+    assert!(total.card.is_none() && total.problems[0].message.contains("total"));
+}

@@ -4,9 +4,7 @@
 use bytes::Bytes;
 use ebl_api::address::{ContactFormat, ExportContacts};
 use ebl_bus::{ByteStream, Context, Error, Handle, Result};
-use ebl_store::Stored;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Transfers;
 use crate::csv::Layout;
@@ -23,15 +21,6 @@ enum Writer {
     Csv(Layout),
 }
 
-pub(super) fn contacts(book: &str, cx: &Context) -> BoxStream<'static, Result<ContactRecord>> {
-    let all = cx.records::<ContactRecord>().all().starting_with(&ContactRecord::key(book, ""));
-    let share_the_thread = async |contact: ebl_bus::Versioned<_>| {
-        tokio::task::coop::consume_budget().await;
-        Ok(contact.value)
-    };
-    all.stream().and_then(share_the_thread).boxed()
-}
-
 impl Handle<ExportContacts> for Transfers {
     async fn handle(&mut self, export: ExportContacts, cx: &Context) -> Result<ByteStream> {
         let book = BookRecord::open(cx, &export.book, None).await?;
@@ -44,7 +33,7 @@ impl Handle<ExportContacts> for Transfers {
             _ => (Writer::Vcard(Version::V4), String::new(), VCARD, "vcf"),
         };
 
-        let state = (contacts(&book.id, cx).fuse(), start, cx.detached());
+        let state = (ContactRecord::all(&book.id, cx).fuse(), start, cx.detached());
         let pieces = stream::try_unfold(state, move |(mut contacts, mut piece, cx)| async move {
             while piece.len() < PIECE
                 && let Some(contact) = contacts.try_next().await?
@@ -60,7 +49,7 @@ impl Handle<ExportContacts> for Transfers {
 
 /// A header comes first, so the book is read once for the number of its columns.
 async fn layout(book: &str, cx: &Context) -> Result<Layout> {
-    let (mut layout, mut contacts) = (Layout::default(), contacts(book, cx));
+    let (mut layout, mut contacts) = (Layout::default(), ContactRecord::all(book, cx));
     while let Some(contact) = contacts.try_next().await? {
         layout = layout.widened(&contact.view(cx).await?.fields);
     }

@@ -5,8 +5,8 @@ use ebl_store::Stored;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::{Addresses, export};
-use crate::stored::{BookRecord, CardRecord};
+use super::Addresses;
+use crate::stored::{BookRecord, CardRecord, ContactRecord};
 
 ebl_api::person_export!(ExportAddresses, "address");
 
@@ -15,7 +15,7 @@ impl Handle<ExportAddresses> for Addresses {
         let card = cx.records::<CardRecord>().find(&person.user_id).await?;
         let mut books = Vec::new();
         for book in cx.records::<BookRecord>().by("owner").is(&person.user_id).collect().await? {
-            let (mut contacts, mut vcards) = (export::contacts(&book.id, cx), Vec::new());
+            let (mut contacts, mut vcards) = (ContactRecord::all(&book.id, cx), Vec::new());
             while let Some(contact) = contacts.try_next().await? {
                 vcards.push(contact.text(cx).await?);
             }

@@ -3,8 +3,10 @@
 //! A large text lies apart from its record, so that a list never reads a photo.
 
 use ebl_api::address::{Contact, ContactFields};
-use ebl_bus::{Context, Error, Resource, Result};
-use ebl_store::{Blob, Index, Kind, Record, Tx, new_id};
+use ebl_bus::{Context, Error, Resource, Result, Versioned};
+use ebl_store::{Blob, Index, Kind, Record, Records, Stored, Tx, new_id};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -46,14 +48,14 @@ enum Text {
 impl Record for ContactRecord {
     const KIND: Kind = Kind::new("contact");
 
-    /// Within a book, contacts are in the order in which they were added.
     fn id(&self) -> String {
-        Self::key(&self.book, &self.id)
+        self.id.clone()
     }
 
     fn index(&self, index: &mut Index) {
         let (book, order) = (&self.book, &likeness::sort_key(&self.fields.full_name));
         index.unique("uid", [book, &self.uid]);
+        index.add("book", [book]);
         index.add("name", [book, order]);
         for word in
             likeness::words(&self.fields).into_iter().chain(likeness::digit_runs(&self.fields))
@@ -97,7 +99,14 @@ impl Record for FileRecord {
     const KIND: Kind = Kind::new("file").silent();
 
     fn id(&self) -> String {
-        ContactRecord::key(&self.book, &self.name)
+        Self::key(&self.book, &self.name)
+    }
+}
+
+impl FileRecord {
+    /// The id of a book's file. With an empty `name`, the start of them all.
+    pub(crate) fn key(book: &str, name: &str) -> String {
+        format!("{book}/{name}")
     }
 }
 
@@ -118,9 +127,26 @@ pub(crate) fn check_limits(card: &Card) -> Result<()> {
 }
 
 impl ContactRecord {
-    /// The record id of a book's contact or file. With an empty `name`, the start of all of them.
-    pub(crate) fn key(book: &str, name: &str) -> String {
-        format!("{book}/{name}")
+    /// The contact with this id, which must be in `book`.
+    pub(crate) async fn get(among: Records<Self>, book: &str, id: &str) -> Result<Versioned<Self>> {
+        let found = among.find(id).await?.filter(|contact| contact.book == book);
+        found.ok_or_else(|| Error::not_found("the book has no such contact"))
+    }
+
+    /// [`get`](Self::get) for a write, which the caller's precondition must allow.
+    pub(crate) async fn edit(tx: &Tx, book: &str, id: &str) -> Result<Self> {
+        let contact = Self::get(tx.records(), book, id).await?;
+        tx.context().precondition().check(Some(contact.revision))?;
+        Ok(contact.value)
+    }
+
+    /// All contacts of a book, in the order in which they were added.
+    pub(crate) fn all(book: &str, cx: &Context) -> BoxStream<'static, Result<Self>> {
+        let share_the_thread = async |contact: Versioned<Self>| {
+            tokio::task::coop::consume_budget().await;
+            Ok(contact.value)
+        };
+        cx.records::<Self>().by("book").is(book).stream().and_then(share_the_thread).boxed()
     }
 
     /// A contact that is yet to be [saved](Self::save).

@@ -135,7 +135,7 @@ impl Card {
         (1_u32..).map(|number| format!("item{number}")).filter(move |group| !used.contains(group))
     }
 
-    /// A UID that the same card gets whenever and in whichever version it is read.
+    /// A UID that the same card always gets, whatever its version and the order of its lines.
     ///
     /// A birthday counts by its numbers in any order, so that saying later which of them is the day
     /// does not make another contact. Stored contacts carry these UIDs: never change the recipe.
@@ -147,14 +147,17 @@ impl Card {
         })
     }
 
-    /// Differs between any two cards that differ, in the form of a UID.
+    /// Differs between any two cards that hold different lines, in the form of a UID.
     pub(crate) fn fingerprint(&self) -> String {
         self.digest(|property| Some(property.to_string()))
     }
 
     fn digest(&self, line: impl Fn(&Property) -> Option<String>) -> String {
         let mut hash = Context::new(&SHA256);
-        for line in self.in_version(Version::V4).properties.iter().filter_map(line) {
+        let mut lines: Vec<_> =
+            self.in_version(Version::V4).properties.iter().filter_map(line).collect();
+        lines.sort_unstable();
+        for line in lines {
             hash.update(line.as_bytes());
             hash.update(b"\n");
         }
