@@ -60,7 +60,9 @@ def check_file(server, path, expected):
 
     read = list(vobject.readComponents(exports[3].decode(), validate=True))
     assert wanted == [
-        essence(vcard.fn.value, *([line.value for line in vcard.contents.get(key, [])] for key in ("email", "tel")), card)
+        essence(
+            vcard.fn.value, *([line.value for line in vcard.contents.get(key, [])] for key in ("email", "tel")), card
+        )
         for vcard, card in zip(read, cards, strict=True)
     ]
 

@@ -1,6 +1,8 @@
 //! A declared encoding. Bytes that do not fit it are refused, never guessed at.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
 
 use encoding_rs::{Encoding, UTF_8};
 

@@ -1,16 +1,15 @@
 //! Finds a CSV file's separator and header, then streams its rows.
 
-use std::{
-    cmp::Reverse,
-    io::{self, Read},
-    iter::Chain,
-    mem, vec,
-};
+use std::cmp::Reverse;
+use std::io::{self, Read};
+use std::iter::Chain;
+use std::{mem, vec};
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Charset, Error, Line, Lines, write::unguard};
+use crate::write::unguard;
+use crate::{Charset, Error, Line, Lines};
 
 pub(crate) const MAX_ROW: usize = 10 << 20;
 /// The most columns that are read: as many as a spreadsheet has.

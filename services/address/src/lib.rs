@@ -16,10 +16,7 @@ mod vcard;
 
 use ebl_bus::Workers;
 
-/// The workers of this service. Files have a pool of their own, so that no other call waits behind one.
+/// The workers of this service. Imports have a pool of their own, so that no other call waits behind one.
 pub fn services() -> Vec<Workers> {
-    vec![
-        Workers::pool(128, || service::Addresses),
-        Workers::pool(8, || service::Transfers).queue(32),
-    ]
+    vec![Workers::pool(128, || service::Addresses), Workers::pool(8, || service::Imports).queue(32)]
 }

@@ -5,12 +5,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{
-    date::Date,
-    form,
-    likeness::{email_key, phone_key},
-    vcard::{Card, Property},
-};
+use crate::date::Date;
+use crate::form;
+use crate::likeness::{email_key, phone_key};
+use crate::vcard::{Card, Property};
 
 pub(crate) fn merge(card: &mut Card, other: &Card) {
     let mut other =

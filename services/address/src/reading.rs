@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use ebl_api::address::ContactProblem as Problem;
 
-use crate::{
-    csv::Field,
-    form,
-    vcard::{self, Card, Property},
-};
+use crate::csv::Field;
+use crate::form;
+use crate::vcard::{self, Card, Property};
 
 #[derive(Debug)]
 pub(crate) struct Reading {

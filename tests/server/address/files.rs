@@ -4,6 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use ebl::testing::{Reply, Value, json};
+use ebl_api::address::ImportContacts;
+use ebl_bus::{ByteStream, Error, ErrorKind};
+use futures_util::{StreamExt, future, stream};
 
 use super::{Book, start, texts, vcard};
 
@@ -165,14 +168,36 @@ async fn two_cards_with_one_uid_both_stay_and_a_repeat_changes_nothing() {
 }
 
 #[tokio::test]
-async fn imports_of_one_file_that_overlap_or_break_off_leave_each_contact_once() {
+async fn two_imports_of_one_file_at_once_leave_each_contact_once() {
     let (_app, book) = start().await;
     let cards: Vec<_> = (0..120).map(|number| vcard(&format!("FN:Person {number}"))).collect();
-    book.import("", cards[..50].concat()).await.expect(200);
+
     let (one, other) =
         tokio::join!(book.import("", cards.concat()), book.import("", cards.concat()));
-    assert_eq!(counts(&one)[0] + counts(&other)[0], 70);
+    assert_eq!(counts(&one)[0] + counts(&other)[0], 120);
     assert_eq!(book.contacts("").await.len(), 120);
+}
+
+#[tokio::test]
+async fn an_import_stores_as_the_file_arrives_and_is_repeated_after_a_break() {
+    let (app, book) = start().await;
+    let card = |number| vcard(&format!("FN:Person {number}\nNOTE:{}", "x".repeat(3000)));
+    let file = String::from_iter((0..60).map(card));
+    let mut created = book.session.get("~/events?pattern=address/created/contact").events().await;
+
+    let (hang_up, hung_up) = tokio::sync::oneshot::channel::<()>();
+    let half = future::ok(file[..file.len() / 2 + 100].to_owned().into());
+    let broken = async { hung_up.await.map(|()| "".into()).map_err(|_| Error::unreadable("cut")) };
+    let upload = ByteStream::new("text/vcard", stream::once(half).chain(stream::once(broken)));
+    let cx = app.bus().context();
+    let cx = cx.in_client(ebl_api::client::resolve("acme", &cx).await.unwrap());
+    let (interrupted, ()) = tokio::join!(cx.call(ImportContacts::new(&book.id, upload)), async {
+        created.next().await.unwrap();
+        assert_eq!(book.names("?q=person 0").await, ["Person 0"]);
+        drop(hang_up);
+    });
+    assert_eq!(interrupted.unwrap_err().kind(), ErrorKind::Unreadable);
+    assert_eq!(counts(&book.import("", file).await), [30, 0, 30, 0], "half a card is not stored");
 }
 
 #[tokio::test]

@@ -62,7 +62,8 @@ impl Operation for GetCollection {
 
 /// List the files of a book, or those that changed since a token was given.
 ///
-/// A token that is not this book's is refused with the code `invalid_token`.
+/// A token that is not this book's, or is from before it was renamed,
+/// is refused with the code `invalid_token`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct ListFiles {

@@ -56,6 +56,8 @@ impl Text {
 pub(super) enum Column {
     Uid,
     Field(Field),
+    /// A job title, or a word such as Ms.
+    AnyTitle,
     /// Google's groups, which are categories between ` ::: `.
     Groups,
     /// One part of one entry of a list.
@@ -101,6 +103,7 @@ impl Column {
     pub(super) fn field(&self) -> Option<Field> {
         match self {
             Self::Field(field) => Some(*field),
+            Self::AnyTitle => Some(Field::Text(Text::Title)),
             Self::Groups => Some(Field::Categories),
             Self::Entry(slot, _) => Some(Field::List(slot.list)),
             _ => None,
@@ -114,12 +117,10 @@ pub(super) fn is_known(title: &str) -> bool {
 
 pub(super) fn columns(titles: &[String]) -> Vec<Column> {
     let mut columns: Vec<_> = titles.iter().map(|title| column(title)).collect();
-    // Beside a job title, as in Outlook, a plain title is Ms or Dr.
-    let job = Column::Field(Field::Text(Text::Title));
-    if columns.iter().filter(|column| **column == job).count() > 1
-        && let Some(plain) = titles.iter().position(|title| column_key(title) == "title")
-    {
-        columns[plain] = Column::Field(Field::Text(Text::Prefix));
+    // Beside a job title, as in Outlook, a plain title is always Ms or Dr.
+    if columns.contains(&Column::Field(Field::Text(Text::Title))) {
+        let plain = columns.iter_mut().filter(|column| **column == Column::AnyTitle);
+        plain.for_each(|column| *column = Column::Field(Field::Text(Text::Prefix)));
     }
     columns
 }
@@ -143,7 +144,8 @@ fn column(title: &str) -> Column {
         "company" | "companyname" | "organization" | "organisation" | "organizationname"
         | "organisationname" | "org" | "employer" => text(Text::Organization),
         "department" | "organizationdepartment" => text(Text::Department),
-        "title" | "jobtitle" | "organizationtitle" | "position" => text(Text::Title),
+        "title" => Column::AnyTitle,
+        "jobtitle" | "organizationtitle" | "position" => text(Text::Title),
         "note" | "notes" | "comment" | "comments" | "remarks" => text(Text::Note),
         "birthday" | "birthdate" | "dateofbirth" | "dob" | "born" => Column::Field(Field::Birthday),
         "nickname" | "nicknames" => Column::Field(Field::Nicknames),

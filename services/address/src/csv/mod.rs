@@ -2,15 +2,14 @@
 //!
 //! A value is never dropped in silence: a column that is not understood is reported once it holds one.
 
+mod cells;
 mod columns;
 mod read;
 mod write;
 
-pub(crate) use self::{
-    columns::Field,
-    read::{read, update},
-    write::Layout,
-};
+pub(crate) use columns::Field;
+pub(crate) use read::{read, update};
+pub(crate) use write::Layout;
 
 #[cfg(test)]
 mod tests;

@@ -1,22 +1,18 @@
 //! Turns rows into cards.
 
-use std::{collections::HashMap, io::Read, sync::Arc};
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
 
-use ebl_api::address::{ContactFields, ContactPoint, PostalAddress};
+use ebl_api::address::ContactFields;
 use ebl_sheet::{Charset, Error, Row, Sheet};
 
-use super::columns::{self, Column, Field, List, Part, STREET, Slot, Text};
-use crate::{
-    date::{self, DateOrder},
-    form::{self, Marks, present},
-    reading::Reading,
-    vcard::{Card, MAX_LABEL, MAX_PROPERTIES, Property, Version},
-};
-
-/// With their labels, they must fit into a card.
-const MAX_ENTRIES: usize = MAX_PROPERTIES / 4;
-/// Google puts it between the values of one cell.
-const SEVERAL: &str = " ::: ";
+use super::cells::{Cells, MAX_ENTRIES, addresses, append, groups, items, points};
+use super::columns::{self, Column, Field, List, Slot, Text};
+use crate::date::{self, DateOrder};
+use crate::form;
+use crate::reading::Reading;
+use crate::vcard::{Card, Property, Version};
 
 /// The contacts of a file, one row at a time. An error ends it.
 pub(crate) fn read(
@@ -81,9 +77,6 @@ struct Table {
     dates: Option<DateOrder>,
 }
 
-/// The cells that make up one entry of a list.
-type Cells<'a> = Vec<(Part, &'a str)>;
-
 impl Table {
     fn read(&mut self, row: &Row) -> Reading {
         let mut reading = Reading::new(row.line);
@@ -114,6 +107,10 @@ impl Table {
                 Column::Field(Field::Birthday) => extras.extend(date("BDAY")),
                 Column::Field(Field::Nicknames) => fields.nicknames.extend(items(cell)),
                 Column::Field(Field::Categories) => fields.categories.extend(items(cell)),
+                Column::AnyTitle if is_honorific(cell) => {
+                    append(&mut fields.name.prefix, cell, false)
+                }
+                Column::AnyTitle => append(&mut fields.title, cell, false),
                 Column::Groups => fields.categories.extend(groups(cell)),
                 Column::Entry(slot, part) => {
                     entries.entry(slot).or_insert((index, Vec::new())).1.push((*part, cell))
@@ -242,6 +239,13 @@ fn title(header: &Row, index: usize) -> String {
     }
 }
 
+fn is_honorific(title: &str) -> bool {
+    matches!(
+        ebl_sheet::column_key(title).as_str(),
+        "mr" | "mrs" | "ms" | "miss" | "mx" | "dr" | "prof" | "sir" | "rev"
+    )
+}
+
 fn is_sum(fields: &ContactFields) -> bool {
     let name = form::full_name(&ContactFields::default(), fields).unwrap_or_default();
     fields.emails.is_empty()
@@ -265,127 +269,4 @@ fn is_outlook_default(cell: &str) -> bool {
 fn is_outlook_default_of(title: &str, cell: &str) -> bool {
     matches!(ebl_sheet::column_key(title).as_str(), "priority" | "private" | "sensitivity")
         && is_outlook_default(cell)
-}
-
-/// Two columns for one field, such as Google's two organisations, both count.
-fn append(field: &mut Option<String>, cell: &str, on_new_line: bool) {
-    match field {
-        Some(text) if text != cell => text.extend([if on_new_line { "\n" } else { ", " }, cell]),
-        _ => *field = Some(cell.to_owned()),
-    }
-}
-
-/// The items between commas or semicolons, except after a backslash.
-fn items(cell: &str) -> Vec<String> {
-    let mut items = vec![String::new()];
-    let mut chars = cell.chars().peekable();
-    while let Some(c) = chars.next() {
-        let c = match c {
-            ',' | ';' => {
-                items.push(String::new());
-                continue;
-            }
-            '\\' => chars.next_if(|c| matches!(c, '\\' | ',' | ';')).unwrap_or(c),
-            _ => c,
-        };
-        items.last_mut().into_iter().for_each(|item| item.push(c));
-    }
-    items
-}
-
-fn groups(cell: &str) -> impl Iterator<Item = String> {
-    let names = cell.split(SEVERAL).map(|name| name.trim().trim_start_matches("* "));
-    names.filter(|name| !matches!(*name, "myContacts" | "My Contacts")).map(str::to_owned)
-}
-
-fn marks(slot: &Slot, cells: &Cells) -> Marks {
-    let mut types: Vec<_> = slot.types.iter().map(|&kind| kind.to_owned()).collect();
-    let (mut label, mut preferred) = (slot.label.map(str::to_owned), false);
-    for &(part, cell) in cells {
-        let cell = cell.char_indices().nth(MAX_LABEL).map_or(cell, |(end, _)| &cell[..end]);
-        match part {
-            Part::Types => types.push(cell.to_owned()),
-            Part::Label => label = Some(cell.to_owned()),
-            Part::Kind => {
-                preferred = cell.starts_with('*');
-                let kind = cell.trim_start_matches('*').trim();
-                match kind.to_lowercase().as_str() {
-                    // Outlook's word for an ordinary e-mail address.
-                    "smtp" | "" => {}
-                    "mobile" => types.push("cell".to_owned()),
-                    known @ ("home" | "work" | "other" | "cell" | "fax" | "pager" | "main"
-                    | "home fax" | "work fax") => {
-                        types.extend(known.split(' ').map(str::to_owned));
-                    }
-                    _ => label = Some(kind.to_owned()),
-                }
-            }
-            _ => {}
-        }
-    }
-    (types, label, preferred)
-}
-
-fn points(slot: &Slot, cells: &Cells) -> Vec<ContactPoint> {
-    let values = cells.iter().flat_map(|&(part, cell)| match part {
-        Part::Values => cell.split(SEVERAL).collect(),
-        Part::Value if slot.number.is_none() => typed_values(slot.list, cell),
-        Part::Value => vec![cell],
-        _ => Vec::new(),
-    });
-    let (types, label, preferred) = marks(slot, cells);
-    let points = values.filter_map(present).enumerate().map(|(index, value)| {
-        let mut point = ContactPoint::new(value);
-        (point.types, point.label, point.preferred) =
-            (types.clone(), label.clone(), preferred && index == 0);
-        point
-    });
-    points.take(MAX_ENTRIES + 1).collect()
-}
-
-/// People type several e-mails or phones into one cell. It is split only if each piece is one.
-fn typed_values(list: List, cell: &str) -> Vec<&str> {
-    let pieces: Vec<_> =
-        cell.split([';', ',', '\n']).filter(|piece| !piece.trim().is_empty()).collect();
-    let is_whole = |piece: &&str| match list {
-        List::Emails => piece.contains('@'),
-        List::Phones => piece.chars().filter(char::is_ascii_digit).count() >= 7,
-        _ => piece.trim().starts_with("http"),
-    };
-    if pieces.iter().all(is_whole) { pieces } else { vec![cell] }
-}
-
-/// More than one only from Google, which joins addresses of one kind part by part.
-fn addresses(slot: &Slot, cells: &Cells) -> Vec<PostalAddress> {
-    let is_google = cells.iter().any(|(part, _)| matches!(part, Part::Kind | Part::Formatted));
-    let (mut addresses, mut formatted) = (Vec::new(), Vec::new());
-    for &(part, cell) in cells {
-        let values: Vec<_> = if is_google {
-            cell.split(SEVERAL.trim()).take(MAX_ENTRIES + 1).collect()
-        } else {
-            vec![cell]
-        };
-        addresses.resize(addresses.len().max(values.len()), PostalAddress::default());
-        match part {
-            Part::Formatted => formatted = values,
-            _ => addresses.iter_mut().zip(values).for_each(|(address, value)| match part {
-                Part::Recipient => address.recipient = present(value),
-                Part::Postal(index) if !value.trim().is_empty() => {
-                    append(form::address_parts(address)[index], value, true)
-                }
-                _ => {}
-            }),
-        }
-    }
-    for (address, whole) in addresses.iter_mut().zip(formatted) {
-        if *address == PostalAddress::default() {
-            *form::address_parts(address)[STREET] = present(whole);
-        }
-    }
-    addresses.retain(|address| *address != PostalAddress::default());
-    let marks = marks(slot, cells);
-    for address in &mut addresses {
-        (address.types, address.label, address.preferred) = marks.clone();
-    }
-    addresses
 }

@@ -57,7 +57,8 @@ fn googles_joined_addresses_come_apart() {
 }
 
 #[test]
-fn outlooks_title_is_a_prefix_and_its_defaults_say_nothing() {
+fn a_title_can_be_a_prefix_and_outlooks_defaults_say_nothing() {
+    assert_eq!(only("Title,Surname\nMs,King")["full_name"], "Ms King");
     let contact = only(
         "Title,Last Name,Job Title,Priority,Gender,Home Street,Home Street 2,Business City\nDr.,King,Chair,Normal,Unspecified,A,B,C",
     );

@@ -5,10 +5,8 @@
 use ebl_api::address::{ContactFields, ContactPoint, PostalAddress};
 
 use super::{address_parts, distinct, is_shown_type, plain_label, present, without_scheme};
-use crate::{
-    date::Date,
-    vcard::{self, Property},
-};
+use crate::date::Date;
+use crate::vcard::{self, Property};
 
 const MAX_ENTRIES: usize = 200;
 const MAX_TEXT: usize = 2_000;

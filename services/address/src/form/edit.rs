@@ -3,10 +3,8 @@
 use ebl_api::address::{ContactFields, PersonName};
 
 use super::{UNNAMED, derived_name, ensure_name, entries, read};
-use crate::{
-    date,
-    vcard::{Card, Property},
-};
+use crate::date;
+use crate::vcard::{Card, Property};
 
 /// Makes the card read as `new`, which is [tidy](super::tidy).
 pub(crate) fn apply(card: &mut Card, new: &ContactFields) {

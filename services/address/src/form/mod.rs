@@ -11,15 +11,11 @@ use std::collections::{HashMap, HashSet};
 
 use ebl_api::address::{ContactFields, ContactPoint, PersonName, PostalAddress};
 
-pub(crate) use self::{
-    check::{check, tidy},
-    edit::{apply, full_name},
-    entries::{inherit_address_ids, keep_address_ids},
-};
-use crate::{
-    date::Date,
-    vcard::{Card, Property},
-};
+use crate::date::Date;
+use crate::vcard::{Card, Property};
+pub(crate) use check::{check, tidy};
+pub(crate) use edit::{apply, full_name};
+pub(crate) use entries::{inherit_address_ids, keep_address_ids};
 
 /// The standard has no place in an address for whom it reaches.
 pub(crate) const RECIPIENT: &str = "X-RECIPIENT";

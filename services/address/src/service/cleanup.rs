@@ -2,7 +2,7 @@
 
 use ebl_bus::{Context, Event, Result};
 use ebl_store::Stored;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 
 use super::Addresses;
 use super::import::BATCH;
@@ -11,14 +11,8 @@ use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord};
 impl Addresses {
     pub(super) async fn empty_book(&mut self, deleted: Event, cx: &Context) -> Result<()> {
         let Some(book) = deleted.record_id else { return Ok(()) };
-        let start = ContactRecord::key(&book, "");
-        let mut batches = cx
-            .records::<ContactRecord>()
-            .all()
-            .starting_with(&start)
-            .stream()
-            .try_chunks(BATCH)
-            .boxed();
+
+        let mut batches = ContactRecord::all(&book, cx).try_chunks(BATCH);
         while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
             let purged = cx.transact(async |tx| {
                 for contact in &batch {
@@ -28,7 +22,11 @@ impl Addresses {
             });
             purged.await?;
         }
-        cx.records::<FileRecord>().all().starting_with(&start).delete_all().await?;
+        cx.records::<FileRecord>()
+            .all()
+            .starting_with(&FileRecord::key(&book, ""))
+            .delete_all()
+            .await?;
         let forgotten = cx.transact(async |tx| {
             tx.forget_guard(&BookRecord::clock(&book));
             Ok(())

@@ -39,12 +39,12 @@ pub(super) async fn views(contacts: Vec<ContactRecord>, cx: &Context) -> Result<
 
 async fn get(book: &str, id: &str, cx: &Context) -> Result<Versioned<ContactRecord>> {
     BookRecord::open(cx, book, Some(id)).await?;
-    cx.records().get(&ContactRecord::key(book, id)).await
+    ContactRecord::get(cx.records(), book, id).await
 }
 
 async fn edit(book: &str, id: &str, tx: &Tx) -> Result<ContactRecord> {
     BookRecord::open_in(tx, book, Some(id)).await?;
-    tx.edit(&ContactRecord::key(book, id)).await
+    ContactRecord::edit(tx, book, id).await
 }
 
 impl Handle<CreateContact> for Addresses {

@@ -81,10 +81,10 @@ impl Handle<MergeContacts> for Addresses {
                     format!("`others` must name 1 to {} other contacts, each once", MAX_GROUP - 1);
                 return Err(Error::invalid(detail));
             }
-            let contact: ContactRecord = tx.edit(&ContactRecord::key(&book.id, &input.id)).await?;
+            let contact = ContactRecord::edit(&tx, &book.id, &input.id).await?;
             let (mut card, mut others) = (contact.card(cx).await?, Vec::new());
             for id in &input.others {
-                let other: ContactRecord = tx.get(&ContactRecord::key(&book.id, id)).await?;
+                let other = ContactRecord::get(tx.records(), &book.id, id).await?;
                 merge::merge(&mut card, &other.card(cx).await?);
                 crate::stored::check_limits(&card)?;
                 others.push(other);

@@ -6,7 +6,7 @@ use ebl_api::address::{ContactFormat, ExportContacts};
 use ebl_bus::{ByteStream, Context, Error, Handle, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::Transfers;
+use super::Addresses;
 use crate::csv::Layout;
 use crate::stored::{BookRecord, ContactRecord};
 use crate::vcard::Version;
@@ -21,7 +21,7 @@ enum Writer {
     Csv(Layout),
 }
 
-impl Handle<ExportContacts> for Transfers {
+impl Handle<ExportContacts> for Addresses {
     async fn handle(&mut self, export: ExportContacts, cx: &Context) -> Result<ByteStream> {
         let book = BookRecord::open(cx, &export.book, None).await?;
         let (writer, start, media_type, extension) = match export.format.unwrap_or_default() {

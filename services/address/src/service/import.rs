@@ -15,7 +15,7 @@ use futures_util::TryStreamExt;
 use tokio::runtime;
 use tokio::sync::mpsc;
 
-use super::Transfers;
+use super::Imports;
 use crate::date::Date;
 use crate::file::{self, Found, Identity};
 use crate::stored::{self, BookRecord, ContactRecord};
@@ -37,7 +37,7 @@ enum Outcome {
     Refused(Error),
 }
 
-impl Handle<ImportContacts> for Transfers {
+impl Handle<ImportContacts> for Imports {
     async fn handle(&mut self, import: ImportContacts, cx: &Context) -> Result<ContactImport> {
         let ImportContacts { book, charset, date_order, dry_run, file, .. } = import;
         BookRecord::open(cx, &book, None).await?;

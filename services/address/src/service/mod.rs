@@ -37,6 +37,7 @@ impl Service for Addresses {
             .handle::<GetPhoto>()
             .handle::<UpdateContact>()
             .handle::<DeleteContact>()
+            .handle::<ExportContacts>()
             .handle::<ListDuplicates>()
             .handle::<MergeContacts>()
             .handle::<GetOwnCard>()
@@ -61,14 +62,14 @@ impl Service for Addresses {
     }
 }
 
-/// Imports and exports of whole books.
-pub(crate) struct Transfers;
+/// Imports, each of which keeps its worker for as long as the upload takes.
+pub(crate) struct Imports;
 
-impl Service for Transfers {
+impl Service for Imports {
     const CONTEXT: &str = Addresses::CONTEXT;
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<ImportContacts>().handle::<ExportContacts>();
+        manifest.handle::<ImportContacts>();
     }
 }
 

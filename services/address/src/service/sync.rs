@@ -31,11 +31,16 @@ pub(super) fn check_name(field: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn token(book: &BookRecord, revision: Revision) -> String {
-    format!("{}-{revision}", book.id)
+/// What all tokens of a book start with. Writing the book's own record ends the earlier ones.
+fn token_stem(book: &Versioned<BookRecord>) -> String {
+    format!("{}-{}-", book.id, book.revision)
 }
 
-async fn collection(book: BookRecord, cx: &Context) -> Result<Collection> {
+fn token(book: &Versioned<BookRecord>, last_change: Revision) -> String {
+    format!("{}{last_change}", token_stem(book))
+}
+
+async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collection> {
     let mut verbs = Vec::new();
     for (verb, spec) in [
         ("create", CreateContact::SPEC),
@@ -53,17 +58,18 @@ async fn collection(book: BookRecord, cx: &Context) -> Result<Collection> {
         book.alias.clone().unwrap_or_else(|| book.id.clone()),
         token(&book, book.last_change(cx).await?),
     );
-    Ok(Collection::new(book.view(), name, token, verbs))
+    Ok(Collection::new(book.value.view(), name, token, verbs))
 }
 
 impl Handle<ListCollections> for Addresses {
     async fn handle(&mut self, _: ListCollections, cx: &Context) -> Result<Collections> {
         let (books, reach) = (cx.records::<BookRecord>(), cx.reach().clone());
-        let mut found = books.by("owner").is(cx.caller().id()).collect().await?;
+        let mut found: Vec<_> =
+            books.by("owner").is(cx.caller().id()).stream().try_collect().await?;
         if !reach.is_none() {
             let shared = books.by("owner").is(BookRecord::SHARED);
-            found
-                .extend(shared.filter(move |book| reach.covers(&book.resource())).collect().await?);
+            let granted = shared.filter(move |book| reach.covers(&book.resource()));
+            found.extend(granted.stream().try_collect::<Vec<_>>().await?);
         }
         let mut items = Vec::new();
         for book in found {
@@ -79,7 +85,7 @@ impl Handle<GetCollection> for Addresses {
             cx.records::<BookRecord>().find_by("alias", [cx.caller().id(), &get.book]).await?;
         let book =
             BookRecord::open(cx, aliased.as_ref().map_or(&get.book, |book| &book.id), None).await?;
-        collection(book.value, cx).await
+        collection(book, cx).await
     }
 }
 
@@ -95,7 +101,7 @@ impl Handle<ListFiles> for Addresses {
             let mut all = cx
                 .records::<FileRecord>()
                 .all()
-                .starting_with(&ContactRecord::key(&book.id, ""))
+                .starting_with(&FileRecord::key(&book.id, ""))
                 .stream();
             while let Some(file) = all.try_next().await? {
                 if since.map_or(file.contact.is_some(), |since| file.revision > since) {
@@ -122,18 +128,18 @@ impl Handle<ListFiles> for Addresses {
     }
 }
 
-fn read_token(token: &str, book: &BookRecord, now: Revision) -> Result<Revision> {
-    let number = token.strip_prefix(&book.id).and_then(|rest| rest.strip_prefix('-')?.parse().ok());
+fn read_token(token: &str, book: &Versioned<BookRecord>, now: Revision) -> Result<Revision> {
+    let number = token.strip_prefix(&token_stem(book)).and_then(|number| number.parse().ok());
     number.map(Revision).filter(|since| *since <= now).ok_or_else(|| {
         Error::invalid("`since` is no token of this book; list its files without one")
             .with_code("invalid_token")
     })
 }
 
-/// The record id of the contact that has this file name.
+/// The id of the contact that has this file name.
 async fn locate(files: Records<FileRecord>, book: &str, name: &str) -> Result<Option<String>> {
-    let file = files.find(&ContactRecord::key(book, name)).await?;
-    Ok(file.and_then(|file| file.value.contact).map(|id| ContactRecord::key(book, &id)))
+    let file = files.find(&FileRecord::key(book, name)).await?;
+    Ok(file.and_then(|file| file.value.contact))
 }
 
 fn no_such_file() -> Error {

@@ -2,11 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::{
-    Card, Property, Version,
-    escape::{self, Syntax},
-    media,
-};
+use super::escape::{self, Syntax};
+use super::{Card, Property, Version, media};
 use crate::date::{self, Date};
 
 impl Card {
@@ -151,6 +148,10 @@ fn to_v4(property: &mut Property) {
 fn to_v3(property: &mut Property) {
     if property.has_param("PREF", "1") {
         property.set_preferred(true, Version::V3);
+    }
+    // 3.0 knows no rank below the first.
+    for rank in property.params.iter_mut().filter(|param| param.is("PREF")) {
+        rank.name.insert_str(0, "X-");
     }
     media::to_v3(property);
     match property.name.as_str() {

@@ -3,7 +3,9 @@
 use calcard::vcard::VCardValue;
 use data_encoding::{BASE64, BASE64_NOPAD};
 
-use super::{Card, Property, escape::Syntax, property::read_as};
+use super::escape::Syntax;
+use super::property::read_as;
+use super::{Card, Property};
 
 const UNKNOWN: &str = "application/octet-stream";
 /// The formats that 3.0 names by something other than their media subtype.

@@ -12,24 +12,21 @@ mod repair;
 mod shape;
 mod split;
 
-use std::{
-    collections::{HashMap, HashSet},
-    fmt,
-    io::{self, Read},
-};
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::io::{self, Read};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use ebl_api::address::VcardVersion;
 use ebl_sheet::Charset;
 
-pub(crate) use self::{
-    convert::describes,
-    escape::is_allowed,
-    property::Property,
-    shape::misshapen,
-    split::{MAX_CARD, MAX_PROPERTIES},
-};
-use crate::{date::DateOrder, reading::Reading};
+use crate::date::DateOrder;
+use crate::reading::Reading;
+pub(crate) use convert::describes;
+pub(crate) use escape::is_allowed;
+pub(crate) use property::Property;
+pub(crate) use shape::misshapen;
+pub(crate) use split::{MAX_CARD, MAX_PROPERTIES};
 
 /// A label is read this far. Thousands of properties may share one, and each gets a copy.
 pub(crate) const MAX_LABEL: usize = 2_000;

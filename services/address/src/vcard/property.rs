@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use calcard::{Entry, Parser, vcard::VCardValue};
+use calcard::vcard::VCardValue;
+use calcard::{Entry, Parser};
 
-use super::{
-    Version,
-    escape::{self, Syntax},
-};
+use super::Version;
+use super::escape::{self, Syntax};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Property {

@@ -4,16 +4,11 @@
 
 use ebl_sheet::Charset;
 
-use super::{
-    Card, Property, Version,
-    escape::{self, Syntax},
-    media,
-    split::{RawCard, RawLine, colon},
-};
-use crate::{
-    date::{self, DateOrder},
-    reading::Reading,
-};
+use super::escape::{self, Syntax};
+use super::split::{RawCard, RawLine, colon};
+use super::{Card, Property, Version, media};
+use crate::date::{self, DateOrder};
+use crate::reading::Reading;
 
 pub(super) struct Repair {
     /// Of a line that names none of its own.

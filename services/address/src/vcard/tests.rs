@@ -74,7 +74,10 @@ fn what_differs_between_the_versions_is_converted_both_ways() {
         converted("3.0", "URL:http\\://x.org\nCLASS:Public", Version::V4),
         "URL:http://x.org\nX-CLASS:Public"
     );
-    assert_eq!(converted("4.0", "TEL;VALUE=uri:tel:+1;ext=2", Version::V3), "TEL:+1\\;ext=2");
+    assert_eq!(
+        converted("4.0", "TEL;VALUE=uri;PREF=2:tel:+1;ext=2", Version::V3),
+        "TEL;X-PREF=2:+1\\;ext=2"
+    );
     assert_eq!(
         converted("4.0", "PHOTO:https://x.org/a", Version::V3),
         "PHOTO;VALUE=uri:https://x.org/a"
