@@ -4,8 +4,21 @@
 
 mod address;
 mod authn;
+mod binary;
 mod carddav;
 mod catalogue;
+mod clients;
+mod config;
+mod escalation;
+mod events;
 mod gateway;
+mod idempotency;
 mod mail;
 mod oidc;
+mod openapi;
+mod rights;
+mod rights_model;
+mod support;
+mod user_import;
+mod users;
+mod webhooks;

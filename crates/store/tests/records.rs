@@ -1,0 +1,164 @@
+//! Records, transactions and subscribers, as a service uses them.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use std::sync::Arc;
+
+use ebl_bus::{
+    Bus, Client, Context, Error, Event, Manifest, Paging, Pattern, Result, Service, Workers,
+};
+use ebl_store::{Index, Kind, Record, SledOptions, Storage, Stored, Vault};
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Note {
+    id: String,
+    title: String,
+    likes: u32,
+}
+
+impl Record for Note {
+    const KIND: Kind = Kind::new("note");
+
+    fn id(&self) -> String {
+        self.id.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        index.unique("title", [&self.title]);
+        index.across_clients("title", [&self.title]);
+    }
+}
+
+fn note(id: &str, title: &str) -> Note {
+    Note { id: id.into(), title: title.into(), likes: 0 }
+}
+
+/// Notes each event that it is given, and fails the first time that it sees the record `flaky`.
+#[derive(Clone, Default)]
+struct Listener(Arc<Mutex<Vec<String>>>);
+
+impl Service for Listener {
+    const CONTEXT: &str = "listener";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.subscribe_durably(Pattern::new("notes/created/note"), Self::hear);
+    }
+}
+
+impl Listener {
+    async fn hear(&mut self, event: Event, _: &Context) -> Result<()> {
+        let (id, mut heard) = (event.record_id.unwrap(), self.0.lock());
+        let fails = id == "flaky" && !heard.contains(&id);
+        heard.push(id);
+        if fails { Err(Error::unavailable("not now")) } else { Ok(()) }
+    }
+}
+
+struct Fixture {
+    storage: Storage,
+    listener: Listener,
+    _folder: TempDir,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let (folder, vault) =
+            (TempDir::new().unwrap(), Vault::new(&Vault::generate_key().unwrap()).unwrap());
+        let storage = Storage::open(folder.path(), vault, &SledOptions::default()).unwrap();
+        Self { storage, listener: Listener::default(), _folder: folder }
+    }
+
+    /// The context of the service `notes` on a bus whose subscribers do not run yet.
+    fn notes(&self) -> Context {
+        let listener = self.listener.clone();
+        let bus =
+            self.storage.attach(Bus::builder()).service(Workers::single(move || listener.clone()));
+        bus.build().unwrap().context_of("notes")
+    }
+}
+
+async fn settle(cx: &Context) {
+    cx.bus().start();
+    cx.storage().unwrap().log().settled(cx.bus()).await;
+}
+
+#[tokio::test]
+async fn a_service_sees_only_its_own_records_in_the_present_client() {
+    let fixture = Fixture::new();
+    let cx = fixture.notes();
+    cx.records().create(note("1", "a")).await.unwrap();
+    for elsewhere in [cx.in_client(Client::new("acme", "acme")), cx.bus().context_of("note")] {
+        assert!(elsewhere.records::<Note>().find("1").await.unwrap().is_none());
+        assert!(
+            elsewhere.records::<Note>().page(&Paging::default()).await.unwrap().items.is_empty()
+        );
+        elsewhere.records().create(note("1", "a")).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_failed_transaction_writes_and_logs_nothing() {
+    let fixture = Fixture::new();
+    let cx = fixture.notes();
+    let clash = cx.transact(async |tx| {
+        tx.put(&note("1", "a")).await?;
+        tx.put(&note("2", "a")).await
+    });
+    assert_eq!(clash.await.unwrap_err().code(), "already_exists");
+    assert_eq!(cx.records::<Note>().all().collect().await.unwrap(), []);
+    assert_eq!(cx.storage().unwrap().log().last(), 0);
+}
+
+#[tokio::test]
+async fn conflicting_updates_are_retried_until_all_hold_and_revisions_never_return() {
+    let fixture = Fixture::new();
+    let notes = fixture.notes().records::<Note>();
+    let first = notes.create(note("1", "a")).await.unwrap().revision;
+    let like = |note: &mut Note| {
+        note.likes += 1;
+        Ok(())
+    };
+    try_join_all((0..30).map(|_| notes.update("1", like))).await.unwrap();
+    let liked = notes.get("1").await.unwrap();
+    assert_eq!(liked.likes, 30);
+    notes.delete("1").await.unwrap();
+    let again = notes.create(note("1", "a")).await.unwrap().revision;
+    assert!(first < liked.revision && liked.revision < again);
+}
+
+#[tokio::test]
+async fn a_durable_subscriber_gets_what_it_missed_in_order_and_again_after_a_failure() {
+    let fixture = Fixture::new();
+    let before = fixture.notes();
+    for id in ["first", "flaky", "last"] {
+        before.records().create(note(id, id)).await.unwrap();
+    }
+    before.storage().unwrap().log().trim(before.bus(), |_| true).await.unwrap();
+    settle(&fixture.notes()).await;
+    assert_eq!(*fixture.listener.0.lock(), ["first", "flaky", "flaky", "last"]);
+}
+
+#[tokio::test]
+async fn a_retired_client_takes_no_write_and_is_removed_by_a_later_run() {
+    let fixture = Fixture::new();
+    let acme = fixture.notes().in_client(Client::new("acme", "acme"));
+    try_join_all(
+        (0..300).map(|n| n.to_string()).map(async |n| acme.records().create(note(&n, &n)).await),
+    )
+    .await
+    .unwrap();
+    acme.transact(async |tx| tx.retire(acme.client().clone())).await.unwrap();
+    assert_eq!(
+        acme.records().create(note("late", "late")).await.unwrap_err().code(),
+        "client_not_found"
+    );
+    assert_eq!(acme.records::<Note>().across_clients("title").collect().await.unwrap(), []);
+
+    settle(&fixture.notes()).await;
+    assert_eq!(acme.records::<Note>().all().collect().await.unwrap(), []);
+    assert!(acme.storage().unwrap().log().after(Some("acme"), 0, 1).await.unwrap().is_empty());
+}

@@ -1,0 +1,109 @@
+//! The runner, against data that an older version of a service has stored.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use ebl_bus::{Bus, Client, Context, Error, Manifest, Service, Workers};
+use ebl_migrations::{Migration, MigrationError, migrate};
+use ebl_store::{Index, Kind, Record, SledOptions, Storage, Stored, Vault};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+/// In version 0 a price is in euros. Version 1 has cents, and an index.
+#[derive(Serialize, Deserialize)]
+struct Item<const VERSION: u32> {
+    id: u32,
+    price: u64,
+}
+
+impl<const VERSION: u32> Record for Item<VERSION> {
+    const KIND: Kind = Kind::new("item");
+
+    fn id(&self) -> String {
+        self.id.to_string()
+    }
+
+    fn index(&self, index: &mut Index) {
+        if VERSION > 0 {
+            index.add("price", [self.price.to_string()]);
+        }
+    }
+}
+
+/// The rewrite of this number fails, once.
+const BREAKS_AT: usize = 270;
+static REWRITES: AtomicUsize = AtomicUsize::new(0);
+
+struct Shop<const VERSION: u32>;
+
+impl<const VERSION: u32> Service for Shop<VERSION> {
+    const CONTEXT: &str = "shop";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        if VERSION > 0 {
+            manifest.annex(Migration::rewrite::<Item<1>>(VERSION, "prices in cents", |item| {
+                if REWRITES.fetch_add(1, Ordering::Relaxed) == BREAKS_AT {
+                    return Err(Error::internal("interrupted"));
+                }
+                item["price"] = (item["price"].as_u64().unwrap() * 100).into();
+                Ok(())
+            }));
+        }
+    }
+}
+
+fn storage() -> (Storage, TempDir) {
+    let (folder, vault) =
+        (TempDir::new().unwrap(), Vault::new(&Vault::generate_key().unwrap()).unwrap());
+    (Storage::open(folder.path(), vault, &SledOptions::default()).unwrap(), folder)
+}
+
+async fn start<const VERSION: u32>(storage: &Storage) -> Result<Context, MigrationError> {
+    let bus = storage
+        .attach(Bus::builder())
+        .service(Workers::single(|| Shop::<VERSION>))
+        .build()
+        .unwrap();
+    migrate(&bus).await.map(|()| bus.context_of("shop"))
+}
+
+#[tokio::test]
+async fn an_interrupted_step_resumes_changes_each_record_once_and_shuts_out_the_old_program() {
+    let (storage, _folder) = storage();
+    let clients = ["a", "ab", "b"].map(|uid| Client::new(uid, uid));
+    let old = start::<0>(&storage).await.unwrap();
+    for client in &clients {
+        let stock = async |tx: ebl_store::Tx| {
+            for id in 0..150 {
+                tx.put(&Item::<0> { id, price: 3 }).await?;
+            }
+            Ok(())
+        };
+        old.in_client(client.clone()).transact(stock).await.unwrap();
+    }
+
+    assert!(matches!(start::<1>(&storage).await, Err(MigrationError::Failed { .. })));
+    assert!(matches!(
+        start::<0>(&storage).await,
+        Err(MigrationError::Newer { stored: 1, known: 0, .. })
+    ));
+    start::<1>(&storage).await.unwrap();
+    let new = start::<1>(&storage).await.unwrap();
+    for client in clients {
+        let at_300 =
+            new.in_client(client).records::<Item<1>>().by("price").is("300").collect().await;
+        assert_eq!(at_300.unwrap().len(), 150);
+    }
+    let refusal = start::<0>(&storage).await.err().unwrap().to_string();
+    assert!(refusal.contains("`shop` is at version 1"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_gap_in_the_numbers_stops_the_start() {
+    let (storage, _folder) = storage();
+    assert!(matches!(
+        start::<2>(&storage).await,
+        Err(MigrationError::Misnumbered { context: "shop", .. })
+    ));
+}
