@@ -1,8 +1,11 @@
 //! The command line. A failure is one line on stderr that says what to do, and a non-zero exit.
 
 mod admin;
+mod login;
+mod remote;
 mod serve;
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -12,6 +15,9 @@ use ebl_bus::Bus;
 
 use crate::settings::Settings;
 use crate::{App, gateway};
+
+/// The status that a shell reports for a program that SIGPIPE has ended.
+const CLOSED_PIPE: u8 = 141;
 
 /// The back office of a web portal
 #[derive(Parser)]
@@ -26,6 +32,11 @@ enum Command {
     /// Run the server
     #[command(after_help = serve::SECRETS_HELP)]
     Serve(Box<Settings>),
+    /// Sign in to a running server, and keep the token for the commands that follow
+    #[command(after_help = login::HELP)]
+    Login(login::Login),
+    /// Sign out, and forget the token
+    Logout(remote::Connection),
     /// Work on the store directly
     #[command(subcommand)]
     Admin(admin::Admin),
@@ -36,17 +47,30 @@ enum Command {
 pub(crate) fn run(app: App) -> ExitCode {
     match execute(Arguments::parse().command, app) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::from(CLOSED_PIPE),
         Err(error) => {
-            eprintln!("error: {error:#}");
+            note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
+}
+
+/// Whether the reader of stdout has gone, as `head` does. A broken connection is another type.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Writes a line to stderr. That nobody reads it is no reason to stop.
+fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 #[tokio::main]
 async fn execute(command: Command, app: App) -> Result<()> {
     match command {
         Command::Serve(settings) => serve::serve(app, *settings).await,
+        Command::Login(login) => login.run().await,
+        Command::Logout(connection) => login::logout(connection).await,
         Command::Admin(command) => admin::run(app, command).await,
         Command::Openapi => {
             let bus = app.install(Bus::builder()).build()?;

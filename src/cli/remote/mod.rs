@@ -1,0 +1,192 @@
+//! The client of a running server.
+//!
+//! A saved token goes only to the URL that it came from, and no redirect is followed.
+
+mod logins;
+mod refusal;
+#[allow(dead_code, reason = "no command moves a file yet")]
+pub(super) mod transfer;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use ebl_api::authn::Identity;
+use ebl_api::{Secret, Slug};
+use ebl_bus::Operation;
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Method, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
+use url::{Host, Url};
+
+pub(super) use self::logins::{Logins, SavedLogin};
+pub(super) use self::refusal::Refusal;
+
+const DEFAULT_URL: &str = "http://127.0.0.1:8080";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Which server a command talks to.
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub(super) struct Connection {
+    /// The server [default: that of the last login, or http://127.0.0.1:8080]
+    #[arg(long, env = "EBL_URL", value_parser = server_url)]
+    url: Option<Url>,
+
+    /// A PEM file of the certificate authorities to trust, in place of the system's
+    #[arg(long, env = "EBL_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+}
+
+impl Connection {
+    /// The server, as whoever has signed in to it or holds the key in `EBL_TOKEN`.
+    pub(super) fn open(&self) -> Result<Remote> {
+        // A key comes with no word of its server, so an earlier login must not choose one for it.
+        if let Some(key) = key_from_environment() {
+            return Ok(self.reach(&Logins::default())?.with_token(key));
+        }
+        let logins = Logins::load()?;
+        let remote = self.reach(&logins)?;
+        let login = logins.get(&remote.url).with_context(|| {
+            format!("you are not signed in to {}; run `ebl login`, or set EBL_TOKEN", remote.name())
+        })?;
+        Ok(remote.with_token(login.token.clone()))
+    }
+
+    /// The server, as a stranger. `logins` gives the defaults.
+    pub(super) fn reach(&self, logins: &Logins) -> Result<Remote> {
+        let url = self.url(logins)?;
+        let ca_cert = self.ca_cert.as_ref().or_else(|| logins.get(&url)?.ca_cert.as_ref());
+        Remote::new(url, ca_cert.map(std::path::absolute).transpose()?)
+    }
+
+    pub(super) fn url(&self, logins: &Logins) -> Result<Url> {
+        let named = self.url.as_ref().or(logins.last());
+        Ok(named.cloned().map_or_else(|| DEFAULT_URL.parse(), Ok)?)
+    }
+}
+
+/// A secret comes from the environment alone, because flags show in the process list.
+pub(super) fn key_from_environment() -> Option<Secret> {
+    env::var("EBL_TOKEN").ok().map(|key| key.trim().into()).filter(|key| *key != "".into())
+}
+
+fn server_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or("give a whole URL, such as https://portal.example.com")?;
+    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+        return Err("give the server's URL without a user, a password or a query");
+    }
+    let path = url.path().trim_end_matches('/').to_owned();
+    url.set_path(&path);
+    url.set_fragment(None);
+    Ok(url)
+}
+
+/// A running server, and who is talking to it.
+pub(super) struct Remote {
+    http: reqwest::Client,
+    pub(super) url: Url,
+    pub(super) ca_cert: Option<PathBuf>,
+    token: Option<Secret>,
+}
+
+impl Remote {
+    fn new(url: Url, ca_cert: Option<PathBuf>) -> Result<Self> {
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("ebl/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        if is_loopback(&url) {
+            http = http.no_proxy();
+        }
+        if let Some(path) = &ca_cert {
+            let unusable = || format!("{} is not usable as --ca-cert", path.display());
+            http = http.tls_certs_only(certificates(path).with_context(unusable)?);
+        } else if url.scheme() == "http" {
+            // Plain HTTP must work on a machine that has no certificates.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self { http: http.build()?, url, ca_cert, token: None })
+    }
+
+    pub(super) fn with_token(self, token: Secret) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// The URL as people write it.
+    pub(super) fn name(&self) -> &str {
+        self.url.as_str().trim_end_matches('/')
+    }
+
+    /// Whether what is sent crosses a network unencrypted.
+    pub(super) fn is_exposed(&self) -> bool {
+        self.url.scheme() == "http" && !is_loopback(&self.url)
+    }
+
+    /// A request with the token, for a path such as `/v1/me`.
+    pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("{}{path}", self.name()));
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
+    }
+
+    /// A request for the operation at `address`, still without its input.
+    pub(super) fn operation(&self, client: &Slug, address: &str) -> RequestBuilder {
+        self.request(Method::POST, &format!("/v1/clients/{client}/bus/{address}"))
+    }
+
+    /// Sends a request. Any answer but a success is an error that holds a [`Refusal`].
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.no_answer(error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        Err(Refusal::read(response).await.into())
+    }
+
+    /// Sends a request, and reads its answer as JSON.
+    pub(super) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let answer = self.send(request).await?.json().await;
+        answer.with_context(|| format!("{} does not answer as an EBL server does", self.name()))
+    }
+
+    /// Calls an operation in `client`.
+    pub(super) async fn call<O>(&self, client: &Slug, input: &O) -> Result<O::Reply>
+    where
+        O: Operation<Reply: DeserializeOwned>,
+    {
+        self.json(self.operation(client, O::SPEC.address().as_str()).json(input)).await
+    }
+
+    /// Who the token stands for, or `None` for a key whose permissions do not include asking.
+    pub(super) async fn identity(&self) -> Result<Option<Identity>> {
+        match self.json(self.request(Method::GET, "/v1/me")).await {
+            Err(error) if Refusal::code_of(&error) == Some("forbidden") => Ok(None),
+            identity => identity.map(Some),
+        }
+    }
+
+    fn no_answer(&self, error: reqwest::Error) -> anyhow::Error {
+        let what = if error.is_connect() { "cannot reach" } else { "got no answer from" };
+        let cause = anyhow::Error::new(error).root_cause().to_string();
+        let advice =
+            if cause.contains("UnknownIssuer") { "; name its CA with --ca-cert" } else { "" };
+        anyhow!("{what} {}: {cause}{advice}", self.name())
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<Certificate>> {
+    let certificates = Certificate::from_pem_bundle(&fs::read(path)?)?;
+    ensure!(!certificates.is_empty(), "it has no certificate in PEM");
+    Ok(certificates)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
