@@ -1,13 +1,20 @@
 //! Putting a bus together. Mistakes are found here, before anything runs.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::Arc;
+
+use futures_util::FutureExt;
 
 use crate::access::AccessCheck;
 use crate::bus::{Hosted, Parts};
 use crate::envelope::Destination;
 use crate::run::Registration;
-use crate::{Answer, Bus, Dispatch, Envelope, Error, Pattern, Rights, Subscription, Workers};
+use crate::text::{Regex, Switchboard};
+use crate::{
+    Adaptor, Answer, Bus, Dispatch, Envelope, Error, Ownership, Pattern, Rights, States,
+    Subscription, Workers,
+};
 
 /// A mistake in how services were put together.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +33,14 @@ pub enum StartError {
     DuplicateSubscription { context: &'static str, pattern: Pattern },
     #[error("in {template}, {segment} is not a field of the input of {address}")]
     UnknownField { address: &'static str, template: &'static str, segment: &'static str },
+    #[error("{service} subscribes to `{regex}`, but {reason}")]
+    BadRegex { service: &'static str, regex: String, reason: Error },
+    #[error("{service} is keyed, so `{message}` needs a key; declare it with `keyed_by`")]
+    MissingKey { service: &'static str, message: String },
+    #[error("{service} saves state or has a key source, so it must run as `Workers::keyed`")]
+    NotKeyed { service: &'static str },
+    #[error("{first} and {second} both save their state as `{kind}`; rename one")]
+    DuplicateState { kind: &'static str, first: &'static str, second: &'static str },
 }
 
 /// Gathers services, layers and shared values into a [`Bus`].
@@ -62,6 +77,25 @@ impl Builder {
         self.layer(tower::layer::layer_fn(AccessCheck))
     }
 
+    /// Adds a source of messages, which starts and stops with the bus.
+    pub fn adaptor(mut self, adaptor: impl Adaptor) -> Self {
+        let start = move |bus| crate::adaptor::supervise(adaptor, bus).boxed();
+        self.parts.adaptors.get_mut().push(Box::new(start));
+        self
+    }
+
+    /// Says where keyed processors save their state. Without it, those that do cannot be activated.
+    pub fn states(mut self, states: impl States) -> Self {
+        self.parts.states = Some(Box::new(states));
+        self
+    }
+
+    /// Limits keyed processors to this node's keys. Without it, every key is.
+    pub fn ownership(mut self, ownership: impl Ownership) -> Self {
+        self.parts.ownership = Some(Box::new(ownership));
+        self
+    }
+
     /// Makes a value available to every service through [`Bus::shared`], one for each type.
     pub fn share<T: Any + Send + Sync>(mut self, value: T) -> Self {
         self.parts.shared.retain(|earlier| !earlier.is::<T>());
@@ -77,9 +111,15 @@ impl Builder {
     /// Builds a bus that answers calls, but runs no task until [`Bus::start`].
     pub fn build(self) -> Result<Bus, StartError> {
         let Self { services, layers, mut parts } = self;
-        for workers in services {
-            host(workers.register(), &mut parts)?;
+        let services =
+            services.into_iter().map(Workers::register).collect::<Result<Vec<_>, _>>()?;
+        check_states(&services)?;
+        let mut switchboard = Switchboard::default();
+        for service in services {
+            host(service, &mut parts, &mut switchboard)?;
         }
+        switchboard.seal();
+        parts.switchboard = Arc::new(switchboard);
         if !layers.is_empty() {
             let wrap = |inner, layer: Box<dyn FnOnce(_) -> _ + Send>| layer(inner);
             parts.layers = Some(layers.into_iter().rfold(Dispatch::direct(), wrap));
@@ -88,8 +128,23 @@ impl Builder {
     }
 }
 
-fn host(service: Registration, parts: &mut Parts) -> Result<(), StartError> {
-    let Registration { name, context, about, declared, runner } = service;
+fn check_states(services: &[Registration]) -> Result<(), StartError> {
+    let mut savers = HashMap::new();
+    for service in services {
+        let Some(kind) = service.state_kind else { continue };
+        if let Some(first) = savers.insert((service.context, kind), service.name) {
+            return Err(StartError::DuplicateState { kind, first, second: service.name });
+        }
+    }
+    Ok(())
+}
+
+fn host(
+    service: Registration,
+    parts: &mut Parts,
+    switchboard: &mut Switchboard,
+) -> Result<(), StartError> {
+    let Registration { name, context, about, declared, runner, .. } = service;
     parts.catalogue.describe(context, about);
     for (describe, handler) in declared.operations {
         let entry = describe(name, &mut parts.catalogue.schemas)?;
@@ -105,6 +160,12 @@ fn host(service: Registration, parts: &mut Parts) -> Result<(), StartError> {
         }
         let runner = runner.clone();
         parts.subscriptions.push(Subscription { context, pattern, is_durable, runner, handler });
+    }
+    for (regex, handler) in declared.text_subscriptions {
+        let compiled = Regex::new(&regex);
+        let regex =
+            compiled.map_err(|reason| StartError::BadRegex { service: name, regex, reason })?;
+        switchboard.declare(context, regex, runner.clone(), handler);
     }
     let (tasks, annexes) = (declared.tasks.into(), declared.annexes);
     parts.services.push(Hosted { context, runner, tasks, annexes });

@@ -4,29 +4,37 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::envelope::Destination;
 use crate::run::{Runner, Task};
+use crate::text::Switchboard;
 use crate::{
-    Answer, Builder, Catalogue, Context, Dispatch, Envelope, Error, Load, Result, Rights,
-    Subscription,
+    Answer, Builder, Catalogue, Context, Dispatch, Envelope, Error, Key, Load, Ownership, Result,
+    Rights, States, Subscription,
 };
 
 /// A handle on a set of running services. Clones share them.
 #[derive(Clone)]
 pub struct Bus(Arc<Parts>);
 
+type StartAdaptor = Box<dyn FnOnce(Bus) -> BoxFuture<'static, ()> + Send>;
+
 #[derive(Default)]
 pub(crate) struct Parts {
     pub(crate) catalogue: Catalogue,
     pub(crate) destinations: HashMap<&'static str, Arc<Destination>>,
     pub(crate) subscriptions: Vec<Subscription>,
+    pub(crate) switchboard: Arc<Switchboard>,
     pub(crate) services: Vec<Hosted>,
+    pub(crate) adaptors: Mutex<Vec<StartAdaptor>>,
     pub(crate) layers: Option<Dispatch>,
     pub(crate) rights: Option<Box<dyn Rights>>,
+    pub(crate) states: Option<Box<dyn States>>,
+    pub(crate) ownership: Option<Box<dyn Ownership>>,
     pub(crate) shared: Vec<Box<dyn Any + Send + Sync>>,
     /// Closed when the bus begins to stop.
     work_in_hand: TaskTracker,
@@ -80,6 +88,13 @@ impl Bus {
         self.0.services.iter().map(|service| service.runner.load()).collect()
     }
 
+    /// The keys that have a processor on this node, in all clients, of the keyed services with
+    /// this context. They come in no order.
+    pub fn live_keys(&self, context: &str) -> Vec<Key> {
+        let services = self.0.services.iter().filter(|service| service.context == context);
+        services.flat_map(|service| service.runner.live_keys()).collect()
+    }
+
     /// The value of this type that was given to [`Builder::share`].
     pub fn shared<T: Any>(&self) -> Result<&T> {
         self.0.shared.iter().find_map(|value| value.downcast_ref()).ok_or_else(|| {
@@ -98,13 +113,23 @@ impl Bus {
         })
     }
 
-    /// Starts the services' tasks, unless they run already.
+    /// Starts the services' tasks and the adaptors, unless they run already.
     pub fn start(&self) {
         for Hosted { context, runner, tasks, .. } in &self.0.services {
             for task in tasks.lock().drain(..) {
                 self.spawn_until_stop(task.supervise(self.clone(), context, runner.clone()));
             }
         }
+        for start in self.0.adaptors.lock().drain(..) {
+            self.0.work_in_hand.spawn(start(self.clone()));
+        }
+    }
+
+    /// Follows a change of [`Ownership`]: returns when each processor whose key has left this node
+    /// has finished its messages and is passivated, and starts the key sources again.
+    pub async fn rebalance(&self) {
+        join_all(self.0.services.iter().map(|service| service.runner.clone().rebalance(self)))
+            .await;
     }
 
     /// Drops the tasks, refuses new messages, finishes those in hand with all that they send, and
@@ -114,7 +139,7 @@ impl Bus {
         self.0.stopping.cancel();
         for service in self.0.services.iter().rev() {
             self.0.work_in_hand.wait().await;
-            service.runner.stop(&self.lifecycle_context(service.context)).await;
+            service.runner.clone().stop(&self.lifecycle_context(service.context)).await;
         }
         self.0.work_in_hand.wait().await;
     }
@@ -138,6 +163,24 @@ impl Bus {
         let mut cx = self.context_of(service);
         cx.enter(service);
         cx
+    }
+
+    pub(crate) fn stopping(&self) -> &CancellationToken {
+        &self.0.stopping
+    }
+
+    pub(crate) fn switchboard(&self) -> &Arc<Switchboard> {
+        &self.0.switchboard
+    }
+
+    pub(crate) fn states(&self) -> Result<&dyn States> {
+        let missing =
+            || Error::internal("the bus has nowhere to save state; see `Builder::states`");
+        self.0.states.as_deref().ok_or_else(missing)
+    }
+
+    pub(crate) fn epoch(&self, context: &'static str, key: &Key) -> Option<u64> {
+        self.0.ownership.as_ref().map_or(Some(0), |ownership| ownership.epoch(context, key))
     }
 
     pub(crate) fn rights(&self) -> Option<&dyn Rights> {

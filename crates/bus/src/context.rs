@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use crate::envelope::{Envelope, Message};
 use crate::{
-    Address, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error, Event, Operation,
-    Precondition, Reach, Result,
+    Address, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error, ErrorKind, Event,
+    Operation, Precondition, Reach, Result,
 };
 
 /// Calls nest no deeper. A handler starts on its caller's stack, which endless recursion would burst.
@@ -48,6 +48,13 @@ struct Request {
     baggage: Option<Arc<dyn Any + Send + Sync>>,
 }
 
+impl Request {
+    fn of_service(service: &'static str, client: Client, id: Arc<str>) -> Self {
+        let caller = Caller::new(CallerKind::Service, service, Client::system());
+        Self { client, caller, id, source: None, baggage: None }
+    }
+}
+
 /// The single workers and keys that wait, further up, for the present call.
 struct Occupied {
     worker: u64,
@@ -56,13 +63,11 @@ struct Occupied {
 
 impl Context {
     pub(crate) fn root(bus: Bus, service: &'static str) -> Self {
-        let request = Request {
-            client: Client::system(),
-            caller: Caller::new(CallerKind::Service, service, Client::system()),
-            id: uuid::Uuid::now_v7().simple().to_string().into(),
-            source: None,
-            baggage: None,
-        };
+        let id = uuid::Uuid::now_v7().simple().to_string().into();
+        Self::new(bus, service, Request::of_service(service, Client::system(), id))
+    }
+
+    fn new(bus: Bus, service: &'static str, request: Request) -> Self {
         Self {
             bus,
             request: Arc::new(request),
@@ -283,12 +288,27 @@ impl Context {
         Self { is_accepted: self.is_accepted, ..Self::root(self.bus.clone(), service) }
     }
 
+    /// For a subscriber to what is sent from here: its own, in this client and request.
+    pub(crate) fn for_subscriber(&self, service: &'static str) -> Self {
+        let request = Request::of_service(service, self.client().clone(), self.request.id.clone());
+        Self { is_accepted: self.is_accepted, ..Self::new(self.bus.clone(), service, request) }
+    }
+
+    /// Logs the cause of an internal error, which its caller is never shown.
+    pub(crate) fn log_fault(&self, what: &str, error: &Error) {
+        if error.kind() == ErrorKind::Internal {
+            let (request_id, context) = (self.request_id(), self.service);
+            tracing::error!(request_id, context, "{what} failed: {error:#}");
+        }
+    }
+
     /// For the `init` or `terminate` that this message sets off, which the message waits for.
+    /// It is the service's own, in this client and request.
     pub(crate) fn for_init(&self) -> Self {
         Self {
             depth: self.depth,
             occupied: self.occupied.clone(),
-            ..self.for_service(self.service)
+            ..self.for_subscriber(self.service)
         }
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::operation::placeholder;
 use crate::payload::Recheck;
 use crate::run::{Handler, Job, Runner};
-use crate::{Context, Entry, Error, Inflow, Operation, Output, Reply, Resource, Result};
+use crate::{Context, Entry, Error, Inflow, Key, Operation, Output, Reply, Resource, Result};
 
 /// The input of any operation.
 pub(crate) trait Message: Any + Send {
@@ -73,6 +73,12 @@ impl Envelope {
         };
         let segments: Vec<String> = template.split('/').map(fill).collect::<Option<_>>()?;
         Some(Resource::new(segments.iter().map(String::as_str)))
+    }
+
+    /// The key that the input names, if its service declares one. A layer that forwards messages
+    /// to the node that [owns](crate::Ownership) their key goes by this.
+    pub fn key(&self) -> Option<Key> {
+        self.destination.handler.key(&*self.message, &self.cx).ok().flatten()
     }
 
     pub(crate) async fn deliver(self) -> Result<Answer> {

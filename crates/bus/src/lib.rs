@@ -3,6 +3,9 @@
 //! An [`Operation`] is a type with an [`Address`]. A [`Service`] handles some of them, on workers
 //! that the bus starts, feeds, replaces and stops. A [`Context`] sends messages in someone's name.
 //!
+//! A service runs as one worker, as a pool, or as one processor for each key: see [`Workers`]. It
+//! can subscribe to [`Event`]s by pattern and to texts by regex: see [`Manifest`].
+//!
 //! ```
 //! use ebl_bus::{Bus, Context, Handle, Manifest, Operation, Result, Service, Spec, Workers};
 //!
@@ -41,6 +44,7 @@
 //! ```
 
 mod access;
+mod adaptor;
 mod address;
 mod builder;
 mod bus;
@@ -50,13 +54,17 @@ mod context;
 mod envelope;
 mod error;
 mod event;
+mod key;
+mod keying;
 mod operation;
 mod payload;
 mod resource;
 mod run;
 mod service;
+mod text;
 
 pub use access::Rights;
+pub use adaptor::Adaptor;
 pub use address::{Address, Pattern};
 pub use builder::{Builder, StartError};
 pub use bus::Bus;
@@ -66,6 +74,8 @@ pub use context::Context;
 pub use envelope::{Answer, Dispatch, Envelope};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Subscription};
+pub use key::{Key, Ownership, Saving, States};
+pub use keying::KeyedBy;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
     ByteStream, Inflow, Item, ItemStream, Listing, MergePatch, Output, Page, Paging, Precondition,
@@ -74,3 +84,4 @@ pub use payload::{
 pub use resource::{Reach, Resource};
 pub use run::{Backoff, Load, Workers};
 pub use service::{Callback, Handle, Manifest, Service};
+pub use text::{Binding, Captures, Heard, Interest, Listener};

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use crate::run::{Handler, Task};
-use crate::{Context, Entry, Event, Operation, Pattern, Result, Schemas, StartError};
+use crate::run::{Handler, KeyOf, KeySource, Persistence, Task};
+use crate::{Captures, Context, Entry, Event, Operation, Pattern, Result, Schemas, StartError};
 
 /// Business rules behind some addresses. A value of this type is the state of one worker, which
 /// handles one message at a time.
@@ -26,12 +26,13 @@ pub trait Service: Sized + Send + 'static {
     /// Lists its operations, subscriptions and tasks.
     fn declare(manifest: &mut Manifest<Self>);
 
-    /// Runs when a worker starts, before its first message.
+    /// Runs when a worker starts or a processor is activated, before its first message.
     fn init(&mut self, _cx: &Context) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 
-    /// Asked after each message. A worker that says yes ends, and is replaced on demand.
+    /// Asked after each message and scheduled callback. A worker or processor that says yes ends,
+    /// and is replaced on demand.
     fn is_finished(&self) -> bool {
         false
     }
@@ -71,6 +72,12 @@ where
     type Future = Fut;
 }
 
+/// Evaluated while compiling, in the very function that the service calls, so that the error
+/// points to the service's line.
+pub(crate) const fn check_context<S: Service, O: Operation>() {
+    assert!(O::SPEC.is_in(S::CONTEXT), "an address starts with its service's CONTEXT");
+}
+
 type Describe = fn(&'static str, &mut Schemas) -> Result<Entry, StartError>;
 
 /// A manifest without its service's type.
@@ -79,6 +86,12 @@ pub(crate) struct Declared {
     pub(crate) operations: Vec<(Describe, Handler)>,
     /// Each with whether it is durable.
     pub(crate) subscriptions: Vec<(Pattern, bool, Handler)>,
+    /// Each with its regex.
+    pub(crate) text_subscriptions: Vec<(String, Handler)>,
+    /// The first message that was declared without a key.
+    pub(crate) without_key: Option<String>,
+    pub(crate) persistence: Option<Persistence>,
+    pub(crate) key_sources: Vec<KeySource>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) annexes: Vec<Box<dyn Any + Send + Sync>>,
 }
@@ -101,11 +114,8 @@ impl<S: Service> Manifest<S> {
     where
         S: Handle<O>,
     {
-        const {
-            assert!(O::SPEC.is_in(S::CONTEXT), "an address starts with its service's CONTEXT");
-        }
-        self.declared.operations.push((Entry::of::<O>, Handler::operation::<S, O>()));
-        self
+        const { check_context::<S, O>() };
+        self.add_operation::<O>(None)
     }
 
     /// Calls back for each matching event while the program runs.
@@ -114,8 +124,7 @@ impl<S: Service> Manifest<S> {
         pattern: impl Into<Pattern>,
         callback: impl for<'a> Callback<'a, S, Event>,
     ) -> &mut Self {
-        self.declared.subscriptions.push((pattern.into(), false, Handler::callback(callback)));
-        self
+        self.add_subscription(pattern.into(), false, callback, None)
     }
 
     /// Calls back for each matching event of the log, in order and at least once, across failures
@@ -125,18 +134,32 @@ impl<S: Service> Manifest<S> {
         pattern: impl Into<Pattern>,
         callback: impl for<'a> Callback<'a, S, Event>,
     ) -> &mut Self {
-        self.declared.subscriptions.push((pattern.into(), true, Handler::callback(callback)));
-        self
+        self.add_subscription(pattern.into(), true, callback, None)
+    }
+
+    /// Calls back with what `regex` captures of each text that it is found in, in the text's
+    /// client. Texts from the service's own context are not heard.
+    ///
+    /// The dialect is that of the `fancy-regex` crate: Perl's, with lookaround and backreferences.
+    pub fn subscribe_texts(
+        &mut self,
+        regex: impl Into<String>,
+        callback: impl for<'a> Callback<'a, S, Captures>,
+    ) -> &mut Self {
+        self.add_text_subscription(regex.into(), callback, None)
     }
 
     /// Calls back on one of the service's workers, in `system`, with the time of day: first one
     /// `period` after the start, and then one `period` after each run has ended.
+    ///
+    /// In a keyed service this is the output cycle: a run calls back on every live processor, in
+    /// that processor's client.
     pub fn every(
         &mut self,
         period: Duration,
         callback: impl for<'a> Callback<'a, S, jiff::Timestamp>,
     ) -> &mut Self {
-        self.declared.tasks.push(Task::Scheduled(period, Handler::callback(callback)));
+        self.declared.tasks.push(Task::Scheduled(period, Handler::callback(callback, None)));
         self
     }
 
@@ -155,5 +178,44 @@ impl<S: Service> Manifest<S> {
     pub fn annex(&mut self, value: impl Any + Send + Sync) -> &mut Self {
         self.declared.annexes.push(Box::new(value));
         self
+    }
+
+    pub(crate) fn add_operation<O: Operation>(&mut self, key_of: Option<KeyOf>) -> &mut Self
+    where
+        S: Handle<O>,
+    {
+        self.note_key(key_of.as_ref(), O::SPEC.address);
+        self.declared.operations.push((Entry::of::<O>, Handler::operation::<S, O>(key_of)));
+        self
+    }
+
+    pub(crate) fn add_subscription(
+        &mut self,
+        pattern: Pattern,
+        is_durable: bool,
+        callback: impl for<'a> Callback<'a, S, Event>,
+        key_of: Option<KeyOf>,
+    ) -> &mut Self {
+        self.note_key(key_of.as_ref(), pattern.as_str());
+        let handler = Handler::callback(callback, key_of);
+        self.declared.subscriptions.push((pattern, is_durable, handler));
+        self
+    }
+
+    pub(crate) fn add_text_subscription(
+        &mut self,
+        regex: String,
+        callback: impl for<'a> Callback<'a, S, Captures>,
+        key_of: Option<KeyOf>,
+    ) -> &mut Self {
+        self.note_key(key_of.as_ref(), &regex);
+        self.declared.text_subscriptions.push((regex, Handler::callback(callback, key_of)));
+        self
+    }
+
+    fn note_key(&mut self, key_of: Option<&KeyOf>, message: &str) {
+        if key_of.is_none() {
+            self.declared.without_key.get_or_insert_with(|| message.into());
+        }
     }
 }

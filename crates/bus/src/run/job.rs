@@ -9,9 +9,9 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::worker::{Fate, Handled, Instance, isolated};
+use super::worker::{Fate, Handled, Instance, caught, isolated};
 use crate::envelope::downcast;
-use crate::{Answer, Callback, Context, Error, ErrorKind, Handle, Operation, Result, Service};
+use crate::{Answer, Callback, Context, Error, Handle, Key, Operation, Result, Service};
 
 type Input = Box<dyn Any + Send>;
 type Handling<'a> = BoxFuture<'a, Result<Answer>>;
@@ -19,27 +19,45 @@ type Call = dyn for<'a> Fn(&'a mut (dyn Any + Send), Input, &'a Context) -> Resu
     + Send
     + Sync;
 
+/// Finds the key that a message names; `None` if the message is of another type.
+pub(crate) type KeyOf = Arc<dyn Fn(&dyn Any) -> Option<String> + Send + Sync>;
+
 /// A handler or callback without its types, so that runners need not be generic.
 #[derive(Clone)]
-pub(crate) struct Handler(Arc<Call>);
+pub(crate) struct Handler {
+    call: Arc<Call>,
+    key_of: Option<KeyOf>,
+}
 
 impl Handler {
-    pub(crate) fn operation<S: Handle<O>, O: Operation>() -> Self {
-        Self(Arc::new(|state, input, cx| {
+    pub(crate) fn operation<S: Handle<O>, O: Operation>(key_of: Option<KeyOf>) -> Self {
+        let call: Arc<Call> = Arc::new(|state, input, cx| {
             let handling = state_of::<S>(state)?.handle(downcast::<O>(input)?, cx);
             Ok(handling.map(|reply| reply.map(Answer::new)).boxed())
-        }))
+        });
+        Self { call, key_of }
     }
 
-    pub(crate) fn callback<S: Service, M: Any>(callback: impl for<'a> Callback<'a, S, M>) -> Self {
-        Self(Arc::new(move |state, input, cx| {
+    pub(crate) fn callback<S: Service, M: Any>(
+        callback: impl for<'a> Callback<'a, S, M>,
+        key_of: Option<KeyOf>,
+    ) -> Self {
+        let call: Arc<Call> = Arc::new(move |state, input, cx| {
             let handling = callback(state_of(state)?, downcast(input)?, cx);
             Ok(handling.map(|done| done.map(Answer::new)).boxed())
-        }))
+        });
+        Self { call, key_of }
+    }
+
+    /// The key that `message` names in the context's client, if this handler has keys.
+    pub(crate) fn key(&self, message: &dyn Any, cx: &Context) -> Result<Option<Key>> {
+        let name = caught(|| self.key_of.as_ref()?(message));
+        let name = name.inspect_err(|panic| cx.log_fault("finding a key", panic))?;
+        Ok(name.map(|name| Key::new(cx.client(), name)))
     }
 }
 
-fn state_of<S: Service>(state: &mut (dyn Any + Send)) -> Result<&mut S> {
+pub(super) fn state_of<S: Service>(state: &mut (dyn Any + Send)) -> Result<&mut S> {
     state.downcast_mut().ok_or_else(|| Error::internal("a job reached another service's worker"))
 }
 
@@ -64,6 +82,15 @@ impl Job {
         if self.cx.bus().is_stopping() && !self.cx.is_accepted() { Err(stopping()) } else { Ok(()) }
     }
 
+    pub(super) fn key(&self) -> Result<Key> {
+        let key = self.handler.key(&*self.input, &self.cx)?;
+        key.ok_or_else(|| Error::internal("this address is declared with another type"))
+    }
+
+    pub(super) fn has_handler_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.handler.call, &other.handler.call)
+    }
+
     pub(super) fn is_overdue(&self) -> bool {
         self.cx.deadline().is_some_and(|deadline| deadline <= Instant::now())
     }
@@ -72,17 +99,14 @@ impl Job {
     pub(super) async fn run(self, state: &mut dyn Instance) -> Handled {
         let Self { label, handler, input, cx, .. } = self;
         let handling = async {
-            let outcome = async { handler.0(state, input, &cx)?.await }.await;
+            let outcome = async { (handler.call)(state, input, &cx)?.await }.await;
             (outcome, if state.is_finished() { Fate::Finished } else { Fate::Lives })
         };
         let (outcome, fate) =
             isolated(handling).await.unwrap_or_else(|panic| (Err(panic), Fate::Broken));
         // Logged here, because the caller may have gone.
-        if let Err(error) = &outcome
-            && error.kind() == ErrorKind::Internal
-        {
-            let (request_id, context) = (cx.request_id(), cx.service());
-            tracing::error!(request_id, context, "{label} failed: {error:#}");
+        if let Err(error) = &outcome {
+            cx.log_fault(label, error);
         }
         Handled { outcome, fate, cx }
     }
@@ -143,6 +167,10 @@ impl Admitted {
 }
 
 impl Receipt {
+    pub(super) fn untimed(label: &'static str) -> Self {
+        Self { label, deadline: None }
+    }
+
     async fn wait<E>(
         self,
         reply: impl Future<Output = Result<Result<Answer>, E>>,

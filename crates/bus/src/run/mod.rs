@@ -1,7 +1,8 @@
-//! How services run: jobs, workers, pools and supervised tasks.
+//! How services run: jobs, workers, pools, keyed processors and supervised tasks.
 
 mod backoff;
 mod job;
+mod keyed;
 mod pool;
 mod task;
 mod worker;
@@ -14,20 +15,34 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use backoff::Backoff;
-pub(crate) use job::{Admitted, Handler, Job};
-pub(crate) use task::Task;
+pub(crate) use job::{Admitted, Handler, Job, KeyOf, stopping};
+pub(crate) use keyed::{KeySource, Persistence};
+pub(crate) use task::{Task, keep_running};
+pub(crate) use worker::isolated;
 pub(crate) use workers::Registration;
 pub use workers::Workers;
 
-use crate::{Context, Result};
+use crate::{Bus, Context, Key, Result};
 
 /// One way of running a service. Callers cannot tell one from another.
 pub(crate) trait Runner: Send + Sync {
     /// Gives the job a worker or a place in a queue, or refuses it. Never waits.
     fn admit(self: Arc<Self>, job: Job) -> Result<Admitted>;
 
+    /// Runs a scheduled callback: on one worker of a pool, or on every live processor.
+    fn tick<'a>(self: Arc<Self>, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>>;
+
+    /// Gives up the keys that are no longer this node's, and looks for those that now are.
+    fn rebalance<'a>(self: Arc<Self>, _: &'a Bus) -> BoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
+    fn live_keys(&self) -> Vec<Key> {
+        Vec::new()
+    }
+
     /// Ends all workers. Called when no job is left.
-    fn stop<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, ()>;
+    fn stop<'a>(self: Arc<Self>, cx: &'a Context) -> BoxFuture<'a, ()>;
 
     fn load(&self) -> Load;
 }
@@ -40,7 +55,7 @@ pub struct Load {
     pub service: String,
     /// Its context.
     pub context: String,
-    /// How many workers are alive.
+    /// How many workers or processors are alive.
     pub workers: usize,
     /// How many of them are handling a message.
     pub busy: usize,

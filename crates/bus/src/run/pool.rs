@@ -17,8 +17,8 @@ use tokio::time::Instant;
 
 use super::job::{Progress, overdue, stopping, too_busy};
 use super::worker::{Factory, Fate, Worker};
-use super::{Admitted, Backoff, Job, Load, Runner};
-use crate::{Answer, Bus, Context, Error, Result};
+use super::{Admitted, Backoff, Handler, Job, Load, Runner};
+use crate::{Answer, Bus, Client, Context, Error, Result};
 
 pub(super) struct Sizing {
     pub(super) max: usize,
@@ -105,7 +105,7 @@ impl Pool {
         let handled = worker.handle(job).await;
         match handled.fate {
             Fate::Lives => return (handled.outcome, Some(worker)),
-            Fate::Finished => worker.end(&handled.cx.for_init()).await,
+            Fate::Finished => worker.end(&own_context(&handled.cx)).await,
             Fate::Broken => worker.discard(),
         }
         (handled.outcome, None)
@@ -115,7 +115,7 @@ impl Pool {
         if let Some(delay) = self.state.lock().start_delay() {
             return Err(self.cannot_start(delay));
         }
-        let started = Worker::start(|| Ok((self.factory)()), &cx.for_init()).await;
+        let started = Worker::start(|| Ok((self.factory)()), &own_context(cx)).await;
         let mut state = self.state.lock();
         match started {
             Ok(worker) => {
@@ -228,6 +228,11 @@ impl Pool {
     }
 }
 
+/// For `init` and `terminate`. A pool's worker serves every client, so it belongs to none of them.
+fn own_context(cx: &Context) -> Context {
+    cx.for_init().in_client(Client::system())
+}
+
 impl Runner for Pool {
     fn admit(self: Arc<Self>, mut job: Job) -> Result<Admitted> {
         job.check_welcome()?;
@@ -265,7 +270,13 @@ impl Runner for Pool {
         Ok(Admitted(receipt, Progress::Queued(answer)))
     }
 
-    fn stop<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, ()> {
+    fn tick<'a>(self: Arc<Self>, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
+        let now = Box::new(jiff::Timestamp::now());
+        let job = Job::new("a scheduled task", handler.clone(), now, cx);
+        async { self.admit(job)?.answer().await.map(drop) }.boxed()
+    }
+
+    fn stop<'a>(self: Arc<Self>, cx: &'a Context) -> BoxFuture<'a, ()> {
         let idle = {
             let mut state = self.state.lock();
             state.is_stopped = true;

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
 use super::worker::isolated;
-use super::{Backoff, Handler, Job, Runner};
+use super::{Backoff, Handler, Runner};
 use crate::{Bus, Context, Result};
 
 type Background = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>;
@@ -15,6 +15,8 @@ type Background = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send +
 pub(crate) enum Task {
     Scheduled(Duration, Handler),
     Background(Background),
+    /// The bus's own, which cannot fail.
+    Own(Box<dyn FnOnce(Bus) -> BoxFuture<'static, ()> + Send>),
 }
 
 impl Task {
@@ -22,18 +24,22 @@ impl Task {
         match self {
             Self::Scheduled(period, handler) => loop {
                 sleep(period).await;
-                let (now, cx) = (jiff::Timestamp::now(), Context::root(bus.clone(), context));
-                let job = Job::new("a scheduled task", handler.clone(), Box::new(now), cx);
-                if let Err(error) = async { runner.clone().admit(job)?.answer().await }.await {
+                if let Err(error) = runner.clone().tick(&handler, bus.context_of(context)).await {
                     tracing::warn!(context, "a scheduled task runs again in {period:?}: {error}");
                 }
             },
-            Self::Background(task) => keep_running(&task, &bus, context).await,
+            Self::Background(task) => keep_running(&*task, &bus, context).await,
+            Self::Own(task) => task(bus).await,
         }
     }
 }
 
-async fn keep_running(task: &Background, bus: &Bus, context: &'static str) {
+/// Runs `task` until it succeeds, with growing pauses after errors and panics.
+pub(crate) async fn keep_running<F: Future<Output = Result<()>>>(
+    task: impl Fn(Context) -> F,
+    bus: &Bus,
+    context: &'static str,
+) {
     let mut backoff = Backoff::default();
     loop {
         let started = Instant::now();

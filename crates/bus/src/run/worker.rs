@@ -68,6 +68,10 @@ impl Worker {
         job.run(&mut *self.0)
     }
 
+    pub(super) fn state(&mut self) -> &mut (dyn Any + Send) {
+        &mut *self.0
+    }
+
     /// Runs `terminate`, and tells whether that ended without a panic.
     pub(super) async fn terminate(&mut self, cx: &Context) -> bool {
         let ended = isolated(async { self.0.terminate(cx).await }).await;
@@ -89,7 +93,7 @@ impl Worker {
 }
 
 /// Turns a panic into an error. Whatever `work` borrowed mutably must not be used after one.
-pub(super) async fn isolated<T>(work: impl Future<Output = T>) -> Result<T> {
+pub(crate) async fn isolated<T>(work: impl Future<Output = T>) -> Result<T> {
     AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| describe(&*panic))
 }
 

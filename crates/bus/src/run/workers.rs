@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Runner;
+use super::keyed::{Keyed, KeyedFactory, Lifecycle};
 use super::pool::{Pool, Sizing};
 use super::worker::Factory;
 use crate::service::Declared;
-use crate::{Manifest, Service};
+use crate::{Key, Manifest, Service, StartError};
 
 /// A service, and how it is to run. Workers start when there is work for them.
 #[must_use]
@@ -16,8 +17,13 @@ pub struct Workers {
     context: &'static str,
     about: &'static str,
     declared: Declared,
-    factory: Factory,
+    staffing: Staffing,
     sizing: Sizing,
+}
+
+enum Staffing {
+    Pool(Factory),
+    Keyed(KeyedFactory),
 }
 
 /// A service that is ready to be put on a bus.
@@ -27,30 +33,46 @@ pub(crate) struct Registration {
     pub(crate) about: &'static str,
     pub(crate) declared: Declared,
     pub(crate) runner: Arc<dyn Runner>,
+    /// What its processors' states are saved as.
+    pub(crate) state_kind: Option<&'static str>,
 }
 
 impl Workers {
     /// One worker, which handles messages one at a time in the order that they were accepted.
     pub fn single<S: Service>(factory: impl Fn() -> S + Send + Sync + 'static) -> Self {
-        let mut single = Self::pool(1, factory);
-        single.sizing.reserve = None;
-        single
+        Self::new::<S>(1, None, Staffing::Pool(Box::new(move || Box::new(factory()))))
     }
 
     /// Up to `max` workers, which take messages in turn. There is always room for one.
     pub fn pool<S: Service>(max: usize, factory: impl Fn() -> S + Send + Sync + 'static) -> Self {
         let max = max.max(1);
+        Self::new::<S>(max, Some(max), Staffing::Pool(Box::new(move || Box::new(factory()))))
+    }
+
+    /// One processor for each key, and up to `max` of them alive. One key's messages are handled
+    /// one at a time in the order that they were accepted; different keys run in parallel.
+    ///
+    /// The service declares each of its messages with [`Manifest::keyed_by`].
+    pub fn keyed<S: Service>(
+        max: usize,
+        factory: impl Fn(&Key) -> S + Send + Sync + 'static,
+    ) -> Self {
+        Self::new::<S>(max, None, Staffing::Keyed(Box::new(move |key| Box::new(factory(key)))))
+    }
+
+    fn new<S: Service>(max: usize, reserve: Option<usize>, staffing: Staffing) -> Self {
         Self {
             name: std::any::type_name::<S>(),
             context: S::CONTEXT,
             about: S::ABOUT,
             declared: Manifest::<S>::of_service().declared,
-            factory: Box::new(move || Box::new(factory())),
-            sizing: Sizing { max, reserve: Some(max), queue: 1024, idle_timeout: None },
+            staffing,
+            sizing: Sizing { max, reserve, queue: 1024, idle_timeout: None },
         }
     }
 
     /// How many messages may wait for a worker before more are refused. The default is 1024.
+    /// In a keyed service this many may wait for each key, and 64 times as many in all.
     pub fn queue(mut self, capacity: usize) -> Self {
         self.sizing.queue = capacity;
         self
@@ -58,13 +80,15 @@ impl Workers {
 
     /// How many workers a full pool may add for calls from other handlers, which must not wait
     /// behind the messages that wait for them. The default is the pool's size. A single worker
-    /// has no reserve.
+    /// and a keyed service have no reserve.
     pub fn reserve(mut self, workers: usize) -> Self {
         self.sizing.reserve = self.sizing.reserve.and(Some(workers));
         self
     }
 
     /// Ends a worker that has had nothing to do for this long. By default they stay.
+    ///
+    /// A processor is evicted up to a quarter later, and output cycles do not keep it alive.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.sizing.idle_timeout = Some(timeout);
         self
@@ -75,9 +99,26 @@ impl Workers {
         self.context
     }
 
-    pub(crate) fn register(self) -> Registration {
-        let Self { name, context, about, declared, factory, sizing } = self;
-        let runner = Arc::new(Pool::new(name, context, factory, sizing));
-        Registration { name, context, about, declared, runner }
+    pub(crate) fn register(self) -> Result<Registration, StartError> {
+        let Self { name, context, about, mut declared, staffing, sizing } = self;
+        let (persistence, sources) =
+            (declared.persistence.take(), std::mem::take(&mut declared.key_sources));
+        let state_kind = persistence.as_ref().map(|persistence| persistence.kind);
+        let runner: Arc<dyn Runner> = match staffing {
+            Staffing::Pool(_) if persistence.is_some() || !sources.is_empty() => {
+                return Err(StartError::NotKeyed { service: name });
+            }
+            Staffing::Pool(factory) => Arc::new(Pool::new(name, context, factory, sizing)),
+            Staffing::Keyed(factory) => {
+                if let Some(message) = declared.without_key.take() {
+                    return Err(StartError::MissingKey { service: name, message });
+                }
+                let lifecycle = Lifecycle { factory, persistence };
+                let keyed = Arc::new(Keyed::new(name, context, lifecycle, sizing));
+                declared.tasks.extend(keyed.tasks(sources));
+                keyed
+            }
+        };
+        Ok(Registration { name, context, about, declared, runner, state_kind })
     }
 }

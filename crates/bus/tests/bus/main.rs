@@ -3,7 +3,10 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod access;
+mod adaptors;
+mod bridges;
 mod events;
+mod keyed;
 mod layers;
 mod messages;
 mod pools;
@@ -11,4 +14,6 @@ mod probe;
 mod start;
 mod stop;
 mod streams;
+mod stress;
 mod tasks;
+mod texts;

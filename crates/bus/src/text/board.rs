@@ -1,0 +1,167 @@
+//! Who subscribes to which texts.
+//!
+//! Subscribing never stalls a sender. A new regex is live at once and is tried by itself, until a
+//! blocking thread has built a sieve that includes it. No lock is held while a text is matched.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::{RwLock, RwLockWriteGuard};
+use tokio::sync::watch;
+
+use super::sieve::Sieve;
+use super::{Regex, Sink, Subscriber};
+use crate::run::{Handler, Runner};
+use crate::{Client, Error, Result};
+
+const MAX_SUBSCRIPTIONS: usize = 4096;
+
+/// Each of these costs every sender a search of its own.
+const MAX_BACKTRACKING: usize = 64;
+
+/// How many subscriptions may come or go before a client's sieve is built again.
+const MAX_STALENESS: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Switchboard {
+    /// The services' subscriptions, which hold in every client.
+    declared: Sieve,
+    /// The listeners' subscriptions, by their client's uid.
+    boards: RwLock<HashMap<String, Board>>,
+    last_id: AtomicU64,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Board {
+    subscribers: BTreeMap<u64, Arc<Subscriber>>,
+    sieve: Arc<Sieve>,
+    staleness: usize,
+    is_rebuilding: bool,
+}
+
+impl Switchboard {
+    pub(crate) fn declare(
+        &mut self,
+        context: &'static str,
+        regex: Regex,
+        runner: Arc<dyn Runner>,
+        handler: Handler,
+    ) {
+        let sink = Sink::Callback { context, runner, handler };
+        self.declared.loose.push(self.subscriber(regex, Some(context), sink));
+    }
+
+    /// Ends the declarations.
+    pub(crate) fn seal(&mut self) {
+        self.declared = Sieve::new(std::mem::take(&mut self.declared.loose));
+    }
+
+    pub(super) fn subscriber(
+        &self,
+        regex: Regex,
+        owner: Option<&'static str>,
+        sink: Sink,
+    ) -> Arc<Subscriber> {
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Subscriber { id, regex, owner, sink, is_live: true.into() })
+    }
+
+    pub(super) fn declared(&self) -> &Sieve {
+        &self.declared
+    }
+
+    pub(super) fn sieve_of(&self, client: &Client) -> Option<Arc<Sieve>> {
+        self.boards.read().get(client.uid()).map(|board| board.sieve.clone())
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    pub(super) fn add(self: &Arc<Self>, uid: &str, subscriber: Arc<Subscriber>) -> Result<()> {
+        let mut boards = self.boards.write();
+        let board = boards.entry(uid.into()).or_default();
+        board.check_room(&subscriber.regex)?;
+        Arc::make_mut(&mut board.sieve).loose.push(subscriber.clone());
+        board.subscribers.insert(subscriber.id, subscriber);
+        self.note_change(uid, board);
+        Ok(())
+    }
+
+    pub(super) fn remove(self: &Arc<Self>, uid: &str, subscriber: &Subscriber) {
+        subscriber.is_live.store(false, Ordering::Relaxed);
+        let mut boards = self.boards.write();
+        let Some(board) = boards.get_mut(uid) else { return };
+        board.subscribers.remove(&subscriber.id);
+        Arc::make_mut(&mut board.sieve).loose.retain(|loose| loose.id != subscriber.id);
+        self.note_change(uid, board);
+        if board.subscribers.is_empty() && !board.is_rebuilding {
+            free_unlocked(boards.remove(uid), boards);
+        }
+    }
+
+    fn note_change(self: &Arc<Self>, uid: &str, board: &mut Board) {
+        self.changed.send_replace(());
+        board.staleness += 1;
+        if board.staleness >= MAX_STALENESS
+            && !board.is_rebuilding
+            // A subscription may be dropped after the runtime.
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            board.is_rebuilding = true;
+            let (switchboard, uid) = (self.clone(), uid.to_owned());
+            runtime.spawn_blocking(move || switchboard.rebuild(&uid));
+        }
+    }
+
+    fn rebuild(&self, uid: &str) {
+        while let Some(subscribers) = self.next_to_build(uid) {
+            let known: Vec<u64> = subscribers.iter().map(|subscriber| subscriber.id).collect();
+            let mut sieve = Sieve::new(subscribers);
+            let mut boards = self.boards.write();
+            let Some(board) = boards.get_mut(uid) else { return };
+            let came = board.subscribers.values().filter(|s| known.binary_search(&s.id).is_err());
+            sieve.loose.retain(|loose| board.subscribers.contains_key(&loose.id));
+            sieve.loose.extend(came.cloned());
+            free_unlocked(std::mem::replace(&mut board.sieve, Arc::new(sieve)), boards);
+        }
+    }
+
+    /// The client's subscribers, if its sieve is stale. Otherwise the rebuilding ends.
+    fn next_to_build(&self, uid: &str) -> Option<Vec<Arc<Subscriber>>> {
+        let mut boards = self.boards.write();
+        let board = boards.get_mut(uid)?;
+        if board.subscribers.is_empty() {
+            free_unlocked(boards.remove(uid), boards);
+            return None;
+        }
+        board.is_rebuilding = board.staleness >= MAX_STALENESS;
+        board.is_rebuilding.then(|| {
+            board.staleness = 0;
+            board.subscribers.values().cloned().collect()
+        })
+    }
+}
+
+/// Freeing a large sieve takes long enough to hold up senders.
+fn free_unlocked<T, B>(garbage: T, lock: RwLockWriteGuard<'_, B>) {
+    drop(lock);
+    drop(garbage);
+}
+
+impl Board {
+    fn check_room(&self, regex: &Regex) -> Result<()> {
+        let backtracking = || self.sieve.loose.iter().filter(|s| s.regex.linear().is_none());
+        let excess = if self.subscribers.len() >= MAX_SUBSCRIPTIONS {
+            format!("{MAX_SUBSCRIPTIONS} subscriptions to texts")
+        } else if regex.linear().is_none() && backtracking().count() >= MAX_BACKTRACKING {
+            format!("{MAX_BACKTRACKING} regexes that need backtracking")
+        } else {
+            return Ok(());
+        };
+        Err(Error::rate_limited(format!("a client has {excess} at most; end one first"))
+            .with_code("too_many_subscriptions"))
+    }
+}

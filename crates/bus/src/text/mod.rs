@@ -1,0 +1,117 @@
+//! Text messages, and subscriptions to them by regular expression.
+//!
+//! The sender's side does the matching, and a subscriber gets only the captured groups. A text
+//! stays inside its client. Sending never waits for a subscriber.
+
+mod board;
+mod listener;
+mod regex;
+mod sieve;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub(crate) use self::board::Switchboard;
+use self::listener::Inbox;
+pub use self::listener::{Binding, Heard, Interest, Listener};
+pub(crate) use self::regex::Regex;
+use crate::run::{Handler, Job, Runner};
+use crate::{Context, Error, Result};
+
+const MAX_TEXT_BYTES: usize = 16 * 1024;
+
+/// What the groups of a regex captured, from the first group on. One that took no part in the
+/// match is an empty string.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Captures(Vec<String>);
+
+impl Deref for Captures {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl<T: Into<String>> FromIterator<T> for Captures {
+    fn from_iter<I: IntoIterator<Item = T>>(groups: I) -> Self {
+        Self(groups.into_iter().map(Into::into).collect())
+    }
+}
+
+/// One regex, and where its captures go.
+struct Subscriber {
+    id: u64,
+    regex: Regex,
+    /// The service whose own texts it does not hear.
+    owner: Option<&'static str>,
+    sink: Sink,
+    /// Cleared when it unsubscribes, as a sieve may hold it for longer.
+    is_live: AtomicBool,
+}
+
+enum Sink {
+    Callback { context: &'static str, runner: Arc<dyn Runner>, handler: Handler },
+    Listener { inbox: Arc<Inbox>, tag: i64 },
+}
+
+impl Subscriber {
+    fn hears(&self, speaker: &Context) -> bool {
+        let is_cut_off = matches!(&self.sink, Sink::Listener { inbox, .. } if !inbox.is_open());
+        self.is_live.load(Ordering::Relaxed) && !is_cut_off && self.owner != Some(speaker.service())
+    }
+
+    /// Tells whether `text` matched and its captures were taken.
+    fn offer(&self, text: &str, cx: &Context) -> Result<bool> {
+        match (self.regex.captures(text), &self.sink) {
+            (Ok(Some(captures)), _) => return self.deliver(captures, cx),
+            (Ok(None), _) => {}
+            (Err(error), Sink::Listener { inbox, .. }) => inbox.cut_off(error),
+            (Err(error), Sink::Callback { context, .. }) => {
+                tracing::warn!(context, "a text is taken not to match: {error}");
+            }
+        }
+        Ok(false)
+    }
+
+    fn deliver(&self, captures: Captures, cx: &Context) -> Result<bool> {
+        match &self.sink {
+            Sink::Listener { inbox, tag } => Ok(inbox.push(Heard { tag: *tag, captures })),
+            Sink::Callback { context, runner, handler } => {
+                let cx = cx.for_subscriber(context);
+                let job = Job::new("a text", handler.clone(), Box::new(captures), cx);
+                runner.clone().admit(job)?.detach();
+                Ok(true)
+            }
+        }
+    }
+}
+
+impl Context {
+    /// Hands what each subscription's regex captures of `text` to its subscriber, and returns how
+    /// many subscriptions that was. The sending service's own are left out.
+    ///
+    /// A text has 16 KiB at most, and is not stored. If a service's queue is full, the others still
+    /// get the text and the error is `overloaded`.
+    pub fn publish_text(&self, text: &str) -> Result<usize> {
+        if text.len() > MAX_TEXT_BYTES {
+            return Err(Error::too_large(format!("a text has {MAX_TEXT_BYTES} bytes at most")));
+        }
+        let switchboard = self.bus().switchboard();
+        let listening = switchboard.sieve_of(self.client());
+        let sieves = [switchboard.declared()].into_iter().chain(listening.as_deref());
+        let candidates = sieves.flat_map(|sieve| sieve.candidates(text));
+        let (mut delivered, mut refusal) = (0, None);
+        for subscriber in candidates.filter(|subscriber| subscriber.hears(self)) {
+            match subscriber.offer(text, self) {
+                Ok(is_taken) => delivered += usize::from(is_taken),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        refusal.map_or(Ok(delivered), Err)
+    }
+}
