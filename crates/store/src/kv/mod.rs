@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use ebl_bus::{Result, Revision};
+use ebl_bus::{Error, Result, Revision};
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 pub(crate) use staged::Staged;
 use tokio::sync::watch;
 
@@ -25,8 +26,42 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// Returns the revision of all that was written, or `None` if a check failed and nothing was.
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>>;
 
-    /// The number of the last event. Events are numbered from 1 without gaps.
+    /// The number of the last event. Commits number their events on from it, without gaps.
     fn last_event(&self) -> watch::Receiver<u64>;
+
+    /// The store as of the last acknowledged commit, or a later one. Writers go on meanwhile.
+    fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>>;
+
+    /// Fills a store that has never been written to, or fails with [`not_empty`]. The cells keep
+    /// their revisions, and the next commit goes on from `counters`.
+    ///
+    /// After an error in `cells`, or a crash, the store is empty again. Nobody may read meanwhile.
+    fn load(&self, cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>>;
+}
+
+/// A store at one moment. It holds bounded memory, so its reads may fail once the store has
+/// changed too much. Its ranges leave out a backend's own cells, such as [`Counters`].
+pub(crate) trait Snapshot: Send + Sync + 'static {
+    fn counters(&self) -> Counters;
+
+    fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>>;
+
+    fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>>;
+}
+
+/// Any number of cells, each key once.
+pub(crate) type Cells = BoxStream<'static, Result<(Key, Cell)>>;
+
+/// The last revision and the last event number that a store has given out. Both fit an `i64`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counters {
+    pub(crate) revision: Revision,
+    pub(crate) event: u64,
+}
+
+pub(crate) fn not_empty() -> Error {
+    Error::conflict("the store is not empty; restore into a new data folder or database")
+        .with_code("store_not_empty")
 }
 
 /// A stored value, with the revision of the commit that wrote it.

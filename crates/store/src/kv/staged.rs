@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use ebl_bus::{Result, Revision};
+use ebl_bus::{Error, Result, Revision};
 use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use super::{Cell, Commit, Range, Store};
+use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
 use crate::keys::Key;
 
 /// Reads see the writes that are held back. Every key that was read with `get` must be unchanged
@@ -94,5 +94,14 @@ impl Store for Staged {
 
     fn last_event(&self) -> watch::Receiver<u64> {
         self.base.last_event()
+    }
+
+    /// Leaves out what is held back.
+    fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
+        self.base.snapshot()
+    }
+
+    fn load(&self, _: Cells, _: Counters) -> BoxFuture<'_, Result<()>> {
+        future::err(Error::internal("a load cannot be held back")).boxed()
     }
 }

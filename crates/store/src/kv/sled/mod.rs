@@ -5,6 +5,8 @@
 //! until the batch is on disk.
 
 mod folder;
+mod load;
+mod snapshot;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -14,15 +16,16 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use ebl_bus::{Error, Result, Revision};
-use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
-use parking_lot::RwLock;
+use futures_util::{FutureExt, StreamExt};
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::folder::Folder;
+use self::snapshot::{SledSnapshot, Snapshots};
 use self::writer::{Request, Writer};
-use super::{Cell, Commit, Range, Store};
-use crate::keys::Key;
+use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
+use crate::keys::{self, Key};
 
 /// Commits that may wait for the writer before more must wait to join them.
 const QUEUE: usize = 1024;
@@ -60,16 +63,21 @@ pub enum OpenError {
 pub(crate) struct SledStore {
     tree: Arc<Tree>,
     last_event: watch::Receiver<u64>,
+    /// Its thread holds the lock for each batch, and a load for all of its own.
+    writer: Arc<Mutex<Writer>>,
     /// `None` only while it is dropped.
-    writer: Option<(mpsc::Sender<Request>, JoinHandle<()>)>,
+    thread: Option<(mpsc::Sender<Request>, JoinHandle<()>)>,
 }
 
 /// sled's tree as of the last durable commit.
 struct Tree {
     db: sled::Db,
     /// What the batch in flight replaces. A reader holds the lock for the whole of its read.
-    replaced: RwLock<BTreeMap<Key, Option<Cell>>>,
+    replaced: RwLock<Replaced>,
+    snapshots: Snapshots,
 }
+
+type Replaced = BTreeMap<Key, Option<Cell>>;
 
 impl SledStore {
     pub(crate) fn open(path: &Path, options: &SledOptions) -> Result<Self, OpenError> {
@@ -85,20 +93,25 @@ impl SledStore {
             other => OpenError::Damaged(path.into(), other.to_string()),
         })?;
         let disk = folder.opened().map_err(unwritable)?;
-        let tree = Arc::new(Tree { db, replaced: RwLock::default() });
+        let tree =
+            Arc::new(Tree { db, replaced: RwLock::default(), snapshots: Snapshots::default() });
         let writer = Writer::new(tree.clone(), disk)
             .map_err(|error| OpenError::Damaged(path.into(), format!("{error:#}")))?;
         let last_event = writer.last_event();
         let (requests, queue) = mpsc::channel(QUEUE);
-        let thread = thread::Builder::new().name("store".into()).spawn(|| writer.run(queue));
-        Ok(Self { tree, last_event, writer: Some((requests, thread.map_err(unwritable)?)) })
+        let writer = Arc::new(Mutex::new(writer));
+        let thread = thread::Builder::new().name("store".into()).spawn({
+            let writer = writer.clone();
+            move || Writer::run(&writer, queue)
+        });
+        Ok(Self { tree, last_event, writer, thread: Some((requests, thread.map_err(unwritable)?)) })
     }
 }
 
 impl Drop for SledStore {
     /// Waits for the writer, so that the folder can be opened again.
     fn drop(&mut self) {
-        if let Some((requests, thread)) = self.writer.take() {
+        if let Some((requests, thread)) = self.thread.take() {
             drop(requests);
             let _ = thread.join();
         }
@@ -123,7 +136,7 @@ impl Store for SledStore {
 
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
         async {
-            let (requests, _) = self.writer.as_ref().ok_or_else(writer::halted)?;
+            let (requests, _) = self.thread.as_ref().ok_or_else(writer::halted)?;
             let (reply, outcome) = oneshot::channel();
             requests.send(Request { commit, reply }).await.map_err(|_| writer::halted())?;
             outcome.await.map_err(|_| writer::halted())?
@@ -134,11 +147,29 @@ impl Store for SledStore {
     fn last_event(&self) -> watch::Receiver<u64> {
         self.last_event.clone()
     }
+
+    fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
+        async { Ok(Box::new(SledSnapshot::of(&self.tree)?) as _) }.boxed()
+    }
+
+    fn load(&self, mut cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
+        let writer = self.writer.clone();
+        async move {
+            let runtime = tokio::runtime::Handle::current();
+            let cells = std::iter::from_fn(move || runtime.block_on(cells.next()));
+            let load = tokio::task::spawn_blocking(move || writer.lock().load(cells, counters));
+            load.await.map_err(Error::internal)?
+        }
+        .boxed()
+    }
 }
 
 impl Tree {
     fn get(&self, key: &Key) -> Result<Option<Cell>> {
-        let replaced = self.replaced.read();
+        self.get_under(&self.replaced.read(), key)
+    }
+
+    fn get_under(&self, replaced: &Replaced, key: &Key) -> Result<Option<Cell>> {
         match replaced.get(key) {
             Some(cell) => Ok(cell.clone()),
             None => self.db.get(key.as_bytes()).map_err(Error::internal)?.map(decode).transpose(),
@@ -149,14 +180,29 @@ impl Tree {
         let replaced = self.replaced.read();
         let overlay: Vec<_> =
             range.within(&replaced).map(|(k, c)| (k.clone(), c.clone())).collect();
-        let mut entries = self.db.range(range.bounds());
-        let next = || if range.reverse { entries.next_back() } else { entries.next() };
-        let base = std::iter::from_fn(next).take(range.limit + overlay.len()).map(|entry| {
-            let (key, value) = entry.map_err(Error::internal)?;
-            Ok((Key::from_bytes(&key)?, decode(value)?))
-        });
+        let base = self.scan(range).take(range.limit + overlay.len());
         Ok(range.merge(base.collect::<Result<_>>()?, overlay))
     }
+
+    /// What sled has in the range, durable or not, whatever its limit.
+    fn scan(&self, range: &Range) -> impl Iterator<Item = Result<(Key, Cell)>> {
+        in_order(self.db.range(range.bounds()), range).map(|entry| {
+            let (key, value) = entry.map_err(Error::internal)?;
+            Ok((Key::from_bytes(&key)?, decode(value)?))
+        })
+    }
+}
+
+fn in_order<I: DoubleEndedIterator>(
+    mut entries: I,
+    range: &Range,
+) -> impl Iterator<Item = I::Item> {
+    std::iter::from_fn(move || if range.reverse { entries.next_back() } else { entries.next() })
+}
+
+fn read_counters(cell: Option<Cell>) -> Result<Counters> {
+    let revision = cell.as_ref().map(|cell| cell.revision).unwrap_or_default();
+    Ok(Counters { revision, event: keys::read_number(cell)? })
 }
 
 fn encode(cell: &Cell) -> Vec<u8> {

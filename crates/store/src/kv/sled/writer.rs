@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::{Error, Result, Revision};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::folder::Disk;
-use super::{Tree, encode};
+use super::{Tree, encode, read_counters};
 use crate::keys::{self, Key};
-use crate::kv::{Cell, Commit};
+use crate::kv::{Cell, Commit, Counters};
 
 pub(super) struct Request {
     pub(super) commit: Commit,
@@ -18,8 +19,10 @@ pub(super) struct Request {
 }
 
 pub(super) struct Writer {
-    tree: Arc<Tree>,
+    pub(super) tree: Arc<Tree>,
     disk: Disk,
+    /// A write has failed, after which another flush can hang.
+    is_halted: bool,
     last_revision: Revision,
     last_event: watch::Sender<u64>,
 }
@@ -35,32 +38,34 @@ struct Group {
 
 impl Writer {
     pub(super) fn new(tree: Arc<Tree>, disk: Disk) -> Result<Self> {
-        let counters = tree.get(&keys::counters())?;
-        let last_revision = counters.as_ref().map(|cell| cell.revision).unwrap_or_default();
-        let last_event = watch::Sender::new(keys::read_number(counters)?);
-        Ok(Self { tree, disk, last_revision, last_event })
+        let (last_revision, last_event) = Default::default();
+        let mut writer = Self { tree, disk, is_halted: false, last_revision, last_event };
+        writer.undo_unfinished_load()?;
+        writer.advance_to(read_counters(writer.tree.get(&keys::counters())?)?);
+        Ok(writer)
     }
 
     pub(super) fn last_event(&self) -> watch::Receiver<u64> {
         self.last_event.subscribe()
     }
 
-    /// Ends at the first failed write, after which another flush can hang. Readers go on seeing
-    /// the acknowledged state, and a restart recovers it.
-    pub(super) fn run(mut self, mut queue: mpsc::Receiver<Request>) {
+    /// Ends at the first failed write. Readers go on seeing the acknowledged state, and a restart
+    /// recovers it.
+    pub(super) fn run(writer: &Mutex<Self>, mut queue: mpsc::Receiver<Request>) {
         while let Some(first) = queue.blocking_recv() {
-            if let Err(error) = self.check_space() {
+            let mut writer = writer.lock();
+            if let Err(error) = writer.check_space() {
                 let _ = first.reply.send(Err(error));
                 continue;
             }
-            let mut group = Group::after(self.last_revision, *self.last_event.borrow());
-            group.add(first, &self.tree);
-            while self.has_room(&group)
+            let mut group = Group::after(writer.last_revision, *writer.last_event.borrow());
+            group.add(first, &writer.tree);
+            while writer.has_room(group.cells.len().max(group.outcomes.len()), group.bytes)
                 && let Ok(next) = queue.try_recv()
             {
-                group.add(next, &self.tree);
+                group.add(next, &writer.tree);
             }
-            if let Err(error) = self.write(&mut group) {
+            if let Err(error) = writer.write(&mut group) {
                 tracing::error!("the store takes no more writes until a restart: {error:#}");
                 return;
             }
@@ -71,7 +76,7 @@ impl Writer {
         }
     }
 
-    fn check_space(&self) -> Result<()> {
+    pub(super) fn check_space(&self) -> Result<()> {
         if self.disk.is_nearly_full().map_err(Error::internal)? {
             let detail =
                 "the server's disk is nearly full; nothing is written until space is freed";
@@ -82,12 +87,12 @@ impl Writer {
         Ok(())
     }
 
-    /// A large batch holds up readers. Without the synchronous attributes, only small ones were
-    /// measured to survive a power cut.
-    fn has_room(&self, group: &Group) -> bool {
-        let (keys, bytes) =
+    /// Whether a batch of this size may grow. A large one holds up readers. Without the synchronous
+    /// attributes, only small ones were measured to survive a power cut.
+    pub(super) fn has_room(&self, keys: usize, bytes: usize) -> bool {
+        let (max_keys, max_bytes) =
             if self.disk.is_synchronous() { (512, 512 << 10) } else { (128, 32 << 10) };
-        group.cells.len().max(group.outcomes.len()) < keys && group.bytes < bytes
+        keys < max_keys && bytes < max_bytes
     }
 
     fn write(&mut self, group: &mut Group) -> Result<()> {
@@ -105,16 +110,32 @@ impl Writer {
             let before = self.tree.get(&key)?;
             replaced.insert(key, before);
         }
-        *self.tree.replaced.write() = replaced;
+        {
+            let mut published = self.tree.replaced.write();
+            self.tree.snapshots.preserve(&replaced);
+            *published = replaced;
+        }
+        self.persist(batch)?;
+        self.tree.replaced.write().clear();
+        self.advance_to(Counters { revision: group.last_revision, event: group.last_event });
+        Ok(())
+    }
+
+    /// Applies a batch, and returns when it is on disk.
+    pub(super) fn persist(&mut self, batch: sled::Batch) -> Result<()> {
+        if std::mem::replace(&mut self.is_halted, true) {
+            return Err(halted());
+        }
         self.tree.db.apply_batch(batch).map_err(Error::internal)?;
         self.tree.db.flush().map_err(Error::internal)?;
         self.disk.sync().map_err(Error::internal)?;
-        self.tree.replaced.write().clear();
-
-        self.last_revision = group.last_revision;
-        let last = group.last_event;
-        self.last_event.send_if_modified(|known| std::mem::replace(known, last) != last);
+        self.is_halted = false;
         Ok(())
+    }
+
+    pub(super) fn advance_to(&mut self, Counters { revision, event }: Counters) {
+        self.last_revision = revision;
+        self.last_event.send_if_modified(|known| std::mem::replace(known, event) != event);
     }
 }
 

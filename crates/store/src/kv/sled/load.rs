@@ -1,0 +1,91 @@
+//! Filling an empty store, wholly or not at all.
+//!
+//! A load takes many batches. The first writes a mark and the last removes it, and a tree that has
+//! the mark is emptied before it is used.
+
+use ebl_bus::{Error, Result};
+
+use super::encode;
+use super::writer::Writer;
+use crate::keys::{self, Key};
+use crate::kv::{Cell, Counters, Range, not_empty};
+
+/// No [`Key`] has this byte, and it sorts after them all, so emptying the tree removes it last.
+const LOADING: &[u8] = &[0xFF];
+
+impl Writer {
+    pub(super) fn load(
+        &mut self,
+        cells: impl Iterator<Item = Result<(Key, Cell)>>,
+        counters: Counters,
+    ) -> Result<()> {
+        if self.tree.db.first().map_err(Error::internal)?.is_some() {
+            return Err(not_empty());
+        }
+        let outcome = self.fill(cells, counters);
+        // What cannot be undone now is undone by the next start.
+        outcome.and(self.undo_unfinished_load())
+    }
+
+    fn fill(
+        &mut self,
+        cells: impl Iterator<Item = Result<(Key, Cell)>>,
+        counters: Counters,
+    ) -> Result<()> {
+        let (mut batch, mut keys, mut bytes) = (sled::Batch::default(), 0, 0);
+        batch.insert(LOADING, [].as_slice());
+        for entry in cells {
+            let (key, cell) = entry?;
+            batch.insert(key.as_bytes(), encode(&cell));
+            (keys, bytes) = (keys + 1, bytes + key.as_bytes().len() + cell.value.len());
+            if !self.has_room(keys, bytes) {
+                self.check_space()?;
+                self.persist(std::mem::take(&mut batch))?;
+                (keys, bytes) = (0, 0);
+            }
+        }
+        let cell = Cell { revision: counters.revision, value: keys::number(counters.event) };
+        batch.insert(keys::counters().as_bytes(), encode(&cell));
+        batch.remove(LOADING);
+        self.persist(batch)?;
+        self.advance_to(counters);
+        Ok(())
+    }
+
+    pub(super) fn undo_unfinished_load(&mut self) -> Result<()> {
+        let tree = self.tree.clone();
+        let mut keys = tree.db.iter().keys();
+        while tree.db.contains_key(LOADING).map_err(Error::internal)? {
+            let mut batch = sled::Batch::default();
+            for key in keys.by_ref().take(Range::STEP / 2) {
+                batch.remove(key.map_err(Error::internal)?);
+            }
+            self.persist(batch)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebl_bus::Revision;
+
+    use super::*;
+    use crate::SledOptions;
+    use crate::kv::sled::SledStore;
+
+    #[test]
+    fn a_load_that_a_crash_cut_short_is_gone_at_the_next_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || SledStore::open(folder.path(), &SledOptions::default()).unwrap();
+        let cell = Cell { revision: Revision(1), value: [].into() };
+        let cells = (0..2000).map(|n| Ok((Key::default().numbered(n), cell.clone())));
+
+        let store = open();
+        let cut_short = cells.chain([Err(Error::internal("killed"))]);
+        store.writer.lock().fill(cut_short, Counters::default()).unwrap_err();
+        assert!(store.tree.db.len() > 1000);
+        drop(store);
+        assert!(open().tree.db.is_empty());
+    }
+}

@@ -1,0 +1,174 @@
+//! Snapshots, which sled lacks.
+//!
+//! A cell's revision tells whether it is newer than a snapshot, so new keys cost nothing. An older
+//! cell is copied to the snapshot before the writer replaces it. A reader therefore takes the tree
+//! first and the copies second, and needs no lock against the writer.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use ebl_bus::{Error, Result};
+use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture};
+use parking_lot::Mutex;
+
+use super::{Replaced, Tree, decode, in_order, read_counters};
+use crate::keys::{self, Key};
+use crate::kv::{Cell, Counters, Range, Snapshot};
+
+/// A snapshot fails when its copies would take more memory than this.
+const MAX_BYTES: usize = 128 << 20;
+/// What a copy takes besides its key and value, roughly.
+const OVERHEAD: usize = 128;
+
+/// The snapshots that are open.
+#[derive(Default)]
+pub(super) struct Snapshots(Mutex<Vec<Weak<Moment>>>);
+
+#[derive(Clone)]
+pub(super) struct SledSnapshot {
+    tree: Arc<Tree>,
+    moment: Arc<Moment>,
+}
+
+struct Moment {
+    counters: Counters,
+    copies: Mutex<Copies>,
+}
+
+struct Copies {
+    cells: BTreeMap<Vec<u8>, Cell>,
+    /// `None` once the limit was passed, and the cells dropped.
+    bytes_left: Option<usize>,
+}
+
+impl Snapshots {
+    /// The caller holds the lock of [`Tree::replaced`], so that no snapshot begins meanwhile.
+    pub(super) fn preserve(&self, replaced: &Replaced) {
+        self.0.lock().retain(|moment| moment.upgrade().inspect(|m| m.preserve(replaced)).is_some());
+    }
+}
+
+impl Moment {
+    fn holds(&self, cell: &Cell) -> bool {
+        cell.revision <= self.counters.revision
+    }
+
+    fn preserve(&self, replaced: &Replaced) {
+        let mut copies = self.copies.lock();
+        for (key, cell) in replaced {
+            let Some(cell) = cell.as_ref().filter(|cell| self.holds(cell)) else { continue };
+            let size = key.as_bytes().len() + cell.value.len() + OVERHEAD;
+            copies.bytes_left = copies.bytes_left.and_then(|left| left.checked_sub(size));
+            if copies.bytes_left.is_none() {
+                return copies.cells.clear();
+            }
+            copies.cells.insert(key.as_bytes().into(), cell.clone());
+        }
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&BTreeMap<Vec<u8>, Cell>) -> T) -> Result<T> {
+        let copies = self.copies.lock();
+        copies.bytes_left.map(|_| read(&copies.cells)).ok_or_else(|| {
+            Error::overloaded("too much of the store changed while it was read; try again")
+        })
+    }
+}
+
+impl SledSnapshot {
+    pub(super) fn of(tree: &Arc<Tree>) -> Result<Self> {
+        Self::within(MAX_BYTES, tree)
+    }
+
+    fn within(max_bytes: usize, tree: &Arc<Tree>) -> Result<Self> {
+        let in_flight = tree.replaced.read();
+        let counters = read_counters(tree.get_under(&in_flight, &keys::counters())?)?;
+        let copies = Copies { cells: BTreeMap::new(), bytes_left: Some(max_bytes) };
+        let moment = Arc::new(Moment { counters, copies: Mutex::new(copies) });
+        moment.preserve(&in_flight);
+        tree.snapshots.0.lock().push(Arc::downgrade(&moment));
+        Ok(Self { tree: tree.clone(), moment })
+    }
+
+    fn cell(&self, key: &Key) -> Result<Option<Cell>> {
+        let stored = self.tree.db.get(key.as_bytes()).map_err(Error::internal)?;
+        match stored.map(decode).transpose()?.filter(|cell| self.moment.holds(cell)) {
+            Some(cell) => Ok(Some(cell)),
+            None => self.moment.read(|copies| copies.get(key.as_bytes()).cloned()),
+        }
+    }
+
+    fn cells(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+        let unchanged = self.first_of(self.tree.scan(range), range)?;
+        let copied = self.moment.read(|copies| {
+            let copies = in_order(copies.range(range.bounds()), range);
+            self.first_of(
+                copies.map(|(key, cell)| Ok((Key::from_bytes(key)?, cell.clone()))),
+                range,
+            )
+        })??;
+        Ok(range
+            .merge(unchanged, copied.into_iter().map(|(key, cell)| (key, Some(cell))).collect()))
+    }
+
+    /// As many of the cells that belong to the snapshot as the range asks for.
+    fn first_of(
+        &self,
+        cells: impl Iterator<Item = Result<(Key, Cell)>>,
+        range: &Range,
+    ) -> Result<Vec<(Key, Cell)>> {
+        let counters = keys::counters();
+        let belongs = |(key, cell): &(Key, Cell)| self.moment.holds(cell) && *key != counters;
+        cells.filter(|entry| entry.as_ref().map_or(true, belongs)).take(range.limit).collect()
+    }
+}
+
+impl Snapshot for SledSnapshot {
+    fn counters(&self) -> Counters {
+        self.moment.counters
+    }
+
+    fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
+        future::ready(self.cell(key)).boxed()
+    }
+
+    /// On a thread of its own, as it may read from the disk and pass over many newer cells.
+    fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
+        let (snapshot, range) = (self.clone(), range.clone());
+        let read = move || snapshot.cells(&range);
+        async { tokio::task::spawn_blocking(read).await.map_err(Error::internal)? }.boxed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebl_bus::ErrorKind;
+
+    use super::*;
+    use crate::SledOptions;
+    use crate::kv::sled::SledStore;
+    use crate::kv::{Commit, Store};
+
+    #[tokio::test]
+    async fn only_replaced_cells_count_and_past_its_limit_a_snapshot_fails_and_lets_go() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = SledStore::open(folder.path(), &SledOptions::default()).unwrap();
+        let put = |name| {
+            let mut commit = Commit::default();
+            commit.put(Key::of([name]), [0; 2000]);
+            store.commit(commit)
+        };
+        put("old").await.unwrap();
+        let snapshot = SledSnapshot::within(1000, &store.tree).unwrap();
+        let all = Range::of(Key::default());
+
+        put("new").await.unwrap();
+        put("new").await.unwrap();
+        assert_eq!(snapshot.range(&all).await.unwrap().len(), 1);
+
+        put("old").await.unwrap();
+        assert_eq!(snapshot.range(&all).await.unwrap_err().kind(), ErrorKind::Overloaded);
+        assert!(snapshot.get(&Key::of(["old"])).await.is_err());
+        assert!(snapshot.moment.copies.lock().cells.is_empty());
+    }
+}
