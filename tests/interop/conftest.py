@@ -35,9 +35,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(data_dir, flags, binary):
+def running(data_dir, flags, binary=None, **variables):
     command = [binary or os.environ["EBL_BINARY"], "serve", "--listen=127.0.0.1:0", f"--data-dir={data_dir}", *flags]
-    environment = {"EBL_ADMIN_PASSWORD": PASSWORD}
+    environment = {"EBL_ADMIN_PASSWORD": PASSWORD, **variables}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             greeting = process.stdout.readline()
@@ -49,9 +49,9 @@ def running(data_dir, flags, binary):
 
 @pytest.fixture
 def start_server(tmp_path_factory):
-    """Starts servers with further flags of `ebl serve`, and stops them after the test."""
+    """Starts servers with further flags of `ebl serve` and variables, and stops them after the test."""
     with contextlib.ExitStack() as servers:
-        yield lambda *flags, binary=None: servers.enter_context(running(tmp_path_factory.mktemp("data"), flags, binary))
+        yield lambda *flags, **options: servers.enter_context(running(tmp_path_factory.mktemp("data"), flags, **options))
 
 
 @pytest.fixture

@@ -33,6 +33,10 @@ test("the docs page signs in, stays signed in over a reload, creates a user and 
   await page.goto(`${server.url}/docs`);
   assert.equal((await execute(page, "user", "user_create_user")).status(), 201);
   assert.equal((await server.call("GET", "~/users?q=ada")).items[0].display_name, "Ada Lovelace");
+  const examples = (status) => page.locator(`#operations-user-user_create_user [data-code="${status}"] .model-example`);
+  await examples(201).waitFor();
+  await examples(422).waitFor({ state: "attached" });
+  assert.ok(await examples(422).isHidden());
   await screenshot(page, "docs-user-created");
 
   const book = await server.call("POST", "~/books", { name: "Friends" });

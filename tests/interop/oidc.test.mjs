@@ -1,0 +1,222 @@
+// OpenID Connect with the openid-client package as the app, and Chromium as its user on a phone.
+
+import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
+import { once } from "node:events";
+import { readFile, readdir } from "node:fs/promises";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
+
+import axe from "axe-core";
+import * as oidc from "openid-client";
+
+import { PASSWORD, openPage, screenshot, startServer } from "./support.mjs";
+
+const ACME = "/v1/clients/acme";
+const PHONE = { viewport: { width: 360, height: 640 } };
+
+/** The code that an authenticator shows for `key`, `ahead` steps from now. */
+function totp(key, ahead) {
+  const bits = [...key.replaceAll(" ", "")].map((letter) =>
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567".indexOf(letter).toString(2).padStart(5, "0"),
+  );
+  const secret = Buffer.from(bits.join("").match(/.{8}/g).map((byte) => parseInt(byte, 2)));
+  const step = Buffer.alloc(8);
+  step.writeUInt32BE(Math.floor(Date.now() / 30_000) + ahead, 4);
+  const tag = createHmac("sha1", secret).update(step).digest();
+  return String((tag.readUInt32BE(tag[19] & 15) & 0x7fffffff) % 1e6).padStart(6, "0");
+}
+
+/** Waits for the page with this heading, and checks it with axe-core in both colour schemes. */
+async function arrive(page, heading, name) {
+  await page.getByRole("heading", { name: heading, exact: true }).waitFor();
+  await page.waitForLoadState();
+  await page.evaluate(axe.source);
+  for (const colorScheme of ["dark", "light"]) {
+    await page.emulateMedia({ colorScheme });
+    const { violations, passes } = await page.evaluate("axe.run({ preload: false })");
+    assert.deepEqual(violations.map((violation) => violation.id), [], `${name}, ${colorScheme}`);
+    assert.ok(passes.some((rule) => rule.id === "color-contrast"));
+  }
+  assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), `${name} is too wide`);
+  await screenshot(page, `oidc-${name}`);
+}
+
+/** Fills in fields from the focused one on, by keyboard alone. */
+async function type(page, ...texts) {
+  await page.locator("input:focus").waitFor();
+  for (const [place, text] of texts.entries()) {
+    await page.keyboard.insertText(text);
+    await page.keyboard.press(place + 1 < texts.length ? "Tab" : "Enter");
+  }
+}
+
+/** A server with the client Acme, its user Ada and its app, which has a site of its own. */
+async function startAcme(t) {
+  const server = await startServer(t);
+  const site = createServer((_, response) => response.end("The shop")).listen(0, "127.0.0.1");
+  t.after(() => site.close().closeAllConnections());
+  await once(site, "listening");
+  const shop = `http://127.0.0.1:${site.address().port}`;
+  await server.call("POST", "/v1/clients", { id: "acme", name: "Acme Ltd" });
+  const user = { username: "ada", email: "ada@example.com", password: PASSWORD };
+  const ada = await server.call("POST", `${ACME}/users`, user);
+  const fields = { name: "Shop", redirect_uris: [`${shop}/callback`], post_logout_redirect_uris: [`${shop}/bye`] };
+  const { id, secret } = await server.call("POST", `${ACME}/apps`, fields);
+  const execute = [oidc.allowInsecureRequests, oidc.enableNonRepudiationChecks];
+  const app = await oidc.discovery(new URL(`${server.url}/oidc/acme`), id, secret, undefined, { execute });
+  return { server, shop, ada, app };
+}
+
+/** Sends the browser to the issuer. The function that is returned waits for it to come back. */
+async function authorize(page, app, shop) {
+  const [pkceCodeVerifier, state, nonce] = [oidc.randomPKCECodeVerifier(), oidc.randomState(), oidc.randomNonce()];
+  const url = oidc.buildAuthorizationUrl(app, {
+    redirect_uri: `${shop}/callback`,
+    scope: "openid profile email",
+    code_challenge: await oidc.calculatePKCECodeChallenge(pkceCodeVerifier),
+    code_challenge_method: "S256",
+    max_age: "600",
+    state,
+    nonce,
+  });
+  await page.goto(url.href);
+  return async () => {
+    await page.waitForURL(`${shop}/callback?*`);
+    const checks = { pkceCodeVerifier, expectedState: state, expectedNonce: nonce, maxAge: 600 };
+    return oidc.authorizationCodeGrant(app, new URL(page.url()), checks);
+  };
+}
+
+/** The link in the mail that comes after `seen` others. */
+async function mailedLink(server, seen) {
+  const folder = join(server.dataDir, "mail");
+  for (let tries = 0; tries < 1200; tries++) {
+    const file = (await readdir(folder).catch(() => [])).filter((name) => name.endsWith(".eml")).sort()[seen];
+    if (file) return (await readFile(join(folder, file), "utf8")).match(/^http\S+/m)[0];
+    await setTimeout(50);
+  }
+  assert.fail("no mail came");
+}
+
+/** The browser logs each page that is refused, as those for a wrong entry are. */
+const besidesRefusals = (faults) => faults.filter((fault) => !fault.includes("status of 400"));
+
+test("the code flow with a second factor, then refresh, userinfo and logout", async (t) => {
+  const { server, shop, ada, app } = await startAcme(t);
+  await server.call("PUT", `${ACME}/config/ebl.authn.require_totp`, { value: true });
+  const { page, faults } = await openPage(t, PHONE);
+
+  let comeBack = await authorize(page, app, shop);
+  await arrive(page, "Sign in", "sign-in");
+  await type(page, "ada", "not her password");
+  await page.getByRole("alert").waitFor();
+  await arrive(page, "Sign in", "sign-in-refused");
+  await type(page, PASSWORD);
+  await arrive(page, "Set up your authenticator", "enroll");
+  const key = await page.locator("#key").textContent();
+  await page.getByLabel("Code", { exact: true }).focus();
+  await type(page, totp(key, 0));
+  await arrive(page, "Save your recovery codes", "recovery-codes");
+  await page.getByRole("link", { name: "I have saved them" }).press("Enter");
+  await comeBack();
+
+  await page.goto(oidc.buildEndSessionUrl(app).href);
+  await arrive(page, "Sign out?", "sign-out");
+  await page.getByRole("button").press("Enter");
+  await arrive(page, "You have signed out", "signed-out");
+
+  comeBack = await authorize(page, app, shop);
+  await type(page, "ada@example.com", PASSWORD);
+  await arrive(page, "Enter your code", "code");
+  await type(page, totp(key, 1));
+  const first = await comeBack();
+  assert.deepEqual([first.claims().sub, first.claims().client], [ada.id, "acme"]);
+  assert.ok(first.claims().amr.includes("otp"));
+
+  const second = await oidc.refreshTokenGrant(app, first.refresh_token);
+  assert.notEqual(second.refresh_token, first.refresh_token);
+  assert.equal((await oidc.fetchUserInfo(app, second.access_token, ada.id)).email, "ada@example.com");
+  assert.equal((await oidc.tokenIntrospection(app, second.access_token)).active, true);
+
+  const logout = { id_token_hint: second.id_token, post_logout_redirect_uri: `${shop}/bye`, state: "s" };
+  await page.goto(oidc.buildEndSessionUrl(app, logout).href);
+  assert.equal(page.url(), `${shop}/bye?state=s`);
+  await assert.rejects(oidc.refreshTokenGrant(app, second.refresh_token), { error: "invalid_grant" });
+  await assert.rejects(oidc.fetchUserInfo(app, second.access_token, ada.id), { status: 401 });
+  assert.deepEqual(besidesRefusals(faults), []);
+});
+
+test("the pages for reset, invitation, registration and verification", async (t) => {
+  const { server, shop, ada, app } = await startAcme(t);
+  await server.call("PUT", `${ACME}/config/ebl.authn.self_registration`, { value: true });
+  const { page, faults } = await openPage(t, PHONE);
+  const password = "quince hedge at dawn";
+
+  await authorize(page, app, shop);
+  await page.getByRole("link", { name: "Forgot your password?" }).click();
+  await arrive(page, "Reset your password", "forgot");
+  await type(page, "ada");
+  await arrive(page, "Check your mail", "check-mail");
+  const reset = await mailedLink(server, 0);
+  await page.goto(reset);
+  await type(page, "password1234");
+  await page.getByRole("alert").waitFor();
+  await arrive(page, "Choose a new password", "reset");
+  await type(page, password);
+  await arrive(page, "Your password is changed", "reset-done");
+  await page.goto(reset);
+  await arrive(page, "This did not work", "dead-link");
+
+  await server.call("POST", `${ACME}/invitations`, { email: "grace@example.com", username: "grace" });
+  await page.goto(await mailedLink(server, 1));
+  await arrive(page, "Accept your invitation", "invitation");
+  await type(page, password);
+  await page.getByText("Your account is ready").waitFor();
+
+  await authorize(page, app, shop);
+  await page.getByRole("link", { name: "Create an account" }).click();
+  await arrive(page, "Create an account", "register");
+  await type(page, "edith@example.com");
+  await page.getByText("Check your mail").waitFor();
+  await page.goto(await mailedLink(server, 2));
+  await arrive(page, "Create your account", "registration");
+  await type(page, "Edith Clarke", "edith", password);
+  await page.getByText("Your account is ready").waitFor();
+
+  await server.call("POST", `${ACME}/users/${ada.id}/verification`, {});
+  await page.goto(await mailedLink(server, 3));
+  await arrive(page, "Confirm your e-mail address", "verification");
+  await page.getByRole("button").click();
+  await page.getByText("Your address is confirmed").waitFor();
+
+  for (const username of ["ada", "grace", "edith"]) await server.call("POST", `${ACME}/sessions`, { username, password });
+  assert.deepEqual(besidesRefusals(faults), []);
+});
+
+test("the Authorize button of /docs signs in by the code flow, at any client", async (t) => {
+  const { server } = await startAcme(t);
+  const { page, faults } = await openPage(t);
+  for (const [query, client, username] of [["", "system", "admin"], ["?client=acme", "acme", "ada"]]) {
+    await page.goto(`${server.url}/docs${query}`);
+    await page.getByRole("button", { name: "Authorize" }).first().click();
+    await screenshot(page, "oidc-docs-authorize");
+    const opened = page.waitForEvent("popup");
+    await page.getByRole("button", { name: "Apply given OAuth2 credentials" }).click();
+    const popup = await opened;
+    await popup.getByLabel("Username").fill(username);
+    await popup.getByLabel("Password").fill(PASSWORD);
+    await popup.getByRole("button").click({ noWaitAfter: true });
+    await page.getByRole("heading", { name: "Authorized" }).waitFor();
+
+    await page.goto("about:blank");
+    await page.goto(`${server.url}/docs${query}#/authn/authn_get_identity`);
+    const answer = page.waitForResponse(/\/v1\/me$/);
+    await page.locator("button.execute").click();
+    assert.equal((await (await answer).json()).client, client);
+    await page.evaluate("localStorage.clear()");
+  }
+  assert.deepEqual(faults, []);
+});
