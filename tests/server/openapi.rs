@@ -85,7 +85,8 @@ async fn every_example_is_accepted_as_it_stands() {
         let caller = if path.starts_with("/v1/me") { admin } else { here };
         let reply =
             caller.request(&method, &segments.join("/")).body("application/json", body).await;
-        if !matches!(reply.status(), 200..300 | 401 | 403 | 404 | 409) {
+        let is_unknown_link = reply.status() == 422 && reply["code"] == "invalid_link";
+        if !is_unknown_link && !matches!(reply.status(), 200..300 | 401 | 403 | 404 | 409) {
             refused.push(format!("{}: {}", operation["operationId"], reply["detail"]));
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! What makes someone wait is always failures from their own address. Failures elsewhere only
 //! leave them fewer free tries. An attempt is checked before the hash, to save the work, and again
-//! in the commit that counts it, so parallel guesses learn no more than serial ones.
+//! before its outcome is told, so parallel guesses learn no more than serial ones.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
@@ -66,6 +66,10 @@ impl Tally {
     /// The tally of whatever `parts` name.
     pub(crate) async fn read(parts: &[&str], tx: &Tx) -> Result<Self> {
         let id = tx.context().storage()?.vault().digest("authn tally", json!(parts).to_string());
+        Self::with_id(id, tx).await
+    }
+
+    async fn with_id(id: String, tx: &Tx) -> Result<Self> {
         let never = Timestamp::UNIX_EPOCH;
         let mut tally = tx.in_client(Client::system()).find(&id).await?.unwrap_or(Self {
             id,
@@ -112,15 +116,6 @@ impl Tally {
     pub(crate) async fn forget(self, tx: &Tx) -> Result<()> {
         tx.in_client(Client::system()).delete(&self).await
     }
-
-    /// Clears the count and makes the address familiar. Most sign-ins need no write for that.
-    async fn succeed(mut self, tx: &Tx) -> Result<()> {
-        if self.failures == 0 && self.familiar_until > from_now(FAMILIAR_FOR - DAY) {
-            return Ok(());
-        }
-        (self.failures, self.familiar_until) = (0, from_now(FAMILIAR_FOR));
-        tx.in_client(Client::system()).put(&self).await
-    }
 }
 
 /// The address that a request is counted under. One household has a whole IPv6 /64.
@@ -148,13 +143,10 @@ impl Attempt {
         Ok(attempt)
     }
 
-    /// Fails if others have used up the tries meanwhile.
-    pub(crate) async fn succeed(&self, cx: &Context) -> Result<()> {
-        let outcome = cx.transact(async |tx| {
-            let [pair, ..] = self.admit(&tx).await?;
-            pair.succeed(&tx).await
-        });
-        outcome.await.map(drop)
+    /// Fails if others have used up the tries meanwhile. It writes nothing.
+    pub(crate) async fn succeed(&self, cx: &Context) -> Result<Success> {
+        let [pair, ..] = cx.transact(async |tx| self.admit(&tx).await).await?.value;
+        Ok(Success { tally_id: pair.id })
     }
 
     /// Fails just as [`succeed`](Self::succeed) would.
@@ -180,6 +172,24 @@ impl Attempt {
             source.admit(FREE_TRIES_OF_A_SOURCE)?;
         }
         Ok([pair, account, source])
+    }
+}
+
+/// A try that was right. It is noted in the commit that it leads to, and so needs none of its own.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Success {
+    tally_id: String,
+}
+
+impl Success {
+    /// Clears the count and makes the address familiar. Most sign-ins find it so already.
+    pub(crate) async fn note(&self, tx: &Tx) -> Result<()> {
+        let mut pair = Tally::with_id(self.tally_id.clone(), tx).await?;
+        if pair.failures == 0 && pair.familiar_until > from_now(FAMILIAR_FOR - DAY) {
+            return Ok(());
+        }
+        (pair.failures, pair.familiar_until) = (0, from_now(FAMILIAR_FOR));
+        tx.in_client(Client::system()).put(&pair).await
     }
 }
 

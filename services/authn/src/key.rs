@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::accounts::Accounts;
 use crate::credential::Credential;
 use crate::expiry::{Expiring, after, from_now};
-use crate::session::{NOTE_USE_EVERY, Used, note_use};
+use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
 
 const MAX_PERMISSIONS: usize = 100;

@@ -20,6 +20,7 @@ mod subject;
 mod token;
 mod totp;
 mod upkeep;
+mod usage;
 mod verifier;
 
 use ebl_bus::Workers;
@@ -45,7 +46,7 @@ pub fn services() -> Vec<Workers> {
         // Few, so that in a flood of sign-ins other work finds a short line at the hasher.
         Workers::pool(4 * cores, move || SignIn { hasher: hasher.clone() }).queue(256),
         Workers::pool(256, || Verifier).queue(4096),
-        Workers::pool(32, Provider::default),
+        Workers::pool(32, || Provider),
         Workers::pool(8, || Mailer).queue(256),
         Workers::pool(4, move || Upkeep { hasher: for_upkeep.clone() }),
     ]

@@ -11,7 +11,7 @@ use ebl_api::user::FindLogin;
 use ebl_bus::{Context, Error, Handle, Manifest, Result, Service};
 use ebl_store::Stored;
 
-use crate::attempts::Attempt;
+use crate::attempts::{Attempt, Success};
 use crate::password::{Hasher, Login};
 use crate::session::{Holder, Session};
 use crate::{audit, policy, subject, token, totp};
@@ -43,7 +43,7 @@ impl SignIn {
         username: &str,
         password: &Secret,
         cx: &Context,
-    ) -> Result<Holder> {
+    ) -> Result<(Holder, Success)> {
         let username = subject::clipped(username);
         let holder = find_holder(username, cx).await?;
         let login = holder.as_ref().map(|holder| &holder.login);
@@ -51,9 +51,9 @@ impl SignIn {
         let is_right = self.hasher.verify(password, login.and_then(Login::hash), cx).await?;
         match holder {
             Some(holder) if is_right && subject::is_active(&holder.account) => {
-                attempt.succeed(cx).await?;
+                let success = attempt.succeed(cx).await?;
                 holder.login.rehash_if_outdated(password, &self.hasher, cx).await?;
-                Ok(holder)
+                Ok((holder, success))
             }
             holder => {
                 let event = holder
@@ -81,12 +81,17 @@ async fn find_holder(username: &str, cx: &Context) -> Result<Option<Holder>> {
 
 impl Handle<CreateSession> for SignIn {
     async fn handle(&mut self, input: CreateSession, cx: &Context) -> Result<NewSession> {
-        let holder = self.by_password(&input.username, &input.password, cx).await?;
+        let (holder, success) = self.by_password(&input.username, &input.password, cx).await?;
         let passed = totp::challenge(holder.user_id(), input.code.as_ref(), cx).await?;
         let (token, digest) = token::mint(token::SESSION, cx)?;
         let mut session = Session::new(&holder, SessionKind::Token, digest, cx).await?;
         session.has_second_factor = passed.has_second_factor;
-        holder.acting(cx).transact(async |tx| session.begin(&tx).await).await?;
+        let cx = &holder.acting(cx);
+        cx.transact(async |tx| {
+            success.note(&tx).await?;
+            session.begin(&tx).await
+        })
+        .await?;
         let mut reply = NewSession::new(token, session.user_id, session.expires_at);
         reply.recovery_codes = passed.recovery_codes;
         Ok(reply)
@@ -95,11 +100,11 @@ impl Handle<CreateSession> for SignIn {
 
 impl Handle<EnrollTotp> for SignIn {
     async fn handle(&mut self, input: EnrollTotp, cx: &Context) -> Result<TotpSecret> {
-        let holder = self.by_password(&input.username, &input.password, cx).await?;
+        let (holder, _) = self.by_password(&input.username, &input.password, cx).await?;
         let is_enabled = totp::Totp::read(holder.user_id(), cx.records()).await?.is_enabled();
         if is_enabled || !policy::REQUIRE_TOTP.read(cx).await? {
             return Err(Error::conflict("sign in, and set it up with `POST /v1/me/totp`"));
         }
-        totp::propose(&holder.account, &holder.client.name, cx).await
+        totp::propose(&holder, cx).await
     }
 }

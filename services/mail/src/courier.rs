@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use ebl_bus::{Address, Client, Context, Event, Result};
+use ebl_bus::{Address, Client, Context, Result};
 use ebl_store::{Record, Stored};
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt};
@@ -17,7 +17,7 @@ const SENT: Address = Address::new("mail/sent/message");
 const ABANDONED: Address = Address::new("mail/abandoned/message");
 
 const AT_ONCE: usize = 8;
-/// Mail that another process has queued rings no bell here.
+/// Bounds the delay when the clock is set back or a ring is missed.
 const LONGEST_NAP: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
@@ -60,9 +60,7 @@ async fn attempt(letter: &Letter, cx: &Context) -> Result<()> {
                 return tx.put(&letter).await;
             }
         };
-        let mut event = Event::new(address, cx).about(letter.resource());
-        event.record_id = Some(letter.id());
-        tx.log(event)?;
+        tx.log(letter.event(address, cx))?;
         tx.delete(&letter).await
     });
     settled.await.map(drop)

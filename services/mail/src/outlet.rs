@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use ebl_bus::{Error, Result};
 use lettre::message::Mailbox;
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use url::Url;
 
@@ -49,11 +50,14 @@ impl Outlet {
                  or smtp://host:port",
             )
         };
-        let builder = AsyncSmtpTransport::<Tokio1Executor>::from_url(url).map_err(|_| refused())?;
-        let host = Url::parse(url).ok().and_then(|url| url.host_str().map(Into::into));
-        let way =
-            Way::Smtp { transport: Box::new(builder.build()), host: host.ok_or_else(refused)? };
-        Ok(Self { from: sender(from)?, way })
+        let (url, from) = (protected(url.parse().map_err(|_| refused())?), sender(from)?);
+        let mut builder =
+            AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).map_err(|_| refused())?;
+        if url.path().len() <= 1 {
+            builder = builder.hello_name(ClientId::Domain(from.email.domain().into()));
+        }
+        let host = url.host_str().unwrap_or_default().into();
+        Ok(Self { from, way: Way::Smtp { transport: Box::new(builder.build()), host } })
     }
 
     /// Writes each mail into `folder` as an `.eml` file that only its owner can read.
@@ -96,6 +100,15 @@ impl fmt::Display for Outlet {
     }
 }
 
+/// Requires STARTTLS where a password would otherwise cross a network in clear.
+fn protected(mut url: Url) -> Url {
+    let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    if url.password().is_some() && !is_local && url.query_pairs().all(|(name, _)| name != "tls") {
+        url.query_pairs_mut().append_pair("tls", "required");
+    }
+    url
+}
+
 fn sender(from: &str) -> Result<Mailbox> {
     from.parse().map_err(|_| {
         Error::invalid("the sender of mail is an address, as in `Portal <no-reply@example.com>`")
@@ -112,4 +125,23 @@ fn write_file(folder: &Path, id: &str, bytes: &[u8]) -> io::Result<()> {
     file.sync_all()?;
     fs::rename(draft, folder.join(format!("{id}.eml")))?;
     fs::File::open(folder)?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_for_another_host_brings_tls_with_it() {
+        let query = |url: &str| protected(url.parse().unwrap()).query().map(str::to_owned);
+        assert_eq!(query("smtp://ebl:secret@mail.example:587").unwrap(), "tls=required");
+        assert_eq!(query("smtp://ebl:secret@localhost:1025"), None);
+        assert_eq!(query("smtp://mail.example"), None);
+    }
+
+    #[test]
+    fn a_bad_url_is_refused_without_being_repeated() {
+        let refusal = Outlet::smtp("https://ebl:hunter2@mail.example", "id@example.com").err();
+        assert!(!format!("{:#}", refusal.unwrap()).contains("hunter2"));
+    }
 }

@@ -3,7 +3,7 @@
 use ebl_api::client::FindClientByUid;
 use ebl_api::mail::{ListMail, QueuedMail, SendMail};
 use ebl_api::user;
-use ebl_bus::{Context, Error, Event, Handle, Manifest, Page, Result, Service};
+use ebl_bus::{Address, Context, Error, Event, Handle, Manifest, Page, Result, Service};
 use ebl_store::{Index, Kind, Query, Record, Stored, new_id};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::compose::{Words, recipient};
 use crate::{Bell, courier};
 
+const QUEUED: Address = Address::new("mail/queued/message");
 const DEFAULT_LIFETIME: SignedDuration = SignedDuration::from_hours(72);
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +46,12 @@ impl Letter {
         cx.records().across_clients("due")
     }
 
+    pub(crate) fn event(&self, address: Address, cx: &Context) -> Event {
+        let mut event = Event::new(address, cx).about(self.resource());
+        event.record_id = Some(self.id());
+        event
+    }
+
     pub(crate) fn words(&self, cx: &Context) -> Result<Words> {
         let json = cx.storage()?.vault().open(&self.shown.id, &self.words)?;
         serde_json::from_slice(&json).map_err(Error::internal)
@@ -63,12 +70,19 @@ impl Service for Queue {
             .handle::<SendMail>()
             .handle::<ListMail>()
             .subscribe_durably(user::DELETED, Self::withdraw)
+            .subscribe(QUEUED, Self::ring)
             .annex(bell.clone())
             .task(move |cx| courier::run(bell.clone(), cx));
     }
 }
 
 impl Queue {
+    /// By the event, as only then is the letter sure to be committed.
+    async fn ring(&mut self, _: Event, cx: &Context) -> Result<()> {
+        cx.bus().annexes::<Bell>().for_each(|(_, bell)| bell.notify_one());
+        Ok(())
+    }
+
     async fn withdraw(&mut self, event: Event, cx: &Context) -> Result<()> {
         let Some(id) = event.record_id else { return Ok(()) };
         cx.records::<Letter>().by("user").is(&id).delete_all().await
@@ -95,9 +109,11 @@ impl Handle<SendMail> for Queue {
             client_uid: client.uid,
             user_id: mail.user_id,
         };
-        cx.records().create(letter).await?;
-        cx.bus().annexes::<Bell>().for_each(|(_, bell)| bell.notify_one());
-        Ok(())
+        let queued = cx.transact(async |tx| {
+            tx.insert(&letter).await?;
+            tx.log(letter.event(QUEUED, cx))
+        });
+        queued.await.map(drop)
     }
 }
 

@@ -48,4 +48,10 @@ const ui = createUi({
   oauth2RedirectUrl: new URL("docs/oauth2-redirect.html", location.href).href,
   responseInterceptor: (/** @type {Answer} */ answer) => chooseIssuer(adoptNewSession(answer)),
 });
-ui.initOAuth({ clientId: "ebl-docs", scopes: ["ebl"], usePkceWithAuthorizationCodeGrant: true });
+ui.initOAuth({
+  clientId: "ebl-docs",
+  scopes: ["ebl"],
+  usePkceWithAuthorizationCodeGrant: true,
+  // Its Logout button only forgets the token, so without this nobody else could sign in.
+  additionalQueryStringParams: { prompt: "login" },
+});

@@ -72,6 +72,18 @@ async fn one_source_cannot_guess_its_way_through_many_accounts() {
 }
 
 #[tokio::test]
+async fn a_sign_in_clears_the_count_in_the_commit_of_its_session() {
+    let acme = Acme::start_with(BEHIND_A_PROXY).await;
+    let guess = |_| from(&acme, "192.0.2.0", "ada", "a wrong guess");
+    guess(0).await.expect(401);
+    let from_a_new_address = async |n| {
+        from(&acme, &format!("192.0.2.{n}"), "ada", PASSWORD).await.expect(201);
+    };
+    assert!(acme.takes_commits(1, from_a_new_address).await);
+    assert_eq!(exhaust(guess).await.0, 5);
+}
+
+#[tokio::test]
 async fn a_forwarded_address_is_not_believed_without_a_trusted_proxy() {
     let acme = Acme::start().await;
     assert_eq!(exhaust(|n| from(&acme, &format!("192.0.2.{n}"), "ada", "a guess")).await.0, 5);
@@ -94,4 +106,15 @@ async fn other_requests_are_answered_during_a_flood_of_sign_ins() {
     assert_eq!(status_of(&acme.ada).await, 200);
     assert!(!flood.is_finished());
     assert_eq!(count(&flood.await.unwrap(), 201), 60);
+}
+
+#[tokio::test]
+async fn guesses_count_under_an_idempotency_key_too() {
+    let acme = Acme::start().await;
+    let guess = json!({ "username": "admin", "password": "a guess" });
+    let once = |n: usize| {
+        let request = acme.ada.within("system").post("~/sessions", guess.clone());
+        request.header("idempotency-key", &n.to_string())
+    };
+    assert_eq!(exhaust(once).await.0, 5);
 }

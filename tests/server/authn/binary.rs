@@ -134,15 +134,19 @@ async fn no_password_token_or_secret_is_written_in_clear() {
     let body = json!({ "token": reset.token(), "password": NEW_PASSWORD });
     guest.post("~/password-resets/confirm", body).await.expect(204);
     secrets.push(reset.token().into());
+    secrets.push(shop.as_itself("").await.expect(200).text("access_token"));
+    secrets.push(ada.token().into());
+
+    // A name is stored as it is, so a search that works finds this one.
+    let planted = format!("ebl_key_{}", "5".repeat(48));
+    admin.post("~/groups", json!({ "name": planted })).await.expect(201);
+    secrets.push(planted.clone());
     drop(server);
 
     let written = contents(folder.path());
     let written = String::from_utf8_lossy(&written);
-    assert!(
-        written.contains("ada@example.com") && written.contains("DEBUG"),
-        "the search sees text"
-    );
-    for secret in secrets {
-        assert!(!written.contains(&secret), "{secret}");
-    }
+    assert!(written.contains("DEBUG"), "the log is searched");
+    // The end of a token is random, and would give it away without its prefix too.
+    secrets.retain(|secret| written.contains(&secret[secret.len().saturating_sub(32)..]));
+    assert_eq!(secrets, [planted]);
 }

@@ -86,7 +86,10 @@ async fn asking_for_a_reset_tells_nothing_and_cannot_flood_a_mailbox() {
     for _ in 0..5 {
         assert_eq!(mailbox.next().await.header("To"), "ada@example.com");
     }
-    acme.ada.post("/v1/me/email/verification", json!({})).await.expect(429);
+    let verify = || acme.ada.post("/v1/me/email/verification", json!({}));
+    let replies = at_once((0..7).map(|_| verify())).await;
+    assert_eq!((count(&replies, 204), count(&replies, 429)), (5, 2));
+    assert_eq!(acme.events("mail/queued/message").await.len(), 10);
 }
 
 #[tokio::test]

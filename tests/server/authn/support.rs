@@ -62,6 +62,23 @@ impl Acme {
         self.admin.list(&format!("~/events?pattern={pattern}")).await
     }
 
+    /// Whether `work` takes just so many commits, by the revisions of two writes around it.
+    /// Subscribers commit now and then too, so it is given many rounds to show that.
+    pub(crate) async fn takes_commits(&self, commits: u64, work: impl AsyncFn(u8)) -> bool {
+        let revision = async |name: String| {
+            let group = self.admin.post("~/groups", json!({ "name": name })).await.expect(201);
+            group.header("etag").unwrap().trim_matches('"').parse::<u64>().unwrap()
+        };
+        for round in 0..50 {
+            let before = revision(format!("before {round}")).await;
+            work(round).await;
+            if revision(format!("after {round}")).await == before + commits + 1 {
+                return true;
+            }
+        }
+        false
+    }
+
     pub(crate) async fn mailbox(&self) -> Mailbox {
         Mailbox::open(&self.admin, self.app.data_dir()).await
     }

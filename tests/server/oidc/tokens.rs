@@ -190,6 +190,15 @@ async fn an_app_acts_as_itself_with_its_own_grants_until_its_token_expires() {
 }
 
 #[tokio::test]
+async fn issuing_and_using_an_apps_own_tokens_writes_nothing() {
+    let (acme, shop, _) = shop(json!({})).await;
+    shop.as_itself("").await.expect(200);
+    let issue_and_use =
+        async |_| assert_eq!(status_of(&shop.bearer(&shop.as_itself("roles").await)).await, 200);
+    assert!(acme.takes_commits(0, issue_and_use).await);
+}
+
+#[tokio::test]
 async fn nothing_but_a_signed_access_token_passes_for_one() {
     let (acme, shop, mut browser) = shop(json!({ "permissions": ["*/*/*"] })).await;
     let tokens = shop.tokens(&mut browser, "openid ebl").await;

@@ -13,7 +13,6 @@ use crate::{Name, Secret};
 #[non_exhaustive]
 pub struct KeyFields {
     /// What it is for.
-    #[schema(examples("Phone"))]
     pub name: Name,
     /// Limits it to up to 100 patterns. It never has more than its owner holds at the time.
     #[new(default)]
@@ -66,6 +65,7 @@ pub struct NewKey {
 ///
 /// A token that is limited can only make a key within the same limits.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "Phone", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
 pub struct CreateKey {
     /// Its name and the rest.
@@ -111,6 +111,7 @@ impl Operation for DeleteKey {
 ///
 /// This needs all the rights that the user holds.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "Phone", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
 pub struct CreateUserKey {
     /// The user's id.
@@ -168,6 +169,7 @@ impl Operation for DeleteUserKey {
 ///
 /// This needs all the rights that the app holds.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "Phone", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
 pub struct CreateAppKey {
     /// The app's id.

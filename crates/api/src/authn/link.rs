@@ -16,10 +16,10 @@ use crate::{Email, Name, Secret};
 ///
 /// The answer is the same whether or not there is such a user.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"username": "ada@example.com"})))]
 #[non_exhaustive]
 pub struct RequestReset {
     /// A username or an e-mail address.
-    #[schema(examples("ada@example.com"))]
     #[new(into)]
     pub username: String,
 }
@@ -33,14 +33,13 @@ impl Operation for RequestReset {
 ///
 /// This ends all of the user's sessions. Their second factor stays.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"token": "ebl_lnk_…", "password": "plum orchard at dusk"})))]
 #[non_exhaustive]
 pub struct ResetPassword {
     /// The token from the link.
-    #[schema(examples("ebl_lnk_…"))]
     #[new(into)]
     pub token: Secret,
     /// The new password.
-    #[schema(examples("plum orchard at dusk"))]
     #[new(into)]
     pub password: Secret,
 }
@@ -54,16 +53,15 @@ impl Operation for ResetPassword {
 ///
 /// This needs `user/create/user` as well.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"email": "grace@example.com", "display_name": "Grace Hopper"})))]
 #[non_exhaustive]
 pub struct CreateInvitation {
     /// Where the invitation goes.
-    #[schema(examples("grace@example.com"))]
     pub email: Email,
     /// By default the e-mail address.
     #[new(default)]
     pub username: Option<Username>,
     /// What people call them.
-    #[schema(examples("Grace Hopper"))]
     #[new(default)]
     pub display_name: Option<Name>,
 }
@@ -90,14 +88,13 @@ impl Operation for SendInvitation {
 
 /// Accept an invitation with the token of its link.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"token": "ebl_lnk_…", "password": "plum orchard at dusk"})))]
 #[non_exhaustive]
 pub struct AcceptInvitation {
     /// The token from the link.
-    #[schema(examples("ebl_lnk_…"))]
     #[new(into)]
     pub token: Secret,
     /// The password that the user chooses.
-    #[schema(examples("plum orchard at dusk"))]
     #[new(into)]
     pub password: Secret,
 }
@@ -138,13 +135,12 @@ impl Operation for SendVerification {
 ///
 /// The new address gets a link, and the change holds when it is used. The old one gets a notice.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"email": "ada@example.org", "password": "the password"})))]
 #[non_exhaustive]
 pub struct ChangeEmail {
     /// The new address.
-    #[schema(examples("ada@example.org"))]
     pub email: Email,
     /// One's password.
-    #[schema(examples("the password"))]
     #[new(into)]
     pub password: Secret,
 }
@@ -156,10 +152,10 @@ impl Operation for ChangeEmail {
 
 /// Verify an e-mail address with the token of the link that it got.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"token": "ebl_lnk_…"})))]
 #[non_exhaustive]
 pub struct VerifyEmail {
     /// The token from the link.
-    #[schema(examples("ebl_lnk_…"))]
     #[new(into)]
     pub token: Secret,
 }
@@ -174,10 +170,10 @@ impl Operation for VerifyEmail {
 /// The client must have set `ebl.authn.self_registration`. The answer is the same whether or not
 /// the address has an account, and nothing is created until the link is used.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"email": "grace@example.com"})))]
 #[non_exhaustive]
 pub struct RequestRegistration {
     /// The address of the new user.
-    #[schema(examples("grace@example.com"))]
     pub email: Email,
 }
 
@@ -188,14 +184,13 @@ impl Operation for RequestRegistration {
 
 /// Create one's account with the token of a registration link.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"token": "ebl_lnk_…", "password": "plum orchard at dusk"})))]
 #[non_exhaustive]
 pub struct CompleteRegistration {
     /// The token from the link.
-    #[schema(examples("ebl_lnk_…"))]
     #[new(into)]
     pub token: Secret,
     /// The password that the user chooses.
-    #[schema(examples("plum orchard at dusk"))]
     #[new(into)]
     pub password: Secret,
     /// By default the e-mail address.

@@ -11,13 +11,13 @@ use crate::Secret;
 ///
 /// This needs all the rights that the user holds.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"password": "plum orchard at dusk"})))]
 #[non_exhaustive]
 pub struct SetPassword {
     /// The user's id.
     #[new(into)]
     pub id: String,
     /// The new password.
-    #[schema(examples("plum orchard at dusk"))]
     #[new(into)]
     pub password: Secret,
     /// The present one, needed only where the user is the caller.
@@ -33,14 +33,13 @@ impl Operation for SetPassword {
 
 /// Change one's own password, and end one's other sessions.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"current_password": "the password", "password": "plum orchard at dusk"})))]
 #[non_exhaustive]
 pub struct ChangePassword {
     /// The present password.
-    #[schema(examples("the password"))]
     #[new(into)]
     pub current_password: Secret,
     /// The new one.
-    #[schema(examples("plum orchard at dusk"))]
     #[new(into)]
     pub password: Secret,
 }

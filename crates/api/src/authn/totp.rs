@@ -12,10 +12,10 @@ use crate::Secret;
 ///
 /// It counts, in place of any earlier one, when a code has confirmed it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"password": "the password"})))]
 #[non_exhaustive]
 pub struct CreateTotp {
     /// One's password.
-    #[schema(examples("the password"))]
     #[new(into)]
     pub password: Secret,
 }
@@ -29,14 +29,13 @@ impl Operation for CreateTotp {
 ///
 /// This follows `mfa_enrollment_required`. Signing in with the first `code` confirms it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"username": "ada", "password": "plum orchard at dusk"})))]
 #[non_exhaustive]
 pub struct EnrollTotp {
     /// A username or an e-mail address.
-    #[schema(examples("ada"))]
     #[new(into)]
     pub username: String,
     /// The password.
-    #[schema(examples("plum orchard at dusk"))]
     #[new(into)]
     pub password: Secret,
 }
@@ -60,10 +59,10 @@ pub struct TotpSecret {
 
 /// Confirm one's new second factor with a code from it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"code": "123456"})))]
 #[non_exhaustive]
 pub struct ConfirmTotp {
     /// The six digits that the authenticator shows.
-    #[schema(examples("123456"))]
     #[new(into)]
     pub code: Secret,
 }
@@ -75,10 +74,10 @@ impl Operation for ConfirmTotp {
 
 /// Replace one's own recovery codes.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"password": "the password"})))]
 #[non_exhaustive]
 pub struct RenewRecoveryCodes {
     /// One's password.
-    #[schema(examples("the password"))]
     #[new(into)]
     pub password: Secret,
 }
@@ -137,10 +136,10 @@ pub struct TotpStatus {
 
 /// Remove one's own second factor.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"password": "the password"})))]
 #[non_exhaustive]
 pub struct DisableTotp {
     /// One's password.
-    #[schema(examples("the password"))]
     #[new(into)]
     pub password: Secret,
 }

@@ -34,7 +34,11 @@ impl SignIn {
         let stored = cx.transact(async |tx| {
             link.use_up(&tx).await?;
             audit::of_user(event, id, &tx)?;
-            Login::read(id, tx.records(), cx).await?.replace(&hash, None, &tx).await
+            let login = Login::read(id, tx.records(), cx).await?;
+            if link.user.as_ref().is_none_or(|then| then.epochs.login != login.generation) {
+                return Err(dead());
+            }
+            login.replace(&hash, None, &tx).await
         });
         stored.await.map(drop)
     }

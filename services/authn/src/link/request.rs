@@ -57,8 +57,10 @@ async fn ration(parts: &[&str], free: u32, cx: &Context) -> Result<()> {
     counted.await.map(drop)
 }
 
-async fn ration_mailbox(address: &Email, cx: &Context) -> Result<()> {
-    ration(&["mailbox", cx.client().uid(), &caseless(address)], FREE_MAILS, cx).await
+/// Each purpose counts apart: a refusal of one must not show that another has found an account.
+async fn ration_mailbox(address: &Email, purpose: LinkPurpose, cx: &Context) -> Result<()> {
+    ration(&["mailbox", purpose.page(), cx.client().uid(), &caseless(address)], FREE_MAILS, cx)
+        .await
 }
 
 async fn hand_over(job: MailLink, cx: &Context) -> Result<()> {
@@ -110,7 +112,7 @@ impl Handle<MailLink> for Mailer {
             ),
             (None, MailLink::Reset(_)) => return Ok(()),
         };
-        match ration_mailbox(letter.to, cx).await {
+        match ration_mailbox(letter.to, purpose, cx).await {
             Err(error) if error.retry_after().is_some() => Ok(()),
             rationed => {
                 rationed?;
@@ -142,7 +144,7 @@ async fn invite(user_id: &str, cx: &Context) -> Result<()> {
 }
 
 async fn send_verification(account: &Account, to: &Email, cx: &Context) -> Result<()> {
-    ration_mailbox(to, cx).await?;
+    ration_mailbox(to, LinkPurpose::Verification, cx).await?;
     let letter = Letter { template: templates::VERIFICATION, to, account: Some(account) };
     Link::send(LinkPurpose::Verification, letter, cx).await
 }
@@ -183,7 +185,7 @@ impl Handle<SendVerification> for Accounts {
 
 impl Handle<ChangeEmail> for Accounts {
     async fn handle(&mut self, input: ChangeEmail, cx: &Context) -> Result<()> {
-        let account = self.hasher.confirm_caller(&input.password, cx).await?;
+        let account = self.hasher.confirm_caller(&input.password, cx).await?.account;
         ration(&["mail requests", &account.user.id], FREE_REQUESTS, cx).await?;
         // Whether the address is taken is told only to whoever reads its mail.
         send_verification(&account, &input.email, cx).await?;

@@ -1,31 +1,32 @@
-//! Access tokens (RFC 9068), and all that can be done with one: call the API, ask for userinfo,
-//! introspect it and revoke it.
+//! Access tokens (RFC 9068): what one says, whether it still works, and whom it makes a caller.
 
 use ebl_api::Secret;
 use ebl_api::authn::Verified;
 use ebl_api::client::{AppState, ClientState};
-use ebl_api::oidc::{GetUserInfo, IntrospectToken, IssuedTokens, RevokeToken};
-use ebl_bus::{CallerKind, Context, Error, Handle, Pattern, Result};
+use ebl_api::oidc::IssuedTokens;
+use ebl_bus::{CallerKind, Context, Error, Pattern, Result};
 use ebl_store::{Index, Kind, Record, Stored, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::claims::{self, Claims};
 use super::grant::Grant;
-use super::keys::{self, Signer, TokenKind};
+use super::jws::{Signer, TokenKind};
+use super::keyring::Keyring;
 use super::scope::Scope;
-use super::{Provider, app, issuer_url, public_url, required};
+use super::{app, issuer_url, public_url};
 use crate::credential::Credential;
 use crate::expiry::Expiring;
-use crate::session::{Holder, Session, note_use};
+use crate::session::{Holder, Session};
 use crate::subject;
+use crate::usage::note_use;
 
 /// The claims that this server reads back.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AccessClaims {
-    sub: String,
-    client_id: String,
+    pub(super) sub: String,
+    pub(super) client_id: String,
     client: String,
     client_uid: String,
     client_epoch: u64,
@@ -43,6 +44,12 @@ pub(crate) struct Revocation {
     jti: String,
     client_uid: String,
     expires_at: Timestamp,
+}
+
+impl From<AccessClaims> for Revocation {
+    fn from(AccessClaims { jti, client_uid, exp, .. }: AccessClaims) -> Self {
+        Self { jti, client_uid, expires_at: Timestamp::from_second(exp).unwrap_or(Timestamp::MAX) }
+    }
 }
 
 impl Record for Revocation {
@@ -68,9 +75,9 @@ impl Expiring for Revocation {
 }
 
 /// What a token that works hangs on.
-struct Standing {
+pub(super) struct Standing {
     app: AppState,
-    user: Option<(Session, Holder)>,
+    pub(super) user: Option<(Session, Holder)>,
 }
 
 impl AccessClaims {
@@ -96,11 +103,11 @@ impl AccessClaims {
     }
 
     pub(crate) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
-        keys::read(TokenKind::Access, token, cx).await
+        Keyring::read(TokenKind::Access, token, cx).await
     }
 
     /// The audience is the app, and this server too where the token may call its API.
-    fn all(&self, cx: &Context) -> Result<Claims> {
+    pub(super) fn all(&self, cx: &Context) -> Result<Claims> {
         let is_for_api = self.grant.is_none() || !self.scope.permissions().is_empty();
         let app = &self.client_id;
         let audience = if is_for_api { json!([app, public_url(cx)?]) } else { json!(app) };
@@ -137,7 +144,10 @@ impl AccessClaims {
     }
 
     /// The token's claims and standing, if it works and the context's client issued it.
-    async fn at_issuer(token: &Secret, cx: &Context) -> Result<Option<(Self, Standing)>> {
+    pub(super) async fn at_issuer(
+        token: &Secret,
+        cx: &Context,
+    ) -> Result<Option<(Self, Standing)>> {
         match Self::read(token, cx).await? {
             Some(claims) if claims.client_uid == cx.client().uid() => {
                 Ok(claims.standing(cx).await?.map(|standing| (claims, standing)))
@@ -178,77 +188,5 @@ impl AccessClaims {
         let mut verified = Verified::new(id, kind, home, handle);
         verified.limits = Some(limits).filter(|limits| !limits.contains(&Pattern::ALL));
         Ok(Some(verified))
-    }
-}
-
-impl Handle<GetUserInfo> for Provider {
-    async fn handle(&mut self, input: GetUserInfo, cx: &Context) -> Result<Value> {
-        let (access, standing) =
-            AccessClaims::at_issuer(&input.access_token, cx).await?.ok_or_else(|| {
-                Error::unauthenticated("this token is unknown or has ended")
-                    .with_code("invalid_token")
-            })?;
-        let (_, holder) =
-            standing.user.filter(|_| access.scope.has("openid")).ok_or_else(|| {
-                Error::forbidden("this needs a user's token with the scope openid")
-                    .with_code("insufficient_scope")
-            })?;
-        let mut info = claims::of_user(&holder.account.user, &access.scope, cx);
-        info.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
-        Ok(info.into())
-    }
-}
-
-impl Handle<IntrospectToken> for Provider {
-    async fn handle(&mut self, input: IntrospectToken, cx: &Context) -> Result<Value> {
-        let app = app::authenticate(&input.app, cx).await?.app;
-        if app.public {
-            return Err(app::unknown());
-        }
-        let token = required("token", &input.token)?;
-        if let Some((access, _)) = AccessClaims::at_issuer(token, cx).await? {
-            let mut answer = claims::of(json!({"active": true, "token_type": "Bearer"}));
-            answer.extend(access.all(cx)?);
-            return Ok(answer.into());
-        }
-        if let Some((grant, serial @ 1..)) =
-            Grant::by_token(token, &app.id, cx.records(), cx).await?
-            && serial == grant.serial
-            && let Some((session, _)) = grant.standing(cx).await?
-        {
-            return Ok(json!({
-                "active": true,
-                "iss": issuer_url(cx)?,
-                "sub": grant.user_id,
-                "client_id": grant.app_id,
-                "scope": grant.scope,
-                "exp": session.ends_at().as_second(),
-            }));
-        }
-        Ok(json!({"active": false}))
-    }
-}
-
-/// A token that is unknown or another app's is left alone, with the same answer.
-impl Handle<RevokeToken> for Provider {
-    async fn handle(&mut self, input: RevokeToken, cx: &Context) -> Result<()> {
-        let app = app::authenticate(&input.app, cx).await?.app;
-        let token = required("token", &input.token)?;
-        let access = AccessClaims::at_issuer(token, cx).await?.map(|(access, _)| access);
-        let revocation = access.filter(|access| access.client_id == app.id).map(|it| Revocation {
-            jti: it.jti,
-            client_uid: it.client_uid,
-            expires_at: Timestamp::from_second(it.exp).unwrap_or(Timestamp::MAX),
-        });
-        let revoked = cx.transact(async |tx| {
-            if let Some(revocation) = &revocation {
-                return tx.put(revocation).await;
-            }
-            match Grant::by_token(token, &app.id, tx.records(), cx).await? {
-                Some((grant, _)) => grant.end("authn/revoked/refresh-token", &tx).await,
-                None => Ok(()),
-            }
-        });
-        revoked.await.map(drop)
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::public_url;
 
 /// The names by which a browser reaches a server on its own machine.
-const LOOPBACK: [&str; 3] = ["//127.0.0.1:", "//localhost:", "//[::1]:"];
+const LOOPBACK: [&str; 5] = ["//127.0.0.1:", "//localhost:", "//[::1]:", "//0.0.0.0:", "//[::]:"];
 
 pub(super) async fn find(id: &str, cx: &Context) -> Result<Option<AppState>> {
     find_with(id, None, cx).await

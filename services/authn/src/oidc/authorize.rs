@@ -3,14 +3,15 @@
 use ebl_api::Secret;
 use ebl_api::authn::SessionKind;
 use ebl_api::client::App;
-use ebl_api::oidc::{AuthorizationRequest, Authorize, SignInNext, SignInStep};
+use ebl_api::oidc::{AuthorizationRequest, Authorize, DOCS_APP, SignInNext, SignInStep};
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_store::{Stored, new_id, random_secret};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::grant::{Challenge, Grant};
-use super::keys::{self, TokenKind};
+use super::jws::TokenKind;
+use super::keyring::Keyring;
 use super::scope::Scope;
 use super::{Provider, app, issuer_url, issuing_client, refusal, required, with_query};
 use crate::expiry::{after, from_now};
@@ -49,7 +50,7 @@ pub(super) struct Hint {
 
 impl Hint {
     pub(super) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
-        let hint = keys::read::<Self>(TokenKind::Id, token, cx).await?;
+        let hint = Keyring::read::<Self>(TokenKind::Id, token, cx).await?;
         Ok(hint.filter(|hint| hint.client_uid == cx.client().uid()))
     }
 }
@@ -61,7 +62,10 @@ impl<'a> Request<'a> {
         let app = app.ok_or_else(|| refusal("invalid_client", "this issuer has no such app"))?.app;
         let redirect_uri = required("redirect_uri", &parameters.redirect_uri)?;
         if !app.fields.redirect_uris.contains(redirect_uri) {
-            let detail = "redirect_uri is not exactly one of the app's redirect_uris";
+            let detail = match &*app.id {
+                DOCS_APP => "open /docs at the server's public URL, which --public-url sets",
+                _ => "redirect_uri is not exactly one of the app's redirect_uris",
+            };
             return Err(refusal("invalid_request", detail));
         }
         Ok(Self { app, redirect_uri, parameters })

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::authorize::{Request, browser_session};
 use super::refusal;
+use crate::attempts::Success;
 use crate::expiry::from_now;
 use crate::session::{Epochs, Holder, Session};
 use crate::sign_in::SignIn;
@@ -23,25 +24,30 @@ const TICKET_LIFETIME: u32 = 600;
 struct Ticket {
     user_id: String,
     epochs: Epochs,
+    success: Success,
     expires_at: Timestamp,
 }
 
 impl Ticket {
     const PURPOSE: &str = "authn ticket";
 
-    fn issue(holder: &Holder, cx: &Context) -> Result<Secret> {
+    fn issue(holder: &Holder, success: Success, cx: &Context) -> Result<Secret> {
         let (user_id, epochs) = (holder.user_id().into(), holder.epochs());
-        let ticket =
-            serde_json::json!(Self { user_id, epochs, expires_at: from_now(TICKET_LIFETIME) });
+        let ticket = serde_json::json!(Self {
+            user_id,
+            epochs,
+            success,
+            expires_at: from_now(TICKET_LIFETIME)
+        });
         Ok(cx.storage()?.vault().seal(Self::PURPOSE, ticket.to_string().as_bytes())?.into())
     }
 
-    async fn holder(sealed: &Secret, cx: &Context) -> Result<Option<Holder>> {
+    async fn open(sealed: &Secret, cx: &Context) -> Result<Option<(Holder, Success)>> {
         let json = cx.storage()?.vault().open(Self::PURPOSE, sealed.expose()).unwrap_or_default();
         match serde_json::from_slice::<Self>(&json) {
             Ok(ticket) if ticket.expires_at > Timestamp::now() => {
                 let holder = Holder::find(cx.client().uid(), &ticket.user_id, cx).await?;
-                Ok(holder.filter(|holder| holder.epochs() == ticket.epochs))
+                Ok(holder.filter(|it| it.epochs() == ticket.epochs).map(|it| (it, ticket.success)))
             }
             _ => Ok(None),
         }
@@ -71,15 +77,15 @@ impl Handle<SignInToApp> for SignIn {
             step.problem = problem;
             Ok(step)
         };
-        let (holder, second_step) = match input.proof {
+        let ((holder, success), second_step) = match input.proof {
             SignInProof::Password { username, password } => {
                 match self.by_password(&username, &password, cx).await {
-                    Ok(holder) => (holder, None),
+                    Ok(proven) => (proven, None),
                     Err(error) => return again(SignInNext::Password, Some(problem(error)?)),
                 }
             }
-            SignInProof::Code { ticket, code } => match Ticket::holder(&ticket, cx).await? {
-                Some(holder) => (holder, Some((ticket, code))),
+            SignInProof::Code { ticket, code } => match Ticket::open(&ticket, cx).await? {
+                Some(proven) => (proven, Some((ticket, code))),
                 None => return again(SignInNext::Password, Some(SignInProblem::Expired)),
             },
             _ => return again(SignInNext::Password, None),
@@ -90,7 +96,7 @@ impl Handle<SignInToApp> for SignIn {
             Err(error) => {
                 let problem = Some(problem(error)?).filter(|_| code.is_some());
                 let enroll = totp::enrollment(&holder, code.is_none(), cx).await?;
-                let ticket = ticket.map_or_else(|| Ticket::issue(&holder, cx), Ok)?;
+                let ticket = ticket.map_or_else(|| Ticket::issue(&holder, success, cx), Ok)?;
                 return again(SignInNext::Code { ticket, enroll }, problem);
             }
         };
@@ -99,7 +105,8 @@ impl Handle<SignInToApp> for SignIn {
             return request.refuse(&error, cx);
         }
         let earlier = browser_session(input.session.as_ref(), cx).await?.map(|(it, _)| it);
-        let (cookie, session) = begin(&holder, passed.has_second_factor, earlier, cx).await?;
+        let (cookie, session) =
+            begin(&holder, &success, passed.has_second_factor, earlier, cx).await?;
         let mut step = match passed.recovery_codes {
             Some(codes) => request.step(SignInNext::RecoveryCodes(codes)),
             None => request.approve(terms, &session, cx).await?,
@@ -113,6 +120,7 @@ impl Handle<SignInToApp> for SignIn {
 /// Signing in as somebody else ends it.
 async fn begin(
     holder: &Holder,
+    success: &Success,
     has_second_factor: bool,
     earlier: Option<Session>,
     cx: &Context,
@@ -131,6 +139,7 @@ async fn begin(
                 earlier.end(&tx).await?;
             }
         }
+        success.note(&tx).await?;
         session.begin(&tx).await?;
         Ok(session)
     });

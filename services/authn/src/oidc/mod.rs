@@ -9,6 +9,9 @@ mod authorize;
 mod browser;
 mod claims;
 mod grant;
+mod inspect;
+mod jws;
+mod keyring;
 mod keys;
 mod logout;
 mod scope;
@@ -23,19 +26,17 @@ pub(crate) use grant::Grant;
 pub(crate) use keys::rotate_if_due;
 use serde_json::{Value, json};
 
-use self::keys::Signers;
+use self::keyring::LastOpened;
 use crate::{policy, subject};
 
-#[derive(Default)]
-pub(crate) struct Provider {
-    signers: Signers,
-}
+pub(crate) struct Provider;
 
 impl Service for Provider {
     const CONTEXT: &str = crate::CONTEXT;
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
+            .annex(LastOpened::default())
             .handle::<DescribeIssuer>()
             .handle::<GetDiscovery>()
             .handle::<GetJwks>()

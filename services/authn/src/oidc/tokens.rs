@@ -12,12 +12,14 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::grant::{Challenge, Grant};
-use super::keys::TokenKind;
+use super::jws::TokenKind;
+use super::keyring::Keyring;
 use super::scope::Scope;
 use super::{AccessClaims, Provider, app, claims, issuer_url, issuing_client, refusal, required};
 use crate::expiry::{after, from_now};
 use crate::policy;
-use crate::session::{Holder, Session, note_use};
+use crate::session::{Holder, Session};
+use crate::usage::note_use;
 
 /// A grant that has just been moved on to its next refresh token.
 struct Advanced {
@@ -34,14 +36,14 @@ impl Handle<IssueTokens> for Provider {
         let advanced = match required("grant_type", &input.grant_type)?.as_str() {
             "authorization_code" => cx.transact(async |tx| redeem(&input, &app, &tx).await).await?,
             "refresh_token" => cx.transact(async |tx| refresh(&input, &app, &tx).await).await?,
-            "client_credentials" => return self.for_app(&app, input.scope.as_deref(), cx).await,
+            "client_credentials" => return for_app(&app, input.scope.as_deref(), cx).await,
             _ => {
                 let detail =
                     "grant_type is authorization_code, refresh_token or client_credentials";
                 return Err(refusal("unsupported_grant_type", detail));
             }
         };
-        self.for_user(advanced.value?, cx).await
+        for_user(advanced.value?, cx).await
     }
 }
 
@@ -122,58 +124,50 @@ async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advan
     Ok(Ok(Advanced { grant, session, holder, scope, nonce: None }))
 }
 
-impl Provider {
-    async fn for_user(&mut self, advanced: Advanced, cx: &Context) -> Result<IssuedTokens> {
-        let Advanced { grant, session, holder, scope, nonce } = advanced;
-        note_use(&session, cx).await;
-        // The API's page cannot refresh a token, and only this server reads it.
-        let end = match &*grant.app_id {
-            DOCS_APP => session.expires_at,
-            _ => from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?).min(session.expires_at),
-        };
-        let mut access =
-            AccessClaims::new(&grant.user_id, &grant.app_id, &holder.client, scope, end);
-        access.grant = Some(grant.id.clone());
-        let mut shared = claims::of_rights(&grant.user_id, &access.scope, cx).await?;
-        shared.extend(claims::of(json!({
-            "sid": grant.sid,
-            "auth_time": grant.signed_in_at.as_second(),
-            "amr": if grant.has_second_factor { json!(["pwd", "otp", "mfa"]) } else { json!(["pwd"]) },
-        })));
-        let signer = self.signers.current(cx).await?;
-        let mut issued = access.issue(shared.clone(), signer, cx)?;
-        issued.refresh_token = Some(grant.token(grant.serial, cx)?);
-        if access.scope.has("openid") {
-            let hash = digest(&SHA256, issued.access_token.expose().as_bytes());
-            let mut id = claims::of(json!({
-                "iss": issuer_url(cx)?,
-                "aud": grant.app_id,
-                "iat": access.iat,
-                "exp": access.exp,
-                "nonce": nonce,
-                "at_hash": BASE64URL_NOPAD.encode(&hash.as_ref()[..16]),
-            }));
-            id.extend(claims::of_user(&holder.account.user, &access.scope, cx));
-            id.extend(shared);
-            issued.id_token = Some(signer.sign(TokenKind::Id, &id.into())?);
-        }
-        Ok(issued)
+async fn for_user(advanced: Advanced, cx: &Context) -> Result<IssuedTokens> {
+    let Advanced { grant, session, holder, scope, nonce } = advanced;
+    note_use(&session, cx).await;
+    // The API's page cannot refresh a token, and only this server reads it.
+    let end = match &*grant.app_id {
+        DOCS_APP => session.expires_at,
+        _ => from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?).min(session.expires_at),
+    };
+    let mut access = AccessClaims::new(&grant.user_id, &grant.app_id, &holder.client, scope, end);
+    access.grant = Some(grant.id.clone());
+    let mut shared = claims::of_rights(&grant.user_id, &access.scope, cx).await?;
+    shared.extend(claims::of(json!({
+        "sid": grant.sid,
+        "auth_time": grant.signed_in_at.as_second(),
+        "amr": if grant.has_second_factor { json!(["pwd", "otp", "mfa"]) } else { json!(["pwd"]) },
+    })));
+    let signer = &Keyring::get(cx).await?.signer;
+    let mut issued = access.issue(shared.clone(), signer, cx)?;
+    issued.refresh_token = Some(grant.token(grant.serial, cx)?);
+    if access.scope.has("openid") {
+        let hash = digest(&SHA256, issued.access_token.expose().as_bytes());
+        let mut id = claims::of(json!({
+            "iss": issuer_url(cx)?,
+            "aud": grant.app_id,
+            "iat": access.iat,
+            "exp": access.exp,
+            "nonce": nonce,
+            "at_hash": BASE64URL_NOPAD.encode(&hash.as_ref()[..16]),
+        }));
+        id.extend(claims::of_user(&holder.account.user, &access.scope, cx));
+        id.extend(shared);
+        issued.id_token = Some(signer.sign(TokenKind::Id, &id.into())?);
     }
+    Ok(issued)
+}
 
-    async fn for_app(
-        &mut self,
-        app: &App,
-        scope: Option<&str>,
-        cx: &Context,
-    ) -> Result<IssuedTokens> {
-        if app.public {
-            return Err(refusal("unauthorized_client", "a public app cannot act as itself"));
-        }
-        // In its own name it has what its grants give, so any scope only narrows.
-        let scope = Scope::granted(scope, &[Pattern::ALL])?.for_an_app();
-        let end = from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?);
-        let access = AccessClaims::new(&app.id, &app.id, &issuing_client(cx).await?, scope, end);
-        let rights = claims::of_rights(&app.id, &access.scope, cx).await?;
-        access.issue(rights, self.signers.current(cx).await?, cx)
+async fn for_app(app: &App, scope: Option<&str>, cx: &Context) -> Result<IssuedTokens> {
+    if app.public {
+        return Err(refusal("unauthorized_client", "a public app cannot act as itself"));
     }
+    // In its own name it has what its grants give, so any scope only narrows.
+    let scope = Scope::granted(scope, &[Pattern::ALL])?.for_an_app();
+    let end = from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?);
+    let access = AccessClaims::new(&app.id, &app.id, &issuing_client(cx).await?, scope, end);
+    let rights = claims::of_rights(&app.id, &access.scope, cx).await?;
+    access.issue(rights, &Keyring::get(cx).await?.signer, cx)
 }

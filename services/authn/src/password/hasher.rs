@@ -85,3 +85,23 @@ impl Hasher {
         done.await.map_err(Error::internal)?
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures_util::future::try_join_all;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_flood_takes_no_more_memory_than_the_hashes_that_run_at_once() {
+        let hasher = Hasher::new(2);
+        let slow = |_: &mut Vec<Block>| {
+            std::thread::sleep(Duration::from_millis(5));
+            Ok(())
+        };
+        try_join_all((0..40).map(|_| hasher.run(slow))).await.unwrap();
+        assert!(matches!(hasher.spare.lock().len(), 1..=2));
+    }
+}

@@ -1,30 +1,23 @@
 //! Passwords. The commit that changes one also ends the user's other sessions.
 
+mod handlers;
 mod hash;
 mod hasher;
 mod rules;
 
 use ebl_api::Secret;
-use ebl_api::authn::{ChangePassword, PreparePassword, RecoverAccount, Recovered, SetPassword};
-use ebl_api::authz::require_control;
-use ebl_api::user::{Account, FindLogin, UpdateUser};
-use ebl_bus::{Context, Error, Handle, MergePatch, Result};
-use ebl_store::{Index, Kind, Record, Records, Stored, Tx, random_secret};
+use ebl_api::user::Account;
+use ebl_bus::{Context, Error, Result};
+use ebl_store::{Index, Kind, Record, Records, Stored, Tx};
 pub(crate) use hasher::Hasher;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::hash::Hash;
-use crate::accounts::Accounts;
 use crate::attempts::Attempt;
-use crate::credential::current_session;
-use crate::expiry::{Expiring, due, from_now};
-use crate::session::Session;
-use crate::totp::Totp;
-use crate::{audit, policy, subject};
-
-/// How long the user service has to create the user of a prepared password.
-const PREPARED_FOR: u32 = 2 * 3600;
+use crate::expiry::{Expiring, due};
+use crate::session::{Holder, Session};
+use crate::{audit, policy, subject, token};
 
 /// A user's password, if they have one.
 #[derive(Serialize, Deserialize)]
@@ -151,96 +144,19 @@ impl Hasher {
         self.hash(password, cx).await
     }
 
-    /// The caller's account, if this is their password. A stolen token must not be enough to take
+    /// The caller, if this is their password. A stolen token must not be enough to take
     /// the account over, nor to guess at the password freely.
-    pub(crate) async fn confirm_caller(&self, password: &Secret, cx: &Context) -> Result<Account> {
+    pub(crate) async fn confirm_caller(&self, password: &Secret, cx: &Context) -> Result<Holder> {
         let id = subject::calling_user(cx)?;
-        let login = Login::read(id, cx.records(), cx).await?;
-        let attempt = Attempt::begin(id, login.generation, cx).await?;
-        if self.verify(password, login.hash(), cx).await? {
-            attempt.succeed(cx).await?;
-            return subject::user(id, cx).await;
+        let holder = Holder::find(cx.client().uid(), id, cx).await?.ok_or_else(token::refused)?;
+        let attempt = Attempt::begin(id, holder.login.generation, cx).await?;
+        if self.verify(password, holder.login.hash(), cx).await? {
+            let success = attempt.succeed(cx).await?;
+            cx.transact(async |tx| success.note(&tx).await).await?;
+            return Ok(holder);
         }
         let event = audit::event("authn/refused/password", audit::user_path(id), id, cx);
         attempt.fail(Some(event), cx).await?;
         Err(Error::forbidden("that is not your current password").with_code("wrong_password"))
-    }
-}
-
-async fn store(user_id: &str, hash: &str, keep: Option<&str>, cx: &Context) -> Result<()> {
-    let stored = cx.transact(async |tx| {
-        Login::read(user_id, tx.records(), cx).await?.replace(hash, keep, &tx).await
-    });
-    stored.await.map(drop)
-}
-
-impl Handle<ChangePassword> for Accounts {
-    async fn handle(&mut self, input: ChangePassword, cx: &Context) -> Result<()> {
-        let account = self.hasher.confirm_caller(&input.current_password, cx).await?;
-        let hash = self.hasher.accept(&input.password, &account, cx).await?;
-        store(&account.user.id, &hash, current_session(cx).as_deref(), cx).await
-    }
-}
-
-impl Handle<SetPassword> for Accounts {
-    async fn handle(&mut self, input: SetPassword, cx: &Context) -> Result<()> {
-        let account = subject::user(&input.id, cx).await?;
-        if cx.caller().id() == input.id {
-            let current = input.current_password.ok_or_else(|| {
-                Error::forbidden("to change your own password, send `current_password` too")
-            })?;
-            return self.handle(ChangePassword::new(current, input.password), cx).await;
-        }
-        require_control::<SetPassword>(&input.id, cx).await?;
-        let hash = self.hasher.accept(&input.password, &account, cx).await?;
-        store(&input.id, &hash, None, cx).await
-    }
-}
-
-impl Handle<PreparePassword> for Accounts {
-    async fn handle(&mut self, input: PreparePassword, cx: &Context) -> Result<()> {
-        let hash = match (&input.password, &input.password_hash) {
-            (Some(_), Some(_)) => {
-                return Err(Error::invalid("give `password` or `password_hash`, not both"));
-            }
-            (None, None) => return Ok(()),
-            (Some(password), None) => {
-                check_new(password, &[&input.username], cx).await?;
-                if input.dry_run {
-                    return Ok(());
-                }
-                self.hasher.hash(password, cx).await?
-            }
-            (None, Some(imported)) => {
-                let imported = imported.expose().trim();
-                Hash::parse(imported)?;
-                if input.dry_run {
-                    return Ok(());
-                }
-                imported.into()
-            }
-        };
-        let (hash, prepared_until) = (Some(hash), Some(from_now(PREPARED_FOR)));
-        let login = Login { hash, prepared_until, ..Login::blank(&input.user_id, cx) };
-        cx.transact(async |tx| tx.put(&login).await).await.map(drop)
-    }
-}
-
-impl Handle<RecoverAccount> for Accounts {
-    async fn handle(&mut self, input: RecoverAccount, cx: &Context) -> Result<Recovered> {
-        let account = cx.call(FindLogin::new(&input.username)).await?.ok_or_else(|| {
-            Error::not_found(format!("`{}` has no user `{}`", cx.client().id(), input.username))
-        })?;
-        let id = &account.user.id;
-        let password = Secret::from(random_secret()?);
-        let hash = self.hasher.hash(&password, cx).await?;
-        cx.transact(async |tx| {
-            Login::read(id, tx.records(), cx).await?.replace(&hash, None, &tx).await?;
-            tx.remove::<Totp>(id).await?;
-            audit::of_user("authn/recovered/account", id, &tx)
-        })
-        .await?;
-        cx.call(UpdateUser::new(id, MergePatch::default().set("status", "active"))).await?;
-        Ok(Recovered::new(id, password))
     }
 }

@@ -1,25 +1,20 @@
 //! The second factor. A code is used up, or a wrong one counted, in the commit that judges it.
 
 mod code;
+mod handlers;
 
 use data_encoding::BASE32_NOPAD;
 use ebl_api::Secret;
-use ebl_api::authn::{
-    ConfirmTotp, CreateTotp, DeleteUserTotp, DisableTotp, GetTotp, GetUserTotp, RecoveryCodes,
-    RenewRecoveryCodes, TotpSecret, TotpStatus,
-};
-use ebl_api::authz::require_control;
-use ebl_api::user::Account;
-use ebl_bus::{Context, Error, Handle, Result};
+use ebl_api::authn::{TotpSecret, TotpStatus};
+use ebl_bus::{Context, Error, Result};
 use ebl_store::{Kind, Record, Records, Stored, Tx, Vault};
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::accounts::Accounts;
 use crate::attempts::{FREE_TRIES, Tally};
 use crate::session::Holder;
-use crate::{audit, policy, subject, token};
+use crate::{audit, policy};
 
 const RECOVERY_CODES: usize = 10;
 
@@ -189,15 +184,15 @@ async fn judge(
 }
 
 /// Makes a key that waits for its first code.
-pub(crate) async fn propose(account: &Account, issuer: &str, cx: &Context) -> Result<TotpSecret> {
+pub(crate) async fn propose(holder: &Holder, cx: &Context) -> Result<TotpSecret> {
     let key = random::<20>()?;
     cx.transact(async |tx| {
-        let mut totp = Totp::read(&account.user.id, tx.records()).await?;
+        let mut totp = Totp::read(holder.user_id(), tx.records()).await?;
         totp.proposed_key = Some(cx.storage()?.vault().seal(&totp.purpose(), &key)?);
         tx.put(&totp).await
     })
     .await?;
-    Ok(describe(&key, account, issuer))
+    Ok(describe(&key, holder))
 }
 
 /// The key that a user without a second factor is to set up: a new one, or the one proposed before.
@@ -206,104 +201,21 @@ pub(crate) async fn enrollment(
     anew: bool,
     cx: &Context,
 ) -> Result<Option<TotpSecret>> {
-    let (account, issuer) = (&holder.account, &holder.client.name);
     let totp = Totp::read(holder.user_id(), cx.records()).await?;
     match &totp.proposed_key {
         _ if totp.is_enabled() => Ok(None),
         Some(sealed) if !anew => {
             let key = cx.storage()?.vault().open(&totp.purpose(), sealed)?;
-            Ok(Some(describe(&key, account, issuer)))
+            Ok(Some(describe(&key, holder)))
         }
-        _ => propose(account, issuer, cx).await.map(Some),
+        _ => propose(holder, cx).await.map(Some),
     }
 }
 
-fn describe(key: &[u8], account: &Account, issuer: &str) -> TotpSecret {
+fn describe(key: &[u8], holder: &Holder) -> TotpSecret {
     let secret = BASE32_NOPAD.encode(key);
-    let [issuer, name] =
-        [issuer, &account.user.fields.username].map(|it| utf8_percent_encode(it, NON_ALPHANUMERIC));
+    let [issuer, name] = [&*holder.client.name, &holder.account.user.fields.username]
+        .map(|it| utf8_percent_encode(it, NON_ALPHANUMERIC));
     let uri = format!("otpauth://totp/{issuer}:{name}?secret={secret}&issuer={issuer}");
     TotpSecret::new(secret, uri)
-}
-
-async fn remove(user_id: &str, cx: &Context) -> Result<()> {
-    let removed = cx.transact(async |tx| match tx.remove::<Totp>(user_id).await? {
-        Some(totp) if totp.is_enabled() => audit::of_user("authn/disabled/totp", user_id, &tx),
-        _ => Ok(()),
-    });
-    removed.await.map(drop)
-}
-
-impl Handle<CreateTotp> for Accounts {
-    async fn handle(&mut self, input: CreateTotp, cx: &Context) -> Result<TotpSecret> {
-        let account = self.hasher.confirm_caller(&input.password, cx).await?;
-        let client = subject::active_client(cx.client().uid(), cx).await?;
-        propose(&account, &client.ok_or_else(token::refused)?.0.name, cx).await
-    }
-}
-
-impl Handle<ConfirmTotp> for Accounts {
-    async fn handle(&mut self, input: ConfirmTotp, cx: &Context) -> Result<RecoveryCodes> {
-        let id = subject::calling_user(cx)?;
-        if Totp::read(id, cx.records()).await?.proposed_key.is_none() {
-            return Err(Error::conflict("nothing waits to be confirmed; `POST /v1/me/totp` first"));
-        }
-        let passed = judge(id, &input.code, Against::Proposed, cx).await?;
-        passed.and_then(|passed| passed.recovery_codes).map(RecoveryCodes::new).ok_or_else(|| {
-            Error::invalid("`code` is wrong; check the device's clock").with_code("invalid_code")
-        })
-    }
-}
-
-impl Handle<RenewRecoveryCodes> for Accounts {
-    async fn handle(&mut self, input: RenewRecoveryCodes, cx: &Context) -> Result<RecoveryCodes> {
-        let id = self.hasher.confirm_caller(&input.password, cx).await?.user.id;
-        let renewed = cx.transact(async |tx| {
-            let mut totp = Totp::read(&id, tx.records()).await?;
-            if !totp.is_enabled() {
-                return Err(Error::conflict("you have no second factor; `POST /v1/me/totp` first"));
-            }
-            let codes = totp.renew_codes(cx.storage()?.vault())?;
-            tx.put(&totp).await?;
-            audit::of_user("authn/renewed/recovery-code", &id, &tx)?;
-            Ok(codes)
-        });
-        Ok(RecoveryCodes::new(renewed.await?.value))
-    }
-}
-
-impl Handle<GetTotp> for Accounts {
-    async fn handle(&mut self, _: GetTotp, cx: &Context) -> Result<TotpStatus> {
-        Ok(Totp::read(cx.caller().id(), cx.records()).await?.status())
-    }
-}
-
-impl Handle<GetUserTotp> for Accounts {
-    async fn handle(&mut self, input: GetUserTotp, cx: &Context) -> Result<TotpStatus> {
-        subject::user(&input.id, cx).await?;
-        Ok(Totp::read(&input.id, cx.records()).await?.status())
-    }
-}
-
-impl Handle<DisableTotp> for Accounts {
-    async fn handle(&mut self, input: DisableTotp, cx: &Context) -> Result<()> {
-        let account = self.hasher.confirm_caller(&input.password, cx).await?;
-        if policy::REQUIRE_TOTP.read(cx).await? {
-            return Err(Error::conflict(
-                "this client requires a second factor; replace yours with `POST /v1/me/totp`",
-            ));
-        }
-        remove(&account.user.id, cx).await
-    }
-}
-
-impl Handle<DeleteUserTotp> for Accounts {
-    async fn handle(&mut self, input: DeleteUserTotp, cx: &Context) -> Result<()> {
-        subject::user(&input.id, cx).await?;
-        if cx.caller().id() == input.id {
-            return Err(Error::forbidden("remove your own with `POST /v1/me/totp/disable`"));
-        }
-        require_control::<DeleteUserTotp>(&input.id, cx).await?;
-        remove(&input.id, cx).await
-    }
 }

@@ -1,21 +1,20 @@
 //! Sessions. One lasts while its time has not run out and its client, its user and their password
 //! are in the state in which it began, so raising one number ends all of them in one commit.
 
-use ebl_api::authn::{
-    self, ClearSessions, ClearUserSessions, DeleteSession, EndSession, EndUserSession,
-    ListSessions, ListUserSessions, SessionKind, Verified,
-};
+mod handlers;
+
+use ebl_api::authn::{self, SessionKind, Verified};
 use ebl_api::client::ClientState;
 use ebl_api::user::Account;
-use ebl_bus::{Caller, CallerKind, Context, Error, Handle, Page, Paging, Resource, Result};
+use ebl_bus::{Caller, CallerKind, Context, Resource, Result};
 use ebl_store::{Index, Kind, Query, Record, Stored, Tx, new_id};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::accounts::Accounts;
-use crate::credential::{Credential, current_session};
+use crate::credential::Credential;
 use crate::expiry::{Expiring, after};
 use crate::password::Login;
+use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
 
 /// A user, with all that their sessions depend on.
@@ -180,15 +179,6 @@ impl Session {
     }
 }
 
-/// Something whose last use is stored, though only now and then.
-pub(crate) trait Used: Expiring {
-    fn is_use_worth_noting(&self, now: Timestamp) -> bool;
-
-    fn set_last_use(&mut self, now: Timestamp);
-}
-
-pub(crate) const NOTE_USE_EVERY: SignedDuration = SignedDuration::from_mins(1);
-
 impl Used for Session {
     fn is_use_worth_noting(&self, now: Timestamp) -> bool {
         let a_tenth_of_idle = SignedDuration::from_secs(self.idle_seconds.into()) / 10;
@@ -197,100 +187,5 @@ impl Used for Session {
 
     fn set_last_use(&mut self, now: Timestamp) {
         self.last_used_at = now;
-    }
-}
-
-/// A failure is only logged: a store that refuses writes must still let people read.
-pub(crate) async fn note_use<T: Used>(used: &T, cx: &Context) {
-    let now = Timestamp::now();
-    if !used.is_use_worth_noting(now) {
-        return;
-    }
-    let (cx, id) = (used.at_home(cx), used.id());
-    let noted = cx.transact(async |tx| match tx.find::<T>(&id).await? {
-        Some(mut record) if record.is_use_worth_noting(now) => {
-            record.set_last_use(now);
-            tx.put(&record).await
-        }
-        _ => Ok(()),
-    });
-    if let Err(error) = noted.await {
-        tracing::warn!("the use of {id} was not noted: {error:#}");
-    }
-}
-
-async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn::Session>> {
-    let epochs = Holder::find(cx.client().uid(), user_id, cx).await?.map(|it| it.epochs());
-    let lasts = move |session: &Session| Some(session.epochs) == epochs && !session.has_ended();
-    let page = Session::of(user_id, cx).filter(lasts).page(paging).await?;
-    let current = current_session(cx);
-    Ok(page.map(|session| session.view(current.as_deref())))
-}
-
-async fn end(user_id: &str, id: &str, cx: &Context) -> Result<()> {
-    let ended = cx.transact(async |tx| match tx.find::<Session>(id).await? {
-        Some(session) if session.user_id == user_id => session.end(&tx).await,
-        _ => Err(Error::not_found("there is no such session")),
-    });
-    ended.await.map(drop)
-}
-
-async fn clear(user_id: &str, keep: Option<&str>, cx: &Context) -> Result<()> {
-    let cleared = cx.transact(async |tx| {
-        Login::read(user_id, tx.records(), cx).await?.end_sessions(keep, &tx).await?;
-        audit::of_user("authn/cleared/session", user_id, &tx)
-    });
-    cleared.await.map(drop)
-}
-
-impl Handle<DeleteSession> for Accounts {
-    async fn handle(&mut self, _: DeleteSession, cx: &Context) -> Result<()> {
-        let id = current_session(cx).ok_or_else(|| {
-            Error::conflict("this token has no session; revoke a key with `DELETE /v1/me/keys/ID`")
-        })?;
-        end(cx.caller().id(), &id, cx).await
-    }
-}
-
-impl Handle<ListSessions> for Accounts {
-    async fn handle(&mut self, input: ListSessions, cx: &Context) -> Result<Page<authn::Session>> {
-        list(cx.caller().id(), &input.paging, cx).await
-    }
-}
-
-impl Handle<EndSession> for Accounts {
-    async fn handle(&mut self, input: EndSession, cx: &Context) -> Result<()> {
-        end(cx.caller().id(), &input.id, cx).await
-    }
-}
-
-impl Handle<ClearSessions> for Accounts {
-    async fn handle(&mut self, input: ClearSessions, cx: &Context) -> Result<()> {
-        let keep = current_session(cx).filter(|_| input.keep_current);
-        clear(subject::calling_user(cx)?, keep.as_deref(), cx).await
-    }
-}
-
-impl Handle<ListUserSessions> for Accounts {
-    async fn handle(
-        &mut self,
-        input: ListUserSessions,
-        cx: &Context,
-    ) -> Result<Page<authn::Session>> {
-        subject::user(&input.id, cx).await?;
-        list(&input.id, &input.paging, cx).await
-    }
-}
-
-impl Handle<EndUserSession> for Accounts {
-    async fn handle(&mut self, input: EndUserSession, cx: &Context) -> Result<()> {
-        end(&input.id, &input.session, cx).await
-    }
-}
-
-impl Handle<ClearUserSessions> for Accounts {
-    async fn handle(&mut self, input: ClearUserSessions, cx: &Context) -> Result<()> {
-        subject::user(&input.id, cx).await?;
-        clear(&input.id, None, cx).await
     }
 }

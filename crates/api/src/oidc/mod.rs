@@ -1,0 +1,20 @@
+//! OpenID Connect: what the endpoints under `/oidc/{client}` ask of the `authn` service.
+//!
+//! An error's code is OAuth's, such as `invalid_grant`. Parameters keep their names and are text,
+//! as the service decides how a bad one is reported.
+
+mod issuer;
+mod logout;
+mod sign_in;
+mod token;
+
+pub use issuer::*;
+pub use logout::*;
+pub use sign_in::*;
+pub use token::*;
+
+/// The id of the built-in app by which `/docs` signs in, at any issuer.
+pub const DOCS_APP: &str = "ebl-docs";
+
+/// The scope that asks for all the power over EBL's API that the app is allowed.
+pub const API_SCOPE: &str = "ebl";

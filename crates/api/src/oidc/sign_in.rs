@@ -1,0 +1,163 @@
+//! A browser's way from an authorization request back to the app.
+
+use derive_new::new;
+use ebl_bus::{Operation, Spec};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Secret;
+use crate::authn::TotpSecret;
+
+/// The parameters of an authorization request (OpenID Connect Core, 3.1.2.1).
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct AuthorizationRequest {
+    /// The app's id.
+    #[new(default)]
+    pub client_id: Option<String>,
+    /// Exactly one of the app's.
+    #[new(default)]
+    pub redirect_uri: Option<String>,
+    /// `code`.
+    #[new(default)]
+    pub response_type: Option<String>,
+    /// `query`, if any.
+    #[new(default)]
+    pub response_mode: Option<String>,
+    /// What the app asks for.
+    #[new(default)]
+    pub scope: Option<String>,
+    /// Returned as it is.
+    #[new(default)]
+    pub state: Option<String>,
+    /// Put into the ID token.
+    #[new(default)]
+    pub nonce: Option<String>,
+    /// The digest of the PKCE verifier.
+    #[new(default)]
+    pub code_challenge: Option<String>,
+    /// `S256`.
+    #[new(default)]
+    pub code_challenge_method: Option<String>,
+    /// Whether the user must or must not be asked.
+    #[new(default)]
+    pub prompt: Option<String>,
+    /// How many seconds ago they may have signed in.
+    #[new(default)]
+    pub max_age: Option<String>,
+    /// An ID token of the user who is expected.
+    #[new(default)]
+    pub id_token_hint: Option<Secret>,
+    /// Refused.
+    #[new(default)]
+    pub request: Option<Secret>,
+    /// Refused.
+    #[new(default)]
+    pub request_uri: Option<String>,
+}
+
+/// Answer an authorization request from the browser's session, if that will do.
+///
+/// An error is one that must not be sent to the `redirect_uri`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct Authorize {
+    /// The request.
+    pub request: AuthorizationRequest,
+    /// The browser's session.
+    #[new(default)]
+    pub session: Option<Secret>,
+}
+
+impl Operation for Authorize {
+    type Reply = SignInStep;
+    const SPEC: Spec = Spec::new("authn/authorize/app").internal();
+}
+
+/// Take a user one step through signing in to an app.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct SignInToApp {
+    /// The request that led here.
+    pub request: AuthorizationRequest,
+    /// What the user has entered.
+    pub proof: SignInProof,
+    /// The browser's session so far.
+    #[new(default)]
+    pub session: Option<Secret>,
+}
+
+impl Operation for SignInToApp {
+    type Reply = SignInStep;
+    const SPEC: Spec = Spec::new("authn/create/browser-session").internal();
+}
+
+/// What a user has entered.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub enum SignInProof {
+    /// The first step.
+    Password {
+        /// A username or an e-mail address.
+        username: String,
+        /// The password.
+        password: Secret,
+    },
+    /// The second.
+    Code {
+        /// From the step before.
+        ticket: Secret,
+        /// From the authenticator, or a recovery code.
+        code: Secret,
+    },
+}
+
+/// What a browser is to do next.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct SignInStep {
+    /// The page to show, or where to go.
+    pub next: SignInNext,
+    /// What people call the app.
+    #[new(into)]
+    pub app_name: String,
+    /// What was wrong with the last entry.
+    #[new(default)]
+    pub problem: Option<SignInProblem>,
+    /// The session that the browser is to keep from now on.
+    #[new(default)]
+    pub session: Option<Secret>,
+}
+
+/// The page to show, or where to go.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SignInNext {
+    /// Back to the app, with a code or an error.
+    Redirect(String),
+    /// Ask for the username and the password.
+    Password,
+    /// Ask for a code.
+    Code {
+        /// Shows for a few minutes that the password was right.
+        ticket: Secret,
+        /// The key to set up first, for a user who must have one and has none.
+        enroll: Option<TotpSecret>,
+    },
+    /// Show these recovery codes, and then authorize again.
+    RecoveryCodes(Vec<Secret>),
+}
+
+/// What was wrong with an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SignInProblem {
+    /// The username, the password or the code.
+    Wrong,
+    /// The second step came too late.
+    Expired,
+    /// There were too many attempts; the next may come after this many seconds.
+    Wait(u64),
+}

@@ -1,0 +1,77 @@
+//! What an app can do with a token at its issuer: ask for userinfo, introspect it and revoke it.
+
+use ebl_api::oidc::{GetUserInfo, IntrospectToken, RevokeToken};
+use ebl_bus::{Context, Error, Handle, Result};
+use ebl_store::Stored;
+use serde_json::{Value, json};
+
+use super::{AccessClaims, Grant, Provider, Revocation, app, claims, issuer_url, required};
+use crate::expiry::Expiring;
+
+impl Handle<GetUserInfo> for Provider {
+    async fn handle(&mut self, input: GetUserInfo, cx: &Context) -> Result<Value> {
+        let (access, standing) =
+            AccessClaims::at_issuer(&input.access_token, cx).await?.ok_or_else(|| {
+                Error::unauthenticated("this token is unknown or has ended")
+                    .with_code("invalid_token")
+            })?;
+        let (_, holder) =
+            standing.user.filter(|_| access.scope.has("openid")).ok_or_else(|| {
+                Error::forbidden("this needs a user's token with the scope openid")
+                    .with_code("insufficient_scope")
+            })?;
+        let mut info = claims::of_user(&holder.account.user, &access.scope, cx);
+        info.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
+        Ok(info.into())
+    }
+}
+
+impl Handle<IntrospectToken> for Provider {
+    async fn handle(&mut self, input: IntrospectToken, cx: &Context) -> Result<Value> {
+        let app = app::authenticate(&input.app, cx).await?.app;
+        if app.public {
+            return Err(app::unknown());
+        }
+        let token = required("token", &input.token)?;
+        if let Some((access, _)) = AccessClaims::at_issuer(token, cx).await? {
+            let mut answer = claims::of(json!({"active": true, "token_type": "Bearer"}));
+            answer.extend(access.all(cx)?);
+            return Ok(answer.into());
+        }
+        if let Some((grant, serial @ 1..)) =
+            Grant::by_token(token, &app.id, cx.records(), cx).await?
+            && serial == grant.serial
+            && let Some((session, _)) = grant.standing(cx).await?
+        {
+            return Ok(json!({
+                "active": true,
+                "iss": issuer_url(cx)?,
+                "sub": grant.user_id,
+                "client_id": grant.app_id,
+                "scope": grant.scope,
+                "exp": session.ends_at().as_second(),
+            }));
+        }
+        Ok(json!({"active": false}))
+    }
+}
+
+/// A token that is unknown or another app's is left alone, with the same answer.
+impl Handle<RevokeToken> for Provider {
+    async fn handle(&mut self, input: RevokeToken, cx: &Context) -> Result<()> {
+        let app = app::authenticate(&input.app, cx).await?.app;
+        let token = required("token", &input.token)?;
+        let access = AccessClaims::at_issuer(token, cx).await?.map(|(access, _)| access);
+        let revocation = access.filter(|it| it.client_id == app.id).map(Revocation::from);
+        let revoked = cx.transact(async |tx| {
+            if let Some(revocation) = &revocation {
+                return tx.put(revocation).await;
+            }
+            match Grant::by_token(token, &app.id, tx.records(), cx).await? {
+                Some((grant, _)) => grant.end("authn/revoked/refresh-token", &tx).await,
+                None => Ok(()),
+            }
+        });
+        revoked.await.map(drop)
+    }
+}

@@ -1,0 +1,89 @@
+//! The key set in the form that signs and checks, as opening a key costs more than using it.
+//!
+//! Each use compares its revision with the stored set's, so a rotation holds at once, whichever
+//! process made it.
+
+use std::sync::Arc;
+
+use ebl_api::Secret;
+use ebl_bus::{Context, Error, Result, Revision};
+use ebl_store::{Kind, Record, Stored};
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::jws::{PublicKey, Signer, TokenKind};
+use super::keys::KeySet;
+
+pub(super) struct Keyring {
+    revision: Revision,
+    pub(super) signer: Signer,
+    /// Each with the time until which it is published.
+    public_keys: Vec<(PublicKey, Timestamp)>,
+}
+
+/// The keyring that was opened last. All workers of a bus share one.
+#[derive(Default)]
+pub(super) struct LastOpened(RwLock<Option<Arc<Keyring>>>);
+
+/// The stored set with none of its fields, for reading its revision.
+#[derive(Serialize, Deserialize)]
+struct Unopened {}
+
+impl Record for Unopened {
+    const KIND: Kind = KeySet::KIND;
+
+    fn id(&self) -> String {
+        KeySet::ID.into()
+    }
+}
+
+impl Keyring {
+    /// Makes the keys if there are none yet.
+    pub(super) async fn get(cx: &Context) -> Result<Arc<Self>> {
+        match Self::find(cx).await? {
+            Some(keyring) => Ok(keyring),
+            None => Self::open(cx).await.map(Arc::new),
+        }
+    }
+
+    /// The claims of a token of this kind that a published key has signed, whatever its age.
+    pub(super) async fn read<T: DeserializeOwned>(
+        kind: TokenKind,
+        token: &Secret,
+        cx: &Context,
+    ) -> Result<Option<T>> {
+        let Some(keyring) = Self::find(cx).await? else { return Ok(None) };
+        let now = Timestamp::now();
+        let mut published = keyring.public_keys.iter().filter(|(_, until)| *until > now);
+        Ok(published.find_map(|(key, _)| key.claims(kind, token.expose())))
+    }
+
+    async fn find(cx: &Context) -> Result<Option<Arc<Self>>> {
+        let Some(stored) = cx.records::<Unopened>().find(KeySet::ID).await? else {
+            return Ok(None);
+        };
+        let last = cx.bus().annexes::<LastOpened>().next();
+        let (_, LastOpened(last)) =
+            last.ok_or_else(|| Error::internal("no keyring is declared"))?;
+        if let Some(keyring) = last.read().as_ref().filter(|it| it.revision == stored.revision) {
+            return Ok(Some(keyring.clone()));
+        }
+        let keyring = Arc::new(Self::open(cx).await?);
+        *last.write() = Some(keyring.clone());
+        Ok(Some(keyring))
+    }
+
+    async fn open(cx: &Context) -> Result<Self> {
+        let set = KeySet::get(cx).await?;
+        let mut public_keys = Vec::new();
+        for (generation, until) in set.published() {
+            for kind in [TokenKind::Access, TokenKind::Id] {
+                public_keys.push((generation.public_key(kind)?, until));
+            }
+        }
+        let signer = Signer::open(&set.current, cx.storage()?.vault())?;
+        Ok(Self { revision: set.revision, signer, public_keys })
+    }
+}

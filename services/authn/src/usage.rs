@@ -1,0 +1,34 @@
+//! When a session or a key was last used. That is stored only now and then, so most requests write nothing.
+
+use ebl_bus::Context;
+use ebl_store::Stored;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::expiry::Expiring;
+
+pub(crate) trait Used: Expiring {
+    fn is_use_worth_noting(&self, now: Timestamp) -> bool;
+
+    fn set_last_use(&mut self, now: Timestamp);
+}
+
+pub(crate) const NOTE_USE_EVERY: SignedDuration = SignedDuration::from_mins(1);
+
+/// A failure is only logged: a store that refuses writes must still let people read.
+pub(crate) async fn note_use<T: Used>(used: &T, cx: &Context) {
+    let now = Timestamp::now();
+    if !used.is_use_worth_noting(now) {
+        return;
+    }
+    let (cx, id) = (used.at_home(cx), used.id());
+    let noted = cx.transact(async |tx| match tx.find::<T>(&id).await? {
+        Some(mut record) if record.is_use_worth_noting(now) => {
+            record.set_last_use(now);
+            tx.put(&record).await
+        }
+        _ => Ok(()),
+    });
+    if let Err(error) = noted.await {
+        tracing::warn!("the use of {id} was not noted: {error:#}");
+    }
+}
