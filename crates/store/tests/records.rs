@@ -131,6 +131,32 @@ async fn conflicting_updates_are_retried_until_all_hold_and_revisions_never_retu
 }
 
 #[tokio::test]
+async fn a_change_is_not_lost_because_another_has_just_made_the_same_one() {
+    for is_read_by_a_walk in [false, true] {
+        let fixture = Fixture::new();
+        let (cx, overtaken) = (fixture.notes(), tokio::sync::OnceCell::new());
+        let notes = cx.records::<Note>();
+        notes.create(note("1", "a")).await.unwrap();
+        let like = |note: &mut Note| {
+            note.likes += 1;
+            Ok(())
+        };
+        cx.transact(async |tx| {
+            let mut note = match is_read_by_a_walk {
+                true => tx.records::<Note>().all().collect().await?.remove(0),
+                false => tx.get("1").await?,
+            };
+            overtaken.get_or_try_init(|| notes.update("1", like)).await?;
+            like(&mut note)?;
+            tx.put(&note).await
+        })
+        .await
+        .unwrap();
+        assert_eq!(notes.get("1").await.unwrap().likes, 2);
+    }
+}
+
+#[tokio::test]
 async fn a_durable_subscriber_gets_what_it_missed_in_order_and_again_after_a_failure() {
     let fixture = Fixture::new();
     let before = fixture.notes();

@@ -1,5 +1,6 @@
 //! A store that holds its writes back, to be committed later as one.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ebl_bus::{Error, Result, Revision};
@@ -16,6 +17,9 @@ use crate::keys::Key;
 pub(crate) struct Staged {
     base: Arc<dyn Store>,
     pending: Mutex<Commit>,
+    /// Each key as it was first read. Were it read afresh, a write could seem to change nothing
+    /// because another had just made the same change, and one of the two would be lost.
+    seen: Mutex<HashMap<Key, Option<Cell>>>,
 }
 
 impl Staged {
@@ -23,7 +27,7 @@ impl Staged {
     pub(crate) const PENDING: Revision = Revision(u64::MAX);
 
     pub(crate) fn over(base: Arc<dyn Store>) -> Self {
-        Self { base, pending: Mutex::default() }
+        Self { base, pending: Mutex::default(), seen: Mutex::default() }
     }
 
     pub(crate) fn pending(&self) -> MutexGuard<'_, Commit> {
@@ -61,7 +65,14 @@ impl Store for Staged {
             if let Some(write) = self.pending().writes.get(key) {
                 return Ok(pending_cell(write));
             }
-            let cell = self.base.get(key).await?;
+            let seen = self.seen.lock().get(key).cloned();
+            let cell = match seen {
+                Some(cell) => cell,
+                None => {
+                    let cell = self.base.get(key).await?;
+                    self.seen.lock().entry(key.clone()).or_insert(cell).clone()
+                }
+            };
             self.pending().checks.entry(key.clone()).or_insert(cell.as_ref().map(|c| c.revision));
             Ok(cell)
         }
@@ -74,7 +85,12 @@ impl Store for Staged {
                 .within(&self.pending().writes)
                 .map(|(key, write)| (key.clone(), pending_cell(write)))
                 .collect();
-            Ok(range.merge(self.base.range(&range.widened_by(own.len())).await?, own))
+            let below = self.base.range(&range.widened_by(own.len())).await?;
+            let mut seen = self.seen.lock();
+            for (key, cell) in &below {
+                seen.entry(key.clone()).or_insert_with(|| Some(cell.clone()));
+            }
+            Ok(range.merge(below, own))
         }
         .boxed()
     }

@@ -25,8 +25,10 @@ pub struct Query<T> {
     pub(super) words: Option<Vec<String>>,
     reverse: bool,
     beyond: Option<String>,
-    filters: Vec<Box<dyn Fn(&T) -> bool + Send + Sync>>,
+    filters: Vec<Filter<T>>,
 }
+
+type Filter<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 
 /// A record, and its position for a cursor.
 pub(super) type Found<T> = (String, Versioned<T>);
