@@ -23,6 +23,7 @@ const OWN: &[&str] = &[
     "address/create/personal-book",
     "address/get/own-card",
     "address/list/personal-book",
+    "address/list/personal-collection",
     "address/set/own-card",
     "address/update/own-card",
     "authn/change/email",
@@ -99,9 +100,6 @@ async fn nothing_else_answers_a_caller_without_a_grant() {
                     Access::Internal => &[404],
                     _ if is_open => &[200, 201, 202, 204, 401, 403, 404, 409, 422],
                     _ if who == "anonymous" => &[401],
-                    _ if who == "member" && entry.address().context() == "address" => {
-                        &[200, 403, 422]
-                    }
                     _ => &[403],
                 };
                 assert!(expected.contains(&reply.status()), "{address} as {who}: {}", reply.json());

@@ -81,7 +81,7 @@ async fn every_example_is_accepted_as_it_stands() {
             }
         }
         let body =
-            example.to_string().replace("usr_…", &ids["users"]).replace("book_…", &ids["books"]);
+            example.to_string().replace("usr_…", &ids["users"]).replace("bok_…", &ids["books"]);
         let caller = if path.starts_with("/v1/me") { admin } else { here };
         let reply =
             caller.request(&method, &segments.join("/")).body("application/json", body).await;

@@ -37,7 +37,7 @@ async fn fifty_creations_of_one_address_leave_one_user() {
     let app = TestApp::start(App::new()).await;
     let acme = app.client("acme").await;
     let spelling = |n: usize| {
-        let name = if n % 2 == 0 { "renée" } else { "rene\u{301}e" };
+        let name = if n.is_multiple_of(2) { "renée" } else { "rene\u{301}e" };
         let case =
             |(i, c): (usize, char)| if n >> (i + 1) & 1 == 1 { c.to_ascii_uppercase() } else { c };
         name.chars().enumerate().map(case).collect::<String>() + "@example.com"

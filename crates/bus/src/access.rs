@@ -7,12 +7,14 @@ use std::task::{self, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use serde_json::{Map, Value};
 
-use crate::operation::Narrowing;
+use crate::ErrorKind::{Forbidden, Invalid, NotFound};
+use crate::operation::{Narrowing, placeholder};
 use crate::payload::Recheck;
 use crate::{
-    Access, Answer, CallerKind, Client, ClientStatus, Context, Dispatch, Entry, Envelope, Error,
-    Pattern, Reach, Resource, Result,
+    Access, Address, Answer, CallerKind, Client, ClientStatus, Context, Dispatch, Entry, Envelope,
+    Error, Pattern, Reach, Resource, Result,
 };
 
 /// Knows who holds what. Give one to [`Builder::rights`](crate::Builder::rights).
@@ -65,6 +67,45 @@ impl Context {
         self.bus().rights()?;
         admit(self, entry).await.err()
     }
+
+    /// [`refusal`](Self::refusal) for an input that did not decode, but may still name a resource.
+    pub(crate) async fn refusal_of(&self, entry: &Entry, claim: Option<Claim>) -> Option<Error> {
+        self.bus().rights()?;
+        match admit(self, entry).await {
+            Ok(reach) => claim.filter(|_| reach.is_none())?.verify(self, entry).await.err(),
+            Err(refusal) => Some(refusal),
+        }
+    }
+}
+
+/// A caller's claim to own the resource that an input names.
+pub(crate) struct Claim {
+    check: Address,
+    fields: Map<String, Value>,
+}
+
+impl Claim {
+    /// `None` if owning gives no right to `entry`.
+    pub(crate) fn of(entry: &Entry, input: &Map<String, Value>) -> Option<Self> {
+        let Narrowing::OrOwner(check) = entry.spec.narrowing else { return None };
+        let names = entry.resource().unwrap_or_default().split('/').filter_map(placeholder);
+        let fields = names.filter_map(|name| Some((name.into(), input.get(name)?.clone())));
+        Some(Self { check: Address::new(check), fields: fields.collect() })
+    }
+
+    /// Boxed, because the call that it makes may come back here.
+    fn verify<'a>(self, cx: &'a Context, entry: &'a Entry) -> BoxFuture<'a, Result<()>> {
+        async move {
+            match cx.as_service().call_json(&self.check, self.fields, None).await {
+                Ok(_) => Ok(()),
+                Err(error) if matches!(error.kind(), Forbidden | NotFound | Invalid) => {
+                    Err(missing_grant(entry.permission(), false))
+                }
+                Err(error) => Err(error),
+            }
+        }
+        .boxed()
+    }
 }
 
 fn missing_grant(permission: &Pattern, in_system: bool) -> Error {
@@ -93,7 +134,7 @@ async fn admit(cx: &Context, entry: &Entry) -> Result<Reach> {
         Access::Operator => cx.require_operator(permission).await.map(|()| Reach::ALL)?,
         Access::Granted => {
             let reach = cx.reach_of(permission).await?;
-            let may_own = entry.spec.narrowing == Narrowing::OrOwner && is_at_home;
+            let may_own = matches!(entry.spec.narrowing, Narrowing::OrOwner(_)) && is_at_home;
             if reach.is_none() && !may_own {
                 return Err(missing_grant(permission, false));
             }
@@ -142,6 +183,11 @@ fn recheck(cx: &Context, entry: &Arc<Entry>, resource: Option<&Resource>) -> Rec
 async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
     let entry = envelope.entry().clone();
     let reach = admit(&envelope.cx, &entry).await?;
+    if reach.is_none() {
+        let claim = envelope.input().as_object().and_then(|input| Claim::of(&entry, input));
+        let claim = claim.ok_or_else(|| missing_grant(entry.permission(), false))?;
+        claim.verify(&envelope.cx, &entry).await?;
+    }
     let is_streamed = !entry.upload().is_empty() || entry.reply().is_streamed();
     let must_cover = needs_resource(&entry, &reach);
     let resource = if must_cover || is_streamed { envelope.resource() } else { None };

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
+use crate::access::Claim;
 use crate::envelope::{Envelope, Message};
 use crate::{
     Address, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error, ErrorKind, Event,
@@ -228,9 +229,10 @@ impl Context {
         upload: Option<ByteStream>,
     ) -> Result<Answer> {
         let entry = &self.bus.destination(address.as_str())?.entry;
+        let claim = Claim::of(entry, &input);
         let mut message = match entry.decode(input, self.bus.catalogue().schemas()) {
             Ok(message) => message,
-            Err(invalid) => return Err(self.refusal(entry).await.unwrap_or(invalid)),
+            Err(invalid) => return Err(self.refusal_of(entry, claim).await.unwrap_or(invalid)),
         };
         if let Some((inflow, upload)) = message.inflow().zip(upload) {
             inflow.fill(upload);

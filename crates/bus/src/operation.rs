@@ -87,7 +87,8 @@ pub struct Route {
 pub(crate) enum Narrowing {
     ByResource,
     Filtered,
-    OrOwner,
+    /// With the address that says whether a caller is the owner.
+    OrOwner(&'static str),
 }
 
 /// All that the bus and its edges know of an operation besides its types.
@@ -167,11 +168,14 @@ impl Spec {
         Self { narrowing: Narrowing::Filtered, ..self }
     }
 
-    /// Also admits the client's own users with no grant, for things that a person can own. The
-    /// handler must refuse what is neither within [`Context::reach`](crate::Context::reach) nor
-    /// the caller's, and must not tell them whether it exists.
-    pub const fn or_owner(self) -> Self {
-        Self { narrowing: Narrowing::OrOwner, ..self }
+    /// Also admits the owner of the [resource](Self::resource), who needs no grant. `check` is an
+    /// internal operation that takes the fields which the resource names, and fails unless the
+    /// caller is the owner.
+    ///
+    /// Whoever has any grant is admitted unasked, as with [`filtered`](Self::filtered), so the
+    /// handler must refuse what is neither within reach nor the caller's.
+    pub const fn or_owner(self, check: Self) -> Self {
+        Self { narrowing: Narrowing::OrOwner(check.address), ..self }
     }
 
     /// Needs a grant of `other` and not of its own address. This is for another way to do what

@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use axum::http::StatusCode;
-use ebl_api::address::{ListCollections, ListFiles};
+use ebl_api::address::{ListCollections, ListFiles, ListPersonalCollections};
 use ebl_api::authz::ListOwnClients;
 use ebl_bus::{Context, Error, ErrorKind, Paging, Result};
 use futures_util::{StreamExt, future, stream};
@@ -79,7 +79,16 @@ pub(super) async fn answer(call: Call, body: Body) -> Outcome {
 }
 
 async fn books(call: &Call, cx: &Context, wanted: &Wanted) -> Result<String> {
-    let books = cx.call(ListCollections::default()).await?.items;
+    let shared = cx.call(ListCollections::default()).await;
+    let books = if cx.client().uid() == cx.caller().client().uid() {
+        let personal = cx.call(ListPersonalCollections::default()).await?.items;
+        match shared {
+            Err(error) if error.kind() == ErrorKind::Forbidden => personal,
+            shared => [personal, shared?.items].concat(),
+        }
+    } else {
+        shared?.items
+    };
     let describe = |book: &ebl_api::address::Collection| {
         wanted.describe(
             &call.hrefs.collection(&[cx.client().id(), &book.name]),

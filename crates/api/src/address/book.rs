@@ -29,7 +29,6 @@ pub struct Book {
 #[non_exhaustive]
 pub struct BookFields {
     /// The name to show.
-    #[schema(examples("Suppliers"))]
     pub name: Name,
     /// What it is for.
     #[new(default)]
@@ -40,6 +39,7 @@ pub struct BookFields {
 ///
 /// Share it by a grant whose resource is `books/{id}`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "Suppliers"})))]
 #[non_exhaustive]
 pub struct CreateBook {
     /// Its name and description.
@@ -72,6 +72,7 @@ impl Operation for ListBooks {
 ///
 /// It needs no grant, and no grant reaches it. Its owner uses it at the routes of any other book.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"name": "Friends"})))]
 #[non_exhaustive]
 pub struct CreatePersonalBook {
     /// Its name and description.
@@ -117,6 +118,7 @@ impl Operation for GetBook {
 
 /// Rename or describe a book.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"description": "Everyone we buy from"})))]
 #[non_exhaustive]
 pub struct UpdateBook {
     /// The book's id.
@@ -147,7 +149,21 @@ impl Operation for DeleteBook {
     const SPEC: Spec = in_book("address/delete/book").delete("~/books/{book}");
 }
 
+/// Fail unless this is a personal book of the caller's.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct CheckOwner {
+    /// The book's id or alias.
+    #[new(into)]
+    pub book: String,
+}
+
+impl Operation for CheckOwner {
+    type Reply = ();
+    const SPEC: Spec = Spec::new("address/check/owner").internal();
+}
+
 /// An operation for whoever owns the book, or has a grant on it.
 pub(super) const fn in_book(address: &'static str) -> Spec {
-    Spec::new(address).resource("books/{book}").or_owner()
+    Spec::new(address).resource("books/{book}").or_owner(CheckOwner::SPEC)
 }

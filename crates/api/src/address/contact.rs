@@ -223,6 +223,7 @@ pub enum Likeness {
 ///
 /// No value is lost. A name that differs becomes a nickname, and a birthday a line of the note.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"others": ["con_…"]})))]
 #[non_exhaustive]
 pub struct MergeContacts {
     /// The book's id.

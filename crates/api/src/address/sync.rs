@@ -27,27 +27,39 @@ pub struct Collection {
     pub verbs: Vec<String>,
 }
 
-/// List the books whose contacts you may list, personal ones too.
+/// List the client's books whose contacts you may list, for syncing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ListCollections {}
 
-/// All the books of one client that a caller can sync.
+/// Books that a caller can sync.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct Collections {
-    /// The personal ones first.
+    /// By name.
     pub items: Vec<Collection>,
 }
 
 impl Operation for ListCollections {
     type Reply = Collections;
     const SPEC: Spec =
-        Spec::new("address/list/collection").or_owner().granted_as(ListContacts::SPEC);
+        Spec::new("address/list/collection").filtered().granted_as(ListContacts::SPEC);
+}
+
+/// List your personal books, for syncing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ListPersonalCollections {}
+
+impl Operation for ListPersonalCollections {
+    type Reply = Collections;
+    const SPEC: Spec =
+        Spec::new("address/list/personal-collection").own().granted_as(ListContacts::SPEC);
 }
 
 /// Find a book for syncing.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"book": "bok_…"})))]
 #[non_exhaustive]
 pub struct GetCollection {
     /// The book's id, or the alias of a personal one.
@@ -65,6 +77,7 @@ impl Operation for GetCollection {
 /// A token that is not this book's, or is from before it was renamed,
 /// is refused with the code `invalid_token`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"book": "bok_…"})))]
 #[non_exhaustive]
 pub struct ListFiles {
     /// The book's id.
@@ -107,6 +120,7 @@ pub struct FileState {
 
 /// Get a contact's vCard by its file's name.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"book": "bok_…", "name": "ada.vcf"})))]
 #[non_exhaustive]
 pub struct GetFile {
     /// The book's id.
@@ -138,19 +152,20 @@ pub struct ContactFile {
 
 /// Add a contact from its vCard, under a file name of your choice.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({
+    "book": "bok_…",
+    "name": "ada.vcf",
+    "vcard": "BEGIN:VCARD\r\nVERSION:4.0\r\nUID:ada\r\nFN:Ada Lovelace\r\nEND:VCARD\r\n",
+})))]
 #[non_exhaustive]
 pub struct CreateFile {
     /// The book's id.
     #[new(into)]
     pub book: String,
     /// The file's name.
-    #[schema(examples("ada.vcf"))]
     #[new(into)]
     pub name: String,
     /// One card.
-    #[schema(examples(
-        "BEGIN:VCARD\r\nVERSION:4.0\r\nUID:ada\r\nFN:Ada Lovelace\r\nEND:VCARD\r\n"
-    ))]
     #[new(into)]
     pub vcard: String,
 }
@@ -162,6 +177,11 @@ impl Operation for CreateFile {
 
 /// Replace a contact's vCard.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({
+    "book": "bok_…",
+    "name": "ada.vcf",
+    "vcard": "BEGIN:VCARD\r\nVERSION:4.0\r\nUID:ada\r\nFN:Ada Lovelace\r\nEND:VCARD\r\n",
+})))]
 #[non_exhaustive]
 pub struct UpdateFile {
     /// The book's id.
@@ -182,6 +202,7 @@ impl Operation for UpdateFile {
 
 /// Delete a contact by its file's name.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[schema(examples(json!({"book": "bok_…", "name": "ada.vcf"})))]
 #[non_exhaustive]
 pub struct DeleteFile {
     /// The book's id.

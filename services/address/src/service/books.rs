@@ -1,7 +1,7 @@
 //! Making, listing, renaming and deleting books.
 
 use ebl_api::address::{
-    Book, BookFields, CreateBook, CreatePersonalBook, DeleteBook, GetBook, ListBooks,
+    Book, BookFields, CheckOwner, CreateBook, CreatePersonalBook, DeleteBook, GetBook, ListBooks,
     ListPersonalBooks, UpdateBook,
 };
 use ebl_bus::{Context, Error, Handle, Page, Paging, Result, Versioned};
@@ -65,6 +65,16 @@ impl Handle<ListBooks> for Addresses {
 impl Handle<ListPersonalBooks> for Addresses {
     async fn handle(&mut self, input: ListPersonalBooks, cx: &Context) -> Result<Page<Book>> {
         list(own_user(cx)?, &input.paging, cx).await
+    }
+}
+
+impl Handle<CheckOwner> for Addresses {
+    async fn handle(&mut self, check: CheckOwner, cx: &Context) -> Result<()> {
+        let id = BookRecord::id_behind(check.book, cx).await?;
+        match cx.records::<BookRecord>().find(&id).await? {
+            Some(book) if book.is_owned_by_caller(cx) => Ok(()),
+            _ => Err(Error::forbidden("this is no personal book of yours")),
+        }
     }
 }
 

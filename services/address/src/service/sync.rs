@@ -5,12 +5,12 @@
 
 use ebl_api::address::{
     Collection, Collections, ContactFile, CreateContact, CreateFile, DeleteContact, DeleteFile,
-    FileChanges, FileState, GetCollection, GetFile, ListCollections, ListFiles, UpdateContact,
-    UpdateFile,
+    FileChanges, FileState, GetCollection, GetFile, ListCollections, ListFiles,
+    ListPersonalCollections, UpdateContact, UpdateFile,
 };
 use ebl_bus::{Context, Error, Handle, Operation, Pattern, Result, Revision, Versioned};
 use ebl_sheet::Charset;
-use ebl_store::{Record, Records, Stored, Tx};
+use ebl_store::{Query, Record, Records, Stored, Tx};
 use futures_util::TryStreamExt;
 
 use super::Addresses;
@@ -61,31 +61,29 @@ async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collect
     Ok(Collection::new(book.value.view(), name, token, verbs))
 }
 
+async fn collections(books: Query<BookRecord>, cx: &Context) -> Result<Collections> {
+    let items = books.stream().and_then(|book| collection(book, cx)).try_collect().await?;
+    Ok(Collections::new(items))
+}
+
 impl Handle<ListCollections> for Addresses {
     async fn handle(&mut self, _: ListCollections, cx: &Context) -> Result<Collections> {
-        let (books, reach) = (cx.records::<BookRecord>(), cx.reach().clone());
-        let mut found: Vec<_> =
-            books.by("owner").is(cx.caller().id()).stream().try_collect().await?;
-        if !reach.is_none() {
-            let shared = books.by("owner").is(BookRecord::SHARED);
-            let granted = shared.filter(move |book| reach.covers(&book.resource()));
-            found.extend(granted.stream().try_collect::<Vec<_>>().await?);
-        }
-        let mut items = Vec::new();
-        for book in found {
-            items.push(collection(book, cx).await?);
-        }
-        Ok(Collections::new(items))
+        let reach = cx.reach().clone();
+        let shared = cx.records::<BookRecord>().by("owner").is(BookRecord::SHARED);
+        collections(shared.filter(move |book| reach.covers(&book.resource())), cx).await
+    }
+}
+
+impl Handle<ListPersonalCollections> for Addresses {
+    async fn handle(&mut self, _: ListPersonalCollections, cx: &Context) -> Result<Collections> {
+        collections(cx.records().by("owner").is(cx.caller().id()), cx).await
     }
 }
 
 impl Handle<GetCollection> for Addresses {
     async fn handle(&mut self, get: GetCollection, cx: &Context) -> Result<Collection> {
-        let aliased =
-            cx.records::<BookRecord>().find_by("alias", [cx.caller().id(), &get.book]).await?;
-        let book =
-            BookRecord::open(cx, aliased.as_ref().map_or(&get.book, |book| &book.id), None).await?;
-        collection(book, cx).await
+        let id = BookRecord::id_behind(get.book, cx).await?;
+        collection(BookRecord::open(cx, &id, None).await?, cx).await
     }
 }
 

@@ -63,6 +63,12 @@ impl BookRecord {
         Book::new(self.id, self.fields, self.owner, self.created_at)
     }
 
+    /// The id of the caller's book that has `name` as its alias, or else `name` itself.
+    pub(crate) async fn id_behind(name: String, cx: &Context) -> Result<String> {
+        let aliased = cx.records::<Self>().find_by("alias", [cx.caller().id(), &name]).await?;
+        Ok(aliased.map_or(name, |book| book.value.id))
+    }
+
     /// The book, if the caller may do the present operation on it, or on that one of its contacts.
     pub(crate) async fn open(
         cx: &Context,
