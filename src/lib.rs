@@ -21,6 +21,8 @@ mod cli;
 mod gateway;
 mod introspection;
 mod key;
+mod limits;
+mod logging;
 mod rights;
 mod server;
 mod settings;

@@ -1,19 +1,21 @@
 //! A server's life: open the store, migrate, start the bus, serve, and stop in good order.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ebl_api::{PublicUrl, Secret};
 use ebl_bus::Bus;
 use ebl_store::{SledOptions, Storage};
-use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::gateway::proxy::TrustedProxies;
+use crate::gateway::transport::{self, Tls, Transport};
+use crate::gateway::{Admission, Edge, Readiness, Statuses};
 use crate::settings::{DataSettings, Settings};
 use crate::{App, bootstrap, gateway, key};
 
@@ -23,11 +25,14 @@ const GRACE: Duration = Duration::from_secs(20);
 pub(crate) struct Server {
     pub(crate) bus: Bus,
     pub(crate) address: SocketAddr,
+    /// The address with its scheme.
+    pub(crate) local_url: String,
     pub(crate) public_url: Url,
+    pub(crate) tls: Option<Arc<Tls>>,
     /// The administrator's password, if this start made it up.
     pub(crate) new_password: Option<Secret>,
     stopping: CancellationToken,
-    serving: JoinHandle<std::io::Result<()>>,
+    serving: JoinHandle<ebl_bus::Result<()>>,
 }
 
 pub(crate) fn open_storage(data: &DataSettings) -> Result<Storage> {
@@ -38,39 +43,44 @@ pub(crate) fn open_storage(data: &DataSettings) -> Result<Storage> {
 
 impl Server {
     pub(crate) async fn start(app: App, settings: &Settings, storage: &Storage) -> Result<Self> {
-        let listener = TcpListener::bind(settings.listen).await.map_err(|error| {
+        let listener = transport::listen(settings.listen).map_err(|error| {
             let address = settings.listen;
             anyhow::anyhow!(
                 "cannot listen on {address} ({error}); choose another address with --listen"
             )
         })?;
         let address = listener.local_addr()?;
+        let tls = Tls::load(&settings.tls)?;
+        let local_url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
         let public_url = match &settings.public_url {
             Some(url) => url.clone(),
-            None => format!("http://{address}").parse()?,
+            None => local_url.parse()?,
         };
 
         let bus = Bus::builder()
             .share(PublicUrl::new(public_url.as_str()))
-            .share(TrustedProxies(settings.trusted_proxy.clone()))
+            .share(Admission::new(&settings.limits))
+            .share(Statuses::new())
+            .share(settings.limits.of_services())
             .share(settings.mail.outlet(&public_url, &settings.data)?);
         let bus = app.install(storage.attach(bus)).build()?;
         let stopping = CancellationToken::new();
-        let router = gateway::router(&bus, &public_url, stopping.clone())?;
+        let mut readiness = Readiness::default();
+        let store = storage.clone();
+        readiness.require("the store", move || store.check_writable());
+        let router =
+            gateway::router(&bus, &public_url, &settings.cors_origin, readiness, stopping.clone())?;
         ebl_migrations::migrate(&bus).await?;
         let new_password = bootstrap::ensure(&bus, settings.admin_password.as_ref())
             .await
             .context("cannot create the first administrator from EBL_ADMIN_PASSWORD")?;
         bus.start();
 
-        let listener =
-            axum::serve::ListenerExt::tap_io(listener, |socket| _ = socket.set_nodelay(true));
-        let serve =
-            axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
-        let serving = tokio::spawn(
-            serve.with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future(),
-        );
-        Ok(Self { bus, address, public_url, new_password, stopping, serving })
+        let proxies = TrustedProxies(settings.trusted_proxy.clone());
+        let edge = Edge::new(&bus, router, &public_url, proxies);
+        let transport = Transport { edge, tls: tls.clone(), stopping: stopping.clone() };
+        let serving = tokio::spawn(transport.serve(listener));
+        Ok(Self { bus, address, local_url, public_url, tls, new_password, stopping, serving })
     }
 
     /// Takes no more requests, ends live streams, and finishes the work in hand.

@@ -1,13 +1,22 @@
-//! What a server is started with.
+//! What a server is started with. Each flag is also a variable, and a key of the TOML file.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
+use axum::http::HeaderValue;
 use clap::Args;
 use ebl_api::Secret;
 use ebl_mail::Outlet;
 use ipnet::IpNet;
 use url::Url;
+
+use crate::gateway::cors;
+use crate::gateway::transport::TlsSettings;
+use crate::limits::LimitSettings;
+use crate::logging::LogSettings;
+
+/// The variables that are no flag.
+pub(crate) const SECRET_VARIABLES: [&str; 2] = ["EBL_ADMIN_PASSWORD", "EBL_SECRET_KEY"];
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct Settings {
@@ -23,6 +32,16 @@ pub(crate) struct Settings {
     #[arg(long, env = "EBL_TRUSTED_PROXY", value_name = "NETWORK", value_delimiter = ',', value_parser = network)]
     pub(crate) trusted_proxy: Vec<IpNet>,
 
+    /// A site whose scripts may call the API, such as https://portal.example.com
+    #[arg(long, env = "EBL_CORS_ORIGIN", value_name = "ORIGIN", value_delimiter = ',', value_parser = cors::origin)]
+    pub(crate) cors_origin: Vec<HeaderValue>,
+
+    #[command(flatten)]
+    pub(crate) tls: TlsSettings,
+
+    #[command(flatten)]
+    pub(crate) log: LogSettings,
+
     #[command(flatten)]
     pub(crate) mail: MailSettings,
 
@@ -32,11 +51,19 @@ pub(crate) struct Settings {
     /// Secrets come from the environment alone, because flags show in the process list.
     #[arg(skip = secret("EBL_ADMIN_PASSWORD"))]
     pub(crate) admin_password: Option<Secret>,
+
+    // Last, because its heading in the help goes on over all that follows.
+    #[command(flatten)]
+    pub(crate) limits: LimitSettings,
 }
 
 /// Where the data is, for each command that opens the store.
 #[derive(Args, Clone, Debug)]
 pub(crate) struct DataSettings {
+    /// A TOML file of settings, named as the flags are. Flags and variables go before it
+    #[arg(long, env = "EBL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
     /// The folder for the store and the server's key
     #[arg(long, env = "EBL_DATA_DIR", default_value = "./data", value_name = "FOLDER")]
     pub(crate) data_dir: PathBuf,

@@ -4,13 +4,14 @@ mod admin;
 mod login;
 mod remote;
 mod serve;
+mod sources;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use ebl_bus::Bus;
 
 use crate::settings::Settings;
@@ -45,7 +46,9 @@ enum Command {
 }
 
 pub(crate) fn run(app: App) -> ExitCode {
-    match execute(Arguments::parse().command, app) {
+    match sources::with_file(&Arguments::command(), std::env::args_os().collect())
+        .and_then(|line| execute(Arguments::parse_from(line).command, app))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::from(CLOSED_PIPE),
         Err(error) => {

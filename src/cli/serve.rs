@@ -1,11 +1,13 @@
 //! `ebl serve`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use anyhow::Result;
+use clap::CommandFactory;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
+use super::{Arguments, sources};
 use crate::App;
 use crate::bootstrap::ADMIN;
 use crate::server::{Server, open_storage};
@@ -14,23 +16,34 @@ use crate::settings::Settings;
 pub(super) const SECRETS_HELP: &str = "\
 Environment:
   EBL_ADMIN_PASSWORD  The first administrator's password [default: random, and printed once]
-  EBL_SECRET_KEY      The server's key, 32 bytes in base64 [default: a file in the data folder]
-  EBL_LOG             What to log, such as `debug` [default: info]";
+  EBL_SECRET_KEY      The server's key, 32 bytes in base64 [default: a file in the data folder]";
 
 pub(super) async fn serve(app: App, settings: Settings) -> Result<()> {
-    let filter = EnvFilter::try_from_env("EBL_LOG").unwrap_or_else(|_| "info".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    // A user's program may have set up its own.
-    let _ = log.with_ansi(io::stderr().is_terminal()).try_init();
+    settings.log.install();
+    for warning in sources::stray_variables(&Arguments::command()) {
+        tracing::warn!("{warning}");
+    }
+    // Each connection is a file, and the soft limit is often 1,024. Fewer are taken if this fails.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
     let server = Server::start(app, &settings, &open_storage(&settings.data)?).await?;
     // Nobody may be reading, which is no reason to stop.
     let _ = io::stdout().write_all(greeting(&server).as_bytes());
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => match server.tls.as_ref().map(|tls| tls.reload()) {
+                Some(Ok(())) => tracing::info!("the certificate was read again"),
+                Some(Err(error)) => tracing::error!("the old certificate stays: {error:#}"),
+                // Without a certificate the signal means that the terminal has gone.
+                None => break,
+            },
+        }
     }
     tracing::info!("stopping, once the work in hand is done");
     server.stop().await;
@@ -39,7 +52,7 @@ pub(super) async fn serve(app: App, settings: Settings) -> Result<()> {
 
 fn greeting(server: &Server) -> String {
     let url = server.public_url.as_str().trim_end_matches('/');
-    let mut lines = format!("EBL is listening on http://{}\n", server.address);
+    let mut lines = format!("EBL is listening on {}\n", server.local_url);
     lines += &format!("Manage it at {url}/docs: sign in to the client `system` as `{ADMIN}`.\n");
     if let Some(password) = &server.new_password {
         lines += &format!("Its password, shown only this once: {}\n", password.expose());

@@ -2,19 +2,20 @@
 
 use std::fmt;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use ebl_bus::{
     ByteStream, Context, Entry, Error, FieldType, Precondition, Result, Revision, Schemas,
 };
-use futures_util::TryStreamExt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::admission::Admission;
+use super::body;
 use super::request::header;
+use crate::limits::LimitSettings;
 
-const MAX_JSON_BYTES: usize = 1 << 20;
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
 /// The input's fields, and its stream if the operation takes one. The stream is not yet read.
@@ -25,7 +26,8 @@ pub(super) async fn read(
     body: Body,
     cx: &Context,
 ) -> Result<(Map<String, Value>, Option<ByteStream>)> {
-    let mut input = Input { entry, schemas: cx.bus().catalogue().schemas(), fields: Map::new() };
+    let (schemas, limits) = (cx.bus().catalogue().schemas(), &Admission::of(cx)?.limits);
+    let mut input = Input { entry, schemas, fields: Map::new() };
     for (name, text) in path {
         input.add_text(name, text)?;
     }
@@ -34,15 +36,34 @@ pub(super) async fn read(
     }
     let media_type = header(&head.headers, CONTENT_TYPE);
     let upload = if entry.upload().is_empty() {
-        for (name, value) in json_members(media_type, body).await? {
+        for (name, value) in json_members(media_type, body, limits.max_json_size).await? {
             input.add(name, value)?;
         }
         None
     } else {
-        Some(upload(entry, media_type, body)?)
+        Some(upload(entry, media_type, body, limits.max_import_size)?)
     };
     input.add_stream_headers(head);
+    for (name, value) in &input.fields {
+        check_size(name, value, limits.max_json_depth, limits)?;
+    }
     Ok((input.fields, upload))
+}
+
+fn check_size(field: &str, value: &Value, depth_left: u8, limits: &LimitSettings) -> Result<()> {
+    let inner = |value| check_size(field, value, depth_left - 1, limits);
+    match value {
+        Value::String(text) if text.len() > limits.max_field_size => Err(Error::too_large(
+            format!("`{field}`: a text may have {} bytes at most", limits.max_field_size),
+        )),
+        Value::Array(_) | Value::Object(_) if depth_left == 0 => Err(Error::invalid(format!(
+            "`{field}` may nest {} levels deep at most",
+            limits.max_json_depth
+        ))),
+        Value::Array(items) => items.iter().try_for_each(inner),
+        Value::Object(members) => members.values().try_for_each(inner),
+        _ => Ok(()),
+    }
 }
 
 struct Input<'a> {
@@ -108,12 +129,7 @@ fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-pub(super) fn stream(media_type: &str, body: Body) -> ByteStream {
-    let broken = |error| Error::unreadable("the body broke off; send it again").caused_by(error);
-    ByteStream::new(media_type, body.into_data_stream().map_err(broken))
-}
-
-fn upload(entry: &Entry, media_type: Option<&str>, body: Body) -> Result<ByteStream> {
+fn upload(entry: &Entry, media_type: Option<&str>, body: Body, limit: usize) -> Result<ByteStream> {
     let media_type = media_type.unwrap_or("application/octet-stream");
     if !entry.upload().contains(&&*essence(media_type)) {
         let wanted = entry.upload().join(", ");
@@ -121,14 +137,15 @@ fn upload(entry: &Entry, media_type: Option<&str>, body: Body) -> Result<ByteStr
             "send the file itself as the body, as one of {wanted}"
         )));
     }
-    Ok(stream(media_type, body))
+    body::stream(media_type, body, limit)
 }
 
-async fn json_members(media_type: Option<&str>, body: Body) -> Result<Vec<(String, Value)>> {
-    if body.size_hint().lower() > MAX_JSON_BYTES as u64 {
-        return Err(Error::too_large(format!("the body may have {MAX_JSON_BYTES} bytes at most")));
-    }
-    let text = stream("", body).read_all(MAX_JSON_BYTES).await?;
+async fn json_members(
+    media_type: Option<&str>,
+    body: Body,
+    limit: usize,
+) -> Result<Vec<(String, Value)>> {
+    let text = body::whole(body, limit).await?;
     if text.is_empty() {
         return Ok(Vec::new());
     }

@@ -1,7 +1,5 @@
 //! Errors as RFC 9457 problem details.
 
-use std::any::Any;
-
 use axum::Json;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
@@ -11,6 +9,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
+/// The code of a body that came too slowly, which HTTP has a status for.
+pub(super) const REQUEST_TIMEOUT: &str = "request_timeout";
 
 /// What went wrong.
 #[derive(Serialize, ToSchema)]
@@ -52,7 +52,10 @@ pub(super) fn status_of(kind: ErrorKind) -> StatusCode {
 
 impl Problem {
     pub(super) fn new(error: &Error, cx: &Context) -> Self {
-        let status = status_of(error.kind());
+        let status = match error.code() {
+            REQUEST_TIMEOUT => StatusCode::REQUEST_TIMEOUT,
+            _ => status_of(error.kind()),
+        };
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(request_id = cx.request_id(), "a request failed: {error:#}");
         }
@@ -91,10 +94,4 @@ impl IntoResponse for Problem {
         }
         response
     }
-}
-
-/// The panic hook has already written the cause to stderr.
-pub(super) fn after_panic(_: Box<dyn Any + Send>) -> Response {
-    let error = Error::internal("panic");
-    Problem::plain(status_of(error.kind()), error.code(), error.detail()).into_response()
 }

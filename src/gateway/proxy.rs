@@ -9,13 +9,17 @@ use ipnet::IpNet;
 pub(crate) struct TrustedProxies(pub(crate) Vec<IpNet>);
 
 impl TrustedProxies {
+    pub(super) fn contains(&self, address: IpAddr) -> bool {
+        self.0.iter().any(|network| network.contains(&address))
+    }
+
     /// Each proxy appends the address that it saw, so the list is read from its end, up to the
     /// first address that is no trusted proxy. What stands before that, anyone could have written.
     pub(super) fn source(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let lines = headers.get_all("x-forwarded-for").into_iter().rev();
         let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
         let mut source = peer.to_canonical();
-        while self.0.iter().any(|network| network.contains(&source))
+        while self.contains(source)
             && let Some(earlier) = hops.next().and_then(address)
         {
             source = earlier.to_canonical();

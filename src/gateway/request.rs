@@ -1,43 +1,9 @@
-//! What every edge needs to know about a request: its id, its source and its caller.
+//! What every edge reads from a request: its headers and its caller.
 
-use std::net::SocketAddr;
-
-use axum::extract::{ConnectInfo, Request, State};
+use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
-use axum::middleware::Next;
-use axum::response::Response;
 use ebl_api::authn::VerifyToken;
-use ebl_bus::{Bus, Caller, Client, Context, Error, Result};
-
-use super::proxy::TrustedProxies;
-
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-
-/// Gives the request an anonymous [`Context`], and the response that context's request id.
-pub(super) async fn begin(
-    State(bus): State<Bus>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    mut request: Request,
-    next: Next,
-) -> Response {
-    let proxies = bus.shared::<TrustedProxies>();
-    let source = proxies.map_or(peer.ip(), |proxies| proxies.source(peer.ip(), request.headers()));
-    let mut cx = bus.context_of("gateway").as_caller(Caller::anonymous()).with_source(source);
-    if let Some(id) = header(request.headers(), REQUEST_ID).filter(|id| is_fit_for_a_log(id)) {
-        cx = cx.with_request_id(id);
-    }
-    let id = HeaderValue::from_str(cx.request_id());
-    request.extensions_mut().insert(cx);
-    let mut response = next.run(request).await;
-    response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
-    response
-}
-
-fn is_fit_for_a_log(id: &str) -> bool {
-    matches!(id.len(), 1..=64)
-        && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
-}
+use ebl_bus::{Client, Context, Error, Result};
 
 /// A header that is there and is ASCII.
 pub(super) fn header(

@@ -10,10 +10,11 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use ebl_bus::{ByteStream, Context, Entry, Error, Item, Output, Result, Revision};
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::admission::Place;
 use super::input::revisions;
 use super::problem::Problem;
 use super::request::header;
@@ -33,13 +34,14 @@ pub(super) fn creates(entry: &Entry) -> bool {
 }
 
 impl Responder<'_> {
-    pub(super) fn respond(&self, output: Output) -> Result<Response> {
+    /// A stream keeps its `place` until it ends or its reader goes.
+    pub(super) fn respond(&self, output: Output, place: Option<Place>) -> Result<Response> {
         Ok(match output {
             Output::Empty if self.is_generic => self.json(b"null".into(), None, false),
             Output::Empty => StatusCode::NO_CONTENT.into_response(),
             Output::Json { body, revision, created, .. } => self.json(body, revision, created),
-            Output::Bytes(bytes) => file(bytes),
-            Output::Items(items) => self.events(items),
+            Output::Bytes(bytes) => file(bytes, place),
+            Output::Items(items) => self.events(holding(items, place).boxed()),
             _ => return Err(Error::internal("the gateway cannot send this kind of reply")),
         })
     }
@@ -74,6 +76,10 @@ impl Responder<'_> {
     }
 }
 
+fn holding<S: Stream>(items: S, place: Option<Place>) -> impl Stream<Item = S::Item> {
+    items.inspect(move |_| _ = place.as_ref())
+}
+
 fn event(item: Item) -> Event {
     let event = match item.id.filter(|id| !id.contains(char::is_control)) {
         Some(id) => Event::default().id(id),
@@ -83,11 +89,11 @@ fn event(item: Item) -> Event {
 }
 
 /// An error breaks the connection off, so that half a file cannot pass for a whole one.
-fn file(bytes: ByteStream) -> Response {
+fn file(bytes: ByteStream, place: Option<Place>) -> Response {
     let media_type = [(CONTENT_TYPE, bytes.media_type().to_owned())];
     let disposition = bytes.file_name().map(|name| {
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_. ".contains(c), "_");
         [(CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))]
     });
-    (media_type, disposition, Body::from_stream(bytes)).into_response()
+    (media_type, disposition, Body::from_stream(holding(bytes, place))).into_response()
 }

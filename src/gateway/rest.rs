@@ -8,8 +8,10 @@ use axum::http::Method;
 use axum::response::{IntoResponse, Response};
 use ebl_api::client;
 use ebl_bus::{Access, CallerKind, Catalogue, Client, Context, Entry, Error, Result, Route};
+use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
+use super::admission::Admission;
 use super::idempotency::{self, InFlight};
 use super::input;
 use super::problem::Problem;
@@ -65,8 +67,10 @@ impl Rest {
         let Located { entry, client, fields } = self.locate(target, &path)?;
         let (head, body) = request.into_parts();
 
-        // A token that has ended must not stand in the way of signing in again.
         let signed_in = authenticate(cx, &head.headers).await;
+        let admission = Admission::of(cx)?;
+        let _in_hand = admission.request(signed_in.as_ref().unwrap_or(cx))?;
+        // A token that has ended must not stand in the way of signing in again.
         let cx = if entry.access() == Access::Public {
             signed_in.unwrap_or_else(|_| cx.clone())
         } else {
@@ -88,6 +92,7 @@ impl Rest {
             Ok(read) => read,
             Err(unreadable) => return Err(cx.refusal(entry).await.unwrap_or(unreadable)),
         };
+        let stream = opens_stream(entry, &input).then(|| admission.stream(&cx)).transpose()?;
         let cx = cx.with_precondition(input::precondition(&head));
         let output = match idempotency::key(&head.headers).filter(|_| head.method == Method::POST) {
             Some(key) => self.in_flight.call_once(key, entry, input, &cx).await?,
@@ -95,7 +100,7 @@ impl Rest {
         };
         let is_generic = matches!(target, Target::Generic);
         Responder { entry, head: &head, is_generic, cx: &cx, stopping: &self.stopping }
-            .respond(output)
+            .respond(output, stream)
     }
 
     fn locate<'a>(&'a self, target: &'a Target, path: &'a RawPathParams) -> Result<Located<'a>> {
@@ -116,4 +121,10 @@ impl Rest {
             }
         }
     }
+}
+
+/// An operation with the field `live` gives a plain list without it.
+fn opens_stream(entry: &Entry, input: &Map<String, Value>) -> bool {
+    entry.reply().is_streamed()
+        && (!entry.fields().contains_key("live") || input.get("live") == Some(&Value::Bool(true)))
 }

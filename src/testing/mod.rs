@@ -63,9 +63,7 @@ impl TestApp {
 
         let storage = open_storage(&settings.data).expect("a new store");
         let server = Server::start(app, &settings, &storage).await.expect("the server starts");
-        let operator = Session::at(format!("http://{}", server.address))
-            .sign_in("system", ADMIN, PASSWORD)
-            .await;
+        let operator = Session::at(&server.local_url).sign_in("system", ADMIN, PASSWORD).await;
         Self { server, operator, settings, storage, folder }
     }
 

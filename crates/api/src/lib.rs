@@ -9,12 +9,14 @@ pub mod authz;
 pub mod client;
 pub mod config;
 pub mod event;
+mod limits;
 pub mod mail;
 pub mod oidc;
 mod public_url;
 mod text;
 pub mod user;
 
+pub use limits::Limits;
 pub use public_url::PublicUrl;
 pub use text::{Email, Name, Secret, Slug};
 

@@ -42,6 +42,12 @@ impl Storage {
         &self.vault
     }
 
+    /// Fails if a write would fail now: the store is away or halted, or its disk is full.
+    pub fn check_writable(&self) -> impl Future<Output = Result<()>> + use<> {
+        let store = self.store.clone();
+        async move { store.commit(crate::kv::Commit::default()).await.map(drop) }
+    }
+
     /// The uid of the next client that has data and is not deleted: for migrations.
     pub async fn client_after(&self, uid: Option<&str>) -> Result<Option<String>> {
         let mut uid = uid.map(str::to_owned);

@@ -15,7 +15,7 @@ mod report;
 mod sign_in;
 mod xml;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::{ALLOW, HeaderName, LOCATION};
@@ -28,7 +28,7 @@ use ebl_bus::{Context, Error};
 
 use self::fault::Fault;
 use self::path::{Hrefs, Target};
-use super::{input, request};
+use super::{Admission, body, request};
 
 const DAV: HeaderName = HeaderName::from_static("dav");
 const MAX_XML: usize = 4 << 20;
@@ -64,7 +64,9 @@ async fn answer(cx: Context, hrefs: Hrefs, request: Request) -> Outcome {
         return Ok((allowed, [(DAV, "1, 3, extended-mkcol, addressbook")]).into_response());
     }
 
-    let mut cx = sign_in::sign_in(&cx, &head.headers).await?;
+    let signed_in = sign_in::sign_in(&cx, &head.headers).await;
+    let _in_hand = Admission::of(&cx)?.request(signed_in.as_ref().unwrap_or(&cx))?;
+    let mut cx = signed_in?;
     if let Some(client) = target.client() {
         cx = cx.in_client(ebl_api::client::resolve(client, &cx).await?);
     }
@@ -101,10 +103,7 @@ impl Call {
 
     /// The body as text, refused as soon as it is known to pass `limit` bytes.
     async fn text(&self, body: Body, limit: usize) -> Outcome<String> {
-        if body.size_hint().lower() > limit as u64 {
-            return Err(Error::too_large(format!("the body may have {limit} bytes at most")).into());
-        }
-        let bytes = input::stream("", body).read_all(limit).await?;
+        let bytes = body::whole(body, limit).await?;
         Ok(String::from_utf8(bytes).map_err(|_| Error::unreadable("the body must be UTF-8"))?)
     }
 }

@@ -9,11 +9,16 @@ mod parameters;
 use axum::Router;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
+use axum::middleware::from_fn_with_state;
 use ebl_api::client;
 use ebl_bus::{Context, Error, Result};
 
+use super::admission::{Rated, admit};
+
 pub(super) fn router() -> Router {
-    Router::new().nest("/oidc/{client}", endpoints::router().merge(pages::router()))
+    let endpoints = endpoints::router().layer(from_fn_with_state(Rated::No, admit));
+    let pages = pages::router().layer(from_fn_with_state(Rated::Yes, admit));
+    Router::new().nest("/oidc/{client}", endpoints.merge(pages))
 }
 
 /// The request's context, in the client that its path names. Its caller stays anonymous: each
