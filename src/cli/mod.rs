@@ -1,6 +1,9 @@
 //! The command line. A failure is one line on stderr that says what to do, and a non-zero exit.
 
 mod admin;
+mod call;
+mod completions;
+mod contacts;
 mod login;
 mod remote;
 mod serve;
@@ -38,11 +41,20 @@ enum Command {
     Login(login::Login),
     /// Sign out, and forget the token
     Logout(remote::Connection),
+    /// Call an operation of a running server
+    #[command(after_help = call::HELP)]
+    Call(call::Call),
+    /// Import contacts from a vCard or CSV file
+    Import(contacts::Import),
+    /// Export a book's contacts as vCard or CSV
+    Export(contacts::Export),
     /// Work on the store directly
     #[command(subcommand)]
     Admin(admin::Admin),
     /// Print the OpenAPI document
     Openapi,
+    /// Print the script that completes commands and addresses in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub(crate) fn run(app: App) -> ExitCode {
@@ -65,6 +77,8 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 /// Writes a line to stderr. That nobody reads it is no reason to stop.
 fn note(line: impl Display) {
+    // It may quote a file, which must not steer the terminal.
+    let line = line.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
     let _ = writeln!(io::stderr(), "{line}");
 }
 
@@ -74,6 +88,10 @@ async fn execute(command: Command, app: App) -> Result<()> {
         Command::Serve(settings) => serve::serve(app, *settings).await,
         Command::Login(login) => login.run().await,
         Command::Logout(connection) => login::logout(connection).await,
+        Command::Call(call) => call.run().await,
+        Command::Import(import) => import.run().await,
+        Command::Export(export) => export.run().await,
+        Command::Completions { shell } => completions::print(shell, Arguments::command(), app),
         Command::Admin(command) => admin::run(app, command).await,
         Command::Openapi => {
             let bus = app.install(Bus::builder()).build()?;

@@ -16,6 +16,7 @@ const PUBLIC: &[&str] = &[
     "authn/request/reset",
     "authn/reset/password",
     "authn/verify/email",
+    "bus/describe/operation",
 ];
 
 /// Each of these has been reviewed for acting on its caller alone.

@@ -4,7 +4,6 @@
 
 mod logins;
 mod refusal;
-#[allow(dead_code, reason = "no command moves a file yet")]
 pub(super) mod transfer;
 
 use std::path::{Path, PathBuf};
@@ -15,14 +14,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use ebl_api::authn::Identity;
 use ebl_api::{Secret, Slug};
-use ebl_bus::Operation;
+use ebl_bus::{Address, Operation, Page, Paging};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 pub(super) use self::logins::{Logins, SavedLogin};
-pub(super) use self::refusal::Refusal;
+pub(super) use self::refusal::{Refusal, or_none};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8080";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -66,6 +65,32 @@ impl Connection {
         let named = self.url.as_ref().or(logins.last());
         Ok(named.cloned().map_or_else(|| DEFAULT_URL.parse(), Ok)?)
     }
+}
+
+/// Which client a command acts in.
+#[derive(Args)]
+pub(super) struct Scope {
+    /// The client to act in [default: your own]
+    #[arg(long, env = "EBL_CLIENT")]
+    pub(super) client: Option<Slug>,
+}
+
+impl Scope {
+    pub(super) async fn client(&self, remote: &Remote) -> Result<Slug> {
+        if let Some(client) = &self.client {
+            return Ok(client.clone());
+        }
+        let me = remote.identity().await?;
+        Ok(me
+            .context("this key may not ask whose it is; name its client with --client")?
+            .client
+            .parse()?)
+    }
+}
+
+/// The client in which server-wide operations are called.
+pub(super) fn system() -> Result<Slug> {
+    Ok(ebl_bus::Client::system().id().parse()?)
 }
 
 /// A secret comes from the environment alone, because flags show in the process list.
@@ -157,15 +182,38 @@ impl Remote {
     where
         O: Operation<Reply: DeserializeOwned>,
     {
-        self.json(self.operation(client, O::SPEC.address().as_str()).json(input)).await
+        self.call_as(client, input).await
+    }
+
+    /// Calls an operation in `client`, and reads its reply as `T`.
+    pub(super) async fn call_as<T: DeserializeOwned>(
+        &self,
+        client: &Slug,
+        input: &impl Operation,
+    ) -> Result<T> {
+        self.json(self.operation(client, address_of(input).as_str()).json(input)).await
+    }
+
+    /// The items of all pages of a list.
+    pub(super) async fn list<O, T>(&self, client: &Slug, input: &O) -> Result<Vec<T>>
+    where
+        O: Operation<Reply = Page<T>>,
+        T: DeserializeOwned,
+    {
+        let (mut input, mut items) = (serde_json::to_value(input)?, Vec::new());
+        input["limit"] = Paging::after(None).limit.into();
+        loop {
+            let request = self.operation(client, O::SPEC.address().as_str()).json(&input);
+            let page: Page<T> = self.json(request).await?;
+            items.extend(page.items);
+            let Some(cursor) = page.next_cursor else { return Ok(items) };
+            input["cursor"] = cursor.into();
+        }
     }
 
     /// Who the token stands for, or `None` for a key whose permissions do not include asking.
     pub(super) async fn identity(&self) -> Result<Option<Identity>> {
-        match self.json(self.request(Method::GET, "/v1/me")).await {
-            Err(error) if Refusal::code_of(&error) == Some("forbidden") => Ok(None),
-            identity => identity.map(Some),
-        }
+        or_none("forbidden", self.json(self.request(Method::GET, "/v1/me")).await)
     }
 
     fn no_answer(&self, error: reqwest::Error) -> anyhow::Error {
@@ -175,6 +223,10 @@ impl Remote {
             if cause.contains("UnknownIssuer") { "; name its CA with --ca-cert" } else { "" };
         anyhow!("{what} {}: {cause}{advice}", self.name())
     }
+}
+
+fn address_of<O: Operation>(_: &O) -> Address {
+    O::SPEC.address()
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>> {

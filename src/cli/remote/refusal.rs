@@ -46,3 +46,11 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
+
+/// Takes a refusal with this code for "there is none".
+pub(crate) fn or_none<T>(code: &str, answer: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+    match answer {
+        Err(error) if Refusal::code_of(&error) == Some(code) => Ok(None),
+        answer => answer.map(Some),
+    }
+}

@@ -1,10 +1,17 @@
 //! The bus's own service, which shows what is on it.
 
+mod describe;
+
 use ebl_bus::{
-    Access, Address, Context, Handle, Load, Manifest, Operation, Result, Service, Spec, Workers,
+    Access, Address, Context, Entry, Handle, Load, Manifest, Operation, Result, Service, Spec,
+    Workers,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+pub(crate) use self::describe::{
+    DescribeOperations, FieldDescription, OperationDescription, ValueKind,
+};
 
 pub(crate) fn services() -> Vec<Workers> {
     vec![Workers::pool(4, || Introspection)]
@@ -49,7 +56,7 @@ impl Service for Introspection {
     const ABOUT: &str = "The message bus itself.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<ListOperations>();
+        manifest.handle::<ListOperations>().handle::<DescribeOperations>();
     }
 }
 
@@ -59,9 +66,13 @@ impl Handle<ListOperations> for Introspection {
             address: entry.address().clone(),
             summary: entry.summary(),
             access: entry.access(),
-            route: entry.route().map(|route| format!("{} {}", route.method.as_str(), route.path)),
+            route: route(entry),
             service: entry.service(),
         });
         Ok(Operations { items: items.collect(), next_cursor: None, services: cx.bus().loads() })
     }
+}
+
+fn route(entry: &Entry) -> Option<String> {
+    entry.route().map(|route| format!("{} {}", route.method.as_str(), route.path))
 }

@@ -1,0 +1,146 @@
+//! What a program must know to call an operation that it has never heard of.
+
+use ebl_bus::{
+    Access, Address, Context, Entry, FieldType, Handle, Operation, Page, Pattern, Result, Schemas,
+    Spec,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::Introspection;
+
+/// Describe operations and their fields, by address.
+///
+/// It tells no more than this document. The list is never split.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct DescribeOperations {
+    /// Only those that match it, such as `user/*/*`.
+    pub(crate) pattern: Option<Pattern>,
+}
+
+impl Operation for DescribeOperations {
+    type Reply = Page<OperationDescription>;
+    const SPEC: Spec = Spec::new("bus/describe/operation").public().get("/v1/bus/operations");
+}
+
+/// How to call one operation.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct OperationDescription {
+    pub(crate) address: Address,
+    pub(crate) summary: String,
+    pub(crate) description: String,
+    pub(crate) access: Access,
+    /// What a grant must match.
+    pub(crate) permission: Pattern,
+    /// Its method and path, with `~` for `/v1/clients/{client}`.
+    pub(crate) route: Option<String>,
+    pub(crate) fields: Vec<FieldDescription>,
+    /// The media types of the file that it takes; empty if it takes none.
+    pub(crate) upload: Vec<String>,
+    /// Whether it answers with a file.
+    pub(crate) download: bool,
+    /// A whole input that works.
+    #[schema(value_type = Option<Object>)]
+    pub(crate) example: Option<Map<String, Value>>,
+}
+
+/// One field of an operation's input.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct FieldDescription {
+    pub(crate) name: String,
+    /// The type of its value or, for a list, of each item.
+    pub(crate) kind: ValueKind,
+    pub(crate) list: bool,
+    pub(crate) required: bool,
+    /// The values that it can have, where they are few.
+    pub(crate) choices: Vec<String>,
+    pub(crate) description: String,
+}
+
+/// A JSON type.
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ValueKind {
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Object,
+    #[serde(other)]
+    Any,
+}
+
+impl Handle<DescribeOperations> for Introspection {
+    async fn handle(
+        &mut self,
+        describe: DescribeOperations,
+        cx: &Context,
+    ) -> Result<Page<OperationDescription>> {
+        let (catalogue, pattern) = (cx.bus().catalogue(), describe.pattern.unwrap_or(Pattern::ALL));
+        let mut items: Vec<_> = (catalogue.exposed())
+            .filter(|entry| pattern.matches(entry.address()))
+            .map(|entry| OperationDescription::of(entry, catalogue.schemas()))
+            .collect();
+        items.sort_by(|a, b| a.address.as_str().cmp(b.address.as_str()));
+        Ok(Page::new(items, None))
+    }
+}
+
+impl OperationDescription {
+    fn of(entry: &Entry, schemas: &Schemas) -> Self {
+        // A patch has the fields of its record, and needs none of them.
+        let patch = entry.route().filter(|route| route.method == ebl_bus::Method::Patch);
+        let fields = entry.fields().iter().map(|(name, schema)| {
+            let required = match patch {
+                Some(route) => route.fields().any(|field| field == name),
+                None => entry.requires(name),
+            };
+            FieldDescription::of(name, required, schema, schemas)
+        });
+        Self {
+            address: entry.address().clone(),
+            summary: entry.summary(),
+            description: entry.description().into(),
+            access: entry.access(),
+            permission: entry.permission().clone(),
+            route: super::route(entry),
+            fields: fields.collect(),
+            upload: entry.upload().iter().map(ToString::to_string).collect(),
+            download: entry.reply().bytes,
+            example: entry.example().cloned(),
+        }
+    }
+}
+
+impl FieldDescription {
+    fn of(name: &str, required: bool, schema: &Value, schemas: &Schemas) -> Self {
+        let list = schemas.type_of(schema) == FieldType::Array;
+        let value = if list { &schemas.resolve(schema)["items"] } else { schema };
+        let kind = match schemas.type_of(value) {
+            FieldType::String => ValueKind::String,
+            FieldType::Integer => ValueKind::Integer,
+            FieldType::Number => ValueKind::Number,
+            FieldType::Boolean => ValueKind::Boolean,
+            FieldType::Object => ValueKind::Object,
+            _ => ValueKind::Any,
+        };
+        let choices = items(&schemas.resolve(value)["enum"]).filter_map(Value::as_str);
+        // An optional field's own words stand beside the reference to its type.
+        let mut places = [schema].into_iter().chain(items(&schema["oneOf"]));
+        let description = places.find_map(|schema| schema["description"].as_str());
+        let description = description.or(schemas.resolve(value)["description"].as_str());
+        Self {
+            name: name.into(),
+            kind,
+            list,
+            required,
+            choices: choices.map(Into::into).collect(),
+            description: description.unwrap_or_default().replace('\n', " "),
+        }
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
