@@ -1,6 +1,7 @@
 //! The command line. A failure is one line on stderr that says what to do, and a non-zero exit.
 
 mod admin;
+mod apply;
 mod call;
 mod completions;
 mod contacts;
@@ -48,6 +49,8 @@ enum Command {
     Import(contacts::Import),
     /// Export a book's contacts as vCard or CSV
     Export(contacts::Export),
+    /// Make a running server agree with a file of clients, roles, groups, apps and settings
+    Apply(apply::Apply),
     /// Work on the store directly
     #[command(subcommand)]
     Admin(admin::Admin),
@@ -91,6 +94,7 @@ async fn execute(command: Command, app: App) -> Result<()> {
         Command::Call(call) => call.run().await,
         Command::Import(import) => import.run().await,
         Command::Export(export) => export.run().await,
+        Command::Apply(apply) => apply.run().await,
         Command::Completions { shell } => completions::print(shell, Arguments::command(), app),
         Command::Admin(command) => admin::run(app, command).await,
         Command::Openapi => {

@@ -66,7 +66,12 @@ async fn check_sign_in(old: &AppFields, new: &AppFields, cx: &Context) -> Result
         return Ok(());
     }
     cx.require(&Pattern::ALL).await?;
-    if new.all_clients && !cx.client().is_system() {
+    check_app(new, cx.client().is_system())
+}
+
+/// Fails unless an app can have these fields, in `system` or in another client.
+pub fn check_app(new: &AppFields, in_system: bool) -> Result<()> {
+    if new.all_clients && !in_system {
         return Err(Error::invalid("only an app of `system` can have `all_clients`"));
     }
     if new.permissions.len() > MAX_PERMISSIONS {

@@ -6,6 +6,7 @@
 mod apps;
 mod clients;
 
+pub use apps::check_app;
 use ebl_bus::Workers;
 
 /// The workers of this context.

@@ -14,6 +14,7 @@ mod watch;
 mod write;
 
 use ebl_bus::Workers;
+pub use schema::check as check_value;
 
 /// The workers of this context.
 pub fn services() -> Vec<Workers> {

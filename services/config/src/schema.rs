@@ -15,7 +15,7 @@ pub(crate) fn compile(field: &str, schema: &Value) -> Result<Validator> {
 }
 
 /// Fails, naming `field` and never quoting the value, unless it satisfies `schema`.
-pub(crate) fn check(field: &str, value: &Value, schema: &Value) -> Result<()> {
+pub fn check(field: &str, value: &Value, schema: &Value) -> Result<()> {
     compile("schema", schema)?.validate(value).map_err(|error| {
         let path = error.instance_path().to_string().replace('/', ".");
         Error::invalid(format!("`{field}{path}` breaks its schema: {}", error.masked()))
