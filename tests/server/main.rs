@@ -7,6 +7,7 @@ mod authn;
 mod binary;
 mod carddav;
 mod catalogue;
+mod cli;
 mod clients;
 mod config;
 mod escalation;
