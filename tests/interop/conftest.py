@@ -51,7 +51,9 @@ def running(data_dir, flags, binary=None, **variables):
 def start_server(tmp_path_factory):
     """Starts servers with further flags of `ebl serve` and variables, and stops them after the test."""
     with contextlib.ExitStack() as servers:
-        yield lambda *flags, **options: servers.enter_context(running(tmp_path_factory.mktemp("data"), flags, **options))
+        yield lambda *flags, **options: servers.enter_context(
+            running(tmp_path_factory.mktemp("data"), flags, **options)
+        )
 
 
 @pytest.fixture

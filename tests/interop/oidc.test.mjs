@@ -169,6 +169,8 @@ test("the pages for reset, invitation, registration and verification", async (t)
   await arrive(page, "Your password is changed", "reset-done");
   await page.goto(reset);
   await arrive(page, "This did not work", "dead-link");
+  await page.getByRole("link", { name: "Get a new link" }).click();
+  await page.getByRole("heading", { name: "Reset your password" }).waitFor();
 
   await server.call("POST", `${ACME}/invitations`, { email: "grace@example.com", username: "grace" });
   await page.goto(await mailedLink(server, 1));
@@ -202,6 +204,8 @@ test("the Authorize button of /docs signs in by the code flow, at any client", a
   for (const [query, client, username] of [["", "system", "admin"], ["?client=acme", "acme", "ada"]]) {
     await page.goto(`${server.url}/docs${query}`);
     await page.getByRole("button", { name: "Authorize" }).first().click();
+    await page.getByLabel("client_id").waitFor();
+    assert.ok(await page.getByLabel("client_secret").isHidden());
     await screenshot(page, "oidc-docs-authorize");
     const opened = page.waitForEvent("popup");
     await page.getByRole("button", { name: "Apply given OAuth2 credentials" }).click();
@@ -213,6 +217,7 @@ test("the Authorize button of /docs signs in by the code flow, at any client", a
 
     await page.goto("about:blank");
     await page.goto(`${server.url}/docs${query}#/authn/authn_get_identity`);
+    await page.locator("button.execute").waitFor();
     const answer = page.waitForResponse(/\/v1\/me$/);
     await page.locator("button.execute").click();
     assert.equal((await (await answer).json()).client, client);

@@ -48,6 +48,7 @@ export async function openPage(t, options = {}) {
   const browser = await chromium.launch({ executablePath });
   t.after(() => browser.close());
   const context = await browser.newContext(options);
+  context.setDefaultTimeout(120_000);
   const faults = [];
   await context.route(
     (url) => url.hostname !== "127.0.0.1",

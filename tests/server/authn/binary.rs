@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use ebl::testing::{PASSWORD, Session, json};
+use ebl::testing::{PASSWORD, Session, Value, json};
 use tempfile::TempDir;
 
 use super::support::{Authenticator, Mailbox, NEW_PASSWORD, status_of};
@@ -125,10 +125,11 @@ async fn no_password_token_or_secret_is_written_in_clear() {
     let ada = guest.sign_in("system", "ada", PASSWORD).await;
     let key = ada.post("/v1/me/keys", json!({ "name": "Phone" })).header("idempotency-key", "1");
     secrets.push(key.await.expect(201).text("token"));
-    secrets.extend(
-        Authenticator::enroll(&ada).await.1.iter().flat_map(|it| [it.clone(), it.replace('-', "")]),
-    );
-    secrets.push(ada.post("/v1/me/totp", json!({ "password": PASSWORD })).await.text("secret"));
+    let totp = ada.post("/v1/me/totp", json!({ "password": PASSWORD })).await.text("secret");
+    let code = json!({ "code": Authenticator::new(&totp).next() });
+    let confirmed = ada.post("/v1/me/totp/confirm", code).await.expect(200);
+    let codes = confirmed["recovery_codes"].as_array().unwrap().iter().flat_map(Value::as_str);
+    secrets.extend(codes.flat_map(|it| [it.into(), it.replace('-', "")]).chain([totp]));
     guest.post("~/password-resets", json!({ "username": "ada" })).await.expect(204);
     let reset = mailbox.next().await;
     let body = json!({ "token": reset.token(), "password": NEW_PASSWORD });

@@ -63,11 +63,31 @@ async fn a_link_stops_when_anything_that_it_rests_on_changes() {
     let token = link().await;
     acme.admin.patch(&acme.of_ada(""), json!({ "email": "ada@example.org" })).await.expect(200);
     is_dead(&token).await;
+}
 
-    acme.set("ebl.authn.reset_lifetime_seconds", 3).await;
-    let token = link().await;
-    pass(3.0).await;
-    is_dead(&token).await;
+#[tokio::test]
+async fn every_kind_of_link_expires() {
+    let acme = Acme::start().await;
+    let mut mailbox = acme.mailbox().await;
+    acme.set("ebl.authn.self_registration", true).await;
+    for kind in ["reset", "invitation", "verification"] {
+        acme.set(&format!("ebl.authn.{kind}_lifetime_seconds"), 5).await;
+    }
+    let mut links = Vec::new();
+    for request in [
+        ask_for_reset(&acme, "ada"),
+        acme.admin.post("~/invitations", json!({ "email": "grace@example.com" })),
+        acme.ada.post("/v1/me/email/verification", json!({})),
+        acme.guest.post("~/registrations", json!({ "email": "edith@example.com" })),
+    ] {
+        assert!(matches!(request.await.status(), 201 | 204));
+        links.push(mailbox.next().await.link().replace(acme.app.url(), ""));
+    }
+    pass(5.0).await;
+    for link in links {
+        let page = acme.guest.get(&link).await.expect(400);
+        assert!(String::from_utf8_lossy(page.bytes()).contains("has expired"), "{link}");
+    }
 }
 
 #[tokio::test]

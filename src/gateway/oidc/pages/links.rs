@@ -54,7 +54,14 @@ pub(super) async fn register(visit: Visit) -> Result<Response> {
 
 pub(super) async fn follow(purpose: LinkPurpose, visit: Visit) -> Result<Response> {
     let token = visit.query.text("token");
-    let link = visit.cx.call(InspectLink::new(purpose, token)).await?;
+    let link = match visit.cx.call(InspectLink::new(purpose, token)).await {
+        Err(error) if purpose == LinkPurpose::Reset && error.kind() == ErrorKind::Invalid => {
+            let mut page = Page::failure(&error);
+            page.values["offers_reset"] = true.into();
+            return visit.show(page);
+        }
+        link => link?,
+    };
     let mut values = json!({ "purpose": purpose, "link": link });
     let (template, title) = match purpose {
         LinkPurpose::Verification => ("verification.html", "Your address is confirmed"),

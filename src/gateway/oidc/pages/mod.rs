@@ -94,8 +94,7 @@ where
         };
         outcome.unwrap_or_else(|error| {
             log_if_internal(&error, &parts);
-            let page = Page::message("This did not work", &sentence(&error)).after(&error);
-            page.render(&json!({ "client": client })).unwrap_or_else(|error| {
+            Page::failure(&error).render(&json!({ "client": client })).unwrap_or_else(|error| {
                 log_if_internal(&error, &parts);
                 StatusCode::INTERNAL_SERVER_ERROR.into_response()
             })
@@ -129,6 +128,10 @@ impl Page {
 
     fn message(title: &str, text: &str) -> Self {
         Self::new("message.html", json!({ "title": title, "text": text }))
+    }
+
+    fn failure(error: &Error) -> Self {
+        Self::message("This did not work", &sentence(error)).after(error)
     }
 
     /// Gives it the status of `error`.
