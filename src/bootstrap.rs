@@ -1,14 +1,14 @@
 //! Gives an empty store the client `system` and its user `admin`.
 //!
 //! Each step can be repeated and the last one marks the whole as done, so a start that is cut
-//! short is completed by the next.
+//! short is completed by the next. Of several nodes that start at once, one does it.
 
 use ebl_api::Secret;
 use ebl_api::authn::SetPassword;
 use ebl_api::authz::{CreateGrant, ListGrants};
 use ebl_api::client::EnsureSystem;
 use ebl_api::user::{CreateUser, FindLogin, UserFields};
-use ebl_bus::{Bus, Result};
+use ebl_bus::{Bus, Context, Result};
 use ebl_store::{Kind, Record, Stored, random_secret};
 use serde::{Deserialize, Serialize};
 
@@ -28,9 +28,14 @@ impl Record for Done {
 /// Returns the administrator's password if it was made up just now.
 pub(crate) async fn ensure(bus: &Bus, chosen: Option<&Secret>) -> Result<Option<Secret>> {
     let cx = bus.context();
-    if cx.records::<Done>().all().first().await?.is_some() {
+    if is_done(&cx).await? {
         return Ok(None);
     }
+    let turn = cx.storage()?.leases().wait_for("bootstrap").await?;
+    if is_done(&cx).await? {
+        return Ok(None);
+    }
+    let cx = turn.fence(&cx)?;
     let password = match chosen {
         Some(password) => password.clone(),
         None => random_secret()?.split_off(24).into(),
@@ -52,4 +57,8 @@ pub(crate) async fn ensure(bus: &Bus, chosen: Option<&Secret>) -> Result<Option<
     }
     cx.records().create(Done {}).await?;
     Ok(chosen.is_none().then_some(password))
+}
+
+async fn is_done(cx: &Context) -> Result<bool> {
+    Ok(cx.records::<Done>().all().first().await?.is_some())
 }

@@ -4,13 +4,23 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ebl_store::Vault;
 use tempfile::NamedTempFile;
 
 use crate::settings::DataSettings;
 
 const FILE: &str = "secret.key";
+
+/// A key that one node made for itself would lock out all the others.
+pub(crate) fn shared_vault(data: &DataSettings) -> Result<Vault> {
+    ensure!(
+        data.secret_key.is_some(),
+        "--store needs the server's key in EBL_SECRET_KEY, the same on every node: \
+         the text of {FILE} for data from a backup, or else a new one from `openssl rand -base64 32`"
+    );
+    vault(data, true)
+}
 
 /// Makes a key only where there is no store yet, since a new one could not read an old store.
 pub(crate) fn vault(data: &DataSettings, store_exists: bool) -> Result<Vault> {

@@ -35,7 +35,10 @@ pub(crate) struct Server {
     serving: JoinHandle<ebl_bus::Result<()>>,
 }
 
-pub(crate) fn open_storage(data: &DataSettings) -> Result<Storage> {
+pub(crate) async fn open_storage(data: &DataSettings) -> Result<Storage> {
+    if let Some(url) = &data.store {
+        return Ok(Storage::connect(url.expose(), key::shared_vault(data)?).await?);
+    }
     let folder = data.data_dir.join("store");
     let vault = key::vault(data, folder.exists())?;
     Ok(Storage::open(&folder, vault, &SledOptions::default())?)
@@ -91,6 +94,9 @@ impl Server {
         }
         if timeout(GRACE, self.bus.stop()).await.is_err() {
             tracing::warn!("some services did not stop within {GRACE:?}");
+        }
+        if let Ok(storage) = self.bus.shared::<Storage>() {
+            storage.leases().leave().await;
         }
     }
 }

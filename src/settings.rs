@@ -68,6 +68,11 @@ pub(crate) struct DataSettings {
     #[arg(long, env = "EBL_DATA_DIR", default_value = "./data", value_name = "FOLDER")]
     pub(crate) data_dir: PathBuf,
 
+    /// A PostgreSQL database for the store, which several nodes may share:
+    /// postgres://user:password@host/database. Give one with a password as the variable [default: the data folder]
+    #[arg(long, env = "EBL_STORE", value_name = "URL", hide_env_values = true)]
+    pub(crate) store: Option<Secret>,
+
     #[arg(skip = secret("EBL_SECRET_KEY"))]
     pub(crate) secret_key: Option<Secret>,
 }

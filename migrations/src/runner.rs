@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ebl_bus::{Bus, Context, Error};
+use ebl_store::Stored;
 use futures_util::future::try_join_all;
 
 use crate::step::Progress;
@@ -46,8 +47,30 @@ struct Plan<'a> {
 }
 
 /// Brings the store as a whole, and then the data of each service on `bus`, up to date.
+///
+/// Of several nodes that start at once, one does the work while the others wait.
 pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
     let store_wide = store_wide::steps();
+    if plan(bus, &store_wide).await?.iter().all(Plan::is_done) {
+        return Ok(());
+    }
+    let turn = bus.context().storage()?.leases().wait_for("migration").await?;
+    let mut plans = plan(bus, &store_wide).await?;
+    for plan in &mut plans {
+        plan.cx = turn.fence(&plan.cx)?;
+    }
+    let unrecorded = plans.iter().filter(|plan| plan.stored.is_none());
+    try_join_all(unrecorded.map(|plan| Progress::complete(0, &plan.cx))).await?;
+    for plan in plans {
+        plan.run().await?;
+    }
+    Ok(())
+}
+
+async fn plan<'a>(
+    bus: &'a Bus,
+    store_wide: &'a [Migration],
+) -> Result<Vec<Plan<'a>>, MigrationError> {
     let mut contexts: BTreeMap<_, Vec<_>> = bus.contexts().map(|name| (name, vec![])).collect();
     let declared = store_wide.iter().map(|step| (store_wide::CONTEXT, step)).chain(bus.annexes());
     declared.for_each(|(context, step)| contexts.entry(context).or_default().push(step));
@@ -57,14 +80,8 @@ pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
         plans.push(Plan::check(bus.context_of(context), steps).await?);
     }
     store_wide::check_key(&bus.context_of(store_wide::CONTEXT)).await?;
-
     plans.sort_by_key(|plan| plan.cx.service() != store_wide::CONTEXT);
-    let unrecorded = plans.iter().filter(|plan| plan.stored.is_none());
-    try_join_all(unrecorded.map(|plan| Progress::complete(0, &plan.cx))).await?;
-    for plan in plans {
-        plan.run().await?;
-    }
-    Ok(())
+    Ok(plans)
 }
 
 impl<'a> Plan<'a> {
@@ -82,6 +99,10 @@ impl<'a> Plan<'a> {
             return Err(MigrationError::Newer { context, stored: begun, known });
         }
         Ok(Self { cx, stored: progress.map(|progress| progress.version), steps })
+    }
+
+    fn is_done(&self) -> bool {
+        self.stored == Some(self.steps.last().map_or(0, |step| step.version))
     }
 
     async fn run(self) -> Result<(), MigrationError> {

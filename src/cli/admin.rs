@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use ebl_api::authn::RecoverAccount;
 use ebl_api::authz::{CheckPermission, CreateGrant};
 use ebl_bus::{Bus, Pattern};
+use ebl_store::Stored;
 
 use crate::App;
 use crate::bootstrap::ADMIN;
@@ -35,11 +36,11 @@ pub(super) struct Recover {
 pub(super) async fn run(app: App, Admin::Recover(recover): Admin) -> Result<()> {
     let Recover { username, data } = recover;
     ensure!(
-        data.data_dir.join("store").exists(),
+        data.store.is_some() || data.data_dir.join("store").exists(),
         "there is no store in {}; name the server's folder with --data-dir",
         data.data_dir.display()
     );
-    let bus = app.install(open_storage(&data)?.attach(Bus::builder())).build()?;
+    let bus = app.install(open_storage(&data).await?.attach(Bus::builder())).build()?;
     ebl_migrations::migrate(&bus).await?;
     let cx = bus.context_of("admin-recover");
     let recovered = cx.call(RecoverAccount::new(&username)).await?;
@@ -47,6 +48,7 @@ pub(super) async fn run(app: App, Admin::Recover(recover): Admin) -> Result<()> 
         cx.call(CreateGrant::new(&recovered.user_id, "admin")).await?;
     }
     bus.stop().await;
+    cx.storage()?.leases().leave().await;
     let mut out = io::stdout();
     writeln!(out, "Start the server, and sign in to the client `system` as `{username}`.")?;
     Ok(writeln!(out, "The new password, shown only this once: {}", recovered.password.expose())?)

@@ -30,7 +30,7 @@ pub(super) async fn serve(app: App, settings: Settings) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
-    let server = Server::start(app, &settings, &open_storage(&settings.data)?).await?;
+    let server = Server::start(app, &settings, &open_storage(&settings.data).await?).await?;
     // Nobody may be reading, which is no reason to stop.
     let _ = io::stdout().write_all(greeting(&server).as_bytes());
     loop {

@@ -2,6 +2,9 @@
 //!
 //! All that the call writes is held back and committed together with its answer, so after a crash
 //! there is either both or neither. A failure is not kept, and the same key may try again.
+//!
+//! A node refuses a key that it is still working on. Two nodes may both begin, but only one can
+//! commit, and the other then gives that one's answer.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -89,8 +92,7 @@ impl InFlight {
         for _ in 0..MAX_ATTEMPTS {
             let (deferred, held) = Deferred::begin(cx)?;
             let answers = held.in_client(home.clone());
-            let earlier = answers.records::<FirstAnswer>().find(&claim.1).await?;
-            if let Some(earlier) = earlier.filter(|earlier| earlier.expires_at > Timestamp::now()) {
+            if let Some(earlier) = find_answer(&claim.1, &answers).await? {
                 return replay(earlier, &question, &reach, cx);
             }
             let outcome =
@@ -102,6 +104,10 @@ impl InFlight {
                 // The handler may still be running, and half of its work is worse than none.
                 Err(error) if error.kind() == ebl_bus::ErrorKind::DeadlineExceeded => {
                     return Err(error);
+                }
+                // It may have run into what the same call has just done on another node.
+                Err(_) if find_answer(&claim.1, &cx.in_client(home.clone())).await?.is_some() => {
+                    continue;
                 }
                 // What a failure has written, such as a count of attempts, still stands.
                 Err(error) if deferred.clone().commit().await?.is_some() => return Err(error),
@@ -131,6 +137,11 @@ impl InFlight {
         }
         Ok(Claim(self, id))
     }
+}
+
+async fn find_answer(id: &str, cx: &Context) -> Result<Option<Versioned<FirstAnswer>>> {
+    let found = cx.records::<FirstAnswer>().find(id).await?;
+    Ok(found.filter(|answer| answer.expires_at > Timestamp::now()))
 }
 
 /// Whether calls of this operation can have a key.

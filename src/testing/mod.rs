@@ -1,6 +1,7 @@
 //! A real server on a temporary store and a free loopback port, for tests.
 //!
-//! Helpers here panic on a failure, as a test would.
+//! Helpers here panic on a failure, as a test would. With a `postgres://` URL in
+//! `EBL_TEST_POSTGRES`, each store is a new schema in that database, and is left there.
 //!
 //! ```
 //! # #[tokio::main] async fn main() {
@@ -19,8 +20,9 @@
 mod http;
 
 use clap::{Args, Command, FromArgMatches};
+use ebl_api::Secret;
 use ebl_bus::Bus;
-use ebl_store::Storage;
+use ebl_store::{Storage, new_id};
 pub use http::{Events, Pending, Reply, Session};
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -32,6 +34,15 @@ use crate::settings::Settings;
 
 /// The password of `admin`, and of every user that [`TestApp::user`] creates.
 pub const PASSWORD: &str = "plum orchard at dusk";
+
+/// The same for all, so that several servers of one test can share a store.
+const POSTGRES_KEY: &str = "dGhlIGtleSBvZiBFQkwncyB0ZXN0IHNlcnZlcnMuLi4=";
+
+fn new_postgres_store() -> Option<Secret> {
+    let url = std::env::var("EBL_TEST_POSTGRES").ok()?;
+    let separator = if url.contains('?') { '&' } else { '?' };
+    Some(format!("{url}{separator}schema={}", new_id("test")).into())
+}
 
 /// A running server. Its data goes when it is dropped.
 pub struct TestApp {
@@ -58,10 +69,11 @@ impl TestApp {
         let mut settings = Settings::from_arg_matches(&matches).expect("valid flags");
         settings.listen = ([127, 0, 0, 1], 0).into();
         settings.data.data_dir = folder.path().into();
-        settings.data.secret_key = None;
+        settings.data.store = settings.data.store.or_else(new_postgres_store);
+        settings.data.secret_key = settings.data.store.is_some().then(|| POSTGRES_KEY.into());
         settings.admin_password = Some(PASSWORD.into());
 
-        let storage = open_storage(&settings.data).expect("a new store");
+        let storage = open_storage(&settings.data).await.expect("a new store");
         let server = Server::start(app, &settings, &storage).await.expect("the server starts");
         let operator = Session::at(&server.local_url).sign_in("system", ADMIN, PASSWORD).await;
         Self { server, operator, settings, storage, folder }

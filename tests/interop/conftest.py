@@ -8,6 +8,8 @@ import subprocess
 import pytest
 import requests
 
+pytest_plugins = ["postgres"]
+
 PASSWORD = "plum orchard at dusk"
 
 

@@ -290,6 +290,11 @@ impl Context {
         Self { is_accepted: self.is_accepted, ..Self::root(self.bus.clone(), service) }
     }
 
+    pub(crate) fn with_baggage_of(mut self, other: &Self) -> Self {
+        Arc::make_mut(&mut self.request).baggage.clone_from(&other.request.baggage);
+        self
+    }
+
     /// For a subscriber to what is sent from here: its own, in this client and request.
     pub(crate) fn for_subscriber(&self, service: &'static str) -> Self {
         let request = Request::of_service(service, self.client().clone(), self.request.id.clone());

@@ -122,16 +122,18 @@ impl Subscription {
 
     /// Has this one subscriber handle `event`, and waits for it. This is how a log feeds it.
     pub async fn deliver(&self, event: &Event, cx: &Context) -> Result<()> {
-        self.admit(event, cx)?.answer().await.map(drop)
+        self.admit(event, cx.for_service(self.context).with_baggage_of(cx))?
+            .answer()
+            .await
+            .map(drop)
     }
 
     pub(crate) fn offer(&self, event: &Event, cx: &Context) -> Result<()> {
-        self.admit(event, cx).map(Admitted::detach)
+        self.admit(event, cx.for_service(self.context)).map(Admitted::detach)
     }
 
-    fn admit(&self, event: &Event, cx: &Context) -> Result<Admitted> {
+    fn admit(&self, event: &Event, cx: Context) -> Result<Admitted> {
         let cx = cx
-            .for_service(self.context)
             .in_client(Client::new(&*event.client, &*event.client_uid))
             .with_request_id(&*event.request_id);
         let job = Job::new("an event", self.handler.clone(), Box::new(event.clone()), cx);

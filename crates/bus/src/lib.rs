@@ -82,6 +82,6 @@ pub use payload::{
     Reply, ReplyShape, Revision, Versioned,
 };
 pub use resource::{Reach, Resource};
-pub use run::{Backoff, Load, Workers};
+pub use run::{Backoff, Load, Rota, Workers};
 pub use service::{Callback, Handle, Manifest, Service};
 pub use text::{Binding, Captures, Heard, Interest, Listener};

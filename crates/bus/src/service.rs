@@ -150,7 +150,8 @@ impl<S: Service> Manifest<S> {
     }
 
     /// Calls back on one of the service's workers, in `system`, with the time of day: first one
-    /// `period` after the start, and then one `period` after each run has ended.
+    /// `period` after the start, and then one `period` after each run has ended. Of several nodes
+    /// that share a store, one at a time does so.
     ///
     /// In a keyed service this is the output cycle: a run calls back on every live processor, in
     /// that processor's client.

@@ -1,5 +1,5 @@
-//! The store's own service: it relays the log, and removes what deleted clients, users and
-//! records have left.
+//! The store's own service: it relays the log, seeks this node's duties, and removes what deleted
+//! clients, users and records have left.
 
 use ebl_bus::{Context, Event, Manifest, Result, Service};
 
@@ -17,8 +17,14 @@ impl Service for Housekeeping {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest.subscribe_durably(FORGOTTEN, Self::erase);
-        manifest.subscribe_durably(RETIRED, Self::purge).task(async |cx| {
-            cx.storage()?.log().relay(&cx).await;
+        manifest
+            .subscribe_durably(RETIRED, Self::purge)
+            .task(async |cx| cx.storage()?.log().relay(&cx).await);
+        manifest.task(async |cx| {
+            let storage = cx.storage()?;
+            if storage.leases().is_shared() {
+                storage.duties.seek(storage.leases(), cx.bus()).await;
+            }
             Ok(())
         });
         manifest.every(blob::GRACE, Self::sweep_blobs);

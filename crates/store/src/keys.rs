@@ -16,6 +16,8 @@
 //! | `SPACE "" trimmed` | the number of the last event that retention removed |
 //! | `c UID "" blob ID NUMBER` | a chunk of a large value |
 //! | `m loose TIME ID` | the prefix of chunks that no record holds |
+//! | `m lease node ID` | what a node has announced, written anew each second while it lives |
+//! | `m lease name NAME` | the id of the node that holds this lease |
 //! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
 
 use std::sync::Arc;
@@ -144,8 +146,29 @@ pub(crate) fn forgotten(client_uid: &str, person: &str) -> Key {
     space(Some(client_uid)).parts(["", "forgotten", person])
 }
 
+pub(crate) fn cursors() -> Key {
+    Key::of(["m", "cursor"])
+}
+
 pub(crate) fn cursor(subscriber: &str) -> Key {
-    Key::of(["m", "cursor", subscriber])
+    cursors().part(subscriber)
+}
+
+/// The prefix of all pulses and leases.
+pub(crate) fn leases() -> Key {
+    Key::of(["m", "lease"])
+}
+
+pub(crate) fn pulses() -> Key {
+    leases().part("node")
+}
+
+pub(crate) fn pulse(node: &str) -> Key {
+    pulses().part(node)
+}
+
+pub(crate) fn lease(name: &str) -> Key {
+    leases().parts(["name", name])
 }
 
 pub(crate) fn retired(client_uid: &str) -> Key {

@@ -40,6 +40,7 @@ mod blob;
 mod housekeeping;
 mod keys;
 mod kv;
+mod lease;
 mod log;
 mod records;
 mod storage;
@@ -48,6 +49,7 @@ mod vault;
 
 pub use blob::Blob;
 pub use kv::sled::{OpenError, SledOptions};
+pub use lease::{Lease, Leases, Roster};
 pub use log::{Log, LogEntry};
 pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
 pub use storage::{Deferred, Storage, Stored};

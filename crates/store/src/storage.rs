@@ -3,38 +3,85 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ebl_bus::{Builder, Context, Result, Revision, Versioned, Workers};
+use ebl_bus::{Builder, Context, Result, Revision, Rota, Versioned, Workers};
 
 use crate::housekeeping::Housekeeping;
 use crate::keys;
+use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
 use crate::kv::{Range, Staged, Store};
-use crate::{Log, OpenError, Record, Records, SledOptions, Tx, Vault};
+use crate::lease::{Duties, Fence};
+use crate::{Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
 
 /// An open store, with the key that its secrets are encrypted under. Clones share it.
 #[derive(Clone)]
 pub struct Storage {
     store: Arc<dyn Store>,
     log: Log,
+    leases: Leases,
+    pub(crate) duties: Duties,
     vault: Vault,
 }
 
 impl Storage {
     /// Opens the sled store in `folder`, creating it if there is none.
     pub fn open(folder: &Path, vault: Vault, options: &SledOptions) -> Result<Self, OpenError> {
-        let store: Arc<dyn Store> = Arc::new(SledStore::open(folder, options)?);
-        Ok(Self { log: Log::new(store.clone()), store, vault })
+        Ok(Self::over(Arc::new(SledStore::open(folder, options)?), vault))
     }
 
-    /// Gives the services of a bus this store, and feeds its log to their subscriptions.
+    /// Connects to the store at a `postgres://` URL, creating its tables if there are none. Any
+    /// number of processes may share it.
+    pub async fn connect(url: &str, vault: Vault) -> Result<Self, OpenError> {
+        Ok(Self::over(Arc::new(PostgresStore::open(url).await?), vault))
+    }
+
+    pub(crate) fn over(store: Arc<dyn Store>, vault: Vault) -> Self {
+        let (log, leases) = (Log::new(store.clone()), Leases::new(store.clone()));
+        Self { store, log, leases, duties: Duties::default(), vault }
+    }
+
+    /// Gives the services of a bus this store, and feeds its log to their subscriptions. The
+    /// bus is a node of its own, whose `Storage` is among its [shared](ebl_bus::Bus::shared) values.
     pub fn attach(&self, bus: Builder) -> Builder {
-        let storage = Self { log: Log::new(self.store.clone()), ..self.clone() };
+        let storage = Self::over(self.store.clone(), self.vault.clone());
+        let bus = if self.store.is_shared() { bus.share(Rota::new(Duties::turn)) } else { bus };
         bus.share(storage).service(Workers::single(|| Housekeeping))
     }
 
     /// The event log.
     pub fn log(&self) -> &Log {
         &self.log
+    }
+
+    /// This node's leases.
+    pub fn leases(&self) -> &Leases {
+        &self.leases
+    }
+
+    /// Runs `work` on one at a time of the nodes that run the context's service, and returns when
+    /// it does. It is dropped when this node loses that duty, and begun anew when it gains it.
+    ///
+    /// The same node runs the service's durable subscribers and scheduled callbacks. Commits
+    /// through the context that `work` is given are [fenced](crate::Lease::fence).
+    pub async fn on_duty<T, F: Future<Output = Result<T>>>(
+        &self,
+        cx: &Context,
+        work: impl Fn(Context) -> F,
+    ) -> Result<T> {
+        self.on_duty_of(cx.service(), cx, work).await
+    }
+
+    pub(crate) async fn on_duty_of<T, F: Future<Output = Result<T>>>(
+        &self,
+        context: &str,
+        cx: &Context,
+        work: impl Fn(Context) -> F,
+    ) -> Result<T> {
+        if self.store.is_shared() {
+            self.duties.perform(context, cx, work).await
+        } else {
+            work(cx.clone()).await
+        }
     }
 
     /// Encrypts and decrypts with the server's key.
@@ -65,9 +112,9 @@ impl Storage {
     }
 
     pub(crate) fn store_for(cx: &Context) -> Result<&Arc<dyn Store>> {
-        match cx.baggage::<Deferred>() {
-            Some(deferred) => Ok(&deferred.view),
-            None => Ok(&cx.storage()?.store),
+        match (cx.baggage::<Deferred>(), cx.baggage::<Fence>()) {
+            (Some(Deferred { view, .. }), _) | (_, Some(Fence(view))) => Ok(view),
+            (None, None) => Ok(&cx.storage()?.store),
         }
     }
 }

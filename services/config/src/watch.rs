@@ -19,7 +19,7 @@ impl Handle<WatchSettings> for Settings {
         cx: &Context,
     ) -> Result<ItemStream<SettingChange>> {
         let log = cx.storage()?.log();
-        let after = log.resume_point(watch.last_event_id.as_deref())?;
+        let after = log.resume_point(watch.last_event_id.as_deref()).await?;
         // Defaults are logged in `system`.
         let clients = [cx.client().uid(), Client::SYSTEM];
         for client in clients {

@@ -8,17 +8,14 @@ mod trail;
 mod visibility;
 mod webhook;
 
-use std::sync::Arc;
-
 use ebl_bus::Workers;
 
 /// The workers of this context.
 pub fn services() -> Vec<Workers> {
-    let couriers = Arc::new(webhook::Couriers::default());
     vec![
         Workers::pool(32, || trail::Trail),
         Workers::pool(16, || webhook::Webhooks),
-        Workers::pool(2, move || webhook::Dispatcher(couriers.clone())),
+        Workers::pool(2, || webhook::Dispatcher),
         Workers::single(|| retention::Retention),
     ]
 }

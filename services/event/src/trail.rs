@@ -69,7 +69,7 @@ async fn read(list: ListEvents, client: Option<&str>, cx: &Context) -> Result<Li
         (Some(cursor), _) => Some(cursor.parse().map_err(|_| {
             Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
         })?),
-        (None, Some(id)) => Some(log.resume_point(Some(id))?),
+        (None, Some(id)) => Some(log.resume_point(Some(id)).await?),
         (None, None) => None,
     };
     if let Some(after) = from.filter(|_| list.live || !list.newest_first) {
@@ -81,8 +81,12 @@ async fn read(list: ListEvents, client: Option<&str>, cx: &Context) -> Result<Li
             .map(Listing::Page);
     }
     let reader = selection.reader.clone();
+    let after = match from {
+        Some(after) => after,
+        None => log.latest().await?,
+    };
     let events = log
-        .follow(client.as_slice(), from.unwrap_or_else(|| log.last()))
+        .follow(client.as_slice(), after)
         .try_filter(move |entry| future::ready(selection.includes(entry)))
         .and_then(move |entry| {
             let reader = reader.clone();

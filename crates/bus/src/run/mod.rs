@@ -17,6 +17,7 @@ use utoipa::ToSchema;
 pub use backoff::Backoff;
 pub(crate) use job::{Admitted, Handler, Job, KeyOf, stopping};
 pub(crate) use keyed::{KeySource, Persistence};
+pub use task::Rota;
 pub(crate) use task::{Task, keep_running};
 pub(crate) use worker::isolated;
 pub(crate) use workers::Registration;

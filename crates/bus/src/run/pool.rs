@@ -271,6 +271,7 @@ impl Runner for Pool {
     }
 
     fn tick<'a>(self: Arc<Self>, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
+        let Some(cx) = super::Rota::turn(cx) else { return async { Ok(()) }.boxed() };
         let now = Box::new(jiff::Timestamp::now());
         let job = Job::new("a scheduled task", handler.clone(), now, cx);
         async { self.admit(job)?.answer().await.map(drop) }.boxed()

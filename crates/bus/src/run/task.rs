@@ -12,6 +12,21 @@ use crate::{Bus, Context, Result};
 
 type Background = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
+/// Decides whether a pool's scheduled callback runs here, where several nodes run the same
+/// services. Give one to [`Builder::share`](crate::Builder::share).
+pub struct Rota(fn(&Context) -> Option<Context>);
+
+impl Rota {
+    /// `turn` returns the context to run in, or `None` if that service's turn is another node's.
+    pub fn new(turn: fn(&Context) -> Option<Context>) -> Self {
+        Self(turn)
+    }
+
+    pub(super) fn turn(cx: Context) -> Option<Context> {
+        cx.bus().shared::<Self>().map_or_else(|_| Some(cx.clone()), |rota| rota.0(&cx))
+    }
+}
+
 pub(crate) enum Task {
     Scheduled(Duration, Handler),
     Background(Background),

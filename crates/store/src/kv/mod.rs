@@ -1,5 +1,7 @@
 //! The ordered key-value store under the records, and all that a backend must implement.
 
+mod group;
+pub(crate) mod postgres;
 pub(crate) mod sled;
 mod staged;
 #[cfg(test)]
@@ -10,7 +12,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use ebl_bus::{Error, Result, Revision};
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture};
 use futures_util::stream::BoxStream;
 pub(crate) use staged::Staged;
 use tokio::sync::watch;
@@ -21,6 +24,18 @@ use crate::keys::Key;
 pub(crate) trait Store: Send + Sync + 'static {
     fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>>;
 
+    /// The cell of each key, in one round trip where there are such.
+    fn get_many<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Result<Vec<Option<Cell>>>> {
+        async move {
+            let mut cells = Vec::with_capacity(keys.len());
+            for key in keys {
+                cells.push(self.get(key).await?);
+            }
+            Ok(cells)
+        }
+        .boxed()
+    }
+
     fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>>;
 
     /// Returns the revision of all that was written, or `None` if a check failed and nothing was.
@@ -28,6 +43,16 @@ pub(crate) trait Store: Send + Sync + 'static {
 
     /// The number of the last event. Commits number their events on from it, without gaps.
     fn last_event(&self) -> watch::Receiver<u64>;
+
+    /// Whether other processes may use it at the same time.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// Brings [`last_event`](Self::last_event) up to what those have committed so far.
+    fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
+        future::ok(()).boxed()
+    }
 
     /// The store as of the last acknowledged commit, or a later one. Writers go on meanwhile.
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>>;

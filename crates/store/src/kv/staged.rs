@@ -37,12 +37,9 @@ impl Staged {
     /// Whether anything that was read has changed since.
     pub(crate) async fn is_outdated(&self) -> Result<bool> {
         let checks = std::mem::take(&mut self.pending().checks);
-        for (key, revision) in checks {
-            if self.base.get(&key).await?.map(|cell| cell.revision) != revision {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let (keys, revisions): (Vec<_>, Vec<_>) = checks.into_iter().unzip();
+        let cells = self.base.get_many(&keys).await?;
+        Ok(cells.into_iter().map(|cell| cell.map(|cell| cell.revision)).ne(revisions))
     }
 
     /// Commits to the store below. Returns `None` after a conflict.
@@ -75,6 +72,23 @@ impl Store for Staged {
             };
             self.pending().checks.entry(key.clone()).or_insert(cell.as_ref().map(|c| c.revision));
             Ok(cell)
+        }
+        .boxed()
+    }
+
+    fn get_many<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Result<Vec<Option<Cell>>>> {
+        async move {
+            let unseen = keys.iter().filter(|key| !self.seen.lock().contains_key(key));
+            let unseen = Vec::from_iter(unseen.cloned());
+            let read = self.base.get_many(&unseen).await?;
+            for (key, cell) in unseen.into_iter().zip(read) {
+                self.seen.lock().entry(key).or_insert(cell);
+            }
+            let mut cells = Vec::with_capacity(keys.len());
+            for key in keys {
+                cells.push(self.get(key).await?);
+            }
+            Ok(cells)
         }
         .boxed()
     }

@@ -1,4 +1,5 @@
-//! What every backend must do.
+//! What every backend must do. It runs on sled, or on the PostgreSQL database at the URL in
+//! `EBL_TEST_POSTGRES`.
 
 use std::sync::Arc;
 
@@ -7,14 +8,29 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use tempfile::TempDir;
 
+use super::postgres::PostgresStore;
 use super::sled::SledStore;
 use super::{Cell, Commit, Counters, Range, Snapshot, Staged, Store};
 use crate::keys::Key;
-use crate::{OpenError, SledOptions};
+use crate::{OpenError, SledOptions, new_id};
 
-fn open() -> (Arc<dyn Store>, TempDir) {
+/// Two handles on one new store. On PostgreSQL they are as two nodes.
+async fn open_twice() -> ([Arc<dyn Store>; 2], TempDir) {
     let folder = TempDir::new().unwrap();
-    (Arc::new(SledStore::open(folder.path(), &SledOptions::default()).unwrap()), folder)
+    let Ok(url) = std::env::var("EBL_TEST_POSTGRES") else {
+        let store: Arc<dyn Store> =
+            Arc::new(SledStore::open(folder.path(), &SledOptions::default()).unwrap());
+        return ([store.clone(), store], folder);
+    };
+    let separator = if url.contains('?') { '&' } else { '?' };
+    let url = format!("{url}{separator}schema={}", new_id("test"));
+    let (one, other) = tokio::join!(PostgresStore::open(&url), PostgresStore::open(&url));
+    ([Arc::new(one.unwrap()), Arc::new(other.unwrap())], folder)
+}
+
+async fn open() -> (Arc<dyn Store>, TempDir) {
+    let ([store, _], folder) = open_twice().await;
+    (store, folder)
 }
 
 fn key(name: &str) -> Key {
@@ -34,7 +50,7 @@ async fn names(store: &dyn Store, range: Range) -> Vec<String> {
 
 #[tokio::test]
 async fn a_failed_check_writes_nothing() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     let first = store.commit(putting(&["a"], "1")).await.unwrap();
     for (expected, passes) in [(None, false), (Some(Revision(99)), false), (first, true)] {
         let mut commit = putting(&["b"], "2");
@@ -46,7 +62,7 @@ async fn a_failed_check_writes_nothing() {
 
 #[tokio::test]
 async fn of_many_commits_in_one_group_that_want_a_key_absent_one_wins() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     let claims = (0..200).map(|_| {
         let mut commit = putting(&["a"], "mine");
         commit.checks.insert(key("a"), None);
@@ -58,7 +74,7 @@ async fn of_many_commits_in_one_group_that_want_a_key_absent_one_wins() {
 
 #[tokio::test]
 async fn events_are_numbered_without_gaps_whatever_fails() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     let commits = (0..100).map(|n| {
         let mut commit = Commit::default();
         commit.events.push(vec![(Key::of(["log"]), Arc::default())]);
@@ -72,8 +88,63 @@ async fn events_are_numbered_without_gaps_whatever_fails() {
 }
 
 #[tokio::test]
+async fn of_two_writers_that_each_delete_what_the_other_counts_on_one_wins() {
+    let (stores, _folder) = open_twice().await;
+    for _ in 0..50 {
+        let revision = stores[0].commit(putting(&["a", "b"], "admin")).await.unwrap();
+        let deletes = stores.iter().zip([("a", "b"), ("b", "a")]).map(|(store, (gone, kept))| {
+            let mut commit = Commit::default();
+            commit.checks.insert(key(kept), revision);
+            commit.delete(key(gone));
+            store.commit(commit)
+        });
+        assert_eq!(join_all(deletes).await.into_iter().filter_map(Result::unwrap).count(), 1);
+        assert_eq!(names(&*stores[1], Range::of(Key::of(["t"]))).await.len(), 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_event_shows_before_an_earlier_one_and_every_handle_hears_of_the_last() {
+    let (stores, _folder) = open_twice().await;
+    let writers = (0..8).map(|n| {
+        let store = stores[n % 2].clone();
+        tokio::spawn(async move {
+            for _ in 0..30 {
+                let events = vec![vec![(Key::of(["log"]), Arc::default())]];
+                store.commit(Commit { events, ..Commit::default() }).await.unwrap();
+            }
+        })
+    });
+    let writers = tokio::spawn(join_all(Vec::from_iter(writers)));
+    while !writers.is_finished() {
+        let heard = *stores[0].last_event().borrow();
+        let log = stores[0].range(&Range::of(Key::of(["log"]))).await.unwrap();
+        assert!(log.iter().map(|(key, _)| key.number().unwrap()).eq(1..=log.len() as u64));
+        assert!(log.len() as u64 >= heard);
+    }
+    writers.await.unwrap().into_iter().for_each(Result::unwrap);
+    for store in stores {
+        store.last_event().wait_for(|last| *last == 240).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn many_keys_are_read_in_their_order_and_checked_like_one() {
+    let (store, _folder) = open().await;
+    store.commit(putting(&["a", "c"], "old")).await.unwrap();
+    let staged = Staged::over(store.clone());
+    staged.pending().put(key("c"), *b"new");
+    let cells = staged.get_many(&["c", "b", "a", "a"].map(key)).await.unwrap();
+    let values = Vec::from_iter(cells.iter().map(|cell| cell.as_ref().map(|cell| &*cell.value)));
+    assert_eq!(values, [Some(&b"new"[..]), None, Some(b"old"), Some(b"old")]);
+
+    store.commit(putting(&["b"], "")).await.unwrap();
+    assert_eq!(staged.finish().await.unwrap(), None);
+}
+
+#[tokio::test]
 async fn ranges_go_both_ways_and_see_staged_writes() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     store.commit(putting(&["a", "b", "c", "d"], "")).await.unwrap();
     let staged = Staged::over(store.clone());
     staged.pending().delete(key("b"));
@@ -89,7 +160,7 @@ async fn ranges_go_both_ways_and_see_staged_writes() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_scan_never_sees_half_a_commit() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     let all: Vec<String> = (0..100).map(|n| n.to_string()).collect();
     let writer = tokio::spawn({
         let store = store.clone();
@@ -121,7 +192,7 @@ async fn contents(snapshot: &dyn Snapshot) -> Vec<(Key, Cell)> {
 
 #[tokio::test]
 async fn a_snapshot_keeps_its_moment_while_commits_go_on() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     let mut first = putting(&["a", "c", "e", "g", "i", "k", "m"], "old");
     first.events.push(vec![(key("log"), Arc::default())]);
     let revision = store.commit(first).await.unwrap().unwrap();
@@ -145,7 +216,7 @@ async fn a_snapshot_keeps_its_moment_while_commits_go_on() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_snapshot_never_holds_half_a_commit() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     let writer = tokio::spawn({
         let store = store.clone();
         async move {
@@ -173,7 +244,7 @@ const LOADED: Counters = Counters { revision: Revision(1 << 51), event: 1 << 50 
 
 #[tokio::test]
 async fn a_load_keeps_revisions_and_commits_go_on_from_its_counters() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     store.load(stream::iter(many_cells()).map(Ok).boxed(), LOADED).await.unwrap();
     let snapshot = store.snapshot().await.unwrap();
     assert_eq!((snapshot.counters(), *store.last_event().borrow()), (LOADED, LOADED.event));
@@ -187,7 +258,7 @@ async fn a_load_keeps_revisions_and_commits_go_on_from_its_counters() {
 
 #[tokio::test]
 async fn a_load_that_fails_leaves_the_store_empty_for_the_next() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     let cut_short = many_cells().into_iter().map(Ok).chain([Err(Error::invalid("cut short"))]);
     let error = store.load(stream::iter(cut_short).boxed(), LOADED).await.unwrap_err();
     assert_eq!(error.to_string(), Error::invalid("cut short").to_string());
@@ -199,7 +270,7 @@ async fn a_load_that_fails_leaves_the_store_empty_for_the_next() {
 
 #[tokio::test]
 async fn a_store_that_has_been_written_to_refuses_a_load() {
-    let (store, _folder) = open();
+    let (store, _folder) = open().await;
     store.commit(putting(&["a"], "1")).await.unwrap();
     let refused = store.load(stream::iter(many_cells()).map(Ok).boxed(), LOADED).await;
     assert_eq!(refused.unwrap_err().code(), "store_not_empty");
@@ -217,7 +288,8 @@ async fn a_nearly_full_disk_refuses_writes_and_still_reads() {
 
 #[test]
 fn a_second_opener_is_told_that_the_folder_is_in_use() {
-    let (_store, folder) = open();
+    let folder = TempDir::new().unwrap();
+    let _first = SledStore::open(folder.path(), &SledOptions::default()).unwrap();
     let second = SledStore::open(folder.path(), &SledOptions::default());
     assert!(matches!(second, Err(OpenError::Locked(_))));
 }

@@ -44,9 +44,10 @@ impl Log {
     }
 
     /// Where a reader goes on from: after the event with this id, or else from now.
-    pub fn resume_point(&self, last_event_id: Option<&str>) -> Result<u64> {
-        let Some(id) = last_event_id else { return Ok(self.last()) };
-        id.parse().ok().filter(|number| *number <= self.last()).ok_or_else(|| {
+    pub async fn resume_point(&self, last_event_id: Option<&str>) -> Result<u64> {
+        let latest = self.latest().await?;
+        let Some(id) = last_event_id else { return Ok(latest) };
+        id.parse().ok().filter(|number| *number <= latest).ok_or_else(|| {
             Error::invalid("`last_event_id` must be the id of an event, or 0 for the log's start")
         })
     }

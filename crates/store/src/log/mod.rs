@@ -12,7 +12,7 @@ use ebl_bus::{Bus, Error, Event, Result};
 pub use entry::LogEntry;
 use tokio::sync::watch;
 
-use crate::keys;
+use crate::keys::{self, Key};
 use crate::kv::{Commit, Range, Store};
 
 /// The code of a write to a client that has been deleted.
@@ -34,9 +34,15 @@ impl Log {
         Self { store, opened_at, positions: watch::Sender::default() }
     }
 
-    /// The number of the last event; 0 if there has been none.
+    /// The number of the last event that this node has heard of; 0 if there has been none.
     pub fn last(&self) -> u64 {
         *self.store.last_event().borrow()
+    }
+
+    /// The number of the last event that any node has acknowledged, or of a later one.
+    pub async fn latest(&self) -> Result<u64> {
+        self.store.catch_up().await?;
+        Ok(self.last())
     }
 
     /// Waits until there is an event after `number`.
@@ -76,15 +82,18 @@ impl Log {
     ) -> Result<Vec<LogEntry>> {
         let prefix = client.map_or_else(keys::events, keys::events_of);
         let range = Range { after: Some(prefix.clone().numbered(number)), prefix, reverse, limit };
-        let mut entries = Vec::new();
-        for (key, cell) in self.store.range(&range).await? {
-            let number = key.number()?;
-            match client {
-                Some(_) => entries.extend(self.get(number).await?),
-                None => entries.push(LogEntry::decode(number, &cell.value)?),
+        let (listed, cells): (Vec<_>, Vec<_>) = self.store.range(&range).await?.into_iter().unzip();
+        let numbers = listed.iter().map(Key::number).collect::<Result<Vec<_>>>()?;
+        let cells = match client {
+            Some(_) => {
+                let events = numbers.iter().map(|&number| keys::events().numbered(number));
+                self.store.get_many(&Vec::from_iter(events)).await?
             }
-        }
-        Ok(entries)
+            None => cells.into_iter().map(Some).collect(),
+        };
+        let kept =
+            numbers.into_iter().zip(cells).filter_map(|(number, cell)| Some((number, cell?)));
+        kept.map(|(number, cell)| LogEntry::decode(number, &cell.value)).collect()
     }
 
     /// The event with this number, unless it has been trimmed.
@@ -123,15 +132,15 @@ impl Log {
     }
 
     /// Removes events from the start of the log for as long as they are `expired`, but none that
-    /// a durable subscriber on `bus` has still to handle.
+    /// a durable subscriber has still to handle.
     pub async fn trim(&self, bus: &Bus, expired: impl Fn(&LogEntry) -> bool) -> Result<()> {
-        let mut needed_after = u64::MAX;
-        for subscription in bus.subscriptions().filter(|subscription| subscription.is_durable()) {
-            needed_after = needed_after.min(self.position(subscription).await?);
-        }
+        let needed_after = self.handled_by_all(bus).await?;
         loop {
-            let oldest = self.after(None, self.trimmed(None).await?, Range::STEP / 4).await?;
-            let mut commit = Commit::default();
+            // Checked, so that another node which trims too cannot set the mark back.
+            let (mark, mut commit) =
+                (self.store.get(&keys::trimmed(None)).await?, Commit::default());
+            commit.checks.insert(keys::trimmed(None), mark.as_ref().map(|mark| mark.revision));
+            let oldest = self.after(None, keys::read_number(mark)?, Range::STEP / 4).await?;
             for entry in oldest.iter().take_while(|e| e.number() <= needed_after && expired(e)) {
                 let client_index = keys::events_of(&entry.event.client_uid);
                 for prefix in [keys::events(), client_index, entry.values_prefix()] {
@@ -150,7 +159,8 @@ impl Log {
         }
     }
 
-    /// How many events each subscriber, named `context pattern`, has yet to look at.
+    /// How many events each subscriber that runs on this node, named `context pattern`, has yet
+    /// to look at.
     pub fn lags(&self) -> BTreeMap<String, u64> {
         let last = self.last();
         let positions = self.positions.borrow();

@@ -1,16 +1,19 @@
 //! Feeds the log to the bus's subscribers, each in order and at its own pace.
 //!
-//! A durable subscriber has a stored cursor, and gets an event again until it has handled it. Any
-//! other begins where the log stood at the start, and gets each event once.
+//! A durable subscriber has a stored cursor, and gets an event again until it has handled it. It
+//! runs on the node that has its context's duty. Any other runs on every node, begins where the
+//! log stood at the start, and gets each event once.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use ebl_bus::{Backoff, Bus, Context, ErrorKind, Result, Subscription};
 use tokio::time::{Instant, timeout_at};
 
 use super::{CLIENT_GONE, Log, LogEntry};
-use crate::keys;
 use crate::kv::{Commit, Range};
+use crate::lease::Duties;
+use crate::{Storage, Stored, keys};
 
 /// A cursor is saved this long after it moves, so that it adds no sync to each write. After a
 /// restart, the events of that time come again.
@@ -29,14 +32,40 @@ fn name(subscription: &Subscription) -> String {
 }
 
 impl Log {
-    /// Never returns.
-    pub(crate) async fn relay(&self, cx: &Context) {
-        let feeds = named(cx.bus()).map(|(name, subscription)| self.feed(name, subscription, cx));
-        futures_util::future::join_all(feeds).await;
+    pub(crate) async fn relay(&self, cx: &Context) -> Result<()> {
+        let feeds = named(cx.bus()).map(|(name, subscription)| async move {
+            let feed = |cx| self.feed(&name, subscription, cx);
+            if subscription.is_durable() {
+                cx.storage()?.on_duty_of(subscription.context(), cx, feed).await
+            } else {
+                feed(cx.clone()).await
+            }
+        });
+        futures_util::future::try_join_all(feeds).await.map(drop)
+    }
+
+    /// The last event that all durable subscribers have dealt with: those on `bus`, and those of
+    /// the services that run on other nodes only.
+    pub(super) async fn handled_by_all(&self, bus: &Bus) -> Result<u64> {
+        let mut handled = u64::MAX;
+        for subscription in bus.subscriptions().filter(|subscription| subscription.is_durable()) {
+            handled = handled.min(self.position(subscription).await?);
+        }
+        let cursors = Range { limit: u32::MAX as usize, ..Range::of(keys::cursors()) };
+        for (key, cursor) in self.store.range(&cursors).await? {
+            let name: String = key.parts_after(&cursors.prefix).collect();
+            let context = name.split(' ').next().unwrap_or_default();
+            if !bus.contexts().any(|local| local == context)
+                && Duties::is_taken(context, &*self.store).await?
+            {
+                handled = handled.min(keys::read_number(Some(cursor))?);
+            }
+        }
+        Ok(handled)
     }
 
     /// The last event that the subscriber has dealt with.
-    pub(super) async fn position(&self, subscription: &Subscription) -> Result<u64> {
+    async fn position(&self, subscription: &Subscription) -> Result<u64> {
         let running = self.positions.borrow().get(&name(subscription)).copied();
         match running {
             Some(position) => Ok(position),
@@ -44,10 +73,16 @@ impl Log {
         }
     }
 
-    async fn feed(&self, name: String, subscription: &Subscription, cx: &Context) {
+    async fn feed(
+        &self,
+        name: &str,
+        subscription: &Subscription,
+        cx: Context,
+    ) -> Result<Infallible> {
+        let _feeding = Feeding(self, name);
         let mut backoff = Backoff::default();
         loop {
-            let Err(error) = self.keep_up(&name, subscription, &mut backoff, cx).await;
+            let Err(error) = self.keep_up(name, subscription, &mut backoff, &cx).await;
             let pause = backoff.next_pause();
             tracing::error!("the subscriber `{name}` tries again in {pause:?}: {error:#}");
             tokio::time::sleep(pause).await;
@@ -60,7 +95,7 @@ impl Log {
         subscription: &Subscription,
         backoff: &mut Backoff,
         cx: &Context,
-    ) -> Result<std::convert::Infallible> {
+    ) -> Result<Infallible> {
         let mut position = if subscription.is_durable() {
             self.position(subscription).await?
         } else {
@@ -74,7 +109,7 @@ impl Log {
                 if due <= Instant::now() {
                     let mut commit = Commit::default();
                     commit.put(keys::cursor(name), keys::number(position));
-                    self.store.commit(commit).await?;
+                    Storage::store_for(cx)?.commit(commit).await?;
                     save_at = None;
                 }
             }
@@ -101,6 +136,15 @@ impl Log {
 
     fn reached(&self, name: &str, position: u64) {
         self.positions.send_modify(|positions| _ = positions.insert(name.into(), position));
+    }
+}
+
+/// Forgets a subscriber's position when its feed ends, as another node may go on from there.
+struct Feeding<'a>(&'a Log, &'a str);
+
+impl Drop for Feeding<'_> {
+    fn drop(&mut self) {
+        self.0.positions.send_modify(|positions| _ = positions.remove(self.1));
     }
 }
 

@@ -189,14 +189,16 @@ impl<T: Record> Query<T> {
         let steps = stream::try_unfold((self, Some(range)), async |(query, range)| {
             let Some(range) = range else { return Ok::<_, Error>(None) };
             let cells = query.records.store()?.range(&range).await?;
-            let mut found = Vec::with_capacity(cells.len());
-            for (key, cell) in &cells {
-                let record = match query.scope {
-                    None => Some(versioned(cell)?),
-                    Some(_) => query.follow(text(cell)?).await?,
-                };
-                found.extend(record.map(|record| Ok((key.after(&range.prefix).into(), record))));
-            }
+            let records = match query.scope {
+                None => cells.iter().map(|(_, cell)| versioned(cell).map(Some)).collect(),
+                Some(_) => {
+                    let pointers = cells.iter().map(|(_, cell)| text(cell));
+                    query.follow(&pointers.collect::<Result<Vec<_>>>()?).await
+                }
+            }?;
+            let positions = cells.iter().map(|(key, _)| key.after(&range.prefix).into());
+            let found = positions.zip(records).filter_map(|(at, record)| Some(Ok((at, record?))));
+            let found = Vec::from_iter(found);
             Ok(Some((stream::iter(found), (query, range.continued(&cells)))))
         });
         steps.try_flatten().boxed()
@@ -208,17 +210,24 @@ impl<T: Record> Query<T> {
         root.joined(self.parts.as_str())
     }
 
-    /// The record that an index entry points to, unless it or its client has gone since.
-    pub(super) async fn follow(&self, pointer: &str) -> Result<Option<Versioned<T>>> {
-        match pointer.split_once('/').filter(|_| self.scope == Some(Scope::AcrossClients)) {
-            None => self.records.find(pointer).await,
-            Some((client_uid, id)) => {
-                if self.records.store()?.get(&keys::retired(client_uid)).await?.is_some() {
-                    return Ok(None);
+    /// The record that each index entry points to, unless it or its client has gone since.
+    pub(super) async fn follow(&self, pointers: &[&str]) -> Result<Vec<Option<Versioned<T>>>> {
+        let (store, table) = (self.records.store()?, &self.records.table);
+        let (mut records, mut marks) = (Vec::new(), Vec::new());
+        for pointer in pointers {
+            match pointer.split_once('/').filter(|_| self.scope == Some(Scope::AcrossClients)) {
+                None => records.push(table.record(pointer)),
+                Some((client_uid, id)) => {
+                    records.push(table.in_client(client_uid).record(id));
+                    marks.push(keys::retired(client_uid));
                 }
-                self.records.load(&self.records.table.in_client(client_uid).record(id)).await
             }
         }
+        let mut cells = store.get_many(&records).await?;
+        for (cell, retired) in cells.iter_mut().zip(store.get_many(&marks).await?) {
+            cell.take_if(|_| retired.is_some());
+        }
+        cells.iter().map(|cell| cell.as_ref().map(versioned).transpose()).collect()
     }
 }
 

@@ -16,6 +16,7 @@ use crate::kv::Range;
 use crate::{Index, Query, Record};
 
 const MAX_WORDS: usize = 16;
+const LOADED_AT_ONCE: usize = 32;
 
 impl<T: Record> Query<T> {
     pub(super) fn matches(
@@ -32,15 +33,20 @@ impl<T: Record> Query<T> {
             if reverse {
                 pointers.reverse();
             }
-            let load = move |(position, pointer): (String, String)| {
+            let load = move |step: Vec<(String, String)>| {
                 let query = query.clone();
                 async move {
                     tokio::task::coop::consume_budget().await;
-                    let record = query.follow(&pointer).await?;
-                    Ok(record.filter(|record| query.has_all_words(record)).map(|r| (position, r)))
+                    let pointers = Vec::from_iter(step.iter().map(|(_, pointer)| &**pointer));
+                    let records = query.follow(&pointers).await?;
+                    let found =
+                        step.into_iter().zip(records).filter_map(move |((at, _), record)| {
+                            Some(Ok((at, record.filter(|record| query.has_all_words(record))?)))
+                        });
+                    Ok::<_, Error>(stream::iter(found))
                 }
             };
-            Ok::<_, Error>(stream::iter(pointers).map(Ok).try_filter_map(load))
+            Ok::<_, Error>(stream::iter(pointers).chunks(LOADED_AT_ONCE).then(load).try_flatten())
         };
         stream::once(found).try_flatten().boxed()
     }

@@ -1,7 +1,7 @@
 //! Works off one webhook's deliveries as they fall due, and ends when there are none.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ebl_api::authz::CheckPermission;
@@ -10,10 +10,11 @@ use ebl_api::config::Policy;
 use ebl_api::event::{Attempt, DeliveryStatus, ListEvents};
 use ebl_bus::{Backoff, Caller, CallerKind, Client, Context, Event, Operation, Pattern, Result};
 use ebl_store::{Record, Stored};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryStreamExt};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use super::post::Poster;
 use super::records::{DeliveryRecord, WebhookRecord};
@@ -28,9 +29,15 @@ pub(super) const RETRY_SECONDS: Policy<Vec<u32>> = Policy::new(
 
 const ATTEMPTS_KEPT: usize = 20;
 
-/// The couriers that are at work, by their webhook's id.
+/// Has couriers while this node is on duty.
 #[derive(Default)]
-pub(crate) struct Couriers {
+pub(super) struct Depot(Mutex<Weak<Couriers>>);
+
+/// The couriers of one spell of duty.
+struct Couriers {
+    duty: Context,
+    off_duty: CancellationToken,
+    /// Those at work, by their webhook's id.
     working: Mutex<HashMap<String, Arc<Notify>>>,
     poster: Poster,
 }
@@ -41,15 +48,42 @@ enum Next {
     Nothing,
 }
 
+impl Depot {
+    /// Takes up the deliveries that are pending, and keeps couriers until it is dropped.
+    pub(super) async fn run(duty: Context) -> Result<()> {
+        let off_duty = CancellationToken::new();
+        let _on_duty = off_duty.clone().drop_guard();
+        let (working, poster) = Default::default();
+        let couriers = Arc::new(Couriers { duty: duty.clone(), off_duty, working, poster });
+        for (_, depot) in duty.bus().annexes::<Self>() {
+            *depot.0.lock() = Arc::downgrade(&couriers);
+        }
+        let mut webhooks = duty.records::<WebhookRecord>().across_clients("source").stream();
+        while let Some(record) = webhooks.try_next().await? {
+            couriers.wake(&record.webhook.id, record.home(&duty).client());
+        }
+        std::future::pending().await
+    }
+
+    /// Has the courier of a webhook in the context's client look for work. Without couriers
+    /// nothing is lost, as the next ones begin with a look at every webhook.
+    pub(super) fn wake(webhook_id: &str, cx: &Context) {
+        for couriers in cx.bus().annexes::<Self>().filter_map(|(_, depot)| depot.0.lock().upgrade())
+        {
+            couriers.wake(webhook_id, cx.client());
+        }
+    }
+}
+
 impl Couriers {
-    /// Has the webhook's courier look for work, starting one if there is none.
-    pub(super) fn wake(self: &Arc<Self>, webhook_id: &str, cx: &Context) {
+    fn wake(self: &Arc<Self>, webhook_id: &str, home: &Client) {
         let mut working = self.working.lock();
         if let Some(bell) = working.get(webhook_id) {
             return bell.notify_one();
         }
         let bell = working.entry(webhook_id.into()).or_default().clone();
-        cx.bus().spawn_until_stop(self.clone().work(webhook_id.into(), bell, cx.detached()));
+        let work = self.clone().work(webhook_id.into(), bell, self.duty.in_client(home.clone()));
+        tokio::spawn(self.off_duty.clone().run_until_cancelled_owned(work));
     }
 
     async fn work(self: Arc<Self>, id: String, bell: Arc<Notify>, cx: Context) {

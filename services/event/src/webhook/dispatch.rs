@@ -1,29 +1,15 @@
 //! Turns events into deliveries, and wakes the couriers.
 
-use std::sync::Arc;
-
-use ebl_bus::{
-    Address, Context, Event, Handle, Manifest, Operation, Pattern, Result, Service, Spec,
-};
+use ebl_bus::{Address, Context, Event, Manifest, Pattern, Result, Service};
 use ebl_store::Stored;
-use futures_util::TryStreamExt;
 
-use super::courier::{Couriers, RETRY_SECONDS};
+use super::courier::{Depot, RETRY_SECONDS};
 use super::manage::REPEATED;
 use super::records::{DeliveryRecord, WebhookRecord};
 
 const WEBHOOK_DELETED: Address = Address::new("event/deleted/webhook");
 
-/// Take up the deliveries that were pending when the server stopped.
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-struct Resume {}
-
-impl Operation for Resume {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("event/resume/delivery").internal();
-}
-
-pub(crate) struct Dispatcher(pub(crate) Arc<Couriers>);
+pub(crate) struct Dispatcher;
 
 impl Service for Dispatcher {
     const CONTEXT: &str = "event";
@@ -31,19 +17,9 @@ impl Service for Dispatcher {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .annex(RETRY_SECONDS.declaration())
-            .handle::<Resume>()
-            .task(async |cx| cx.call(Resume {}).await)
+            .annex(Depot::default())
+            .task(async |cx| cx.storage()?.on_duty(&cx, Depot::run).await)
             .subscribe_durably(Pattern::ALL, Self::dispatch);
-    }
-}
-
-impl Handle<Resume> for Dispatcher {
-    async fn handle(&mut self, _: Resume, cx: &Context) -> Result<()> {
-        let mut webhooks = cx.records::<WebhookRecord>().across_clients("source").stream();
-        while let Some(record) = webhooks.try_next().await? {
-            self.0.wake(&record.webhook.id, &record.home(cx));
-        }
-        Ok(())
     }
 }
 
@@ -63,7 +39,7 @@ impl Dispatcher {
             }
         }
         match &event.record_id {
-            Some(id) if event.address == REPEATED => self.0.wake(id, cx),
+            Some(id) if event.address == REPEATED => Depot::wake(id, cx),
             Some(id) if event.address == WEBHOOK_DELETED => {
                 DeliveryRecord::all_of(id, cx).delete_all().await?
             }
@@ -81,7 +57,7 @@ impl Dispatcher {
             Err(error) if matches!(error.code(), "already_exists" | "client_not_found") => {}
             created => drop(created?),
         }
-        self.0.wake(&record.webhook.id, cx);
+        Depot::wake(&record.webhook.id, cx);
         Ok(())
     }
 }

@@ -68,7 +68,7 @@ impl Handle<CreateWebhook> for Webhooks {
             client_uid: cx.client().uid().into(),
             owner_client_uid: caller.client().uid().into(),
             owner_limits: caller.limits().map(Into::into),
-            after_event: storage.log().last(),
+            after_event: storage.log().latest().await?,
         };
         let written = cx.transact(async |tx| {
             tx.hold(tx.guard("webhooks").await?);

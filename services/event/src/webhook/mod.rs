@@ -1,7 +1,8 @@
 //! Webhooks: each matching event is posted at least once, under the owner's rights at the time.
 //!
 //! A durable subscriber turns events into stored deliveries. Each webhook with work to do has a
-//! courier of its own, so a dead endpoint delays no other.
+//! courier of its own, so a dead endpoint delays no other. Both run on the node that has the
+//! duty of `event`.
 
 mod courier;
 mod dispatch;
@@ -10,7 +11,6 @@ mod post;
 mod records;
 mod target;
 
-pub(crate) use courier::Couriers;
 pub(crate) use dispatch::Dispatcher;
 pub(crate) use manage::Webhooks;
 pub(crate) use records::sweep;

@@ -23,7 +23,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use self::folder::Folder;
 use self::snapshot::{SledSnapshot, Snapshots};
-use self::writer::{Request, Writer};
+use self::writer::Writer;
+use super::group::Request;
 use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
 use crate::keys::{self, Key};
 
@@ -58,6 +59,10 @@ pub enum OpenError {
     Unwritable(PathBuf, io::Error),
     #[error("the store in {} cannot be read ({}); restore it from a backup", .0.display(), .1)]
     Damaged(PathBuf, String),
+    #[error("the store's URL is not usable: {0}")]
+    Url(String),
+    #[error("cannot use the PostgreSQL database at the store's URL: {0}")]
+    Postgres(String),
 }
 
 pub(crate) struct SledStore {

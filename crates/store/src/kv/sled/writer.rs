@@ -6,17 +6,13 @@ use std::time::Duration;
 
 use ebl_bus::{Error, Result, Revision};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 
 use super::folder::Disk;
 use super::{Tree, encode, read_counters};
 use crate::keys::{self, Key};
-use crate::kv::{Cell, Commit, Counters};
-
-pub(super) struct Request {
-    pub(super) commit: Commit,
-    pub(super) reply: oneshot::Sender<Result<Option<Revision>>>,
-}
+use crate::kv::Counters;
+use crate::kv::group::{Group, Request};
 
 pub(super) struct Writer {
     pub(super) tree: Arc<Tree>,
@@ -25,15 +21,6 @@ pub(super) struct Writer {
     is_halted: bool,
     last_revision: Revision,
     last_event: watch::Sender<u64>,
-}
-
-/// Commits that go to disk together.
-struct Group {
-    cells: BTreeMap<Key, Option<Cell>>,
-    bytes: usize,
-    last_revision: Revision,
-    last_event: u64,
-    outcomes: Vec<(oneshot::Sender<Result<Option<Revision>>>, Result<Option<Revision>>)>,
 }
 
 impl Writer {
@@ -58,21 +45,21 @@ impl Writer {
                 let _ = first.reply.send(Err(error));
                 continue;
             }
-            let mut group = Group::after(writer.last_revision, *writer.last_event.borrow());
-            group.add(first, &writer.tree);
-            while writer.has_room(group.cells.len().max(group.outcomes.len()), group.bytes)
+            let counters =
+                Counters { revision: writer.last_revision, event: *writer.last_event.borrow() };
+            let stored = |key: &Key| Ok(writer.tree.get(key)?.map(|cell| cell.revision));
+            let mut group = Group::after(counters);
+            group.add(first, stored);
+            while writer.has_room(group.len(), group.bytes)
                 && let Ok(next) = queue.try_recv()
             {
-                group.add(next, &writer.tree);
+                group.add(next, stored);
             }
             if let Err(error) = writer.write(&mut group) {
                 tracing::error!("the store takes no more writes until a restart: {error:#}");
                 return;
             }
-            // Conflicts are told only now too, so that the next try reads what beat them.
-            for (reply, outcome) in group.outcomes {
-                let _ = reply.send(outcome);
-            }
+            group.acknowledge();
         }
     }
 
@@ -99,7 +86,7 @@ impl Writer {
         if group.cells.is_empty() {
             return Ok(());
         }
-        group.set(keys::counters(), Some(keys::number(group.last_event)));
+        group.set(keys::counters(), Some(keys::number(group.counters.event)));
         let mut batch = sled::Batch::default();
         let mut replaced = BTreeMap::new();
         for (key, cell) in std::mem::take(&mut group.cells) {
@@ -117,7 +104,7 @@ impl Writer {
         }
         self.persist(batch)?;
         self.tree.replaced.write().clear();
-        self.advance_to(Counters { revision: group.last_revision, event: group.last_event });
+        self.advance_to(group.counters);
         Ok(())
     }
 
@@ -136,49 +123,6 @@ impl Writer {
     pub(super) fn advance_to(&mut self, Counters { revision, event }: Counters) {
         self.last_revision = revision;
         self.last_event.send_if_modified(|known| std::mem::replace(known, event) != event);
-    }
-}
-
-impl Group {
-    fn after(last_revision: Revision, last_event: u64) -> Self {
-        Self { cells: BTreeMap::new(), bytes: 0, last_revision, last_event, outcomes: Vec::new() }
-    }
-
-    fn add(&mut self, Request { commit, reply }: Request, tree: &Tree) {
-        let outcome = self.passes(&commit, tree).map(|passes| passes.then(|| self.apply(commit)));
-        self.outcomes.push((reply, outcome));
-    }
-
-    fn passes(&self, commit: &Commit, tree: &Tree) -> Result<bool> {
-        for (key, expected) in &commit.checks {
-            let current = match self.cells.get(key) {
-                Some(earlier_in_group) => earlier_in_group.clone(),
-                None => tree.get(key)?,
-            };
-            if current.map(|cell| cell.revision) != *expected {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    fn apply(&mut self, commit: Commit) -> Revision {
-        self.last_revision.0 += 1;
-        for (key, value) in commit.writes {
-            self.set(key, value);
-        }
-        for event in commit.events {
-            self.last_event += 1;
-            for (prefix, value) in event {
-                self.set(prefix.numbered(self.last_event), Some(value));
-            }
-        }
-        self.last_revision
-    }
-
-    fn set(&mut self, key: Key, value: Option<Arc<[u8]>>) {
-        self.bytes += key.as_bytes().len() + value.as_ref().map_or(0, |value| value.len());
-        self.cells.insert(key, value.map(|value| Cell { revision: self.last_revision, value }));
     }
 }
 

@@ -1,0 +1,191 @@
+//! Connections that give up on a silent server, and are replaced when they fail.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use ebl_bus::Error;
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, timeout};
+use tokio_postgres::{AsyncMessage, Client};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::address::Address;
+use super::sql::{self, Statements};
+use crate::kv::Counters;
+
+/// How long the server may take to answer. A few of these fit into a request's deadline.
+const PATIENCE: Duration = Duration::from_secs(8);
+/// After a failure to connect, callers are refused for this long without another try.
+const REST: Duration = Duration::from_millis(100);
+
+/// Why the server did not do as asked.
+#[derive(Debug)]
+pub(super) enum Fault {
+    Postgres(tokio_postgres::Error),
+    Silent,
+    /// A try to connect has just failed.
+    Resting,
+}
+
+impl From<tokio_postgres::Error> for Fault {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Postgres(error)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            // Its detail may quote a row.
+            Self::Postgres(error) => {
+                match (error.as_db_error(), std::error::Error::source(error)) {
+                    (Some(refusal), _) => f.write_str(refusal.message()),
+                    (None, Some(cause)) => write!(f, "{error}: {cause}"),
+                    (None, None) => write!(f, "{error}"),
+                }
+            }
+            Self::Silent => write!(f, "no answer within {PATIENCE:?}"),
+            Self::Resting => f.write_str("no connection"),
+        }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        away().caused_by(fault.to_string())
+    }
+}
+
+pub(super) fn away() -> Error {
+    Error::unavailable("the database is out of service; try again shortly")
+        .with_code("store_unavailable")
+        .with_retry_after(Duration::from_secs(1))
+}
+
+/// Dropping it closes the socket, upon which the server undoes an open transaction.
+pub(super) struct Connection {
+    pub(super) client: Client,
+    pub(super) statements: Statements,
+    /// Rung by each notification, once the connection listens.
+    pub(super) bell: Arc<Notify>,
+    has_failed: AtomicBool,
+    _driver: AbortOnDropHandle<()>,
+}
+
+impl Connection {
+    pub(super) async fn open(address: &Address) -> Result<Self, Fault> {
+        patiently(Self::establish(address, false)).await
+    }
+
+    /// Creates what is missing, and returns where the store stands.
+    pub(super) async fn set_up(address: &Address) -> Result<Counters, Fault> {
+        patiently(Self::establish(address, true)).await?.counters().await
+    }
+
+    async fn establish(address: &Address, creates: bool) -> Result<Self, tokio_postgres::Error> {
+        let (client, mut socket) = address.config.connect(address.tls.clone()).await?;
+        let bell = Arc::new(Notify::new());
+        let driver = AbortOnDropHandle::new(tokio::spawn({
+            let bell = bell.clone();
+            async move {
+                while let Some(Ok(message)) =
+                    std::future::poll_fn(|cx| socket.poll_message(cx)).await
+                {
+                    if matches!(message, AsyncMessage::Notification(_)) {
+                        bell.notify_one();
+                    }
+                }
+            }
+        }));
+        sql::begin_session(&client, address.schema.as_deref()).await?;
+        if creates {
+            sql::create_tables(&client, address.schema.as_deref()).await?;
+        }
+        let statements = Statements::prepare(&client).await?;
+        Ok(Self { client, statements, bell, has_failed: AtomicBool::new(false), _driver: driver })
+    }
+
+    /// Waits for an exchange on this connection, which is not handed out again if that fails.
+    pub(super) async fn run<T>(
+        &self,
+        exchange: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Fault> {
+        patiently(exchange).await.inspect_err(|fault| {
+            if !self.has_failed.swap(true, Ordering::Relaxed) {
+                tracing::warn!("a connection to PostgreSQL has failed: {fault}");
+            }
+        })
+    }
+
+    fn is_usable(&self) -> bool {
+        !self.has_failed.load(Ordering::Relaxed) && !self.client.is_closed()
+    }
+}
+
+async fn patiently<T>(
+    exchange: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T, Fault> {
+    Ok(timeout(PATIENCE, exchange).await.map_err(|_| Fault::Silent)??)
+}
+
+/// One connection at a time, made when it is needed.
+pub(super) struct Line {
+    address: Arc<Address>,
+    state: Mutex<State>,
+}
+
+enum State {
+    Unused,
+    Open(Arc<Connection>),
+    FailedAt(Instant),
+}
+
+impl Line {
+    pub(super) fn to(address: Arc<Address>) -> Self {
+        Self { address, state: Mutex::new(State::Unused) }
+    }
+
+    /// All who wait for one try to connect share its outcome.
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+        let asked = Instant::now();
+        let mut state = self.state.lock().await;
+        match &*state {
+            State::Open(connection) if connection.is_usable() => return Ok(connection.clone()),
+            State::FailedAt(failure) if asked < *failure + REST => return Err(Fault::Resting),
+            // One that has failed may hold the lock that the next will wait for.
+            State::Open(_) => *state = State::Unused,
+            _ => {}
+        }
+        let opened = Connection::open(&self.address).await.map(Arc::new);
+        if let (Err(fault), State::Unused) = (&opened, &*state) {
+            tracing::warn!("cannot connect to PostgreSQL, and will keep trying: {fault}");
+        }
+        *state = opened.as_ref().cloned().map_or(State::FailedAt(Instant::now()), State::Open);
+        opened
+    }
+
+    /// Runs `work`, which must change nothing. A connection may have been cut unnoticed, so
+    /// after an error it runs once more on a new one.
+    pub(super) async fn repeatable<T, F>(
+        &self,
+        work: impl Fn(Arc<Connection>) -> F,
+    ) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        match work(self.connection().await?).await {
+            Err(Fault::Postgres(_)) => work(self.connection().await?).await,
+            outcome => outcome,
+        }
+    }
+
+    /// Closes the connection, so that a transaction which has failed holds no lock.
+    pub(super) async fn hang_up(&self) {
+        let mut state = self.state.lock().await;
+        if matches!(*state, State::Open(_)) {
+            *state = State::Unused;
+        }
+    }
+}

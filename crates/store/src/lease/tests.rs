@@ -1,0 +1,157 @@
+//! Two nodes on one store, whose beats are made by hand.
+
+use ebl_bus::Bus;
+use futures_util::FutureExt;
+use tempfile::TempDir;
+use tokio::time::advance;
+
+use super::pulse::{SILENCE, TERM};
+use super::*;
+use crate::keys::Key;
+use crate::kv::sled::SledStore;
+use crate::kv::{Cell, Cells, Counters, Range, Snapshot};
+use crate::{SledOptions, Stored, Vault};
+use futures_util::future::BoxFuture;
+
+/// sled, passing for a store that is shared.
+struct Shared(SledStore);
+
+impl Store for Shared {
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
+        self.0.get(key)
+    }
+
+    fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
+        self.0.range(range)
+    }
+
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
+        self.0.commit(commit)
+    }
+
+    fn last_event(&self) -> watch::Receiver<u64> {
+        self.0.last_event()
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
+        self.0.snapshot()
+    }
+
+    fn load(&self, cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
+        self.0.load(cells, counters)
+    }
+}
+
+struct Member(Context);
+
+impl Member {
+    fn node(&self) -> &Arc<Node> {
+        &self.0.storage().unwrap().leases().node
+    }
+
+    async fn take(&self, name: &str) -> Option<Lease> {
+        self.node().take([name.into()].into()).await.unwrap().pop()
+    }
+
+    async fn beat(&self) {
+        self.node().beat(&mut *self.node().watchman.lock().await).await.unwrap();
+    }
+
+    async fn write_under(&self, lease: &Lease) -> Result<()> {
+        let touch = async |tx: crate::Tx| {
+            tx.touch("anything");
+            Ok(())
+        };
+        lease.fence(&self.0)?.transact(touch).await.map(drop)
+    }
+}
+
+fn two_members() -> ([Member; 2], TempDir) {
+    let folder = TempDir::new().unwrap();
+    let store = Shared(SledStore::open(folder.path(), &SledOptions::default()).unwrap());
+    let storage =
+        Storage::over(Arc::new(store), Vault::new(&Vault::generate_key().unwrap()).unwrap());
+    ([(); 2].map(|()| Member(storage.attach(Bus::builder()).build().unwrap().context())), folder)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_has_one_holder_for_as_long_as_that_one_beats() {
+    let ([ada, bob], _folder) = two_members();
+    let lease = ada.take("a").await.unwrap();
+    for _ in 0..5 {
+        advance(TERM / 2).await;
+        ada.beat().await;
+        bob.beat().await;
+        assert!(bob.take("a").await.is_none() && ada.take("a").await.is_none());
+    }
+    assert!(lease.is_held() && lease.lost().now_or_never().is_none());
+    ada.write_under(&lease).await.unwrap();
+    let roster = bob.node().roster.borrow().clone();
+    assert_eq!((roster.holder("a"), roster.nodes().count()), (Some(&*ada.node().id), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_holder_lets_go_before_another_takes_over_and_cannot_write_after() {
+    let ([ada, bob], _folder) = two_members();
+    let old = ada.take("a").await.unwrap();
+    bob.beat().await;
+
+    advance(TERM).await;
+    bob.beat().await;
+    assert!(old.lost().now_or_never().is_some());
+    assert!(bob.take("a").await.is_none());
+
+    advance(SILENCE - TERM).await;
+    bob.beat().await;
+    let new = bob.take("a").await.unwrap();
+    assert!(new.epoch() > old.epoch());
+    assert_eq!(ada.write_under(&old).await.unwrap_err().code(), "lease_lost");
+
+    // Joining again brings nothing back, and takes nothing away.
+    let _other = ada.take("b").await.unwrap();
+    assert!(!old.is_held());
+    drop(old);
+    ada.beat().await;
+    bob.write_under(&new).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_lapsed_unnoticed_is_taken_anew_under_a_new_epoch() {
+    let ([ada, _], _folder) = two_members();
+    let old = ada.take("a").await.unwrap();
+    advance(TERM).await;
+    let new = ada.take("a").await.unwrap();
+    assert_eq!(ada.write_under(&old).await.unwrap_err().code(), "lease_lost");
+    drop(old);
+    ada.beat().await;
+    ada.write_under(&new).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_dropped_or_left_is_free_without_a_wait() {
+    let ([ada, bob], _folder) = two_members();
+    let (dropped, kept) = (ada.take("a").await.unwrap(), ada.take("b").await.unwrap());
+    drop(dropped);
+    ada.beat().await;
+    assert!(bob.take("a").await.is_some() && bob.take("b").await.is_none());
+
+    ada.node().leave().await.unwrap();
+    assert!(!kept.is_held() && bob.take("b").await.is_some());
+    bob.beat().await;
+    assert_eq!(bob.node().roster.borrow().nodes().count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_alone_writes_no_lease_and_loses_none() {
+    let folder = TempDir::new().unwrap();
+    let store = Arc::new(SledStore::open(folder.path(), &SledOptions::default()).unwrap());
+    let leases = Leases::new(store.clone());
+    let lease = leases.wait_for("a").await.unwrap();
+    advance(SILENCE * 10).await;
+    assert!(lease.is_held() && leases.take(["a".into()]).await.unwrap().is_empty());
+    assert_eq!(store.range(&Range::of(Key::default())).await.unwrap(), []);
+}
