@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use ebl_api::client::ClientStatus;
 use ebl_api::config::SettingKey;
 use ebl_api::{Name, Slug};
@@ -129,6 +129,7 @@ impl Source {
             anyhow!("{place}: {}{advice}", error.message().trim_end())
         };
         let mut table = DeTable::parse(&self.text).map_err(located)?;
+        ensure!(!table.get_ref().is_empty(), "{} declares nothing", self.path.display());
         for (key, value) in table.get_mut().iter_mut() {
             self.spell_out(&mut vec![key.get_ref()], value)?;
         }

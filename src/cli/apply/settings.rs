@@ -23,6 +23,8 @@ const HIDDEN: &str = "(secret)";
 struct Stored {
     own: Option<config::Setting>,
     inherited: Option<config::Setting>,
+    /// Whether there may be a default that the caller cannot read.
+    is_partial: bool,
     /// The value of `own` in clear, unless it is a secret that the caller may not reveal.
     clear: Option<Value>,
 }
@@ -33,7 +35,7 @@ impl Plan<'_> {
             let name = key.get_ref();
             let own = self.read(system, GetDefault::new(name.clone())).await?;
             let clear = self.clear(system, &own, RevealDefault::new(name.clone())).await?;
-            let stored = Stored { own, inherited: None, clear };
+            let stored = Stored { own, inherited: None, is_partial: false, clear };
             let Some(value) = self.checked(key, setting, None, &stored) else { continue };
             let flags = json!({
                 "locked": setting.locked,
@@ -73,14 +75,14 @@ impl Plan<'_> {
     async fn stored(&self, tenant: &Tenant, key: &SettingKey) -> Result<Stored> {
         let in_effect = self.read(&tenant.id, GetSetting::new(key.clone())).await?;
         let (own, inherited) = match in_effect {
-            Some(setting) if setting.source != Source::Client => (None, Some(setting)),
+            Some(setting) if setting.source != Source::Client => (None, Some(Some(setting))),
             own => {
                 let default = self.read(&system()?, GetDefault::new(key.clone())).await;
-                (own, or_none("forbidden", default)?.flatten())
+                (own, or_none("forbidden", default)?)
             }
         };
         let clear = self.clear(&tenant.id, &own, RevealSetting::new(key.clone())).await?;
-        Ok(Stored { own, inherited, clear })
+        Ok(Stored { own, is_partial: inherited.is_none(), inherited: inherited.flatten(), clear })
     }
 
     async fn read(&self, client: &Slug, get: impl Operation) -> Result<Option<config::Setting>> {
@@ -151,13 +153,14 @@ fn check(
 /// The flags that a client's setting should show afterwards. The server shows those in effect, so
 /// the client's own `open_to_users` can be compared only where the default does not decide it.
 fn comparable_flags(setting: &Setting, default: Option<&Setting>, stored: &Stored) -> Value {
-    let Stored { own, inherited, .. } = stored;
+    let Stored { own, inherited, is_partial, .. } = stored;
     let is_locked = own.as_ref().is_some_and(|own| own.locked);
     let open = match (setting.open_to_users, inherited) {
         _ if is_locked => None,
         (Some(true), _) => Some(true),
         (_, Some(inherited)) if inherited.open_to_users => None,
-        (open, _) => open,
+        (None, _) if *is_partial => None,
+        _ => Some(false),
     };
     // A new lock hides the client's value until that is written again.
     let is_hidden = own.is_some() && !is_locked && default.is_some_and(|default| default.locked);
@@ -171,7 +174,7 @@ fn write(
     setting: &Setting,
     value: Value,
     flags: Value,
-    Stored { own, inherited, clear }: &Stored,
+    Stored { own, inherited, clear, .. }: &Stored,
 ) -> Option<Step> {
     let was_secret = own.as_ref().or(inherited.as_ref()).is_some_and(|stored| stored.secret);
     let secret = setting.secret.unwrap_or(is_secret(setting) || was_secret);

@@ -23,6 +23,7 @@ use url::{Host, Url};
 pub(super) use self::logins::{Logins, SavedLogin};
 pub(super) use self::refusal::{Refusal, or_none};
 
+pub(super) const TOKEN_VARIABLE: &str = "EBL_TOKEN";
 const DEFAULT_URL: &str = "http://127.0.0.1:8080";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -95,7 +96,7 @@ pub(super) fn system() -> Result<Slug> {
 
 /// A secret comes from the environment alone, because flags show in the process list.
 pub(super) fn key_from_environment() -> Option<Secret> {
-    env::var("EBL_TOKEN").ok().map(|key| key.trim().into()).filter(|key| *key != "".into())
+    env::var(TOKEN_VARIABLE).ok().map(|key| key.trim().into()).filter(|key| *key != "".into())
 }
 
 fn server_url(text: &str) -> Result<Url, &'static str> {

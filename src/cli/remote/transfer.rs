@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::TryStreamExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
@@ -107,7 +107,12 @@ pub(crate) async fn save(response: Response, path: &Path) -> Result<u64> {
     let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().with_context(unwritten)?;
     let mut file = NamedTempFile::new_in(folder).with_context(unwritten)?;
-    let length = download(response, &mut file).await.with_context(unwritten)?;
+    // Dying of the signal would leave the temporary file behind.
+    let length = tokio::select! {
+        length = download(response, &mut file) => length,
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+    };
+    let length = length.with_context(unwritten)?;
     file.as_file().sync_all().with_context(unwritten)?;
     file.persist(path).map_err(|failure| failure.error).with_context(unwritten)?;
     Ok(length)

@@ -128,6 +128,19 @@ async fn changes_that_depend_on_each_other_take_one_run() {
 }
 
 #[tokio::test]
+async fn a_setting_is_open_to_users_only_while_the_file_says_so() {
+    let (app, shell) = start().await;
+    let is_open = async || app.operator().get("~/config/theme").await["open_to_users"] == true;
+    settle(&shell, "clients.system.settings.theme = { value = 1, open_to_users = true }").await;
+    assert!(is_open().await);
+    let own = "clients.system.settings.theme = 1\n";
+    assert!(settle(&shell, own).await.contains("open_to_users: true -> false"));
+    assert!(!is_open().await);
+    settle(&shell, &format!("{own}defaults.theme = {{ value = 2, open_to_users = true }}")).await;
+    assert!(is_open().await);
+}
+
+#[tokio::test]
 async fn a_mistake_anywhere_is_named_with_its_line_and_nothing_is_written() {
     let (app, shell) = start().await;
     let cases = [
@@ -158,6 +171,7 @@ async fn a_mistake_anywhere_is_named_with_its_line_and_nothing_is_written() {
         let error = apply(&shell, &format!("{head}{line}\n")).await.fails(message);
         assert!(error.contains("portal.toml:4: ") && !error.contains("hunter2"), "{error}");
     }
+    apply(&shell, "# Empty.\n").await.fails("declares nothing");
     let error = apply(&shell, "[clients.b]\n[clients.a]\n").await.fails("there is no client `b`");
     assert!(error.starts_with("portal.toml:1: ") && error.contains("\nportal.toml:2: "), "{error}");
     assert_eq!(column(&app.operator(), "/v1/clients", "id").await, ["system"]);

@@ -144,9 +144,10 @@ async fn a_live_stream_is_printed_as_it_comes_and_its_error_ends_the_command() {
         (line, out)
     });
     // Nothing tells when the stream is open.
-    for round in (0..).take_while(|_| !first.is_finished()) {
+    for round in (0..10_000).take_while(|_| !first.is_finished()) {
         create(&admin, "~/groups", json!({ "name": format!("group {round}") })).await;
     }
+    assert!(first.is_finished(), "nothing was printed");
     let (line, mut out) = first.await.unwrap();
     assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["address"], "authz/created/group");
     tokio::task::spawn_blocking(move || std::io::copy(&mut out, &mut std::io::sink()));
@@ -156,12 +157,11 @@ async fn a_live_stream_is_printed_as_it_comes_and_its_error_ends_the_command() {
 
 #[tokio::test]
 async fn a_closed_pipe_ends_a_command_quietly() {
-    let (app, shell) = with_mirror().await;
+    let (_app, shell) = with_mirror().await;
     let lines = ["call --list", "call user/list/user --all", "call user/export/user"];
     for line in lines.into_iter().chain(["completions bash", "openapi"]) {
         let (_, writer) = std::io::pipe().unwrap();
         let outcome = Outcome::of(shell.command(line).stdout(writer).spawn().unwrap()).await;
         assert_eq!((outcome.status, &*outcome.err), (Some(141), ""), "{line}");
     }
-    drop(app);
 }
