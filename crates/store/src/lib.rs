@@ -43,6 +43,7 @@ mod kv;
 mod lease;
 mod log;
 mod records;
+mod states;
 mod storage;
 mod text;
 mod vault;

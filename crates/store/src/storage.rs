@@ -11,6 +11,7 @@ use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
 use crate::kv::{Range, Staged, Store};
 use crate::lease::{Duties, Fence};
+use crate::states::StoredStates;
 use crate::{Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
 
 /// An open store, with the key that its secrets are encrypted under. Clones share it.
@@ -45,7 +46,7 @@ impl Storage {
     pub fn attach(&self, bus: Builder) -> Builder {
         let storage = Self::over(self.store.clone(), self.vault.clone());
         let bus = if self.store.is_shared() { bus.share(Rota::new(Duties::turn)) } else { bus };
-        bus.share(storage).service(Workers::single(|| Housekeeping))
+        bus.share(storage).states(StoredStates).service(Workers::single(|| Housekeeping))
     }
 
     /// The event log.
