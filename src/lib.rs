@@ -20,6 +20,7 @@ mod bootstrap;
 mod cli;
 mod gateway;
 mod introspection;
+mod ivy;
 mod key;
 mod limits;
 mod logging;
@@ -27,6 +28,7 @@ mod rights;
 mod server;
 mod settings;
 pub mod testing;
+mod texts;
 
 pub use app::App;
 pub use ebl_api as api;
@@ -37,10 +39,11 @@ pub use ebl_store as store;
 /// What writing a service takes.
 pub mod prelude {
     pub use ebl_bus::{
-        Context, Error, Event, Handle, Manifest, MergePatch, Operation, Page, Paging, Result,
-        Service, Spec, Versioned, Workers,
+        Captures, Context, Error, Event, Handle, Key, Manifest, MergePatch, Operation, Page,
+        Paging, Result, Saving, Service, Spec, Versioned, Workers,
     };
     pub use ebl_store::{Index, Kind, Record, Stored, new_id};
+    pub use jiff::Timestamp;
     pub use serde::{self, Deserialize, Serialize};
     pub use utoipa::{self, ToSchema};
 

@@ -60,6 +60,7 @@ impl Server {
             None => local_url.parse()?,
         };
 
+        let app = settings.ivy.add_to(app)?;
         let bus = Bus::builder()
             .share(PublicUrl::new(public_url.as_str()))
             .share(Admission::new(&settings.limits))

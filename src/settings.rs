@@ -12,6 +12,7 @@ use url::Url;
 
 use crate::gateway::cors;
 use crate::gateway::transport::TlsSettings;
+use crate::ivy::IvySettings;
 use crate::limits::LimitSettings;
 use crate::logging::LogSettings;
 
@@ -44,6 +45,9 @@ pub(crate) struct Settings {
 
     #[command(flatten)]
     pub(crate) mail: MailSettings,
+
+    #[command(flatten)]
+    pub(crate) ivy: IvySettings,
 
     #[command(flatten)]
     pub(crate) data: DataSettings,

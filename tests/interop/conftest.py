@@ -18,7 +18,8 @@ class Server:
 
     password = PASSWORD
 
-    def __init__(self, url, data_dir):
+    def __init__(self, url, data_dir, process):
+        self.process = process
         self.url = url
         self.data_dir = data_dir
         self.http = requests.Session()
@@ -44,7 +45,7 @@ def running(data_dir, flags, binary=None, **variables):
         try:
             greeting = process.stdout.readline()
             assert "listening on" in greeting, "the server did not start"
-            yield Server(greeting.split()[-1], data_dir)
+            yield Server(greeting.split()[-1], data_dir, process)
         finally:
             process.terminate()
 

@@ -20,6 +20,7 @@ mod openapi;
 mod rights;
 mod rights_model;
 mod support;
+mod texts;
 mod user_import;
 mod users;
 mod webhooks;

@@ -1,0 +1,162 @@
+//! `--ivy`: one client's texts on an Ivy bus.
+
+use std::net::SocketAddr;
+
+use anyhow::Context as _;
+use clap::Args;
+use ebl_api::client::FindClient;
+use ebl_bus::{
+    Adaptor, Client, Context, Error, Event, Handle, Manifest, Operation, Page, Pattern, Result,
+    Service, Spec, Workers,
+};
+use ebl_ivy::{Agent, BusAddress};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use utoipa::ToSchema;
+
+use crate::App;
+
+#[derive(Args, Clone, Debug)]
+pub(crate) struct IvySettings {
+    /// Join this Ivy bus, such as 127.255.255.255:2010. Whoever can reach it can read and send the client's texts
+    #[arg(long, env = "EBL_IVY", value_name = "BUS", requires = "ivy_client")]
+    ivy: Option<BusAddress>,
+
+    /// The client whose texts go on the Ivy bus
+    #[arg(long, env = "EBL_IVY_CLIENT", value_name = "CLIENT", requires = "ivy")]
+    ivy_client: Option<String>,
+}
+
+impl IvySettings {
+    pub(crate) fn add_to(&self, app: App) -> anyhow::Result<App> {
+        let Some((address, client)) = self.ivy.zip(self.ivy_client.clone()) else { return Ok(app) };
+        let agent = Agent::new("EBL", address)
+            .with_context(|| format!("cannot join the Ivy bus {address}; check --ivy"))?;
+        let ivy = Ivy { agent, client, client_changes: watch::Sender::default() };
+        let adaptor = ivy.clone();
+        let app = app.service(Workers::single(move || ivy.clone()));
+        Ok(app.with_bus(|bus| bus.adaptor(adaptor)))
+    }
+}
+
+/// As an adaptor it keeps the agent on the Ivy bus, and as a service it answers for it.
+#[derive(Clone)]
+struct Ivy {
+    agent: Agent,
+    client: String,
+    client_changes: watch::Sender<()>,
+}
+
+impl Adaptor for Ivy {
+    const CONTEXT: &str = <Self as Service>::CONTEXT;
+
+    /// The agent is there for as long as its client is, and is active.
+    async fn run(&self, cx: &Context) -> Result<()> {
+        loop {
+            let Some(client) = self.active_client(cx).await? else {
+                tracing::warn!(
+                    "Ivy waits for the client `{}` to be created or resumed",
+                    self.client
+                );
+                self.change_from(None, cx).await?;
+                continue;
+            };
+            let in_client = cx.in_client(client.clone());
+            tokio::select! {
+                Err(failure) = self.agent.serve(&in_client) => return Err(Error::internal(failure)),
+                changed = self.change_from(Some(client.uid()), cx) => changed?,
+            }
+        }
+    }
+
+    async fn stop(&self, _: &Context) {
+        self.agent.left().await;
+    }
+}
+
+impl Ivy {
+    async fn active_client(&self, cx: &Context) -> Result<Option<Client>> {
+        let found = cx.call(FindClient::new(&self.client)).await?;
+        Ok(found.as_ref().map(Client::from).filter(Client::is_active))
+    }
+
+    async fn change_from(&self, uid: Option<&str>, cx: &Context) -> Result<()> {
+        let mut changes = self.client_changes.subscribe();
+        while self.active_client(cx).await?.as_ref().map(Client::uid) == uid {
+            changes.changed().await.map_err(Error::internal)?;
+        }
+        Ok(())
+    }
+
+    async fn note_client_change(&mut self, _: Event, _: &Context) -> Result<()> {
+        self.client_changes.send_replace(());
+        Ok(())
+    }
+
+    fn agent_in(&self, cx: &Context) -> Result<&Agent> {
+        let is_ours = cx.client().id() == self.client;
+        is_ours
+            .then_some(&self.agent)
+            .ok_or_else(|| Error::not_found("this client is on no Ivy bus"))
+    }
+}
+
+impl Service for Ivy {
+    const CONTEXT: &str = "ivy";
+    const ABOUT: &str = "The other agents on the Ivy bus.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<ListAgents>().handle::<SendDirect>();
+        manifest.subscribe(Pattern::new("client/*/client"), Self::note_client_change);
+    }
+}
+
+/// List the agents that are connected.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct ListAgents {}
+
+impl Operation for ListAgents {
+    type Reply = Page<IvyAgent>;
+    const SPEC: Spec = Spec::new("ivy/list/agent").get("~/ivy/agents");
+}
+
+/// Another program on the Ivy bus.
+#[derive(Serialize, ToSchema)]
+struct IvyAgent {
+    /// What it calls itself.
+    name: String,
+    /// Where it listens.
+    #[schema(value_type = String)]
+    address: SocketAddr,
+}
+
+impl Handle<ListAgents> for Ivy {
+    async fn handle(&mut self, _: ListAgents, cx: &Context) -> Result<Page<IvyAgent>> {
+        let peers = Page::new(self.agent_in(cx)?.peers(), None);
+        Ok(peers.map(|peer| IvyAgent { name: peer.name, address: peer.address }))
+    }
+}
+
+/// Send a direct message to the agents of one name, whatever they subscribe to.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(examples(json!({"text": "recalibrate"})))]
+struct SendDirect {
+    /// The agent's name.
+    agent: String,
+    /// One line.
+    text: String,
+    /// A number that goes with it.
+    #[serde(default)]
+    number: i32,
+}
+
+impl Operation for SendDirect {
+    type Reply = ();
+    const SPEC: Spec = Spec::new("ivy/send/text").post("~/ivy/agents/{agent}/texts");
+}
+
+impl Handle<SendDirect> for Ivy {
+    async fn handle(&mut self, direct: SendDirect, cx: &Context) -> Result<()> {
+        self.agent_in(cx)?.send_direct(&direct.agent, direct.number, &direct.text)
+    }
+}

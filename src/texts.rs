@@ -1,0 +1,86 @@
+//! Texts for callers outside the program.
+
+use ebl_bus::{
+    Captures, Context, Handle, ItemStream, Manifest, Operation, Result, Service, Spec, Workers,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Two pools, so that no sender waits while regexes are compiled.
+pub(crate) fn services() -> Vec<Workers> {
+    vec![Workers::pool(16, || Publishing), Workers::pool(2, || Subscribing)]
+}
+
+/// Send a text to every subscription in this client whose regex is found in it.
+///
+/// The text is not stored.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(examples(json!({"text": "temp:15°C, moist:68%"})))]
+struct PublishText {
+    /// Up to 16 KiB.
+    text: String,
+}
+
+impl Operation for PublishText {
+    type Reply = Publication;
+    const SPEC: Spec = Spec::new("bus/publish/text").post("~/texts");
+}
+
+/// What came of a text.
+#[derive(Serialize, ToSchema)]
+struct Publication {
+    /// How many subscriptions matched.
+    delivered: usize,
+}
+
+/// Follow what a regex captures of this client's texts.
+///
+/// Each event is the array of the regex's groups. The subscription holds from the moment that the
+/// headers arrive. A listener that falls 2 MiB behind gets the error `too_slow`.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct SubscribeTexts {
+    /// A Perl-like regex, which is searched for anywhere in a text. `(.*)` captures a whole line.
+    #[schema(examples("temp:(.*)°C"))]
+    regex: String,
+}
+
+impl Operation for SubscribeTexts {
+    type Reply = ItemStream<Captures>;
+    const SPEC: Spec = Spec::new("bus/subscribe/text").get("~/texts");
+}
+
+struct Publishing;
+
+impl Service for Publishing {
+    const CONTEXT: &str = "bus";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<PublishText>();
+    }
+}
+
+impl Handle<PublishText> for Publishing {
+    async fn handle(&mut self, input: PublishText, cx: &Context) -> Result<Publication> {
+        Ok(Publication { delivered: cx.publish_text(&input.text)? })
+    }
+}
+
+struct Subscribing;
+
+impl Service for Subscribing {
+    const CONTEXT: &str = "bus";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<SubscribeTexts>();
+    }
+}
+
+impl Handle<SubscribeTexts> for Subscribing {
+    async fn handle(
+        &mut self,
+        input: SubscribeTexts,
+        cx: &Context,
+    ) -> Result<ItemStream<Captures>> {
+        cx.listen(&input.regex).await
+    }
+}
