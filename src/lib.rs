@@ -49,3 +49,7 @@ pub mod prelude {
 
     pub use crate::{App, Migration};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/extending.md")]
+struct Recipe;

@@ -1,0 +1,154 @@
+//! A processor for each of 64 squares: `cargo run --example checkerboard -- serve`.
+//!
+//! A key source activates the squares of `system` at the start, so each takes part in the output
+//! cycle before any message arrives. `POST ~/squares/e4/visits` counts a visit and saves it.
+//! `GET ~/squares` shows the squares that live on the node that answers.
+
+use std::time::Duration;
+
+use ebl::bus::Client;
+use ebl::prelude::*;
+use futures_util::stream;
+
+const STATE: &str = "visits";
+
+fn squares() -> impl Iterator<Item = String> {
+    ('a'..='h').flat_map(|file| (1..=8).map(move |rank| format!("{file}{rank}")))
+}
+
+/// Count a visit to a square, and tell how many it has had.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct VisitSquare {
+    /// From `a1` to `h8`.
+    #[schema(examples("e4"))]
+    square: String,
+}
+
+impl Operation for VisitSquare {
+    type Reply = Visits;
+    const SPEC: Spec = Spec::new("board/visit/square").post("~/squares/{square}/visits");
+}
+
+/// How often a square has been visited.
+#[derive(Serialize, ToSchema)]
+struct Visits {
+    square: String,
+    visits: u64,
+}
+
+struct Square {
+    key: Key,
+    visits: u64,
+}
+
+impl Service for Square {
+    const CONTEXT: &str = "board";
+    const ABOUT: &str = "A checkerboard.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.keyed_by(|visit: &VisitSquare| visit.square.clone()).handle();
+        manifest.save_state(STATE, Saving::AfterEachMessage, |square| &mut square.visits);
+        manifest
+            .key_source(|_| stream::iter(squares().map(|s| Ok(Key::new(&Client::system(), s)))));
+        manifest.every(Duration::from_secs(1), Self::report);
+    }
+
+    async fn init(&mut self, _: &Context) -> Result<()> {
+        let is_on_board = squares().any(|square| square == self.key.name());
+        is_on_board.then_some(()).ok_or_else(|| Error::not_found("squares go from a1 to h8"))
+    }
+}
+
+impl Handle<VisitSquare> for Square {
+    async fn handle(&mut self, visit: VisitSquare, _: &Context) -> Result<Visits> {
+        self.visits += 1;
+        Ok(Visits { square: visit.square, visits: self.visits })
+    }
+}
+
+impl Square {
+    async fn report(&mut self, cycle: Timestamp, cx: &Context) -> Result<()> {
+        cx.call(ReportSquare { cycle }).await
+    }
+}
+
+/// Be counted in an output cycle.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct ReportSquare {
+    cycle: Timestamp,
+}
+
+impl Operation for ReportSquare {
+    type Reply = ();
+    const SPEC: Spec = Spec::new("board/report/square").internal();
+}
+
+/// List the squares that have a processor on the node that answers.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct ListSquares {}
+
+impl Operation for ListSquares {
+    type Reply = LiveSquares;
+    const SPEC: Spec = Spec::new("board/list/square").get("~/squares");
+}
+
+/// One node's part of the board.
+#[derive(Serialize, ToSchema)]
+struct LiveSquares {
+    /// Each with its visits as they are saved.
+    items: Vec<Visits>,
+    /// How many squares, of any client, took part in the last whole output cycle.
+    reported: usize,
+}
+
+/// The stage after the squares.
+#[derive(Default)]
+struct Census {
+    cycle: Timestamp,
+    reporting: usize,
+    reported: usize,
+}
+
+impl Service for Census {
+    const CONTEXT: &str = Square::CONTEXT;
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<ReportSquare>().handle::<ListSquares>();
+    }
+}
+
+impl Handle<ReportSquare> for Census {
+    async fn handle(&mut self, report: ReportSquare, _: &Context) -> Result<()> {
+        if report.cycle > self.cycle {
+            *self = Self { cycle: report.cycle, reporting: 0, reported: self.reporting };
+        }
+        self.reporting += usize::from(report.cycle == self.cycle);
+        Ok(())
+    }
+}
+
+impl Handle<ListSquares> for Census {
+    async fn handle(&mut self, _: ListSquares, cx: &Context) -> Result<LiveSquares> {
+        let mut keys = cx.bus().live_keys(Square::CONTEXT);
+        keys.retain(|key| key.client().uid() == cx.client().uid());
+        keys.sort_by(|a, b| a.name().cmp(b.name()));
+        let mut items = Vec::new();
+        for key in keys {
+            let visits = cx.saved_state(STATE, &key).await?.unwrap_or(0);
+            items.push(Visits { square: key.to_string(), visits });
+        }
+        Ok(LiveSquares { items, reported: self.reported })
+    }
+}
+
+fn app() -> App {
+    let squares = Workers::keyed(10_000, |key| Square { key: key.clone(), visits: 0 });
+    App::new().service(Workers::single(Census::default)).service(squares)
+}
+
+fn main() -> std::process::ExitCode {
+    app().run()
+}
+
+#[cfg(test)]
+mod tests;
