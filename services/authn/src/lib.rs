@@ -40,7 +40,7 @@ const CONTEXT: &str = "authn";
 pub fn services() -> Vec<Workers> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let hasher = Hasher::new(cores);
-    let (for_accounts, for_upkeep) = (hasher.clone(), hasher.clone());
+    let for_accounts = hasher.clone();
     vec![
         Workers::pool(64, move || Accounts { hasher: for_accounts.clone() }),
         // Few, so that in a flood of sign-ins other work finds a short line at the hasher.
@@ -48,6 +48,6 @@ pub fn services() -> Vec<Workers> {
         Workers::pool(256, || Verifier).queue(4096),
         Workers::pool(32, || Provider),
         Workers::pool(8, || Mailer).queue(256),
-        Workers::pool(4, move || Upkeep { hasher: for_upkeep.clone() }),
+        Workers::pool(4, || Upkeep),
     ]
 }

@@ -13,15 +13,13 @@ use crate::expiry::sweep;
 use crate::key::Key;
 use crate::link::Link;
 use crate::oidc::{Grant, Revocation, rotate_if_due};
-use crate::password::{Hasher, Login, settle_prepared};
+use crate::password::{Login, settle_prepared};
 use crate::session::Session;
 use crate::totp::Totp;
 
 person_export!(ExportSignIn, "authn");
 
-pub(crate) struct Upkeep {
-    pub(crate) hasher: Hasher,
-}
+pub(crate) struct Upkeep;
 
 impl Service for Upkeep {
     const CONTEXT: &str = crate::CONTEXT;
@@ -56,7 +54,6 @@ impl Upkeep {
     }
 
     async fn sweep(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
-        self.hasher.release_memory();
         sweep::<Session>(now, cx).await?;
         sweep::<Key>(now, cx).await?;
         sweep::<Tally>(now, cx).await?;
@@ -156,7 +153,7 @@ mod tests {
         cx.call(CreateSession::new("ada", "plum orchard at dusk")).await?;
         let left_after = async |hours| -> Result<_> {
             let then = Timestamp::now() + SignedDuration::from_hours(hours);
-            Upkeep { hasher: Hasher::new(1) }.sweep(then, cx).await?;
+            Upkeep.sweep(then, cx).await?;
             Ok((
                 cx.call(HasPassword::new("ada")).await?,
                 cx.call(HasPassword::new("never-created")).await?,

@@ -22,6 +22,10 @@ const LONGEST_NAP: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 pub(crate) async fn run(bell: Bell, cx: Context) -> Result<()> {
+    cx.storage()?.on_duty(&cx, |cx| deliver(&bell, cx)).await
+}
+
+async fn deliver(bell: &Bell, cx: Context) -> Result<()> {
     loop {
         let next: Vec<_> = Letter::by_turn(&cx).stream().take(AT_ONCE).try_collect().await?;
         let now = Timestamp::now();

@@ -1,8 +1,9 @@
-//! Two nodes on one store, whose beats are made by hand.
+//! Two nodes on one store. Where time is paused, their beats are made by hand.
 
-use ebl_bus::Bus;
+use ebl_bus::{Address, Bus, Event, Manifest, Service, Workers};
 use futures_util::FutureExt;
 use tempfile::TempDir;
+use tokio::sync::mpsc;
 use tokio::time::advance;
 
 use super::pulse::{SILENCE, TERM};
@@ -70,11 +71,16 @@ impl Member {
     }
 }
 
-fn two_members() -> ([Member; 2], TempDir) {
+fn shared_storage() -> (Storage, TempDir) {
     let folder = TempDir::new().unwrap();
     let store = Shared(SledStore::open(folder.path(), &SledOptions::default()).unwrap());
     let storage =
         Storage::over(Arc::new(store), Vault::new(&Vault::generate_key().unwrap()).unwrap());
+    (storage, folder)
+}
+
+fn two_members() -> ([Member; 2], TempDir) {
+    let (storage, folder) = shared_storage();
     ([(); 2].map(|()| Member(storage.attach(Bus::builder()).build().unwrap().context())), folder)
 }
 
@@ -154,4 +160,65 @@ async fn a_node_that_is_alone_writes_no_lease_and_loses_none() {
     advance(SILENCE * 10).await;
     assert!(lease.is_held() && leases.take(["a".into()]).await.unwrap().is_empty());
     assert_eq!(store.range(&Range::of(Key::default())).await.unwrap(), []);
+}
+
+const RANG: Address = Address::new("chores/rang/bell");
+
+/// Tells of each chore: its kind, and the context that it was done in.
+struct Chores(mpsc::UnboundedSender<(&'static str, Context)>);
+
+impl Service for Chores {
+    const CONTEXT: &str = "chores";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.every(Duration::from_millis(20), Self::tick).subscribe_durably(RANG, Self::hear);
+    }
+}
+
+impl Chores {
+    async fn tick(&mut self, _: jiff::Timestamp, cx: &Context) -> Result<()> {
+        self.0.send(("tick", cx.clone())).map_err(|_| ebl_bus::Error::unavailable("it is over"))
+    }
+
+    async fn hear(&mut self, _: Event, cx: &Context) -> Result<()> {
+        self.0.send(("event", cx.clone())).map_err(|_| ebl_bus::Error::unavailable("it is over"))
+    }
+}
+
+#[tokio::test]
+async fn scheduled_work_and_durable_subscribers_follow_the_duty_and_are_fenced_by_it() {
+    let (storage, _folder) = shared_storage();
+    let start = || {
+        let (tell, told) = mpsc::unbounded_channel();
+        let chores = Workers::single(move || Chores(tell.clone()));
+        (storage.attach(Bus::builder()).service(chores).start().unwrap(), told)
+    };
+    let ring = async |cx: &Context| cx.transact(async |tx| tx.log(Event::new(RANG, cx))).await;
+    let next = async |kind, told: &mut mpsc::UnboundedReceiver<(&str, Context)>| loop {
+        if let Some((_, cx)) = told.recv().await.filter(|(told, _)| *told == kind) {
+            return cx;
+        }
+    };
+    // It does not run the service, so it must not take that duty.
+    let bystander = storage.attach(Bus::builder()).start().unwrap();
+    let (first, mut told_by_first) = start();
+    let ticked = next("tick", &mut told_by_first).await;
+    let (second, mut told_by_second) = start();
+    let leases = second.shared::<Storage>().unwrap().leases();
+    leases.roster().wait_for(|roster| roster.nodes().count() == 3).await.unwrap();
+
+    ring(&second.context()).await.unwrap();
+    let heard = next("event", &mut told_by_first).await;
+    for _ in 0..5 {
+        next("tick", &mut told_by_first).await;
+    }
+    assert!(told_by_second.is_empty());
+
+    first.shared::<Storage>().unwrap().leases().leave().await;
+    ring(&bystander.context()).await.unwrap();
+    next("event", &mut told_by_second).await;
+    next("tick", &mut told_by_second).await;
+    for outdated in [ticked, heard] {
+        assert_eq!(ring(&outdated).await.unwrap_err().code(), "lease_lost");
+    }
 }

@@ -1,6 +1,7 @@
 //! Runs hashes off the async threads, a few at a time, so that their memory is bounded.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use argon2::{Block, Params};
 use ebl_api::Secret;
@@ -15,12 +16,15 @@ use crate::policy;
 
 /// No password that can be set is longer than this, in any Unicode form.
 const MAX_BYTES: usize = 16 * MAX_LENGTH;
+const MEMORY_KEPT_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct Hasher {
     turns: Arc<Semaphore>,
     /// Argon2's memory, kept from one hash to the next, as fresh pages are slow to touch.
     spare: Arc<Mutex<Vec<Vec<Block>>>>,
+    /// Taken while a release of that memory is due.
+    release_timer: Arc<Semaphore>,
 }
 
 pub(super) async fn current_cost(cx: &Context) -> Result<Params> {
@@ -31,7 +35,7 @@ pub(super) async fn current_cost(cx: &Context) -> Result<Params> {
 
 impl Hasher {
     pub(crate) fn new(at_once: usize) -> Self {
-        Self { turns: Arc::new(Semaphore::new(at_once)), spare: Arc::default() }
+        Self { turns: Arc::new(Semaphore::new(at_once)), spare: Arc::default(), release_timer: Arc::new(Semaphore::new(1)) }
     }
 
     pub(crate) async fn hash(&self, password: &Secret, cx: &Context) -> Result<String> {
@@ -64,9 +68,16 @@ impl Hasher {
         .await
     }
 
-    /// Lets an idle server give the memory back.
-    pub(crate) fn release_memory(&self) {
-        self.spare.lock().clear();
+    /// Lets an idle node give the memory back.
+    fn release_memory_later(&self) {
+        if let Ok(timer) = self.release_timer.clone().try_acquire_owned() {
+            let spare = self.spare.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(MEMORY_KEPT_FOR).await;
+                drop(timer);
+                spare.lock().clear();
+            });
+        }
     }
 
     async fn run<T: Send + 'static>(
@@ -82,14 +93,14 @@ impl Hasher {
             drop(turn);
             outcome
         });
-        done.await.map_err(Error::internal)?
+        let outcome = done.await.map_err(Error::internal)?;
+        self.release_memory_later();
+        outcome
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use futures_util::future::try_join_all;
 
     use super::*;
