@@ -16,6 +16,7 @@
 //! ```
 
 mod app;
+mod backup;
 mod bootstrap;
 mod cli;
 mod gateway;

@@ -66,6 +66,7 @@ impl Server {
             .share(Admission::new(&settings.limits))
             .share(Statuses::new())
             .share(settings.limits.of_services())
+            .share(settings.backup.checked()?)
             .share(settings.mail.outlet(&public_url, &settings.data)?);
         let bus = app.install(storage.attach(bus)).build()?;
         let stopping = CancellationToken::new();

@@ -52,6 +52,9 @@ pub(crate) struct Settings {
     #[command(flatten)]
     pub(crate) data: DataSettings,
 
+    #[command(flatten)]
+    pub(crate) backup: crate::backup::BackupSettings,
+
     /// Secrets come from the environment alone, because flags show in the process list.
     #[arg(skip = secret("EBL_ADMIN_PASSWORD"))]
     pub(crate) admin_password: Option<Secret>,

@@ -2,11 +2,14 @@
 
 mod admin;
 mod apply;
+mod backup;
 mod call;
+mod check;
 mod completions;
 mod contacts;
 mod login;
 mod remote;
+mod restore;
 mod serve;
 mod sources;
 
@@ -51,6 +54,12 @@ enum Command {
     Export(contacts::Export),
     /// Make a running server agree with a file of clients, roles, groups, apps and settings
     Apply(apply::Apply),
+    /// Download a backup from a running server
+    Backup(backup::Backup),
+    /// Fill an empty store from a backup
+    Restore(restore::Restore),
+    /// Verify a store, or a backup
+    Check(check::Check),
     /// Work on the store directly
     #[command(subcommand)]
     Admin(admin::Admin),
@@ -96,6 +105,9 @@ async fn execute(command: Command, app: App) -> Result<()> {
         Command::Export(export) => export.run().await,
         Command::Apply(apply) => apply.run().await,
         Command::Completions { shell } => completions::print(shell, Arguments::command(), app),
+        Command::Backup(backup) => backup.run().await,
+        Command::Restore(restore) => restore.run().await,
+        Command::Check(check) => check.run().await,
         Command::Admin(command) => admin::run(app, command).await,
         Command::Openapi => {
             let bus = app.install(Bus::builder()).build()?;

@@ -10,6 +10,7 @@ use ebl_bus::{Context, Error, Result};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range, Store};
@@ -26,8 +27,8 @@ pub(crate) const GRACE: Duration = Duration::from_secs(300);
 /// Whatever replaces or deletes that record must [`release`](Self::release) it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
-    id: String,
-    size: usize,
+    pub(crate) id: String,
+    pub(crate) size: usize,
 }
 
 impl Blob {
@@ -76,6 +77,21 @@ impl Blob {
     /// Has its bytes removed, if `tx` commits.
     pub fn release(&self, tx: &Tx) {
         self.mark_loose(tx.context(), &mut tx.pending());
+    }
+
+    /// The handles in a record whose type is not known.
+    pub(crate) fn all_in(json: &Value) -> Vec<Self> {
+        let is_ours = |blob: &Self| {
+            blob.id.strip_prefix("blob_").is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+        };
+        match json {
+            Value::Object(fields) => match Self::deserialize(json).ok().filter(is_ours) {
+                Some(blob) => vec![blob],
+                None => fields.values().flat_map(Self::all_in).collect(),
+            },
+            Value::Array(items) => items.iter().flat_map(Self::all_in).collect(),
+            _ => Vec::new(),
+        }
     }
 
     fn prefix(&self, cx: &Context) -> Key {

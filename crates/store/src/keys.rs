@@ -18,6 +18,7 @@
 //! | `m loose TIME ID` | the prefix of chunks that no record holds |
 //! | `m lease node ID` | what a node has announced, written anew each second while it lives |
 //! | `m lease name NAME` | the id of the node that holds this lease |
+//! | `m restored NUMBER` | the last event of a backup, after whose restore the counters stood at `NUMBER` |
 //! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
 
 use std::sync::Arc;
@@ -172,7 +173,15 @@ pub(crate) fn lease(name: &str) -> Key {
 }
 
 pub(crate) fn retired(client_uid: &str) -> Key {
-    Key::of(["m", "retired", client_uid])
+    all_retired().part(client_uid)
+}
+
+pub(crate) fn all_retired() -> Key {
+    Key::of(["m", "retired"])
+}
+
+pub(crate) fn restores() -> Key {
+    Key::of(["m", "restored"])
 }
 
 /// A number as a value.

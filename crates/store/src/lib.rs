@@ -36,7 +36,9 @@
 //! }
 //! ```
 
+mod backup;
 mod blob;
+mod check;
 mod housekeeping;
 mod keys;
 mod kv;
@@ -48,7 +50,9 @@ mod storage;
 mod text;
 mod vault;
 
+pub use backup::verify_backup;
 pub use blob::Blob;
+pub use check::CheckReport;
 pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Roster};
 pub use log::{Log, LogEntry};

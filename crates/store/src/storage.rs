@@ -9,10 +9,10 @@ use crate::housekeeping::Housekeeping;
 use crate::keys;
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
-use crate::kv::{Range, Staged, Store};
 use crate::lease::{Duties, Fence};
 use crate::states::StoredStates;
 use crate::{Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
+use crate::kv::{Range, Snapshot, Staged, Store};
 
 /// An open store, with the key that its secrets are encrypted under. Clones share it.
 #[derive(Clone)]
@@ -110,6 +110,14 @@ impl Storage {
                 _ => return Ok(uid),
             }
         }
+    }
+
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    pub(crate) async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
+        Ok(self.store.snapshot().await?.into())
     }
 
     pub(crate) fn store_for(cx: &Context) -> Result<&Arc<dyn Store>> {

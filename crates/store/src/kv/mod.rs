@@ -12,9 +12,9 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use ebl_bus::{Error, Result, Revision};
-use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 pub(crate) use staged::Staged;
 use tokio::sync::watch;
 
@@ -76,6 +76,18 @@ pub(crate) trait Snapshot: Send + Sync + 'static {
 
 /// Any number of cells, each key once.
 pub(crate) type Cells = BoxStream<'static, Result<(Key, Cell)>>;
+
+/// All of a snapshot's cells under `prefix`, in order, and read as they are asked for.
+pub(crate) fn walk(snapshot: Arc<dyn Snapshot>, prefix: Key) -> Cells {
+    let steps =
+        stream::try_unfold((snapshot, Some(Range::of(prefix))), async |(snapshot, next)| {
+            let Some(range) = next else { return Ok::<_, Error>(None) };
+            let cells = snapshot.range(&range).await?;
+            let next = range.continued(&cells);
+            Ok(Some((stream::iter(cells).map(Ok), (snapshot, next))))
+        });
+    steps.try_flatten().boxed()
+}
 
 /// The last revision and the last event number that a store has given out. Both fit an `i64`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

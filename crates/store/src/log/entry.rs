@@ -89,7 +89,7 @@ impl LogEntry {
         str::from_utf8(split_line(stored)?.0).map_err(Error::internal)?.parse()
     }
 
-    pub(super) fn decode(number: u64, stored: &[u8]) -> Result<Self> {
+    pub(crate) fn decode(number: u64, stored: &[u8]) -> Result<Self> {
         let mut entry: Self = crate::records::table::decode(stored)?;
         (entry.number, entry.event.id) = (number, number.to_string());
         Ok(entry)

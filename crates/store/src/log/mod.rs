@@ -4,13 +4,15 @@
 mod entry;
 mod follow;
 pub(crate) mod relay;
+mod restore;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ebl_bus::{Bus, Error, Event, Result};
 pub use entry::LogEntry;
-use tokio::sync::watch;
+pub(crate) use restore::Restore;
+use tokio::sync::{OnceCell, watch};
 
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range, Store};
@@ -26,12 +28,13 @@ pub struct Log {
     opened_at: u64,
     /// The last event that each subscriber has dealt with.
     positions: watch::Sender<BTreeMap<String, u64>>,
+    restores: Arc<OnceCell<Vec<Restore>>>,
 }
 
 impl Log {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         let opened_at = *store.last_event().borrow();
-        Self { store, opened_at, positions: watch::Sender::default() }
+        Self { store, opened_at, positions: watch::Sender::default(), restores: Arc::default() }
     }
 
     /// The number of the last event that this node has heard of; 0 if there has been none.
@@ -116,8 +119,9 @@ impl Log {
     }
 
     /// Fails with the code `log_trimmed` if retention has removed an event after `number`: of one
-    /// client, by its uid, or of any.
+    /// client, by its uid, or of any. Fails with `log_restored` if a restore undid event `number`.
     pub async fn require_kept_after(&self, client: Option<&str>, number: u64) -> Result<()> {
+        self.require_not_lost(number).await?;
         let trimmed = self.trimmed(client).await?;
         if number < trimmed {
             let detail =

@@ -22,15 +22,18 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(kind: Kind, context: &str, client_uid: &str) -> Self {
-        let client_uid = (!kind.is_server_wide).then(|| client_uid.into());
-        Self { client_uid, name: Key::of([context, kind.noun]) }
+        Self::named(context, kind.noun, (!kind.is_server_wide).then_some(client_uid))
+    }
+
+    pub(crate) fn named(context: &str, noun: &str, client_uid: Option<&str>) -> Self {
+        Self { client_uid: client_uid.map(Into::into), name: Key::of([context, noun]) }
     }
 
     /// The table and the id of the record at `key`, if a record of this client is there.
     pub(crate) fn of_record(key: &Key, client_uid: &str) -> Option<(Self, String)> {
         let parts: Vec<String> = key.parts_after(&keys::space(Some(client_uid))).collect();
         let [context, noun, section, id] = &parts[..] else { return None };
-        let table = Self { client_uid: Some(client_uid.into()), name: Key::of([context, noun]) };
+        let table = Self::named(context, noun, Some(client_uid));
         (section == "r" && !context.is_empty()).then(|| (table, id.clone()))
     }
 

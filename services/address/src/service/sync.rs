@@ -31,13 +31,11 @@ pub(super) fn check_name(field: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// What all tokens of a book start with. Writing the book's own record ends the earlier ones.
-fn token_stem(book: &Versioned<BookRecord>) -> String {
-    format!("{}-{}-", book.id, book.revision)
-}
-
-fn token(book: &Versioned<BookRecord>, last_change: Revision) -> String {
-    format!("{}{last_change}", token_stem(book))
+/// What all tokens of a book start with. Writing the book's own record ends the earlier ones, and
+/// so does a restore, which takes changes back without a trace.
+async fn token_stem(book: &Versioned<BookRecord>, cx: &Context) -> Result<String> {
+    let restored_at = cx.storage()?.restored_at().await?.unwrap_or_default();
+    Ok(format!("{}-{}-", book.id, book.revision.max(restored_at)))
 }
 
 async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collection> {
@@ -56,7 +54,7 @@ async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collect
     }
     let (name, token) = (
         book.alias.clone().unwrap_or_else(|| book.id.clone()),
-        token(&book, book.last_change(cx).await?),
+        format!("{}{}", token_stem(&book, cx).await?, book.last_change(cx).await?),
     );
     Ok(Collection::new(book.value.view(), name, token, verbs))
 }
@@ -92,7 +90,8 @@ impl Handle<ListFiles> for Addresses {
         let book = BookRecord::open(cx, &list.book, None).await?;
         // Read first, so that what changes during the walk is told again next time.
         let now = book.last_change(cx).await?;
-        let since = list.since.as_deref().map(|since| read_token(since, &book, now)).transpose()?;
+        let stem = token_stem(&book, cx).await?;
+        let since = list.since.as_deref().map(|since| read_token(since, &stem, now)).transpose()?;
 
         let mut files = Vec::new();
         if since != Some(now) {
@@ -117,7 +116,7 @@ impl Handle<ListFiles> for Addresses {
         let count = files.len();
         files.retain(|file| last.is_none_or(|last| file.revision <= last));
         let more = files.len() < count;
-        let token = token(&book, last.filter(|_| more).map_or(now, |last| last.min(now)));
+        let token = format!("{stem}{}", last.filter(|_| more).map_or(now, |last| last.min(now)));
         let state = |file: Versioned<FileRecord>| {
             let revision = file.contact.is_some().then_some(file.revision.0);
             FileState::new(file.value.name, revision)
@@ -126,8 +125,8 @@ impl Handle<ListFiles> for Addresses {
     }
 }
 
-fn read_token(token: &str, book: &Versioned<BookRecord>, now: Revision) -> Result<Revision> {
-    let number = token.strip_prefix(&token_stem(book)).and_then(|number| number.parse().ok());
+fn read_token(token: &str, stem: &str, now: Revision) -> Result<Revision> {
+    let number = token.strip_prefix(stem).and_then(|number| number.parse().ok());
     number.map(Revision).filter(|since| *since <= now).ok_or_else(|| {
         Error::invalid("`since` is no token of this book; list its files without one")
             .with_code("invalid_token")

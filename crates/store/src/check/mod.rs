@@ -1,0 +1,79 @@
+//! Verifies a store from its cells alone, so it covers every service without knowing its types.
+
+mod events;
+mod records;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::sync::Arc;
+
+use ebl_bus::Result;
+use futures_util::TryStreamExt;
+
+use crate::Storage;
+use crate::keys::{self, Key};
+use crate::kv::{self, Cells, Snapshot};
+
+const MAX_FAULTS_NAMED: usize = 100;
+
+/// What a [check](Storage::check) found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckReport {
+    /// How many records there are of each kind, named `context/noun`.
+    pub records: BTreeMap<String, u64>,
+    /// How many entries they have in indexes.
+    pub index_entries: u64,
+    /// How many large values they hold in chunks.
+    pub blobs: u64,
+    /// How many events the log holds.
+    pub events: u64,
+    /// How many things are wrong.
+    pub fault_count: u64,
+    /// The first hundred of them, in words.
+    pub faults: Vec<String>,
+}
+
+struct Check {
+    snapshot: Arc<dyn Snapshot>,
+    /// The uids of deleted clients, whose data is removed bit by bit and need not agree.
+    retired: BTreeSet<String>,
+    report: CheckReport,
+}
+
+impl Storage {
+    /// Reads the whole store as of one moment, to see that indexes agree with records, that large
+    /// values have all their chunks, and that no event is missing.
+    pub async fn check(&self) -> Result<CheckReport> {
+        let snapshot = self.snapshot().await?;
+        let mut check = Check { snapshot, retired: BTreeSet::new(), report: Default::default() };
+        let mut retired = check.walk(keys::all_retired());
+        while let Some((key, _)) = retired.try_next().await? {
+            check.retired.extend(key.parts_after(&keys::all_retired()));
+        }
+        check.records().await?;
+        check.events().await?;
+        Ok(check.report)
+    }
+}
+
+impl Check {
+    fn walk(&self, prefix: Key) -> Cells {
+        kv::walk(self.snapshot.clone(), prefix)
+    }
+
+    fn fault(&mut self, key: &Key, what: impl Display) {
+        self.report.fault_count += 1;
+        if self.report.faults.len() < MAX_FAULTS_NAMED {
+            self.report.faults.push(format!("{}: {what}", shown(key)));
+        }
+    }
+}
+
+/// Keys hold users' text, which must not act on a terminal.
+fn shown(key: &Key) -> String {
+    let escaped = |part: String| part.escape_debug().to_string();
+    Vec::from_iter(key.parts_after(&Key::default()).map(escaped)).join("/")
+}

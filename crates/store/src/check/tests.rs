@@ -1,0 +1,107 @@
+use std::io::Cursor;
+
+use ebl_bus::{Bus, Client};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use super::*;
+use crate::kv::Commit;
+use crate::{Blob, Index, Kind, Record, SledOptions, Stored, Vault};
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    id: String,
+    attachments: Vec<Blob>,
+}
+
+impl Record for Note {
+    const KIND: Kind = Kind::new("note");
+
+    fn id(&self) -> String {
+        self.id.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        index.unique("title", [&self.id]);
+        index.add("tag", ["all"]);
+        index.across_clients("tag", ["all"]);
+    }
+}
+
+fn empty(vault: Vault) -> (Storage, TempDir) {
+    let folder = TempDir::new().unwrap();
+    (Storage::open(folder.path(), vault, &SledOptions::default()).unwrap(), folder)
+}
+
+async fn write(storage: &Storage, id: &str) {
+    let bus = storage.attach(Bus::builder()).build().unwrap();
+    let cx = bus.context_of("notes").in_client(Client::new("acme", "acme"));
+    let write = async |tx| {
+        let attachments = vec![Blob::write(&tx, &[7; 5000]).await?];
+        tx.insert(&Note { id: id.into(), attachments }).await
+    };
+    cx.transact(write).await.unwrap();
+}
+
+async fn two_notes() -> (Storage, TempDir) {
+    let (storage, folder) = empty(Vault::new(&Vault::generate_key().unwrap()).unwrap());
+    write(&storage, "a").await;
+    write(&storage, "b").await;
+    (storage, folder)
+}
+
+async fn set(storage: &Storage, key: &Key, value: Option<Arc<[u8]>>) {
+    let commit = Commit { writes: [(key.clone(), value)].into(), ..Commit::default() };
+    storage.store().commit(commit).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_loss_of_any_one_cell_is_found() {
+    let (storage, _folder) = two_notes().await;
+    let sound = storage.check().await.unwrap();
+    assert_eq!((sound.fault_count, sound.records["notes/note"]), (0, 2), "{sound:?}");
+    assert_eq!((sound.index_entries, sound.blobs, sound.events), (6, 2, 2));
+
+    let all = kv::walk(storage.snapshot().await.unwrap(), Key::default());
+    let mut cells: Vec<_> = all.try_collect().await.unwrap();
+    // An event's values may be erased at any time.
+    cells.retain(|(key, _)| !key.starts_with(&keys::event_values("acme", None)));
+    assert_eq!(cells.len(), 16);
+    for (key, cell) in cells {
+        set(&storage, &key, None).await;
+        assert_ne!(storage.check().await.unwrap().fault_count, 0, "{}", shown(&key));
+        set(&storage, &key, Some(cell.value)).await;
+    }
+}
+
+#[tokio::test]
+async fn what_is_wrong_is_named_unless_its_client_is_deleted() {
+    let (storage, _folder) = two_notes().await;
+    let notes = keys::space(Some("acme")).parts(["notes", "note"]);
+    set(&storage, &notes.clone().parts(["i", "title", "\u{1b}"]), Some(b"a"[..].into())).await;
+    set(&storage, &notes.parts(["r", "c"]), Some(b"[]\n{"[..].into())).await;
+    assert_eq!(
+        storage.check().await.unwrap().faults,
+        [
+            "c/acme/notes/note/r/c: the record cannot be read",
+            r"c/acme/notes/note/i/title/\u{1b}: no record has this index entry",
+        ]
+    );
+    set(&storage, &keys::retired("acme"), Some([].into())).await;
+    assert_eq!(storage.check().await.unwrap().fault_count, 0);
+}
+
+#[tokio::test]
+async fn the_numbers_that_restores_skip_are_no_gap() {
+    let (mut storage, mut _folder) = two_notes().await;
+    for (id, events) in [(None, 2), (Some("c"), 3), (None, 3)] {
+        let backup = storage.backup().await.unwrap().try_concat().await.unwrap();
+        (storage, _folder) = empty(storage.vault().clone());
+        storage.clone().restore(Cursor::new(backup)).await.unwrap();
+        if let Some(id) = id {
+            write(&storage, id).await;
+        }
+        let report = storage.check().await.unwrap();
+        assert_eq!((report.events, report.faults), (events, vec![]));
+    }
+}

@@ -1,0 +1,77 @@
+//! Backups of the running server: on request, and on a schedule.
+
+mod schedule;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebl_bus::{
+    Address, ByteStream, Context, Error, Event, Handle, Manifest, Operation, Result, Service, Spec,
+    Workers,
+};
+use ebl_store::Stored;
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use utoipa::ToSchema;
+
+pub(crate) use self::schedule::BackupSettings;
+use self::schedule::Schedule;
+
+/// Each holds a snapshot for as long as its reader takes.
+const MAX_DOWNLOADS: usize = 2;
+/// Names sort by time, and have no character that any file system refuses.
+const FILE_NAME: &str = "ebl-%Y%m%dT%H%M%SZ.backup";
+
+pub(crate) fn services() -> Vec<Workers> {
+    let places = Arc::new(Semaphore::new(MAX_DOWNLOADS));
+    vec![Workers::single(move || Downloads(places.clone())), Workers::single(Schedule::default)]
+}
+
+pub(crate) fn file_name(time: Timestamp) -> String {
+    time.strftime(FILE_NAME).to_string()
+}
+
+/// Download a backup of the whole server.
+///
+/// It holds one moment of every client's data, and writes go on meanwhile. `ebl restore` reads it,
+/// and needs the server's key, which is not in the backup.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct DumpBackup {}
+
+impl Operation for DumpBackup {
+    type Reply = ByteStream;
+    const SPEC: Spec = Spec::new("store/dump/backup").operator().get("/v1/backup");
+}
+
+struct Downloads(Arc<Semaphore>);
+
+impl Service for Downloads {
+    const CONTEXT: &str = "store";
+    const ABOUT: &str = "The store as a whole.";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<DumpBackup>();
+    }
+}
+
+impl Handle<DumpBackup> for Downloads {
+    async fn handle(&mut self, _: DumpBackup, cx: &Context) -> Result<ByteStream> {
+        let place = self.0.clone().try_acquire_owned().map_err(|_| {
+            Error::overloaded(format!("{MAX_DOWNLOADS} backups are under way; wait for one to end"))
+        })?;
+        let event = Event::new(Address::new("store/dumped/backup"), cx);
+        // A store that takes no more writes is the one that most needs a backup.
+        if let Err(error) = cx.transact(async |tx| tx.log(event.clone())).await {
+            tracing::warn!(actor = event.actor.id, "a backup is not in the audit trail: {error}");
+        }
+        let pieces = cx.storage()?.backup().await?.map_ok(move |piece| {
+            let _held_until_the_end = &place;
+            Bytes::from(piece)
+        });
+        let backup = ByteStream::new("application/octet-stream", pieces);
+        Ok(backup.with_file_name(file_name(event.time)))
+    }
+}

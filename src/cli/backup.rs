@@ -1,0 +1,49 @@
+//! `ebl backup`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use jiff::Timestamp;
+use reqwest::Method;
+use tokio::fs::File;
+use tokio::io::BufReader;
+
+use super::note;
+use super::remote::{Connection, transfer};
+
+#[derive(Args)]
+pub(super) struct Backup {
+    /// Where to save it, or - for stdout [default: ebl-TIME.backup]
+    file: Option<PathBuf>,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Backup {
+    pub(super) async fn run(self) -> Result<()> {
+        let remote = self.connection.open()?;
+        let response = remote.send(remote.request(Method::GET, "/v1/backup")).await?;
+        let path = self.file.unwrap_or_else(|| crate::backup::file_name(Timestamp::now()).into());
+        if path == Path::new("-") {
+            return transfer::download(response, &mut io::stdout()).await.map(drop);
+        }
+        let bytes = transfer::save(response, &path).await?;
+        verify(&path).await?;
+        note(format_args!("Saved {bytes} bytes as {}.", path.display()));
+        note("Keep the server's key too, apart from it: a restore needs both.");
+        Ok(())
+    }
+}
+
+pub(super) async fn open(path: &Path) -> Result<BufReader<File>> {
+    let file = File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(BufReader::with_capacity(256 << 10, file))
+}
+
+/// Returns when the backup was made.
+pub(super) async fn verify(path: &Path) -> Result<Timestamp> {
+    ebl_store::verify_backup(open(path).await?).await.with_context(|| path.display().to_string())
+}

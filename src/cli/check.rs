@@ -1,0 +1,47 @@
+//! `ebl check`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use ebl_store::CheckReport;
+
+use super::backup;
+use crate::server::open_storage;
+use crate::settings::DataSettings;
+
+#[derive(Args)]
+pub(super) struct Check {
+    /// A backup to verify instead of the store; this needs no key
+    file: Option<PathBuf>,
+
+    #[command(flatten)]
+    data: DataSettings,
+}
+
+impl Check {
+    pub(super) async fn run(self) -> Result<()> {
+        let mut out = io::stdout();
+        if let Some(path) = &self.file {
+            let made_at = backup::verify(path).await?;
+            return Ok(writeln!(out, "The backup of {made_at:.0} is whole.")?);
+        }
+        ensure!(
+            self.data.data_dir.join("store").exists(),
+            "there is no store in {}; name the server's folder with --data-dir",
+            self.data.data_dir.display()
+        );
+        let CheckReport { records, index_entries, blobs, events, fault_count, faults, .. } =
+            open_storage(&self.data)?.check().await?;
+        ensure!(!records.is_empty() || fault_count > 0, "the store is empty");
+        let totals =
+            [("index entries", index_entries), ("large values", blobs), ("events", events)];
+        for (what, count) in records.iter().map(|(kind, count)| (&**kind, *count)).chain(totals) {
+            writeln!(out, "{count:>10}  {what}")?;
+        }
+        faults.iter().try_for_each(|fault| writeln!(out, "{fault}"))?;
+        ensure!(fault_count == 0, "faults found: {fault_count}; restore the store from a backup");
+        Ok(writeln!(out, "The store is sound.")?)
+    }
+}

@@ -1,0 +1,40 @@
+//! `ebl restore`.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::backup;
+use crate::key;
+use crate::server::open_storage;
+use crate::settings::DataSettings;
+
+#[derive(Args)]
+pub(super) struct Restore {
+    /// The backup
+    file: PathBuf,
+
+    #[command(flatten)]
+    data: DataSettings,
+}
+
+impl Restore {
+    pub(super) async fn run(self) -> Result<()> {
+        let source = backup::open(&self.file).await?;
+        // Opening a new store would make up a new key.
+        key::vault(&self.data, true)
+            .context("a backup needs the key of the server that made it")?;
+        let folder = self.data.data_dir.join("store");
+        let is_new = !folder.exists();
+        let outcome = open_storage(&self.data)?.restore(source).await;
+        if outcome.is_err() && is_new {
+            // It is empty, so to leave it would do no harm either.
+            let _ = fs::remove_dir_all(folder);
+        }
+        let made_at = outcome.context("nothing is restored")?;
+        Ok(writeln!(io::stdout(), "Restored the backup of {made_at:.0}. Start the server.")?)
+    }
+}
