@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use ebl_bus::{Builder, Workers};
 
 use crate::rights::GrantedRights;
-use crate::{backup, cli, gateway, introspection, texts};
+use crate::{backup, cli, gateway, introspection, metrics, texts};
 
 /// A set of services, to be run as a server with EBL's command line.
 #[must_use]
@@ -29,6 +29,7 @@ impl App {
             introspection::services(),
             texts::services(),
             backup::services(),
+            metrics::services(),
             gateway::services(),
         ];
         Self { services: services.into_iter().flatten().collect(), adjustments: Vec::new() }

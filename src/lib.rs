@@ -25,6 +25,7 @@ mod ivy;
 mod key;
 mod limits;
 mod logging;
+mod metrics;
 mod rights;
 mod server;
 mod settings;

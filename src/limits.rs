@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, value_parser};
+use ebl_api::Limits;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Limits")]
@@ -30,6 +31,10 @@ pub(crate) struct LimitSettings {
     /// The largest card of one contact, up to 64MiB
     #[arg(long, env = "EBL_MAX_CARD_SIZE", default_value = "10MiB", value_name = "SIZE", value_parser = card_size)]
     pub(crate) max_card_size: usize,
+
+    /// The longest regex in a subscription to texts
+    #[arg(long, env = "EBL_MAX_REGEX_SIZE", default_value = "4KiB", value_name = "SIZE", value_parser = size)]
+    pub(crate) max_regex_size: usize,
 
     /// Open connections. One source gets half at most, unless it is a trusted proxy
     #[arg(long, env = "EBL_MAX_CONNECTIONS", default_value = "32768", value_name = "COUNT")]
@@ -61,8 +66,8 @@ pub(crate) struct LimitSettings {
 }
 
 impl LimitSettings {
-    pub(crate) fn of_services(&self) -> ebl_api::Limits {
-        let mut limits = ebl_api::Limits::default();
+    pub(crate) fn of_services(&self) -> Limits {
+        let mut limits = Limits::default();
         limits.import_bytes = self.max_import_size;
         limits.card_bytes = self.max_card_size;
         limits
@@ -100,7 +105,9 @@ fn size(text: &str) -> Result<usize, &'static str> {
 }
 
 fn card_size(text: &str) -> Result<usize, &'static str> {
-    Some(size(text)?).filter(|bytes| *bytes <= 64 << 20).ok_or("a card can have 64MiB at most")
+    Some(size(text)?)
+        .filter(|bytes| *bytes <= Limits::LARGEST_CARD)
+        .ok_or("a card can have 64MiB at most")
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {

@@ -63,6 +63,7 @@ impl Server {
         let app = settings.ivy.add_to(app)?;
         let bus = Bus::builder()
             .share(PublicUrl::new(public_url.as_str()))
+            .max_regex_bytes(settings.limits.max_regex_size)
             .share(Admission::new(&settings.limits))
             .share(Statuses::new())
             .share(settings.limits.of_services())

@@ -1,15 +1,17 @@
 //! `ebl serve`.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Arguments, sources};
 use crate::App;
 use crate::bootstrap::ADMIN;
+use crate::gateway::transport::Tls;
 use crate::server::{Server, open_storage};
 use crate::settings::Settings;
 
@@ -26,28 +28,31 @@ pub(super) async fn serve(app: App, settings: Settings) -> Result<()> {
     // Each connection is a file, and the soft limit is often 1,024. Fewer are taken if this fails.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
     let server = Server::start(app, &settings, &open_storage(&settings.data).await?).await?;
+    if let Some(tls) = &server.tls {
+        tokio::spawn(renew(tls.clone(), signal(SignalKind::hangup())?));
+    }
     // Nobody may be reading, which is no reason to stop.
     let _ = io::stdout().write_all(greeting(&server).as_bytes());
-    loop {
-        tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-            _ = hangup.recv() => match server.tls.as_ref().map(|tls| tls.reload()) {
-                Some(Ok(())) => tracing::info!("the certificate was read again"),
-                Some(Err(error)) => tracing::error!("the old certificate stays: {error:#}"),
-                // Without a certificate the signal means that the terminal has gone.
-                None => break,
-            },
-        }
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
     }
     tracing::info!("stopping, once the work in hand is done");
     server.stop().await;
     Ok(())
+}
+
+async fn renew(tls: Arc<Tls>, mut hangup: Signal) {
+    while hangup.recv().await.is_some() {
+        match tls.reload() {
+            Ok(()) => tracing::info!("the certificate was read again"),
+            Err(error) => tracing::error!("the old certificate stays: {error:#}"),
+        }
+    }
 }
 
 fn greeting(server: &Server) -> String {

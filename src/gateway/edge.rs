@@ -125,12 +125,18 @@ async fn log(request: Request, next: Next) -> Response {
         request_id = cx.as_ref().map(Context::request_id),
         source = cx.as_ref().and_then(Context::source).map(tracing::field::display),
         method = method.as_str(),
-        route = route.as_ref().map(MatchedPath::as_str),
+        route = route.as_ref().map(outline),
         status = response.status().as_u16(),
         micros = started.elapsed().as_micros() as u64,
         "answered"
     );
     response
+}
+
+/// A route with `*` for each field.
+fn outline(route: &MatchedPath) -> String {
+    let segments = route.as_str().split('/');
+    Vec::from_iter(segments.map(|part| if part.starts_with('{') { "*" } else { part })).join("/")
 }
 
 /// How many responses had each status. Shared on the bus.

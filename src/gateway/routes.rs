@@ -16,12 +16,11 @@ pub(super) const CLIENT_ROOT: &str = "/v1/clients/{client}";
 pub(super) const GENERIC: &str = "/v1/clients/{client}/bus/{context}/{verb}/{noun}";
 
 /// What the gateway serves by itself, and paths that would hide a client's root.
-const RESERVED: [&str; 10] = [
+const RESERVED: &[&str] = &[
     "~/bus",
     "/v1/clients/",
     "/healthz",
     "/readyz",
-    "/metrics",
     "/docs",
     "/openapi.json",
     "/oidc",

@@ -13,6 +13,9 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// The most that `card_bytes` can be. A stored card of this size is read whatever the limit is.
+    pub const LARGEST_CARD: usize = 64 << 20;
+
     /// Those that the bus was built with, or else the defaults.
     pub fn of(cx: &Context) -> Self {
         cx.bus().shared().copied().unwrap_or_default()

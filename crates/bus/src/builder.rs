@@ -96,6 +96,12 @@ impl Builder {
         self
     }
 
+    /// The longest regex that a listener may subscribe with. The default is 4,096 bytes.
+    pub fn max_regex_bytes(mut self, bytes: usize) -> Self {
+        self.parts.max_regex_bytes = Some(bytes);
+        self
+    }
+
     /// Makes a value available to every service through [`Bus::shared`], one for each type.
     pub fn share<T: Any + Send + Sync>(mut self, value: T) -> Self {
         self.parts.shared.retain(|earlier| !earlier.is::<T>());

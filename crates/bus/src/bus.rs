@@ -35,6 +35,7 @@ pub(crate) struct Parts {
     pub(crate) rights: Option<Box<dyn Rights>>,
     pub(crate) states: Option<Box<dyn States>>,
     pub(crate) ownership: Option<Box<dyn Ownership>>,
+    pub(crate) max_regex_bytes: Option<usize>,
     pub(crate) shared: Vec<Box<dyn Any + Send + Sync>>,
     /// Closed when the bus begins to stop.
     work_in_hand: TaskTracker,
@@ -183,6 +184,10 @@ impl Bus {
         self.0.ownership.as_ref().map_or(Some(0), |ownership| ownership.epoch(context, key))
     }
 
+    pub(crate) fn max_regex_bytes(&self) -> usize {
+        self.0.max_regex_bytes.unwrap_or(4096)
+    }
+
     pub(crate) fn rights(&self) -> Option<&dyn Rights> {
         self.0.rights.as_deref()
     }
@@ -192,10 +197,14 @@ impl Bus {
     }
 
     pub(crate) async fn dispatch(&self, envelope: Envelope) -> Result<Answer> {
-        match &self.0.layers {
+        // Metered here and not in a layer, which would cost each call an allocation.
+        let entry = envelope.entry().clone();
+        let _run = entry.meter().start();
+        let outcome = match &self.0.layers {
             Some(layers) => layers.send(envelope).await,
             None => envelope.deliver().await,
-        }
+        };
+        outcome.inspect_err(|error| entry.meter().fail(error.kind()))
     }
 }
 

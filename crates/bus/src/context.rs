@@ -232,7 +232,12 @@ impl Context {
         let claim = Claim::of(entry, &input);
         let mut message = match entry.decode(input, self.bus.catalogue().schemas()) {
             Ok(message) => message,
-            Err(invalid) => return Err(self.refusal_of(entry, claim).await.unwrap_or(invalid)),
+            Err(invalid) => {
+                let _run = entry.meter().start();
+                let error = self.refusal_of(entry, claim).await.unwrap_or(invalid);
+                entry.meter().fail(error.kind());
+                return Err(error);
+            }
         };
         if let Some((inflow, upload)) = message.inflow().zip(upload) {
             inflow.fill(upload);

@@ -34,6 +34,9 @@ macro_rules! kinds {
         }
 
         impl ErrorKind {
+            /// In the order of their discriminants.
+            pub(crate) const ALL: &[Self] = &[$(Self::$kind,)* Self::Internal];
+
             /// The code of an error of this kind that has none of its own.
             pub fn code(self) -> &'static str {
                 match self {

@@ -56,6 +56,7 @@ mod error;
 mod event;
 mod key;
 mod keying;
+mod meter;
 mod operation;
 mod payload;
 mod resource;
@@ -76,6 +77,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Subscription};
 pub use key::{Key, Ownership, Saving, States};
 pub use keying::KeyedBy;
+pub use meter::Meter;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
     ByteStream, Inflow, Item, ItemStream, Listing, MergePatch, Output, Page, Paging, Precondition,

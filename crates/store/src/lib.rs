@@ -53,6 +53,7 @@ mod vault;
 pub use backup::verify_backup;
 pub use blob::Blob;
 pub use check::CheckReport;
+pub use kv::metered::Commits;
 pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Roster};
 pub use log::{Log, LogEntry};

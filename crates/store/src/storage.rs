@@ -7,6 +7,7 @@ use ebl_bus::{Builder, Context, Result, Revision, Rota, Versioned, Workers};
 
 use crate::housekeeping::Housekeeping;
 use crate::keys;
+use crate::kv::metered::{Commits, Metered};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
 use crate::lease::{Duties, Fence};
@@ -44,9 +45,11 @@ impl Storage {
     /// Gives the services of a bus this store, and feeds its log to their subscriptions. The
     /// bus is a node of its own, whose `Storage` is among its [shared](ebl_bus::Bus::shared) values.
     pub fn attach(&self, bus: Builder) -> Builder {
-        let storage = Self::over(self.store.clone(), self.vault.clone());
+        let commits = Commits::default();
+        let metered = Arc::new(Metered(self.store.clone(), commits.clone()));
+        let storage = Self::over(metered, self.vault.clone());
         let bus = if self.store.is_shared() { bus.share(Rota::new(Duties::turn)) } else { bus };
-        bus.share(storage).states(StoredStates).service(Workers::single(|| Housekeeping))
+        bus.share(storage).share(commits).states(StoredStates).service(Workers::single(|| Housekeeping))
     }
 
     /// The event log.

@@ -37,6 +37,7 @@ pub(crate) fn read(
     mut file: impl Read,
     charset: Charset,
     dates: Option<DateOrder>,
+    max_card: usize,
     mut take: impl FnMut(Found) -> bool,
 ) -> Result<()> {
     let mut head = Vec::new();
@@ -50,7 +51,9 @@ pub(crate) fn read(
     let file = Cursor::new(head).chain(file);
     let readings: Box<dyn Iterator<Item = Result<Reading>>> = if is_vcard {
         Box::new(
-            vcard::read(file, charset, dates).map_err(broken)?.map(|card| card.map_err(broken)),
+            vcard::read_within(max_card, file, charset, dates)
+                .map_err(broken)?
+                .map(|card| card.map_err(broken)),
         )
     } else {
         Box::new(csv::read(file, charset, dates).map_err(refusal)?.map(|row| row.map_err(refusal)))
@@ -58,7 +61,7 @@ pub(crate) fn read(
 
     let mut seen = Seen::default();
     for reading in readings {
-        if !take(seen.identify(reading?)) {
+        if !take(seen.identify(reading?, max_card)) {
             break;
         }
     }
@@ -106,9 +109,11 @@ struct Seen {
 }
 
 impl Seen {
-    fn identify(&mut self, mut reading: Reading) -> Found {
+    fn identify(&mut self, mut reading: Reading, max_card: usize) -> Found {
         let line = reading.line;
-        if let Some(Err(fault)) = reading.card.as_ref().map(stored::check_limits) {
+        if let Some(Err(fault)) =
+            reading.card.as_ref().map(|card| stored::check_limits(card, max_card))
+        {
             reading = Reading::refused(line, format!("the card was left out: {}", fault.detail()));
         }
         let Some(card) = &mut reading.card else {

@@ -15,7 +15,8 @@ use ebl_bus::{CallerKind, Context, Error, Result};
 use rustix::process::{Resource, getrlimit};
 
 use self::allowances::Allowances;
-pub(crate) use self::shares::{Place, Shares};
+pub(super) use self::shares::Place;
+use self::shares::{Shares, Usage};
 use super::problem::Problem;
 use crate::limits::LimitSettings;
 
@@ -25,9 +26,9 @@ const SPARE_FILES: u64 = 512;
 /// The limits of one server, and how much of each is in use. Shared on the bus.
 pub(crate) struct Admission {
     pub(super) limits: LimitSettings,
-    pub(crate) connections: Arc<Shares>,
-    pub(crate) requests: Arc<Shares>,
-    pub(crate) streams: Arc<Shares>,
+    connections: Arc<Shares>,
+    requests: Arc<Shares>,
+    streams: Arc<Shares>,
     callers: Allowances,
     strangers: Allowances,
 }
@@ -73,6 +74,15 @@ impl Admission {
 
     pub(super) fn of(cx: &Context) -> Result<&Self> {
         cx.bus().shared()
+    }
+
+    pub(crate) fn usages(&self) -> [(&'static str, Usage); 3] {
+        let limits = [
+            ("connections", &self.connections),
+            ("requests", &self.requests),
+            ("streams", &self.streams),
+        ];
+        limits.map(|(name, shares)| (name, shares.usage()))
     }
 
     /// A trusted proxy speaks for many, so it is held to no share.

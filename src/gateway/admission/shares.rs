@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) struct Shares {
+pub(super) struct Shares {
     /// Parties are known by a keyed hash, so that taking a place allocates nothing.
     hasher: RandomState,
     state: Mutex<(Usage, HashMap<u64, u32>)>,
@@ -50,7 +50,7 @@ impl Shares {
         Some(Place { shares: self.clone(), party })
     }
 
-    pub(crate) fn usage(&self) -> Usage {
+    pub(super) fn usage(&self) -> Usage {
         self.state.lock().0
     }
 }

@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use ebl_api::address::{CreateFile, DeleteFile, GetFile, UpdateFile, VcardVersion};
 use ebl_bus::{Error, Precondition};
 
-use super::{Call, MAX_CARD, Outcome};
+use super::{Call, Outcome};
 use crate::gateway::input;
 
 pub(super) const MEDIA_TYPE: &str = "text/vcard; charset=utf-8";
@@ -49,7 +49,7 @@ async fn store(call: &Call, name: &str, body: Body) -> Outcome {
         return Err(Error::forbidden("this book is read-only for you").into());
     }
     let (book, precondition) = (book.book.id, input::precondition(&call.head));
-    let text = call.text(body, MAX_CARD).await?;
+    let text = call.text(body, ebl_api::Limits::of(&call.cx).card_bytes).await?;
 
     let cx = call.cx.with_precondition(precondition.clone());
     let update = async || cx.call(UpdateFile::new(&book, name, &text)).await;

@@ -32,7 +32,6 @@ use super::{Admission, body, request};
 
 const DAV: HeaderName = HeaderName::from_static("dav");
 const MAX_XML: usize = 4 << 20;
-const MAX_CARD: usize = 10 << 20;
 
 type Outcome<T = Response> = Result<T, Fault>;
 

@@ -10,7 +10,7 @@ use roxmltree::Node;
 use super::fault::Fault;
 use super::path::Hrefs;
 use super::xml::{self, CALENDAR_SERVER, CARDDAV, DAV, Name, escape};
-use super::{Call, MAX_CARD, Outcome, files, multistatus};
+use super::{Call, Outcome, files, multistatus};
 
 const MAX_PROPERTIES: usize = 200;
 /// What `allprop` returns, where a resource has it.
@@ -28,11 +28,12 @@ pub(super) struct Wanted {
     version: Option<VcardVersion>,
     /// The only vCard properties wanted, each with whether its value is too.
     only: Vec<(String, bool)>,
+    max_card: usize,
 }
 
 impl Wanted {
     /// Reads the `prop`, `propname` or `allprop` of a request. With none, it is `allprop`.
-    pub(super) fn of(request: Option<Node>) -> Outcome<Self> {
+    pub(super) fn of(request: Option<Node>, cx: &Context) -> Outcome<Self> {
         let prop = request.and_then(|request| xml::child(request, DAV, "prop"));
         let names: Vec<_> = match prop {
             Some(prop) => prop.children().filter(Node::is_element).map(Name::of).collect(),
@@ -63,7 +64,8 @@ impl Wanted {
         };
         let with_values =
             request.and_then(|request| xml::child(request, DAV, "propname")).is_none();
-        Ok(Self { names, are_named: prop.is_some(), with_values, version, only })
+        let max_card = ebl_api::Limits::of(cx).card_bytes;
+        Ok(Self { names, are_named: prop.is_some(), with_values, version, only, max_card })
     }
 
     fn needs_text(&self) -> bool {
@@ -123,7 +125,7 @@ impl Wanted {
             ((DAV, "sync-token") | (CALENDAR_SERVER, "getctag"), Book(book)) => {
                 format!("{TOKEN_SCHEME}{}", book.token)
             }
-            ((CARDDAV, "max-resource-size"), Book(_)) => MAX_CARD.to_string(),
+            ((CARDDAV, "max-resource-size"), Book(_)) => self.max_card.to_string(),
             ((CARDDAV, "supported-address-data"), Book(_)) => {
                 let supported = |version| {
                     format!(

@@ -18,7 +18,7 @@ pub(super) async fn answer(call: Call, body: Body) -> Outcome {
         .filter(|text| !text.trim().is_empty())
         .map(|text| xml::parse(text))
         .transpose()?;
-    let wanted = Wanted::of(request.as_ref().map(|request| request.root_element()))?;
+    let wanted = Wanted::of(request.as_ref().map(|request| request.root_element()), &call.cx)?;
     let with_members = match (call.header("depth"), &call.target) {
         (Some("0"), _) => false,
         // Nothing lies deeper than a book's files, so there infinity is one.

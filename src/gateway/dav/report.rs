@@ -20,7 +20,7 @@ pub(super) async fn answer(call: Call, body: Body) -> Outcome {
     let request = xml::parse(&text)?;
     let request = request.root_element();
     let id = book.book.id.clone();
-    let files = Files::new(&call, book, Wanted::of(Some(request))?);
+    let files = Files::new(&call, book, Wanted::of(Some(request), &call.cx)?);
     match (xml::Name::of(request).parts(), &call.target) {
         ((CARDDAV, "addressbook-multiget"), _) => Ok(multiget(&call, request, files)),
         ((CARDDAV, "addressbook-query"), _) => query(&call, id, request, files).await,

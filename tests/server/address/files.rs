@@ -242,6 +242,6 @@ async fn a_card_past_the_limit_is_left_out_and_a_huge_note_comes_back_whole() {
     let file = [format!("FN:Big\nNOTE:{}", "x".repeat(10 << 20)), format!("FN:Long\nNOTE:{note}")];
     let reply = book.import("", file.map(|lines| vcard(&lines)).concat()).await;
     assert_eq!(counts(&reply), [1, 0, 0, 1]);
-    assert!(texts(list(&reply["problems"]), "message")[0].contains("10 MiB"));
+    assert!(texts(list(&reply["problems"]), "message")[0].contains("10.0 MiB"));
     assert_eq!(book.contacts("?q=long").await[0]["note"], note);
 }

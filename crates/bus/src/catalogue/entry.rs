@@ -8,7 +8,7 @@ use crate::envelope::Message;
 use crate::operation::placeholder;
 use crate::payload::from_json;
 use crate::{
-    Access, Address, Operation, Pattern, Reply, ReplyShape, Result, Route, Spec, StartError,
+    Access, Address, Meter, Operation, Pattern, Reply, ReplyShape, Result, Route, Spec, StartError,
 };
 
 /// One operation as the catalogue knows it: enough to document it, route to it and decode for it.
@@ -25,6 +25,7 @@ pub struct Entry {
     required: Vec<String>,
     is_open: bool,
     reply: ReplyShape,
+    meter: Meter,
     decode: fn(Value) -> Result<Box<dyn Message>>,
 }
 
@@ -71,6 +72,7 @@ impl Entry {
             is_open: object.is_open,
             fields,
             reply,
+            meter: Meter::default(),
             decode,
         })
     }
@@ -142,6 +144,11 @@ impl Entry {
     /// Whether the input must have this field.
     pub fn requires(&self, field: &str) -> bool {
         self.required.iter().any(|required| required == field)
+    }
+
+    /// Its calls on this node so far. A `send` counts until it is accepted.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     /// What its reply looks like.

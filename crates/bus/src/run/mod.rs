@@ -3,6 +3,7 @@
 mod backoff;
 mod job;
 mod keyed;
+mod lanes;
 mod pool;
 mod task;
 mod worker;

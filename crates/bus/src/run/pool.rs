@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::job::{Progress, overdue, stopping, too_busy};
+use super::lanes::Lanes;
 use super::worker::{Factory, Fate, Worker};
 use super::{Admitted, Backoff, Handler, Job, Load, Runner};
 use crate::{Answer, Bus, Client, Context, Error, Result};
@@ -43,7 +44,7 @@ struct State {
     busy: usize,
     /// The places of the reserve that are taken.
     borrowed: usize,
-    queue: VecDeque<(Job, oneshot::Sender<Result<Answer>>)>,
+    queue: Lanes<(Job, oneshot::Sender<Result<Answer>>)>,
     backoff: Backoff,
     /// No worker starts before this, because the last one's `init` failed.
     next_start: Option<Instant>,
@@ -261,12 +262,15 @@ impl Runner for Pool {
             drop(state);
             return Ok(Admitted(receipt, Progress::Ready(self.serve(place, worker, job).boxed())));
         }
+        // A single worker keeps the order of all its messages, so it has one lane.
+        let client = job.cx.client().clone();
+        let lane = if self.sizing.reserve.is_some() { client.uid() } else { "" };
         // A nested call must not wait in a pool: every worker might be waiting for its caller.
-        if reserve.is_some() || state.queue.len() >= self.sizing.queue {
+        if reserve.is_some() || !state.queue.has_room(lane, self.sizing.queue) {
             return Err(too_busy(self.context));
         }
         let (reply, answer) = oneshot::channel();
-        state.queue.push_back((job, reply));
+        state.queue.push_back(lane, (job, reply));
         Ok(Admitted(receipt, Progress::Queued(answer)))
     }
 

@@ -72,6 +72,8 @@ impl Workers {
     }
 
     /// How many messages may wait for a worker before more are refused. The default is 1024.
+    /// In a pool, clients take turns, and others can still queue when one has used this up, to
+    /// twice as many in all.
     /// In a keyed service this many may wait for each key, and 64 times as many in all.
     pub fn queue(mut self, capacity: usize) -> Self {
         self.sizing.queue = capacity;

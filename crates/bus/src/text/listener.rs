@@ -86,8 +86,8 @@ impl Listener {
 
     /// Subscribes to `regex` until the binding is dropped. What it captures comes with `tag`.
     pub async fn subscribe(&self, tag: i64, regex: &str) -> Result<Binding> {
-        let source = regex.to_owned();
-        let regex = tokio::task::spawn_blocking(move || Regex::new(&source)).await;
+        let (source, max_bytes) = (regex.to_owned(), self.cx.bus().max_regex_bytes());
+        let regex = tokio::task::spawn_blocking(move || Regex::within(max_bytes, &source)).await;
         let regex = regex.map_err(Error::internal)??;
         let switchboard = self.cx.bus().switchboard();
         let sink = Sink::Listener { inbox: self.inbox.clone(), tag };

@@ -9,7 +9,6 @@ use fancy_regex::{Assertion, Expr};
 
 use crate::{Captures, Error, Result};
 
-const MAX_SOURCE_BYTES: usize = 4096;
 const MAX_COMPILED_BYTES: usize = 2 << 20;
 const MAX_INSTRUCTIONS: usize = 10_000;
 const MAX_GROUPS: usize = 100;
@@ -26,10 +25,14 @@ enum Engine {
 }
 
 impl Regex {
-    pub(crate) fn new(source: &str) -> Result<Self> {
-        if source.len() > MAX_SOURCE_BYTES {
-            return Err(refused(format!("it has over {MAX_SOURCE_BYTES} bytes")));
+    pub(super) fn within(max_bytes: usize, source: &str) -> Result<Self> {
+        if source.len() > max_bytes {
+            return Err(refused(format!("it has over {max_bytes} bytes")));
         }
+        Self::new(source)
+    }
+
+    pub(crate) fn new(source: &str) -> Result<Self> {
         let expression = Expr::parse_tree(source).map_err(refused)?.expr;
         let engine = if expression.has_descendant_or_self(needs_backtracking) {
             let mut builder = fancy_regex::RegexOptionsBuilder::new();

@@ -1,6 +1,7 @@
 //! The ordered key-value store under the records, and all that a backend must implement.
 
 mod group;
+pub(crate) mod metered;
 pub(crate) mod postgres;
 pub(crate) mod sled;
 mod staged;

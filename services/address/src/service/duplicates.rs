@@ -86,7 +86,7 @@ impl Handle<MergeContacts> for Addresses {
             for id in &input.others {
                 let other = ContactRecord::get(tx.records(), &book.id, id).await?;
                 merge::merge(&mut card, &other.card(cx).await?);
-                crate::stored::check_limits(&card)?;
+                crate::stored::check_limits(&card, ebl_api::Limits::of(cx).card_bytes)?;
                 others.push(other);
             }
             let contact = contact.save(&tx, card, None).await?;

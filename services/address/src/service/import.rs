@@ -7,6 +7,8 @@
 use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
+use bytesize::ByteSize;
+use ebl_api::Limits;
 use ebl_api::address::{ContactImport, ContactProblem, ImportContacts};
 use ebl_bus::{ByteStream, Context, Error, Handle, Result};
 use ebl_sheet::Charset;
@@ -24,7 +26,6 @@ use crate::{csv, form};
 
 /// Contacts in one commit. With their index entries that is a few hundred keys.
 pub(super) const BATCH: usize = 8;
-const MAX_FILE: usize = 128 << 20;
 const MAX_PROBLEMS: usize = 100_000;
 const MAX_WARNINGS: usize = 1000;
 
@@ -42,11 +43,19 @@ impl Handle<ImportContacts> for Imports {
         let ImportContacts { book, charset, date_order, dry_run, file, .. } = import;
         BookRecord::open(cx, &book, None).await?;
         let charset = declared_charset(charset.as_deref(), file.media_type())?;
-        let upload =
-            Upload { file, chunk: Bytes::new(), size: 0, runtime: runtime::Handle::current() };
+        let Limits { import_bytes: max_size, card_bytes, .. } = Limits::of(cx);
+        let upload = Upload {
+            file,
+            chunk: Bytes::new(),
+            size: 0,
+            max_size,
+            runtime: runtime::Handle::current(),
+        };
         let (sender, mut cards) = mpsc::channel(BATCH);
         let reader = tokio::task::spawn_blocking(move || {
-            file::read(upload, charset, date_order, |found| sender.blocking_send(found).is_ok())
+            file::read(upload, charset, date_order, card_bytes, |found| {
+                sender.blocking_send(found).is_ok()
+            })
         });
 
         let (mut report, mut batch) = (ContactImport::default(), Vec::new());
@@ -105,7 +114,7 @@ async fn store(found: &Found, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
             None => return Ok(Outcome::Unchanged),
         },
     };
-    if let Err(error) = stored::check_limits(&card) {
+    if let Err(error) = stored::check_limits(&card, Limits::of(tx.context()).card_bytes) {
         return Ok(Outcome::Refused(error));
     }
     if !dry_run {
@@ -156,6 +165,7 @@ struct Upload {
     file: ByteStream,
     chunk: Bytes,
     size: usize,
+    max_size: usize,
     runtime: runtime::Handle,
 }
 
@@ -169,8 +179,9 @@ impl Read for Upload {
                 return Ok(0);
             };
             self.size += chunk.len();
-            if self.size > MAX_FILE {
-                let detail = format!("a file may have {} MiB at most; split it", MAX_FILE >> 20);
+            if self.size > self.max_size {
+                let detail =
+                    format!("a file may have {} at most; split it", ByteSize(self.max_size as u64));
                 return Err(io::Error::other(Error::too_large(detail)));
             }
             self.chunk = chunk;

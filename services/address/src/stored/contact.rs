@@ -2,6 +2,8 @@
 //!
 //! A large text lies apart from its record, so that a list never reads a photo.
 
+use bytesize::ByteSize;
+use ebl_api::Limits;
 use ebl_api::address::{Contact, ContactFields};
 use ebl_bus::{Context, Error, Resource, Result, Versioned};
 use ebl_store::{Blob, Index, Kind, Record, Records, Stored, Tx, new_id};
@@ -12,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::book::{self, BookRecord};
-use crate::vcard::{Card, MAX_CARD, MAX_PROPERTIES};
+use crate::vcard::{Card, MAX_PROPERTIES};
 use crate::{form, likeness};
 
 const MAX_INLINE_TEXT: usize = 4 << 10;
@@ -111,11 +113,11 @@ impl FileRecord {
 }
 
 /// Refuses a card that could be stored but not read again, or not indexed.
-pub(crate) fn check_limits(card: &Card) -> Result<()> {
+pub(crate) fn check_limits(card: &Card, max_bytes: usize) -> Result<()> {
     // Folding adds three bytes to every 74.
     let size: usize = card.properties.iter().map(|property| property.size() * 77 / 74 + 2).sum();
-    if size + 64 > MAX_CARD || card.properties.len() + 2 > MAX_PROPERTIES {
-        let limit = format!("{} MiB and {MAX_PROPERTIES} properties", MAX_CARD >> 20);
+    if size + 64 > max_bytes || card.properties.len() + 2 > MAX_PROPERTIES {
+        let limit = format!("{} and {MAX_PROPERTIES} properties", ByteSize(max_bytes as u64));
         Err(Error::too_large(format!("a card may have {limit} at most")))
     } else if card.all("ADR").count() > MAX_ADDRESSES {
         Err(Error::too_large(format!("a card may have {MAX_ADDRESSES} postal addresses at most")))
@@ -209,7 +211,7 @@ impl ContactRecord {
         mut card: Card,
         verbatim: Option<&str>,
     ) -> Result<Self> {
-        check_limits(&card)?;
+        check_limits(&card, Limits::of(tx.context()).card_bytes)?;
         let addresses = card.properties.iter_mut().filter(|property| property.is("ADR"));
         self.address_ids = addresses
             .map(|address| address.id.get_or_insert_with(|| new_id("adr")).clone())

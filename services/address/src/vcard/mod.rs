@@ -17,6 +17,7 @@ use std::fmt;
 use std::io::{self, Read};
 
 use aws_lc_rs::digest::{Context, SHA256};
+use ebl_api::Limits;
 use ebl_api::address::VcardVersion;
 use ebl_sheet::Charset;
 
@@ -26,7 +27,7 @@ pub(crate) use convert::describes;
 pub(crate) use escape::is_allowed;
 pub(crate) use property::Property;
 pub(crate) use shape::misshapen;
-pub(crate) use split::{MAX_CARD, MAX_PROPERTIES};
+pub(crate) use split::MAX_PROPERTIES;
 
 /// A label is read this far. Thousands of properties may share one, and each gets a copy.
 pub(crate) const MAX_LABEL: usize = 2_000;
@@ -57,7 +58,17 @@ pub(crate) fn read(
     charset: Charset,
     dates: Option<DateOrder>,
 ) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
-    let cards = split::Splitter::new(file, charset)?;
+    read_within(Limits::LARGEST_CARD, file, charset, dates)
+}
+
+/// As [`read`], but a card of over `max_bytes` is refused without being held.
+pub(crate) fn read_within(
+    max_bytes: usize,
+    file: impl Read,
+    charset: Charset,
+    dates: Option<DateOrder>,
+) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
+    let cards = split::Splitter::new(file, charset, max_bytes)?;
     let repair =
         repair::Repair { charset: cards.charset(), transcoded: cards.is_transcoded(), dates };
     Ok(cards.map(move |found| Ok(found?.map_or_else(|refusal| *refusal, |raw| repair.card(raw)))))

@@ -5,12 +5,12 @@
 
 use std::io::{self, Read};
 
+use bytesize::ByteSize;
 use ebl_sheet::{Charset, Line, Lines};
 
 use super::property::{Property, is_name_byte};
 use crate::reading::Reading;
 
-pub(crate) const MAX_CARD: usize = 10 << 20;
 pub(crate) const MAX_PROPERTIES: usize = 10_000;
 /// How far into a line its transfer encoding is looked for.
 const HEAD: usize = 1024;
@@ -32,6 +32,7 @@ pub(super) struct Splitter<R> {
     lines: Lines<R>,
     /// The line of a `BEGIN` that ended the card before it.
     begun: Option<u64>,
+    max_bytes: usize,
 }
 
 enum Boundary {
@@ -79,8 +80,8 @@ fn is_indented(line: &[u8]) -> bool {
 }
 
 impl<R: Read> Splitter<R> {
-    pub(super) fn new(file: R, charset: Charset) -> io::Result<Self> {
-        Ok(Self { lines: Lines::new(file, charset, MAX_CARD)?, begun: None })
+    pub(super) fn new(file: R, charset: Charset, max_bytes: usize) -> io::Result<Self> {
+        Ok(Self { lines: Lines::new(file, charset, max_bytes)?, begun: None, max_bytes })
     }
 
     pub(super) fn charset(&self) -> Charset {
@@ -107,7 +108,7 @@ impl<R: Read> Splitter<R> {
     }
 
     fn read_card(&mut self, line: u64) -> io::Result<Result<RawCard, Box<Reading>>> {
-        let mut card = Unfolder::default();
+        let mut card = Unfolder { max_bytes: self.max_bytes, ..Unfolder::default() };
         let mut has_end = false;
         while let Some(Line { number, bytes, .. }) = self.lines.next().transpose()? {
             let boundary = if is_indented(&bytes) { None } else { Boundary::of(&bytes) };
@@ -125,7 +126,8 @@ impl<R: Read> Splitter<R> {
         Ok(match card.finish() {
             Some(lines) => Ok(RawCard { line, lines, has_end }),
             None => {
-                let limit = format!("{} MiB or {MAX_PROPERTIES} properties", MAX_CARD >> 20);
+                let limit =
+                    format!("{} or {MAX_PROPERTIES} properties", ByteSize(self.max_bytes as u64));
                 Err(Reading::refused(
                     line,
                     format!("the card has more than {limit}; make it smaller"),
@@ -161,11 +163,12 @@ struct Unfolder {
     /// Inside the card that 2.1 nests in `AGENT`, which becomes that property's text.
     in_agent: bool,
     size: usize,
+    max_bytes: usize,
 }
 
 impl Unfolder {
     fn is_too_large(&self) -> bool {
-        self.size > MAX_CARD || self.lines.len() > MAX_PROPERTIES
+        self.size > self.max_bytes || self.lines.len() > MAX_PROPERTIES
     }
 
     fn push(&mut self, number: u64, bytes: Vec<u8>) {

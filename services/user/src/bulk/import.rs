@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use ebl_api::Limits;
 use ebl_api::user::{
     CreateUser, ImportUsers, ImportedRow, RowProblem, UpdateUser, UserFields, UserImport,
 };
@@ -14,7 +15,6 @@ use super::rows::{self, Row};
 use crate::record::UserRecord;
 use crate::{rules, users};
 
-const MAX_FILE_BYTES: usize = 128 << 20;
 /// Keeps the reply, which has a line for each row, to a size that can be held.
 const MAX_ROWS: usize = 250_000;
 const ROWS_PER_COMMIT: usize = 16;
@@ -32,7 +32,7 @@ impl Handle<ImportUsers> for Bulk {
         // An import does the work of these, and must not be a way around them.
         cx.require(&CreateUser::SPEC.address().into()).await?;
         cx.require(&UpdateUser::SPEC.address().into()).await?;
-        let file = import.file.read_all(MAX_FILE_BYTES).await?;
+        let file = import.file.read_all(Limits::of(cx).import_bytes).await?;
         let mut first_lines = HashMap::new();
         let rows = rows::read(&file, import.charset.as_deref())?;
         let mut rows = rows.map(|row| refuse_repeats(row, &mut first_lines));

@@ -1,0 +1,67 @@
+//! Counts how often something is done, how long it takes and how it fails, with no lock and no
+//! allocation.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crate::ErrorKind;
+
+/// The upper bounds of the histogram's buckets, in microseconds.
+const BOUNDS: [u64; 11] =
+    [25, 100, 500, 2_500, 10_000, 25_000, 100_000, 250_000, 1_000_000, 5_000_000, 30_000_000];
+
+/// A histogram of how long something took, and its errors by kind.
+#[derive(Debug, Default)]
+pub struct Meter {
+    buckets: [AtomicU64; BOUNDS.len() + 1],
+    nanoseconds: AtomicU64,
+    errors: [AtomicU64; ErrorKind::ALL.len()],
+}
+
+impl Meter {
+    /// Counts one run when the result is dropped, so also a run that is given up halfway.
+    pub fn start(&self) -> impl Sized {
+        Run { meter: self, started: Instant::now() }
+    }
+
+    /// Counts the error of a run.
+    pub fn fail(&self, kind: ErrorKind) {
+        self.errors[kind as usize].fetch_add(1, Relaxed);
+    }
+
+    /// How many runs took up to each bound. The last has no bound, and is the count of all.
+    pub fn histogram(&self) -> Vec<(Option<Duration>, u64)> {
+        let bounds = BOUNDS.map(|micros| Some(Duration::from_micros(micros)));
+        let counts = self.buckets.iter().scan(0, |so_far, bucket| {
+            *so_far += bucket.load(Relaxed);
+            Some(*so_far)
+        });
+        bounds.into_iter().chain([None]).zip(counts).collect()
+    }
+
+    /// The time of all runs together.
+    pub fn time(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds.load(Relaxed))
+    }
+
+    /// Each kind of error that there has been, with its count.
+    pub fn errors(&self) -> impl Iterator<Item = (ErrorKind, u64)> {
+        let counts = self.errors.iter().map(|count| count.load(Relaxed));
+        ErrorKind::ALL.iter().copied().zip(counts).filter(|(_, count)| *count > 0)
+    }
+}
+
+struct Run<'a> {
+    meter: &'a Meter,
+    started: Instant,
+}
+
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        let nanoseconds = self.started.elapsed().as_nanos() as u64;
+        let bucket = BOUNDS.iter().take_while(|micros| nanoseconds > *micros * 1000).count();
+        self.meter.buckets[bucket].fetch_add(1, Relaxed);
+        self.meter.nanoseconds.fetch_add(nanoseconds, Relaxed);
+    }
+}
