@@ -7,6 +7,8 @@ mod csv;
 mod date;
 mod file;
 mod form;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod likeness;
 mod merge;
 mod reading;
