@@ -29,6 +29,9 @@ pub(super) fn print(shell: Shell, command: Command, app: App) -> Result<()> {
     let name = program.file_name().context("the program has no name")?.to_string_lossy();
     // The generator panics where it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, name, &mut script);
-    Ok(io::stdout().write_all(&script)?)
+    clap_complete::generate(shell, &mut command, &*name, &mut script);
+    // For bash it spells a hyphen in the program's name in two ways, which then never match.
+    let script = String::from_utf8(script)?
+        .replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
+    Ok(io::stdout().write_all(script.as_bytes())?)
 }

@@ -64,7 +64,8 @@ def environment(tmp_path):
 
 
 def run(environment, *words, stdin=""):
-    return subprocess.run([EBL, *words], env=environment, input=stdin, capture_output=True, text=True, timeout=PATIENCE)
+    options = {"env": environment, "input": stdin, "capture_output": True, "text": True, "timeout": PATIENCE}
+    return subprocess.run([EBL, *words], check=False, **options)
 
 
 def totp(key):
@@ -97,11 +98,15 @@ def test_transfers_show_a_bar_on_a_terminal_alone(server, environment, tmp_path)
     assert run(environment, "import", cards).stderr == run(environment, "export").stderr == ""
 
 
-def test_bash_completes_commands_flags_and_addresses(environment):
+@pytest.mark.parametrize("name", ["ebl", "my-portal"])
+def test_bash_completes_commands_flags_and_addresses(environment, tmp_path, name):
+    program = tmp_path / name
+    program.symlink_to(EBL)
+
     def complete(*words):
-        script = """source <("$0" completions bash); COMP_WORDS=(ebl "$@") COMP_CWORD=$#
-            _ebl ebl "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
-        return subprocess.check_output(["bash", "-c", script, EBL, *words], env=environment, text=True).split()
+        script = """source <("$0" completions bash); COMP_WORDS=("$0" "$@") COMP_CWORD=$#
+            $(complete -p | grep -Po '(?<=-F )[^ ]+') "$0" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
+        return subprocess.check_output(["bash", "-c", script, program, *words], env=environment, text=True).split()
 
     assert complete("imp") == ["import"]
     assert complete("apply", "--dry") == ["--dry-run"]
