@@ -4,16 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ebl_bus::{Builder, Context, Result, Revision, Rota, Versioned, Workers};
+use jiff::Timestamp;
 
 use crate::housekeeping::Housekeeping;
 use crate::keys;
 use crate::kv::metered::{Commits, Metered};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
+use crate::kv::{Range, Snapshot, Staged, Store};
 use crate::lease::{Duties, Fence};
+use crate::memo::Reading;
 use crate::states::StoredStates;
 use crate::{Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
-use crate::kv::{Range, Snapshot, Staged, Store};
 
 /// An open store, with the key that its secrets are encrypted under. Clones share it.
 #[derive(Clone)]
@@ -49,7 +51,10 @@ impl Storage {
         let metered = Arc::new(Metered(self.store.clone(), commits.clone()));
         let storage = Self::over(metered, self.vault.clone());
         let bus = if self.store.is_shared() { bus.share(Rota::new(Duties::turn)) } else { bus };
-        bus.share(storage).share(commits).states(StoredStates).service(Workers::single(|| Housekeeping))
+        bus.share(storage)
+            .share(commits)
+            .states(StoredStates)
+            .service(Workers::single(|| Housekeeping))
     }
 
     /// The event log.
@@ -115,8 +120,8 @@ impl Storage {
         }
     }
 
-    pub(crate) fn store(&self) -> &dyn Store {
-        &*self.store
+    pub(crate) fn store(&self) -> &Arc<dyn Store> {
+        &self.store
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
@@ -124,10 +129,11 @@ impl Storage {
     }
 
     pub(crate) fn store_for(cx: &Context) -> Result<&Arc<dyn Store>> {
-        match (cx.baggage::<Deferred>(), cx.baggage::<Fence>()) {
-            (Some(Deferred { view, .. }), _) | (_, Some(Fence(view))) => Ok(view),
-            (None, None) => Ok(&cx.storage()?.store),
-        }
+        let held_back = cx.baggage::<Deferred>().map(|deferred| &deferred.view);
+        let view = held_back
+            .or_else(|| cx.baggage::<Reading>().map(|reading| &reading.view))
+            .or_else(|| cx.baggage::<Fence>().map(|Fence(view)| view));
+        view.map_or_else(|| Ok(&cx.storage()?.store), Ok)
     }
 }
 
@@ -169,6 +175,9 @@ pub trait Stored: sealed::Sealed {
         work: impl Fn(Tx) -> F,
     ) -> impl Future<Output = Result<Versioned<R>>>;
 
+    /// Whether `time` has come. A [`Memo`](crate::Memo) keeps no value past a time that was asked about.
+    fn is_past(&self, time: Timestamp) -> bool;
+
     /// The store as a whole.
     fn storage(&self) -> Result<&Storage>;
 }
@@ -183,6 +192,14 @@ impl Stored for Context {
         work: impl Fn(Tx) -> F,
     ) -> impl Future<Output = Result<Versioned<R>>> {
         crate::records::transact(self, work)
+    }
+
+    fn is_past(&self, time: Timestamp) -> bool {
+        let is_past = time <= Timestamp::now();
+        if let Some(reading) = self.baggage::<Reading>().filter(|_| !is_past) {
+            reading.holds_until(time);
+        }
+        is_past
     }
 
     fn storage(&self) -> Result<&Storage> {

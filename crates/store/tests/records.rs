@@ -3,12 +3,16 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use ebl_bus::{
     Bus, Client, Context, Error, Event, Manifest, Paging, Pattern, Result, Service, Workers,
 };
-use ebl_store::{Index, Kind, Record, SledOptions, Storage, Stored, Vault};
+use ebl_store::{Deferred, Index, Kind, Memo, Record, SledOptions, Storage, Stored, Vault};
 use futures_util::future::try_join_all;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -187,4 +191,71 @@ async fn a_retired_client_takes_no_write_and_is_removed_by_a_later_run() {
     settle(&fixture.notes()).await;
     assert_eq!(acme.records::<Note>().all().collect().await.unwrap(), []);
     assert!(acme.storage().unwrap().log().after(Some("acme"), 0, 1).await.unwrap().is_empty());
+}
+
+/// The titles of all notes, and how often they have been worked out.
+struct Titles(Memo<(), Vec<String>>, AtomicUsize);
+
+impl Titles {
+    async fn read(&self, until: Timestamp, cx: &Context) -> (Vec<String>, usize) {
+        let titles = self.0.get((), cx, async |cx| {
+            self.1.fetch_add(1, Relaxed);
+            let notes = cx.records::<Note>().by("title").collect().await?;
+            Ok(notes.into_iter().filter(|_| !cx.is_past(until)).map(|note| note.title).collect())
+        });
+        (titles.await.unwrap().to_vec(), self.1.load(Relaxed))
+    }
+}
+
+#[tokio::test]
+async fn a_memo_holds_until_a_write_touches_what_it_read_or_would_have_read() {
+    let fixture = Fixture::new();
+    let (cx, titles) = (fixture.notes(), Titles(Memo::new(1 << 20), AtomicUsize::new(0)));
+    let read = || titles.read(Timestamp::MAX, &cx);
+    assert_eq!(read().await, (vec![], 1));
+    cx.in_client(Client::new("other", "other")).records().create(note("1", "x")).await.unwrap();
+    assert_eq!(read().await, (vec![], 1));
+    cx.records().create(note("1", "a")).await.unwrap();
+    assert_eq!(read().await, (vec!["a".into()], 2));
+    assert_eq!(read().await.1, 2);
+    cx.records::<Note>().delete("1").await.unwrap();
+    assert_eq!(read().await, (vec![], 3));
+
+    let (_deferred, held_back) = Deferred::begin(&cx).unwrap();
+    held_back.records().create(note("2", "b")).await.unwrap();
+    assert_eq!(titles.read(Timestamp::MAX, &held_back).await, (vec!["b".into()], 4));
+    assert_eq!(read().await, (vec![], 4));
+}
+
+#[tokio::test]
+async fn a_memo_ends_at_a_time_that_its_work_asked_about() {
+    let fixture = Fixture::new();
+    let (cx, titles) = (fixture.notes(), Titles(Memo::new(1 << 20), AtomicUsize::new(0)));
+    cx.records().create(note("1", "a")).await.unwrap();
+    let soon = Duration::from_millis(200);
+    let until = Timestamp::now() + soon;
+    titles.read(until, &cx).await;
+    tokio::time::sleep(soon).await;
+    assert!(titles.read(until, &cx).await.0.is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_memo_never_gives_what_an_acknowledged_write_has_replaced() {
+    let fixture = Fixture::new();
+    let (cx, titles) = (fixture.notes(), Arc::new(Titles(Memo::new(1 << 20), AtomicUsize::new(0))));
+    cx.records().create(note("1", "")).await.unwrap();
+    let rival = tokio::spawn({
+        let (cx, titles) = (cx.clone(), titles.clone());
+        async move {
+            loop {
+                titles.read(Timestamp::MAX, &cx).await;
+                tokio::task::yield_now().await;
+            }
+        }
+    });
+    for title in (0..200).map(|n| n.to_string()) {
+        cx.transact(async |tx| tx.put(&note("1", &title)).await).await.unwrap();
+        assert_eq!(titles.read(Timestamp::MAX, &cx).await.0, [title]);
+    }
+    rival.abort();
 }

@@ -14,8 +14,8 @@ pub(crate) trait Expiring: Record {
 
     fn ends_at(&self) -> Timestamp;
 
-    fn has_ended(&self) -> bool {
-        self.ends_at() <= Timestamp::now()
+    fn has_ended(&self, cx: &Context) -> bool {
+        cx.is_past(self.ends_at())
     }
 
     /// Adds the entry by which [`due`] finds it.

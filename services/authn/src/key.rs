@@ -88,7 +88,7 @@ impl Key {
             CallerKind::App => subject::has_app(owner, &cx).await?,
             _ => subject::find_user(owner, &cx).await?.as_ref().is_some_and(subject::is_active),
         };
-        if !has_owner || self.shown.expires_at <= Timestamp::now() {
+        if !has_owner || cx.is_past(self.shown.expires_at) {
             return Ok(None);
         }
         note_use(&self, &cx).await;

@@ -41,11 +41,12 @@ pub fn services() -> Vec<Workers> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let hasher = Hasher::new(cores);
     let for_accounts = hasher.clone();
+    let verifier = Verifier::default();
     vec![
         Workers::pool(64, move || Accounts { hasher: for_accounts.clone() }),
         // Few, so that in a flood of sign-ins other work finds a short line at the hasher.
         Workers::pool(4 * cores, move || SignIn { hasher: hasher.clone() }).queue(256),
-        Workers::pool(256, || Verifier).queue(4096),
+        Workers::pool(256, move || verifier.clone()).queue(4096),
         Workers::pool(32, || Provider),
         Workers::pool(8, || Mailer).queue(256),
         Workers::pool(4, || Upkeep),

@@ -1,8 +1,11 @@
-//! Turns tokens into callers. Nothing is cached: what has ended is refused by the next request.
+//! Turns tokens into callers. What has ended is refused by the next request.
 
+use std::time::Duration;
+
+use ebl_api::Secret;
 use ebl_api::authn::{GetIdentity, HasPassword, Identity, Verified, VerifyCredential, VerifyToken};
 use ebl_bus::{Client, Context, Handle, Manifest, Result, Service};
-use ebl_store::{Record, Stored};
+use ebl_store::{Memo, Record, Stored};
 
 use crate::credential::Credential;
 use crate::key::Key;
@@ -11,7 +14,17 @@ use crate::password::Login;
 use crate::session::Session;
 use crate::token;
 
-pub(crate) struct Verifier;
+#[derive(Clone)]
+pub(crate) struct Verifier {
+    by_digest: Memo<String, Verified>,
+}
+
+impl Default for Verifier {
+    /// A token in use is looked at afresh each second, which also notes its use.
+    fn default() -> Self {
+        Self { by_digest: Memo::new(32 << 20).lasting(Duration::from_secs(1)) }
+    }
+}
 
 impl Service for Verifier {
     const CONTEXT: &str = crate::CONTEXT;
@@ -27,18 +40,23 @@ impl Service for Verifier {
 
 impl Handle<VerifyToken> for Verifier {
     async fn handle(&mut self, input: VerifyToken, cx: &Context) -> Result<Verified> {
-        let shown = &input.token;
-        let verified = if shown.expose().starts_with(token::SESSION) {
-            by_session(token::find(shown, cx).await?, cx).await?
-        } else if shown.expose().starts_with(token::KEY) {
-            by_key(token::find(shown, cx).await?, cx).await?
-        } else if let Some(claims) = AccessClaims::read(shown, cx).await? {
-            claims.verify(cx).await?
-        } else {
-            None
-        };
-        verified.ok_or_else(token::refused)
+        let (shown, digest) = (&input.token, token::digest(&input.token, cx)?);
+        let verified = self.by_digest.get(digest, cx, async |cx| by_token(shown, &cx).await);
+        Ok(Verified::clone(&*verified.await?))
     }
+}
+
+async fn by_token(shown: &Secret, cx: &Context) -> Result<Verified> {
+    let verified = if shown.expose().starts_with(token::SESSION) {
+        by_session(token::find(shown, cx).await?, cx).await?
+    } else if shown.expose().starts_with(token::KEY) {
+        by_key(token::find(shown, cx).await?, cx).await?
+    } else if let Some(claims) = AccessClaims::read(shown, cx).await? {
+        claims.verify(cx).await?
+    } else {
+        None
+    };
+    verified.ok_or_else(token::refused)
 }
 
 impl Handle<VerifyCredential> for Verifier {

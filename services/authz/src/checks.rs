@@ -10,6 +10,7 @@ use ebl_bus::{Client, Context, Error, Handle, Manifest, Page, Resource, Result, 
 use ebl_store::Stored;
 use futures_util::TryStreamExt;
 
+use crate::known::Known;
 use crate::paging::page_of;
 use crate::records::GrantRecord;
 use crate::rights::View;
@@ -17,7 +18,8 @@ use crate::subject;
 
 const MAX_BATCH: usize = 1000;
 
-pub(crate) struct Checks;
+#[derive(Clone)]
+pub(crate) struct Checks(pub(crate) Known);
 
 impl Service for Checks {
     const CONTEXT: &str = "authz";
@@ -36,13 +38,13 @@ fn resource(path: Option<&str>) -> Result<Option<Resource>> {
     path.map(str::parse).transpose()
 }
 
-async fn decide(check: CheckPermission, cx: &Context) -> Result<Decision> {
+async fn decide(check: CheckPermission, known: &Known, cx: &Context) -> Result<Decision> {
     let resource = resource(check.resource.as_deref())?;
-    let held = View::Now(cx).held_in(&check.subject, cx.client()).await?;
+    let held = known.held(&check.subject, cx).await?;
     let found =
         held.iter().find(|held| held.gives(&check.permission) && held.reaches(resource.as_ref()));
     let Some(held) = found else { return Ok(Decision::new(false, "no grant matches")) };
-    if !subject::is_active(&check.subject, cx).await? {
+    if !known.is_active(&check.subject, cx).await? {
         return Ok(Decision::new(false, "the subject, or its client, is not active"));
     }
     let Right { grant, role, group, .. } = held.right(&check.subject, check.permission);
@@ -55,7 +57,7 @@ async fn decide(check: CheckPermission, cx: &Context) -> Result<Decision> {
 
 impl Handle<CheckPermission> for Checks {
     async fn handle(&mut self, check: CheckPermission, cx: &Context) -> Result<Decision> {
-        decide(check, cx).await
+        decide(check, &self.0, cx).await
     }
 }
 
@@ -66,7 +68,7 @@ impl Handle<CheckBatch> for Checks {
         }
         let mut results = Vec::with_capacity(batch.checks.len());
         for check in batch.checks {
-            results.push(decide(check, cx).await?);
+            results.push(decide(check, &self.0, cx).await?);
         }
         Ok(Decisions::new(results))
     }

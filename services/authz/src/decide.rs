@@ -4,10 +4,11 @@ use ebl_api::authz::{CheckControl, FindReach, GuardOperators};
 use ebl_bus::{Client, Context, Handle, Manifest, Reach, Result, Service};
 use ebl_store::Stored;
 
-use crate::rights::View;
+use crate::known::Known;
 use crate::{escalation, operators};
 
-pub(crate) struct Decide;
+#[derive(Clone)]
+pub(crate) struct Decide(pub(crate) Known);
 
 impl Service for Decide {
     const CONTEXT: &str = "authz";
@@ -20,9 +21,9 @@ impl Service for Decide {
 
 impl Handle<FindReach> for Decide {
     async fn handle(&mut self, find: FindReach, cx: &Context) -> Result<Reach> {
-        let held = View::Now(cx).held_in(&find.subject, cx.client()).await?;
-        let giving = held.into_iter().filter(|held| held.gives(&find.permission));
-        let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource).collect();
+        let held = self.0.held(&find.subject, cx).await?;
+        let giving = held.iter().filter(|held| held.gives(&find.permission));
+        let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource.clone()).collect();
         Ok(narrowed.map_or(Reach::ALL, Reach::only))
     }
 }

@@ -1,6 +1,6 @@
 //! The `authz` service: roles, grants, groups, and the answer to "may they?".
 //!
-//! Nothing is cached, so a change holds from the next request. A check reads the subject's own
+//! A change holds from the next request. A check reads the subject's own
 //! groups and grants, and never scans a client's. Nobody can pass on a right that they do not
 //! hold, and no change can leave the server without a working operator.
 
@@ -10,6 +10,7 @@ mod decide;
 mod escalation;
 mod grants;
 mod groups;
+mod known;
 mod operators;
 mod paging;
 mod records;
@@ -21,12 +22,14 @@ use ebl_bus::Workers;
 
 /// The workers of this context. The access check, which every request needs, has its own.
 pub fn services() -> Vec<Workers> {
+    let known = known::Known::default();
+    let (decide, checks) = (decide::Decide(known.clone()), checks::Checks(known));
     vec![
-        Workers::pool(256, || decide::Decide),
+        Workers::pool(256, move || decide.clone()),
         Workers::pool(32, || roles::Roles),
         Workers::pool(128, || grants::Grants),
         Workers::pool(64, || groups::Groups),
-        Workers::pool(128, || checks::Checks),
+        Workers::pool(128, move || checks.clone()),
         Workers::pool(8, || cleanup::Cleanup),
     ]
 }

@@ -62,7 +62,14 @@ pub(crate) enum View<'a> {
     Within(&'a Tx),
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
+    fn context(self) -> &'a Context {
+        match self {
+            Self::Now(cx) => cx,
+            Self::Within(tx) => tx.context(),
+        }
+    }
+
     pub(crate) fn records<T: Record>(self) -> Records<T> {
         match self {
             Self::Now(cx) => cx.records(),
@@ -172,7 +179,10 @@ impl View<'_> {
     /// Looks up the roles of those grants that have not expired.
     pub(crate) async fn resolve(self, records: Vec<GrantRecord>) -> Result<Vec<Held>> {
         let mut held = Vec::with_capacity(records.len());
-        for GrantRecord { grant, home, .. } in records.into_iter().filter(GrantRecord::is_live) {
+        for GrantRecord { grant, home, .. } in records {
+            if grant.expires_at.is_some_and(|end| self.context().is_past(end)) {
+                continue;
+            }
             let client = home.client();
             if let Some(role) = self.role(&grant.role, Some(&client)).await? {
                 held.push(Held { grant, client, permissions: role.value.permissions });

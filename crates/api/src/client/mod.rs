@@ -219,6 +219,10 @@ impl Operation for EnsureSystem {
 /// The client that a request names, for its context: [unknown](ebl_bus::Client::unknown) if there
 /// is none, which the access check then deals with.
 pub async fn resolve(id: &str, cx: &Context) -> Result<ebl_bus::Client> {
+    // The caller's own was looked up with their token.
+    if cx.caller().credential().is_some() && cx.caller().client().id() == id {
+        return Ok(cx.caller().client().clone());
+    }
     let found = cx.as_service().call(FindClient::new(id)).await?;
     Ok(found.as_ref().map_or_else(|| ebl_bus::Client::unknown(id), Into::into))
 }

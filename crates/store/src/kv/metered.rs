@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
-use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
+use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store};
 use crate::keys::Key;
 
 /// The commits of the services on a bus, which shares this. One that lost a race is a conflict.
@@ -62,6 +62,10 @@ impl Store for Metered {
 
     fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
         self.0.catch_up()
+    }
+
+    fn changes(&self) -> Option<&Changes> {
+        self.0.changes()
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {

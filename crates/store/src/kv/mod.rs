@@ -1,5 +1,6 @@
 //! The ordered key-value store under the records, and all that a backend must implement.
 
+mod changes;
 mod group;
 pub(crate) mod metered;
 pub(crate) mod postgres;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+pub(crate) use changes::{Changes, Stamp};
 use ebl_bus::{Error, Result, Revision};
 use futures_util::future::{self, BoxFuture};
 use futures_util::stream::{self, BoxStream};
@@ -53,6 +55,11 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// Brings [`last_event`](Self::last_event) up to what those have committed so far.
     fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
         future::ok(()).boxed()
+    }
+
+    /// What has been written, if this process sees every write.
+    fn changes(&self) -> Option<&Changes> {
+        None
     }
 
     /// The store as of the last acknowledged commit, or a later one. Writers go on meanwhile.

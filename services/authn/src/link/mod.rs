@@ -111,7 +111,7 @@ impl Link {
     /// The link of this token, if it works here and for this purpose.
     async fn open(purpose: LinkPurpose, token: &Secret, cx: &Context) -> Result<Self> {
         let link = token::find::<Self>(token, cx).await?.filter(|link| {
-            link.purpose == purpose && link.client_uid == cx.client().uid() && !link.has_ended()
+            link.purpose == purpose && link.client_uid == cx.client().uid() && !link.has_ended(cx)
         });
         link.filter(|_| cx.client().is_active()).ok_or_else(dead)
     }

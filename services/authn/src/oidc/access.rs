@@ -47,8 +47,8 @@ pub(crate) struct Revocation {
 }
 
 impl From<AccessClaims> for Revocation {
-    fn from(AccessClaims { jti, client_uid, exp, .. }: AccessClaims) -> Self {
-        Self { jti, client_uid, expires_at: Timestamp::from_second(exp).unwrap_or(Timestamp::MAX) }
+    fn from(claims: AccessClaims) -> Self {
+        Self { expires_at: claims.end(), jti: claims.jti, client_uid: claims.client_uid }
     }
 }
 
@@ -102,6 +102,10 @@ impl AccessClaims {
         }
     }
 
+    fn end(&self) -> Timestamp {
+        Timestamp::from_second(self.exp).unwrap_or(Timestamp::MAX)
+    }
+
     pub(crate) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
         Keyring::read(TokenKind::Access, token, cx).await
     }
@@ -132,7 +136,7 @@ impl AccessClaims {
         let Some((client, cx)) = subject::active_client(&self.client_uid, cx).await? else {
             return Ok(None);
         };
-        let has_ended = self.exp <= Timestamp::now().as_second()
+        let has_ended = cx.is_past(self.end())
             || client.epoch != self.client_epoch
             || cx.records::<Revocation>().find(&self.jti).await?.is_some();
         let Some(app) = app::find(&self.client_id, &cx).await?.filter(|_| !has_ended) else {

@@ -102,7 +102,7 @@ impl Grant {
     /// Its session and that one's holder, unless either or the grant has ended.
     pub(super) async fn standing(&self, cx: &Context) -> Result<Option<(Session, Holder)>> {
         let session = cx.records::<Session>().find(&self.session_id).await?;
-        let Some(session) = session.filter(|_| !self.has_ended()) else { return Ok(None) };
+        let Some(session) = session.filter(|_| !self.has_ended(cx)) else { return Ok(None) };
         Ok(session.holder(cx).await?.map(|holder| (session.value, holder)))
     }
 

@@ -35,7 +35,11 @@ pub(super) async fn current_cost(cx: &Context) -> Result<Params> {
 
 impl Hasher {
     pub(crate) fn new(at_once: usize) -> Self {
-        Self { turns: Arc::new(Semaphore::new(at_once)), spare: Arc::default(), release_timer: Arc::new(Semaphore::new(1)) }
+        Self {
+            turns: Arc::new(Semaphore::new(at_once)),
+            spare: Arc::default(),
+            release_timer: Arc::new(Semaphore::new(1)),
+        }
     }
 
     pub(crate) async fn hash(&self, password: &Secret, cx: &Context) -> Result<String> {

@@ -16,7 +16,8 @@ use crate::{audit, subject};
 
 async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn::Session>> {
     let epochs = Holder::find(cx.client().uid(), user_id, cx).await?.map(|it| it.epochs());
-    let lasts = move |session: &Session| Some(session.epochs) == epochs && !session.has_ended();
+    let now = jiff::Timestamp::now();
+    let lasts = move |session: &Session| Some(session.epochs) == epochs && now < session.ends_at();
     let page = Session::of(user_id, cx).filter(lasts).page(paging).await?;
     let current = current_session(cx);
     Ok(page.map(|session| session.view(current.as_deref())))

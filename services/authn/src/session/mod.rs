@@ -153,7 +153,7 @@ impl Session {
     /// Its holder, unless it has ended.
     pub(crate) async fn holder(&self, cx: &Context) -> Result<Option<Holder>> {
         let holder = Holder::find(&self.client_uid, &self.user_id, cx).await?;
-        Ok(holder.filter(|holder| holder.epochs() == self.epochs && !self.has_ended()))
+        Ok(holder.filter(|holder| holder.epochs() == self.epochs && !self.has_ended(cx)))
     }
 
     /// [`holder`](Self::holder), which also counts as a use.

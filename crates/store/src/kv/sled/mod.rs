@@ -25,7 +25,7 @@ use self::folder::Folder;
 use self::snapshot::{SledSnapshot, Snapshots};
 use self::writer::Writer;
 use super::group::Request;
-use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
+use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store};
 use crate::keys::{self, Key};
 
 /// Commits that may wait for the writer before more must wait to join them.
@@ -80,6 +80,7 @@ struct Tree {
     /// What the batch in flight replaces. A reader holds the lock for the whole of its read.
     replaced: RwLock<Replaced>,
     snapshots: Snapshots,
+    changes: Changes,
 }
 
 type Replaced = BTreeMap<Key, Option<Cell>>;
@@ -98,8 +99,8 @@ impl SledStore {
             other => OpenError::Damaged(path.into(), other.to_string()),
         })?;
         let disk = folder.opened().map_err(unwritable)?;
-        let tree =
-            Arc::new(Tree { db, replaced: RwLock::default(), snapshots: Snapshots::default() });
+        let (replaced, snapshots, changes) = Default::default();
+        let tree = Arc::new(Tree { db, replaced, snapshots, changes });
         let writer = Writer::new(tree.clone(), disk)
             .map_err(|error| OpenError::Damaged(path.into(), format!("{error:#}")))?;
         let last_event = writer.last_event();
@@ -153,6 +154,10 @@ impl Store for SledStore {
         self.last_event.clone()
     }
 
+    fn changes(&self) -> Option<&Changes> {
+        Some(&self.tree.changes)
+    }
+
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
         async { Ok(Box::new(SledSnapshot::of(&self.tree)?) as _) }.boxed()
     }
@@ -170,6 +175,14 @@ impl Store for SledStore {
 }
 
 impl Tree {
+    /// Lets readers see the batch in flight, which is now durable.
+    fn reveal(&self) {
+        let mut replaced = self.replaced.write();
+        replaced.keys().for_each(|key| self.changes.note(key));
+        let _freed_after_the_lock = std::mem::take(&mut *replaced);
+        drop(replaced);
+    }
+
     fn get(&self, key: &Key) -> Result<Option<Cell>> {
         self.get_under(&self.replaced.read(), key)
     }

@@ -103,7 +103,7 @@ impl Writer {
             *published = replaced;
         }
         self.persist(batch)?;
-        self.tree.replaced.write().clear();
+        self.tree.reveal();
         self.advance_to(group.counters);
         Ok(())
     }

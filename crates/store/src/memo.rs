@@ -1,0 +1,176 @@
+//! Keeps what was worked out from records, for as long as none of them changes.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ebl_bus::{Context, Result, Revision};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use tokio::sync::watch;
+
+use crate::keys::Key;
+use crate::kv::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Stamp, Store};
+use crate::{Deferred, Stored};
+
+/// Roughly what an entry takes besides the records that it was made from.
+const OVERHEAD_BYTES: u64 = 256;
+
+/// Values that a service works out from records, for its busiest questions.
+///
+/// A memo notes all that is read while a value is worked out, in any service that is called, and
+/// works it out again after a write to any of that. So the request after a write sees the write.
+/// Work that depends on the time must ask [`Stored::is_past`].
+///
+/// Nothing is kept where other nodes write to the same store. A memo serves one bus, and clones
+/// share what it holds.
+pub struct Memo<K, V> {
+    kept: Arc<Cache<K, Arc<Kept<V>>, ByBytesRead>>,
+    lifetime: Option<Duration>,
+}
+
+struct Kept<V> {
+    value: Arc<V>,
+    sources: Sources,
+}
+
+/// What a value was worked out from.
+#[derive(Default)]
+struct Sources {
+    stamps: Vec<Stamp>,
+    bytes: u64,
+    until: Option<Timestamp>,
+}
+
+#[derive(Clone)]
+struct ByBytesRead;
+
+impl<K, V> Weighter<K, Arc<Kept<V>>> for ByBytesRead {
+    fn weight(&self, _: &K, kept: &Arc<Kept<V>>) -> u64 {
+        OVERHEAD_BYTES + kept.sources.bytes
+    }
+}
+
+impl<K, V> Clone for Memo<K, V> {
+    fn clone(&self) -> Self {
+        Self { kept: self.kept.clone(), lifetime: self.lifetime }
+    }
+}
+
+impl<K: Hash + Eq, V> Memo<K, V> {
+    /// A memo for values made from about this many bytes of keys and records in all.
+    pub fn new(bytes: u64) -> Self {
+        let entries = usize::try_from(bytes / (8 * OVERHEAD_BYTES)).unwrap_or(usize::MAX);
+        Self { kept: Arc::new(Cache::with_weighter(entries, bytes, ByBytesRead)), lifetime: None }
+    }
+
+    /// Keeps no value for longer than this: for work that calls a service which may have its data
+    /// somewhere else than in the store.
+    #[must_use]
+    pub fn lasting(self, lifetime: Duration) -> Self {
+        Self { lifetime: Some(lifetime), ..self }
+    }
+
+    /// The value for `key`, which must name all that it depends on besides records and the time.
+    /// `work` must read through the context that it is given. An error is not kept.
+    pub async fn get<F>(
+        &self,
+        key: K,
+        cx: &Context,
+        work: impl FnOnce(Context) -> F,
+    ) -> Result<Arc<V>>
+    where
+        F: Future<Output = Result<V>>,
+    {
+        let store = cx.storage()?.store();
+        // Held-back writes are unknown here, and an outer memo must see every read.
+        let is_plain = cx.baggage::<Deferred>().is_none() && cx.baggage::<Reading>().is_none();
+        let Some(changes) = store.changes().filter(|_| is_plain) else {
+            return Box::pin(work(cx.clone())).await.map(Arc::new);
+        };
+        if let Some(value) = self.current(&key, changes) {
+            return Ok(value);
+        }
+        let until = self.lifetime.and_then(|lifetime| Timestamp::now().checked_add(lifetime).ok());
+        let sources = Mutex::new(Sources { until, ..Sources::default() });
+        let recorder = Arc::new(Recorder { base: store.clone(), sources });
+        let reading = Reading { view: recorder.clone(), recorder: recorder.clone() };
+        // Boxed, so that a caller's future has the size of a hit and not of a miss.
+        let value = Arc::new(Box::pin(work(cx.with_baggage(reading))).await?);
+        let sources = std::mem::take(&mut *recorder.sources.lock());
+        self.kept.insert(key, Arc::new(Kept { value: value.clone(), sources }));
+        Ok(value)
+    }
+
+    fn current(&self, key: &K, changes: &Changes) -> Option<Arc<V>> {
+        let kept = self.kept.get(key)?;
+        let Sources { stamps, until, .. } = &kept.sources;
+        let is_current = stamps.iter().all(|&stamp| changes.is_current(stamp))
+            && until.is_none_or(|until| Timestamp::now() < until);
+        is_current.then(|| kept.value.clone())
+    }
+}
+
+/// The baggage of a context in which a memo's value is worked out.
+pub(crate) struct Reading {
+    pub(crate) view: Arc<dyn Store>,
+    recorder: Arc<Recorder>,
+}
+
+impl Reading {
+    pub(crate) fn holds_until(&self, time: Timestamp) {
+        let until = &mut self.recorder.sources.lock().until;
+        *until = Some(until.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+/// The store, noting what is read from it.
+struct Recorder {
+    base: Arc<dyn Store>,
+    sources: Mutex<Sources>,
+}
+
+impl Recorder {
+    fn about_to_read(&self, prefix: &Key) {
+        let mut sources = self.sources.lock();
+        sources.stamps.extend(self.base.changes().map(|changes| changes.stamp(prefix)));
+        sources.bytes += prefix.as_bytes().len() as u64;
+    }
+
+    fn has_read<'a>(&self, cells: impl IntoIterator<Item = &'a Cell>) {
+        self.sources.lock().bytes += cells.into_iter().map(|it| it.value.len() as u64).sum::<u64>();
+    }
+}
+
+impl Store for Recorder {
+    fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
+        self.about_to_read(key);
+        self.base.get(key).inspect_ok(|cell| self.has_read(cell)).boxed()
+    }
+
+    fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
+        self.about_to_read(&range.prefix);
+        let cells = self.base.range(range);
+        cells.inspect_ok(|cells| self.has_read(cells.iter().map(|(_, cell)| cell))).boxed()
+    }
+
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
+        self.base.commit(commit)
+    }
+
+    fn last_event(&self) -> watch::Receiver<u64> {
+        self.base.last_event()
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
+        self.base.snapshot()
+    }
+
+    fn load(&self, cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
+        self.base.load(cells, counters)
+    }
+}
