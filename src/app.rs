@@ -26,6 +26,7 @@ impl App {
             ebl_address::services(),
             ebl_event::services(),
             ebl_mail::services(),
+            ebl_cluster::services(),
             introspection::services(),
             texts::services(),
             backup::services(),

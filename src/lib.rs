@@ -19,6 +19,7 @@ mod app;
 mod backup;
 mod bootstrap;
 mod cli;
+mod cluster;
 mod gateway;
 mod introspection;
 mod ivy;

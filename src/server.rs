@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::cluster::Node;
 use crate::gateway::proxy::TrustedProxies;
 use crate::gateway::transport::{self, Tls, Transport};
 use crate::gateway::{Admission, Edge, Readiness, Statuses};
@@ -31,6 +32,7 @@ pub(crate) struct Server {
     pub(crate) tls: Option<Arc<Tls>>,
     /// The administrator's password, if this start made it up.
     pub(crate) new_password: Option<Secret>,
+    node: Node,
     stopping: CancellationToken,
     serving: JoinHandle<ebl_bus::Result<()>>,
 }
@@ -69,15 +71,19 @@ impl Server {
             .share(settings.limits.of_services())
             .share(settings.backup.checked()?)
             .share(settings.mail.outlet(&public_url, &settings.data)?);
-        let bus = app.install(storage.attach(bus)).build()?;
+        let node = settings.cluster.connect(storage).await?;
+        let bus = app.install(node.attach(storage.attach(bus))).build()?;
         let stopping = CancellationToken::new();
         let mut readiness = Readiness::default();
         let store = storage.clone();
         readiness.require("the store", move || store.check_writable());
+        node.report_to(&mut readiness);
         let router =
             gateway::router(&bus, &public_url, &settings.cors_origin, readiness, stopping.clone())?;
         ebl_migrations::migrate(&bus).await?;
-        let new_password = bootstrap::ensure(&bus, settings.admin_password.as_ref())
+        node.join(&bus).await?;
+        let new_password = node
+            .with_others(|| bootstrap::ensure(&bus, settings.admin_password.as_ref()))
             .await
             .context("cannot create the first administrator from EBL_ADMIN_PASSWORD")?;
         bus.start();
@@ -86,7 +92,7 @@ impl Server {
         let edge = Edge::new(&bus, router, &public_url, proxies);
         let transport = Transport { edge, tls: tls.clone(), stopping: stopping.clone() };
         let serving = tokio::spawn(transport.serve(listener));
-        Ok(Self { bus, address, local_url, public_url, tls, new_password, stopping, serving })
+        Ok(Self { bus, address, local_url, public_url, tls, new_password, node, stopping, serving })
     }
 
     /// Takes no more requests, ends live streams, and finishes the work in hand.
@@ -101,5 +107,6 @@ impl Server {
         if let Ok(storage) = self.bus.shared::<Storage>() {
             storage.leases().leave().await;
         }
+        self.node.leave().await;
     }
 }

@@ -10,6 +10,7 @@ use ebl_mail::Outlet;
 use ipnet::IpNet;
 use url::Url;
 
+use crate::cluster::ClusterSettings;
 use crate::gateway::cors;
 use crate::gateway::transport::TlsSettings;
 use crate::ivy::IvySettings;
@@ -54,6 +55,9 @@ pub(crate) struct Settings {
 
     #[command(flatten)]
     pub(crate) backup: crate::backup::BackupSettings,
+
+    #[command(flatten)]
+    pub(crate) cluster: ClusterSettings,
 
     /// Secrets come from the environment alone, because flags show in the process list.
     #[arg(skip = secret("EBL_ADMIN_PASSWORD"))]

@@ -4,16 +4,28 @@
 //! cycle before any message arrives. `POST ~/squares/e4/visits` counts a visit and saves it.
 //! `GET ~/squares` shows the squares that live on the node that answers.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ebl::bus::Client;
 use ebl::prelude::*;
-use futures_util::stream;
+use futures_util::{Stream, stream};
 
 const STATE: &str = "visits";
 
 fn squares() -> impl Iterator<Item = String> {
     ('a'..='h').flat_map(|file| (1..=8).map(move |rank| format!("{file}{rank}")))
+}
+
+/// A bit for each square that this node's key source has listed, be it the node's own or not.
+type Walked = Arc<AtomicU64>;
+
+fn walk(cx: Context) -> impl Stream<Item = Result<Key>> {
+    stream::iter(squares().enumerate().map(move |(bit, square)| {
+        cx.bus().shared::<Walked>()?.fetch_or(1 << bit, Relaxed);
+        Ok(Key::new(&Client::system(), square))
+    }))
 }
 
 /// Count a visit to a square, and tell how many it has had.
@@ -22,6 +34,9 @@ struct VisitSquare {
     /// From `a1` to `h8`.
     #[schema(examples("e4"))]
     square: String,
+    /// How long to stay, while other visitors of this square wait.
+    #[serde(default)]
+    stay_ms: u16,
 }
 
 impl Operation for VisitSquare {
@@ -48,8 +63,7 @@ impl Service for Square {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest.keyed_by(|visit: &VisitSquare| visit.square.clone()).handle();
         manifest.save_state(STATE, Saving::AfterEachMessage, |square| &mut square.visits);
-        manifest
-            .key_source(|_| stream::iter(squares().map(|s| Ok(Key::new(&Client::system(), s)))));
+        manifest.key_source(walk);
         manifest.every(Duration::from_secs(1), Self::report);
     }
 
@@ -61,6 +75,7 @@ impl Service for Square {
 
 impl Handle<VisitSquare> for Square {
     async fn handle(&mut self, visit: VisitSquare, _: &Context) -> Result<Visits> {
+        tokio::time::sleep(Duration::from_millis(visit.stay_ms.into())).await;
         self.visits += 1;
         Ok(Visits { square: visit.square, visits: self.visits })
     }
@@ -99,6 +114,8 @@ struct LiveSquares {
     items: Vec<Visits>,
     /// How many squares, of any client, took part in the last whole output cycle.
     reported: usize,
+    /// How many squares its key source has listed.
+    walked: u32,
 }
 
 /// The stage after the squares.
@@ -137,13 +154,15 @@ impl Handle<ListSquares> for Census {
             let visits = cx.saved_state(STATE, &key).await?.unwrap_or(0);
             items.push(Visits { square: key.to_string(), visits });
         }
-        Ok(LiveSquares { items, reported: self.reported })
+        let walked = cx.bus().shared::<Walked>()?.load(Relaxed).count_ones();
+        Ok(LiveSquares { items, reported: self.reported, walked })
     }
 }
 
 fn app() -> App {
     let squares = Workers::keyed(10_000, |key| Square { key: key.clone(), visits: 0 });
-    App::new().service(Workers::single(Census::default)).service(squares)
+    let app = App::new().with_bus(|bus| bus.share(Walked::default()));
+    app.service(Workers::single(Census::default)).service(squares)
 }
 
 fn main() -> std::process::ExitCode {

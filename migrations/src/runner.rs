@@ -72,7 +72,9 @@ async fn plan<'a>(
     store_wide: &'a [Migration],
 ) -> Result<Vec<Plan<'a>>, MigrationError> {
     let mut contexts: BTreeMap<_, Vec<_>> = bus.contexts().map(|name| (name, vec![])).collect();
-    let declared = store_wide.iter().map(|step| (store_wide::CONTEXT, step)).chain(bus.annexes());
+    // The data of a service is left to the nodes that run it, which may be of another release.
+    let own = bus.annexes().filter(|(context, _)| bus.contexts().any(|own| own == *context));
+    let declared = store_wide.iter().map(|step| (store_wide::CONTEXT, step)).chain(own);
     declared.for_each(|(context, step)| contexts.entry(context).or_default().push(step));
 
     let mut plans = Vec::new();

@@ -28,12 +28,12 @@ impl Check {
             return Ok(writeln!(out, "The backup of {made_at:.0} is whole.")?);
         }
         ensure!(
-            self.data.data_dir.join("store").exists(),
+            self.data.store.is_some() || self.data.data_dir.join("store").exists(),
             "there is no store in {}; name the server's folder with --data-dir",
             self.data.data_dir.display()
         );
         let CheckReport { records, index_entries, blobs, events, fault_count, faults, .. } =
-            open_storage(&self.data)?.check().await?;
+            open_storage(&self.data).await?.check().await?;
         ensure!(!records.is_empty() || fault_count > 0, "the store is empty");
         let totals =
             [("index entries", index_entries), ("large values", blobs), ("events", events)];

@@ -29,7 +29,7 @@ impl Restore {
             .context("a backup needs the key of the server that made it")?;
         let folder = self.data.data_dir.join("store");
         let is_new = !folder.exists();
-        let outcome = open_storage(&self.data)?.restore(source).await;
+        let outcome = open_storage(&self.data).await?.restore(source).await;
         if outcome.is_err() && is_new {
             // It is empty, so to leave it would do no harm either.
             let _ = fs::remove_dir_all(folder);

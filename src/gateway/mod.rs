@@ -12,6 +12,7 @@ mod idempotency;
 mod input;
 mod oidc;
 pub(crate) mod openapi;
+mod outside;
 mod problem;
 pub(crate) mod proxy;
 mod request;
@@ -19,6 +20,8 @@ mod response;
 mod rest;
 mod routes;
 pub(crate) mod transport;
+
+use std::sync::Arc;
 
 use axum::http::{HeaderValue, StatusCode};
 use axum::{Extension, Router};
@@ -29,6 +32,7 @@ pub(crate) use self::admission::Admission;
 pub(crate) use self::edge::{Edge, Statuses};
 pub(crate) use self::health::Readiness;
 use self::problem::Problem;
+use self::rest::Rest;
 
 pub(crate) fn services() -> Vec<Workers> {
     vec![Workers::single(|| idempotency::Sweeper)]
@@ -43,11 +47,12 @@ pub(crate) fn router(
     readiness: Readiness,
     stopping: CancellationToken,
 ) -> anyhow::Result<Router> {
-    let mut api = routes::router(bus.catalogue(), stopping.clone())?
+    let rest = Arc::new(Rest::new(stopping.clone()));
+    let mut api = routes::router(bus.catalogue(), &rest)?
         .merge(health::router(readiness, stopping))
         .merge(docs::router())
         .method_not_allowed_fallback(wrong_method)
-        .fallback(no_route);
+        .merge(outside::router(rest));
     if !cors_origins.is_empty() {
         api = api.layer(cors::layer(cors_origins));
     }

@@ -1,13 +1,12 @@
 //! The one handler behind every REST route.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{RawPathParams, Request};
 use axum::http::Method;
 use axum::response::{IntoResponse, Response};
 use ebl_api::client;
-use ebl_bus::{Access, CallerKind, Catalogue, Client, Context, Entry, Error, Result, Route};
+use ebl_bus::{Access, Bus, CallerKind, Client, Context, Entry, Error, Result, Route};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
@@ -27,22 +26,20 @@ pub(super) enum Target {
 }
 
 pub(super) struct Rest {
-    exposed: HashMap<String, Arc<Entry>>,
     in_flight: InFlight,
     stopping: CancellationToken,
 }
 
 /// What a request's path says.
 struct Located<'a> {
-    entry: &'a Entry,
+    entry: Arc<Entry>,
     client: Option<&'a str>,
     fields: Vec<(&'a str, &'a str)>,
 }
 
 impl Rest {
-    pub(super) fn new(catalogue: &Catalogue, stopping: CancellationToken) -> Self {
-        let exposed = catalogue.exposed().map(|entry| (entry.address().to_string(), entry.clone()));
-        Self { exposed: exposed.collect(), in_flight: InFlight::default(), stopping }
+    pub(super) fn new(stopping: CancellationToken) -> Self {
+        Self { in_flight: InFlight::default(), stopping }
     }
 
     pub(super) async fn serve(
@@ -64,7 +61,8 @@ impl Rest {
         request: Request,
     ) -> Result<Response> {
         let path = path.ok_or_else(|| Error::unreadable("the path is not UTF-8"))?;
-        let Located { entry, client, fields } = self.locate(target, &path)?;
+        let Located { entry, client, fields } = target.locate(&path, cx.bus())?;
+        let entry = &*entry;
         let (head, body) = request.into_parts();
 
         let signed_in = authenticate(cx, &head.headers).await;
@@ -102,18 +100,22 @@ impl Rest {
         Responder { entry, head: &head, is_generic, cx: &cx, stopping: &self.stopping }
             .respond(output, stream)
     }
+}
 
-    fn locate<'a>(&'a self, target: &'a Target, path: &'a RawPathParams) -> Result<Located<'a>> {
+impl Target {
+    fn locate<'a>(&'a self, path: &'a RawPathParams, bus: &Bus) -> Result<Located<'a>> {
         let mut values = path.iter().map(|(_, value)| value);
-        match target {
-            Target::Route(entry, route) => {
+        match self {
+            Self::Route(entry, route) => {
                 let client = if route.path.starts_with('~') { values.next() } else { None };
-                Ok(Located { entry, client, fields: route.fields().zip(values).collect() })
+                let fields = route.fields().zip(values).collect();
+                Ok(Located { entry: entry.clone(), client, fields })
             }
-            Target::Generic => {
+            Self::Generic => {
                 let client = values.next();
                 let address = values.collect::<Vec<_>>().join("/");
-                let entry = self.exposed.get(&address).ok_or_else(|| {
+                let entry = bus.entry(&address).filter(|it| it.access() != Access::Internal);
+                let entry = entry.ok_or_else(|| {
                     Error::not_found("no operation has this address; /docs lists them")
                         .with_code("unknown_address")
                 })?;

@@ -1,14 +1,12 @@
 //! The REST routes: one for each operation in the catalogue that asks for one, and the generic one.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::bail;
 use axum::Router;
 use axum::extract::{Extension, RawPathParams, Request, rejection::RawPathParamsRejection};
-use axum::routing::{MethodFilter, MethodRouter, post};
+use axum::routing::{MethodFilter, MethodRouter};
 use ebl_bus::{Catalogue, Context, Entry, Method, Route};
-use tokio_util::sync::CancellationToken;
 
 use super::rest::{Rest, Target};
 
@@ -36,24 +34,32 @@ pub(super) fn full_path(route: Route) -> String {
         .map_or_else(|| route.path.into(), |rest| format!("{CLIENT_ROOT}{rest}"))
 }
 
-pub(super) fn router(catalogue: &Catalogue, stopping: CancellationToken) -> anyhow::Result<Router> {
-    let rest = Arc::new(Rest::new(catalogue, stopping));
-    let handler = |target: Target| {
-        let rest = rest.clone();
+/// The generic route, and those of the program's own operations.
+pub(super) fn router(catalogue: &Catalogue, rest: &Arc<Rest>) -> anyhow::Result<Router> {
+    let generic = on(MethodFilter::POST, Target::Generic, rest);
+    Ok(of_entries(catalogue.exposed(), rest)?.route(&numbered(GENERIC), generic))
+}
+
+pub(super) fn of_entries<'a>(
+    entries: impl Iterator<Item = &'a Arc<Entry>>,
+    rest: &Arc<Rest>,
+) -> anyhow::Result<Router> {
+    let mut router = Router::new();
+    for (entry, route) in entries.filter_map(|entry| Some((entry, entry.route()?))) {
+        refuse_reserved(entry, route)?;
+        let method = on(filter(route.method)?, Target::Route(entry.clone(), route), rest);
+        router = router.route(&numbered(&full_path(route)), method);
+    }
+    Ok(router)
+}
+
+fn on(method: MethodFilter, target: Target, rest: &Arc<Rest>) -> MethodRouter {
+    let rest = rest.clone();
+    let handler =
         async move |Extension(cx): Extension<Context>,
                     path: Result<RawPathParams, RawPathParamsRejection>,
-                    request: Request| rest.serve(&target, cx, path.ok(), request).await
-    };
-    let mut paths = BTreeMap::from([(numbered(GENERIC), post(handler(Target::Generic)))]);
-    for (entry, route) in catalogue.exposed().filter_map(|entry| Some((entry, entry.route()?))) {
-        refuse_reserved(entry, route)?;
-        let methods: &mut MethodRouter = paths.entry(numbered(&full_path(route))).or_default();
-        let handler = handler(Target::Route(entry.clone(), route));
-        *methods = std::mem::take(methods).on(filter(route.method)?, handler);
-    }
-    Ok(paths
-        .into_iter()
-        .fold(Router::new(), |router, (path, methods)| router.route(&path, methods)))
+                    request: Request| { rest.serve(&target, cx, path.ok(), request).await };
+    axum::routing::on(method, handler)
 }
 
 fn refuse_reserved(entry: &Entry, route: Route) -> anyhow::Result<()> {

@@ -77,7 +77,8 @@ impl Handle<DescribeOperations> for Introspection {
         describe: DescribeOperations,
         cx: &Context,
     ) -> Result<Page<OperationDescription>> {
-        let (catalogue, pattern) = (cx.bus().catalogue(), describe.pattern.unwrap_or(Pattern::ALL));
+        let (catalogue, pattern) =
+            (cx.bus().current_catalogue(), describe.pattern.unwrap_or(Pattern::ALL));
         let mut items: Vec<_> = (catalogue.exposed())
             .filter(|entry| pattern.matches(entry.address()))
             .map(|entry| OperationDescription::of(entry, catalogue.schemas()))

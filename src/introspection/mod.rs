@@ -62,7 +62,8 @@ impl Service for Introspection {
 
 impl Handle<ListOperations> for Introspection {
     async fn handle(&mut self, _: ListOperations, cx: &Context) -> Result<Operations> {
-        let items = cx.bus().catalogue().exposed().map(|entry| OperationSummary {
+        let catalogue = cx.bus().current_catalogue();
+        let items = catalogue.exposed().map(|entry| OperationSummary {
             address: entry.address().clone(),
             summary: entry.summary(),
             access: entry.access(),

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import requests
 
-pytest_plugins = ["postgres"]
+pytest_plugins = ["postgres", "cluster"]
 
 PASSWORD = "plum orchard at dusk"
 
@@ -35,6 +35,18 @@ class Server:
         response = self.request(method, path, **options)
         assert response.ok, response.text
         return response.json() if response.content else None
+
+    def all_of(self, path, **filters):
+        """The items of every page."""
+        page = {"next_cursor": None}
+        while True:
+            page = self.call("GET", path, params={"limit": 1000, "cursor": page["next_cursor"], **filters})
+            yield from page["items"]
+            if not page["next_cursor"]:
+                return
+
+    def is_ready(self):
+        return self.request("GET", "/readyz").ok and self.request("GET", "~/users").ok
 
 
 @contextlib.contextmanager

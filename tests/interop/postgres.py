@@ -104,26 +104,27 @@ class Postgres:
 
 
 class Node(Server):
-    """A `Server` with its process, and its log in a file."""
+    """A `Server` with its log in a file."""
 
     def __init__(self, process, data_dir):
-        self.process, self.log = process, data_dir / "log"
+        self.log = data_dir / "log"
         greeting = process.stdout.readline()
         assert "listening on" in greeting, self.log.read_text()
-        super().__init__(greeting.split()[-1], data_dir)
+        super().__init__(greeting.split()[-1], data_dir, process)
 
 
 class Nodes:
     """Starts `ebl serve` on the database at `store`. Variables that are `None` are left out."""
 
     def __init__(self, store, folders):
-        self.store, self.folders, self.processes = store, folders, []
+        self.store, self.folders, self.processes, self.variables = store, folders, [], {}
 
     def spawn(self, *flags, binary=None, **variables):
         data_dir = self.folders.mktemp("node")
         program = binary or os.environ["EBL_BINARY"]
         command = [program, "serve", "--listen=127.0.0.1:0", f"--data-dir={data_dir}", *flags]
-        variables = {"EBL_STORE": self.store, "EBL_SECRET_KEY": SERVER_KEY, "EBL_ADMIN_PASSWORD": PASSWORD} | variables
+        shared = {"EBL_STORE": self.store, "EBL_SECRET_KEY": SERVER_KEY, "EBL_ADMIN_PASSWORD": PASSWORD}
+        variables = shared | self.variables | variables
         environment = {name: value for name, value in variables.items() if value is not None}
         with (data_dir / "log").open("w") as log:
             process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log, text=True)

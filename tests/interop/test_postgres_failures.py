@@ -39,18 +39,6 @@ def hook_up(node, url):
     return f"~/webhooks/{webhook['id']}/deliveries"
 
 
-def all_of(node, path):
-    page = node.call("GET", path, params={"limit": 1000})
-    yield from page["items"]
-    while page.get("next_cursor"):
-        page = node.call("GET", path, params={"limit": 1000, "cursor": page["next_cursor"]})
-        yield from page["items"]
-
-
-def is_ready(node):
-    return node.request("GET", "/readyz").ok and node.request("GET", "~/users").ok
-
-
 @pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP], ids=lambda blow: blow.name)
 def test_webhooks_go_out_once_and_from_another_node_when_theirs_is_gone(nodes, endpoint, blow):
     url, heard = endpoint
@@ -61,7 +49,7 @@ def test_webhooks_go_out_once_and_from_another_node_when_theirs_is_gone(nodes, e
 
     def deliver(node):
         users.append(node.call("POST", "~/users", json={"username": f"ada{len(users)}"})["id"])
-        eventually(lambda: [it["status"] for it in all_of(node, deliveries)] == ["delivered"] * len(users))
+        eventually(lambda: [it["status"] for it in node.all_of(deliveries)] == ["delivered"] * len(users))
 
     for node in started:
         deliver(node)
@@ -75,7 +63,7 @@ def test_webhooks_go_out_once_and_from_another_node_when_theirs_is_gone(nodes, e
     assert was_expelled == (blow != signal.SIGTERM)
     if blow == signal.SIGSTOP:
         on_duty.process.send_signal(signal.SIGCONT)
-        eventually(lambda: is_ready(on_duty))
+        eventually(on_duty.is_ready)
         deliver(on_duty)
     assert heard == users
 
@@ -110,7 +98,7 @@ def test_no_acknowledged_write_or_event_is_lost_when_the_database_crashes(nodes,
     assert {answer.status_code for _, answer in answers} == {201, 503}
     acknowledged = {answer.json()["id"] for _, answer in answers if answer.ok}
     unknown = sum(answer.json().get("code") == "outcome_unknown" for _, answer in answers)
-    stored = {user["id"] for user in all_of(started[1], "~/users") if user["username"] != "admin"}
+    stored = {user["id"] for user in started[1].all_of("~/users") if user["username"] != "admin"}
     assert acknowledged <= stored and len(stored - acknowledged) <= unknown
     eventually(lambda: set(heard) == stored, seconds=120)
     assert all(DATABASE_PASSWORD not in node.log.read_text() for node in started)
@@ -122,7 +110,7 @@ def test_a_silent_database_gets_a_refusal_within_the_deadline(nodes, postgres):
         answer = node.request("GET", "~/users")
     assert (answer.status_code, answer.json()["code"]) == (503, "store_unavailable")
     assert answer.elapsed.total_seconds() < DEADLINE
-    eventually(lambda: is_ready(node))
+    eventually(node.is_ready)
 
 
 @pytest.mark.parametrize(("moment", "code"), [("IMMEDIATE", "store_unavailable"), ("DEFERRED", "outcome_unknown")])

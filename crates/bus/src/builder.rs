@@ -8,8 +8,9 @@ use futures_util::FutureExt;
 
 use crate::access::AccessCheck;
 use crate::bus::{Hosted, Parts};
-use crate::envelope::Destination;
-use crate::run::Registration;
+use crate::envelope::{Addressee, Destination};
+use crate::remote::{Link, Target};
+use crate::run::{Recipient, Registration};
 use crate::text::{Regex, Switchboard};
 use crate::{
     Adaptor, Answer, Bus, Dispatch, Envelope, Error, Ownership, Pattern, Rights, States,
@@ -49,6 +50,8 @@ pub enum StartError {
 pub struct Builder {
     services: Vec<Workers>,
     layers: Vec<Box<dyn FnOnce(Dispatch) -> Dispatch + Send>>,
+    /// The contexts that run on this node, unless all do.
+    only: Option<Vec<String>>,
     parts: Parts,
 }
 
@@ -84,6 +87,19 @@ impl Builder {
         self
     }
 
+    /// Joins the bus to those of other nodes.
+    #[doc(hidden)]
+    pub fn link(mut self, link: impl Link) -> Self {
+        self.parts.link = Some(Box::new(link));
+        self
+    }
+
+    /// Runs only the services of these contexts, and reaches the others through the link.
+    #[doc(hidden)]
+    pub fn run_only(self, contexts: Vec<String>) -> Self {
+        Self { only: Some(contexts), ..self }
+    }
+
     /// Says where keyed processors save their state. Without it, those that do cannot be activated.
     pub fn states(mut self, states: impl States) -> Self {
         self.parts.states = Some(Box::new(states));
@@ -116,13 +132,15 @@ impl Builder {
 
     /// Builds a bus that answers calls, but runs no task until [`Bus::start`].
     pub fn build(self) -> Result<Bus, StartError> {
-        let Self { services, layers, mut parts } = self;
+        let Self { services, layers, only, mut parts } = self;
         let services =
             services.into_iter().map(Workers::register).collect::<Result<Vec<_>, _>>()?;
         check_states(&services)?;
         let mut switchboard = Switchboard::default();
         for service in services {
-            host(service, &mut parts, &mut switchboard)?;
+            let is_here =
+                only.as_ref().is_none_or(|only| only.iter().any(|c| c == service.context));
+            host(service, is_here, &mut parts, &mut switchboard)?;
         }
         switchboard.seal();
         parts.switchboard = Arc::new(switchboard);
@@ -147,33 +165,56 @@ fn check_states(services: &[Registration]) -> Result<(), StartError> {
 
 fn host(
     service: Registration,
+    is_here: bool,
     parts: &mut Parts,
     switchboard: &mut Switchboard,
 ) -> Result<(), StartError> {
-    let Registration { name, context, about, declared, runner, .. } = service;
-    parts.catalogue.describe(context, about);
+    let Registration { name, context, about, declared, runner, is_keyed, .. } = service;
+    let recipient = |target, handler| Recipient {
+        target,
+        context,
+        handler,
+        runner: is_here.then(|| runner.clone()),
+        is_keyed,
+    };
+    let mut callback = |kind: fn(String) -> Target, interest: &str, handler| {
+        let mut name = format!("{context} {interest}");
+        while parts.callbacks.contains_key(&name) {
+            name += " again";
+        }
+        let recipient = Arc::new(recipient(kind(name.clone()), handler));
+        parts.callbacks.insert(name, recipient.clone());
+        recipient
+    };
+
+    let catalogue = Arc::make_mut(&mut parts.catalogue);
+    catalogue.describe(context, about);
     for (describe, handler) in declared.operations {
-        let entry = describe(name, &mut parts.catalogue.schemas)?;
-        let entry = parts.catalogue.add(entry)?;
-        let destination = Destination { entry, runner: runner.clone(), handler };
-        parts.destinations.insert(destination.entry.spec.address, Arc::new(destination));
+        let entry = Arc::new(describe(name, &mut catalogue.schemas)?);
+        catalogue.add(entry.clone())?;
+        let address = entry.spec.address;
+        let addressee = Addressee::Service(recipient(Target::Operation(address.into()), handler));
+        parts.destinations.insert(address, Arc::new(Destination { entry, addressee }));
     }
-    for (pattern, is_durable, handler) in declared.subscriptions {
+    for (pattern, is_durable, handler) in declared.subscriptions.into_iter().filter(|_| is_here) {
         let shares_cursor =
-            |s: &Subscription| s.is_durable && s.context == context && s.pattern == pattern;
+            |s: &Subscription| s.is_durable && s.context() == context && s.pattern == pattern;
         if is_durable && parts.subscriptions.iter().any(shares_cursor) {
             return Err(StartError::DuplicateSubscription { context, pattern });
         }
-        let runner = runner.clone();
-        parts.subscriptions.push(Subscription { context, pattern, is_durable, runner, handler });
+        let recipient = callback(Target::Event, &format!("event {pattern}"), handler);
+        parts.subscriptions.push(Subscription { pattern, is_durable, recipient });
     }
     for (regex, handler) in declared.text_subscriptions {
+        let recipient = callback(Target::Text, &format!("text {regex}"), handler);
         let compiled = Regex::new(&regex);
         let regex =
             compiled.map_err(|reason| StartError::BadRegex { service: name, regex, reason })?;
-        switchboard.declare(context, regex, runner.clone(), handler);
+        switchboard.declare(regex, recipient);
     }
-    let (tasks, annexes) = (declared.tasks.into(), declared.annexes);
-    parts.services.push(Hosted { context, runner, tasks, annexes });
+    parts.annexes.extend(declared.annexes.into_iter().map(|annex| (context, annex)));
+    if is_here {
+        parts.services.push(Hosted { context, runner, tasks: declared.tasks.into(), is_keyed });
+    }
     Ok(())
 }

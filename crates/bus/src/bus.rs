@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, join_all};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::envelope::Destination;
-use crate::run::{Runner, Task};
+use crate::remote::{Guests, Link};
+use crate::run::{Recipient, Runner, Task, not_owner};
 use crate::text::Switchboard;
 use crate::{
-    Answer, Builder, Catalogue, Context, Dispatch, Envelope, Error, Key, Load, Ownership, Result,
-    Rights, States, Subscription,
+    Answer, Builder, Catalogue, Context, Dispatch, Entry, Envelope, Error, Key, Load, Ownership,
+    Result, Rights, States, Subscription,
 };
 
 /// A handle on a set of running services. Clones share them.
@@ -25,11 +26,17 @@ type StartAdaptor = Box<dyn FnOnce(Bus) -> BoxFuture<'static, ()> + Send>;
 
 #[derive(Default)]
 pub(crate) struct Parts {
-    pub(crate) catalogue: Catalogue,
+    pub(crate) catalogue: Arc<Catalogue>,
     pub(crate) destinations: HashMap<&'static str, Arc<Destination>>,
+    guests: RwLock<Guests>,
+    /// By their names, for other nodes.
+    pub(crate) callbacks: HashMap<String, Arc<Recipient>>,
     pub(crate) subscriptions: Vec<Subscription>,
     pub(crate) switchboard: Arc<Switchboard>,
+    /// Those that run on this node.
     pub(crate) services: Vec<Hosted>,
+    pub(crate) annexes: Vec<(&'static str, Box<dyn Any + Send + Sync>)>,
+    pub(crate) link: Option<Box<dyn Link>>,
     pub(crate) adaptors: Mutex<Vec<StartAdaptor>>,
     pub(crate) layers: Option<Dispatch>,
     pub(crate) rights: Option<Box<dyn Rights>>,
@@ -46,7 +53,7 @@ pub(crate) struct Hosted {
     pub(crate) context: &'static str,
     pub(crate) runner: Arc<dyn Runner>,
     pub(crate) tasks: Mutex<Vec<Task>>,
-    pub(crate) annexes: Vec<Box<dyn Any + Send + Sync>>,
+    pub(crate) is_keyed: bool,
 }
 
 impl Bus {
@@ -69,12 +76,29 @@ impl Bus {
         Context::root(self.clone(), service)
     }
 
-    /// Every operation on the bus.
+    /// Every operation of this program, on whichever node it runs.
     pub fn catalogue(&self) -> &Catalogue {
         &self.0.catalogue
     }
 
-    /// The context of each service, in the order that they were added.
+    /// The [`catalogue`](Self::catalogue), with the operations that services outside the program
+    /// offer at this moment. It is the same allocation for as long as those do not change.
+    pub fn current_catalogue(&self) -> Arc<Catalogue> {
+        self.0.guests.read().catalogue.as_ref().unwrap_or(&self.0.catalogue).clone()
+    }
+
+    /// The operation at `address` in the [current catalogue](Self::current_catalogue).
+    pub fn entry(&self, address: &str) -> Option<Arc<Entry>> {
+        self.destination(address).ok().map(|destination| destination.entry.clone())
+    }
+
+    /// The contexts of the keyed services on this node.
+    #[doc(hidden)]
+    pub fn keyed_contexts(&self) -> impl Iterator<Item = &'static str> {
+        self.0.services.iter().filter(|service| service.is_keyed).map(|service| service.context)
+    }
+
+    /// The context of each service on this node, in the order that they were added.
     pub fn contexts(&self) -> impl Iterator<Item = &'static str> {
         self.0.services.iter().map(|service| service.context)
     }
@@ -104,14 +128,9 @@ impl Bus {
     }
 
     /// Each `T` that a service gave to [`Manifest::annex`](crate::Manifest::annex), with the
-    /// service's context.
+    /// service's context. That includes the services which run on other nodes only.
     pub fn annexes<T: Any>(&self) -> impl Iterator<Item = (&'static str, &T)> {
-        self.0.services.iter().flat_map(|service| {
-            service
-                .annexes
-                .iter()
-                .filter_map(|annex| Some((service.context, annex.downcast_ref()?)))
-        })
+        self.0.annexes.iter().filter_map(|(context, annex)| Some((*context, annex.downcast_ref()?)))
     }
 
     /// Starts the services' tasks and the adaptors, unless they run already.
@@ -192,8 +211,31 @@ impl Bus {
         self.0.rights.as_deref()
     }
 
-    pub(crate) fn destination(&self, address: &str) -> Result<&Arc<Destination>> {
-        self.0.destinations.get(address).ok_or_else(|| unknown_address(address))
+    pub(crate) fn shares_keys(&self) -> bool {
+        self.0.ownership.is_some()
+    }
+
+    pub(crate) fn other_nodes(&self) -> Option<&dyn Link> {
+        self.0.link.as_deref()
+    }
+
+    /// For a message whose worker is on another node.
+    pub(crate) fn link(&self) -> Result<&dyn Link> {
+        self.other_nodes().ok_or_else(not_owner)
+    }
+
+    pub(crate) fn guests(&self) -> &RwLock<Guests> {
+        &self.0.guests
+    }
+
+    pub(crate) fn callback(&self, name: &str) -> Result<&Arc<Recipient>> {
+        self.0.callbacks.get(name).ok_or_else(|| unknown_address(name))
+    }
+
+    pub(crate) fn destination(&self, address: &str) -> Result<Arc<Destination>> {
+        let of_guest = || self.0.guests.read().destinations.get(address).cloned();
+        let found = self.0.destinations.get(address).cloned().or_else(of_guest);
+        found.ok_or_else(|| unknown_address(address))
     }
 
     pub(crate) async fn dispatch(&self, envelope: Envelope) -> Result<Answer> {

@@ -10,8 +10,11 @@ use serde_json::Value;
 
 use crate::operation::placeholder;
 use crate::payload::Recheck;
-use crate::run::{Handler, Job, Runner};
-use crate::{Context, Entry, Error, Inflow, Key, Operation, Output, Reply, Resource, Result};
+use crate::remote::{Call, Courier};
+use crate::run::{Admitted, Recipient};
+use crate::{
+    Context, Entry, Error, Inflow, Operation, Output, Receivable, Reply, Resource, Result,
+};
 
 /// The input of any operation.
 pub(crate) trait Message: Any + Send {
@@ -29,11 +32,28 @@ impl<O: Operation> Message for O {
     }
 }
 
+/// The input of an operation that has no type in this program.
+pub(crate) struct Untyped(pub(crate) Value);
+
+impl Message for Untyped {
+    fn to_json(&self) -> Value {
+        self.0.clone()
+    }
+
+    fn inflow(&mut self) -> Option<&mut dyn Inflow> {
+        None
+    }
+}
+
 /// Where the messages for one address go.
 pub(crate) struct Destination {
     pub(crate) entry: Arc<Entry>,
-    pub(crate) runner: Arc<dyn Runner>,
-    pub(crate) handler: Handler,
+    pub(crate) addressee: Addressee,
+}
+
+pub(crate) enum Addressee {
+    Service(Recipient),
+    Guest(Courier),
 }
 
 /// A message with all that is known about its sender. Tower layers on the bus see these.
@@ -75,23 +95,33 @@ impl Envelope {
         Some(Resource::new(segments.iter().map(String::as_str)))
     }
 
-    /// The key that the input names, if its service declares one. A layer that forwards messages
-    /// to the node that [owns](crate::Ownership) their key goes by this.
-    pub fn key(&self) -> Option<Key> {
-        self.destination.handler.key(&*self.message, &self.cx).ok().flatten()
-    }
-
     pub(crate) async fn deliver(self) -> Result<Answer> {
-        let Self { destination, cx, message, wants_reply } = self;
-        let Destination { entry, runner, handler } = &*destination;
-        let job = Job::new(entry.spec.address, handler.clone(), message, cx);
-        if wants_reply {
-            runner.clone().admit(job)?.answer().await
-        } else {
-            runner.clone().admit(job)?.detach();
-            Ok(Answer::new(()))
-        }
+        let Self { destination, cx, mut message, wants_reply } = self;
+        let address = destination.entry.spec.address;
+        let away = match &destination.addressee {
+            Addressee::Service(recipient) => match recipient.elsewhere(&*message, &cx)? {
+                None if wants_reply => {
+                    return recipient.admit(address, message, cx)?.answer().await;
+                }
+                None => return recipient.admit(address, message, cx).map(accepted),
+                Some(elsewhere) => {
+                    let call = recipient.call(elsewhere, message.to_json(), &cx);
+                    let upload = message.inflow().map(|inflow| inflow.take_body());
+                    cx.bus().link()?.call(Call { upload, wants_reply, ..call })
+                }
+            },
+            // A guest tells of no acceptance, so a `send` waits for its reply too.
+            Addressee::Guest(courier) => {
+                courier(cx.with_timeout(destination.entry.spec.timeout), message.to_json())
+            }
+        };
+        away.await?.into_answer()
     }
+}
+
+fn accepted(admitted: Admitted) -> Answer {
+    admitted.detach();
+    Answer::new(())
 }
 
 trait AnyReply: Any + Send {
@@ -109,12 +139,33 @@ impl<R: Reply> AnyReply for R {
     }
 }
 
+/// A reply that came from another process.
+struct Encoded(Output);
+
+impl AnyReply for Encoded {
+    fn encode(self: Box<Self>) -> Result<Output> {
+        Ok(self.0)
+    }
+
+    fn guard(&mut self, recheck: &dyn Fn() -> Recheck) {
+        match &mut self.0 {
+            Output::Bytes(bytes) => bytes.guard_inflow(recheck()),
+            Output::Items(items) => recheck().wrap(items),
+            Output::Empty | Output::Json { .. } => {}
+        }
+    }
+}
+
 /// The reply of any operation.
 pub struct Answer(Box<dyn AnyReply>);
 
 impl Answer {
     pub(crate) fn new(reply: impl Reply) -> Self {
         Self(Box::new(reply))
+    }
+
+    pub(crate) fn encoded(output: Output) -> Self {
+        Self(Box::new(Encoded(output)))
     }
 
     /// Encodes it for an edge.
@@ -126,8 +177,9 @@ impl Answer {
         self.0.guard(recheck);
     }
 
-    pub(crate) fn downcast<R: Reply>(self) -> Result<R> {
-        downcast(self.0)
+    pub(crate) fn downcast<R: Receivable>(self) -> Result<R> {
+        let is_encoded = (&*self.0 as &dyn Any).is::<Encoded>();
+        if is_encoded { R::decode(self.encode()?) } else { downcast(self.0) }
     }
 }
 

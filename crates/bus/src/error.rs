@@ -25,7 +25,8 @@ struct Inner {
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident => $code:ident,)*) => {
         /// The broad class of an [`Error`], which decides how an edge reports it.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "snake_case")]
         #[non_exhaustive]
         pub enum ErrorKind {
             $($(#[$doc])* $kind,)*
@@ -87,7 +88,7 @@ kinds! {
 }
 
 impl Error {
-    fn new(kind: ErrorKind, detail: String) -> Self {
+    pub(crate) fn new(kind: ErrorKind, detail: String) -> Self {
         let code = kind.code().into();
         Self(Box::new(Inner { kind, code, detail, retry_after: None, cause: None }))
     }

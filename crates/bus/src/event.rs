@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::run::{Admitted, Handler, Job, Runner};
+use crate::run::Recipient;
 use crate::{Actor, Address, Client, Context, Pattern, Resource, Result};
 
 /// Something that has happened.
@@ -97,17 +97,15 @@ impl Event {
 /// The callback runs in the event's client and under its request id, as the service itself.
 #[derive(Clone)]
 pub struct Subscription {
-    pub(crate) context: &'static str,
     pub(crate) pattern: Pattern,
     pub(crate) is_durable: bool,
-    pub(crate) runner: Arc<dyn Runner>,
-    pub(crate) handler: Handler,
+    pub(crate) recipient: Arc<Recipient>,
 }
 
 impl Subscription {
     /// The context of the subscribing service.
     pub fn context(&self) -> &'static str {
-        self.context
+        self.recipient.context
     }
 
     /// The events that it wants.
@@ -121,22 +119,37 @@ impl Subscription {
     }
 
     /// Has this one subscriber handle `event`, and waits for it. This is how a log feeds it.
+    ///
+    /// One node feeds a durable subscriber, so an event for another node's key goes there. Every
+    /// node feeds any other, so such an event is passed over.
     pub async fn deliver(&self, event: &Event, cx: &Context) -> Result<()> {
-        self.admit(event, cx.for_service(self.context).with_baggage_of(cx))?
-            .answer()
-            .await
-            .map(drop)
+        let cx = self.context_for(event, cx).with_baggage_of(cx);
+        match self.recipient.elsewhere(event, &cx)? {
+            None => {
+                let admitted = self.recipient.admit("an event", Box::new(event.clone()), cx)?;
+                admitted.answer().await.map(drop)
+            }
+            Some(elsewhere) if self.is_durable => {
+                let call = self.recipient.call(elsewhere, json!(event), &cx);
+                cx.bus().link()?.call(call).await.map(drop)
+            }
+            Some(_) => Ok(()),
+        }
     }
 
-    pub(crate) fn offer(&self, event: &Event, cx: &Context) -> Result<()> {
-        self.admit(event, cx.for_service(self.context)).map(Admitted::detach)
+    /// Tells whether the event was for a worker on this node.
+    pub(crate) fn offer(&self, event: &Event, cx: &Context) -> Result<bool> {
+        let cx = self.context_for(event, cx);
+        let is_here = self.recipient.elsewhere(event, &cx)?.is_none();
+        if is_here {
+            self.recipient.admit("an event", Box::new(event.clone()), cx)?.detach();
+        }
+        Ok(is_here)
     }
 
-    fn admit(&self, event: &Event, cx: Context) -> Result<Admitted> {
-        let cx = cx
+    fn context_for(&self, event: &Event, cx: &Context) -> Context {
+        cx.for_service(self.context())
             .in_client(Client::new(&*event.client, &*event.client_uid))
-            .with_request_id(&*event.request_id);
-        let job = Job::new("an event", self.handler.clone(), Box::new(event.clone()), cx);
-        self.runner.clone().admit(job)
+            .with_request_id(&*event.request_id)
     }
 }

@@ -59,6 +59,8 @@ mod keying;
 mod meter;
 mod operation;
 mod payload;
+#[doc(hidden)]
+pub mod remote;
 mod resource;
 mod run;
 mod service;
@@ -81,7 +83,7 @@ pub use meter::Meter;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
     ByteStream, Inflow, Item, ItemStream, Listing, MergePatch, Output, Page, Paging, Precondition,
-    Reply, ReplyShape, Revision, Versioned,
+    Receivable, Reply, ReplyShape, Revision, Versioned,
 };
 pub use resource::{Reach, Resource};
 pub use run::{Backoff, Load, Rota, Workers};

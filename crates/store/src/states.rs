@@ -26,8 +26,8 @@ fn id(kind: &str, key: &Key) -> String {
     format!("{kind}/{key}")
 }
 
-/// For a single node, whose keys never change hands.
-pub(crate) struct StoredStates;
+/// For a single node, whose keys never change hands. `ebl-cluster` adds a fence to it.
+pub struct StoredStates;
 
 impl States for StoredStates {
     fn load<'a>(

@@ -140,7 +140,7 @@ impl Storage {
 /// Holds back all that some calls commit, in whichever services, to make one commit of it.
 #[derive(Clone)]
 pub struct Deferred {
-    staged: Arc<Staged>,
+    pub(crate) staged: Arc<Staged>,
     view: Arc<dyn Store>,
 }
 

@@ -1,6 +1,6 @@
 //! The OpenAPI document, and Swagger UI over it. All is built in and asks no other host.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
@@ -11,6 +11,7 @@ use bytes::Bytes;
 use ebl_bus::{Context, Error};
 
 use super::openapi;
+use super::outside::FromCatalogue;
 use super::problem::Problem;
 
 const POLICY: &str = "default-src 'self'; img-src 'self' data: blob:; \
@@ -18,10 +19,10 @@ const POLICY: &str = "default-src 'self'; img-src 'self' data: blob:; \
 
 pub(super) fn router() -> Router {
     // Made when it is first asked for, which keeps the start quick.
-    let made = Arc::new(OnceLock::<Bytes>::new());
+    let made = FromCatalogue::new();
     let document = async move |Extension(cx): Extension<Context>| {
-        let json = made.get_or_init(|| openapi::document(cx.bus().catalogue()).to_string().into());
-        ([(CONTENT_TYPE, "application/json")], json.clone())
+        let json = made.get(cx.bus(), |it| Bytes::from(openapi::document(it).to_string()));
+        ([(CONTENT_TYPE, "application/json")], json)
     };
     let page = async || ([(CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("index.html")));
     let script = async || ([(CONTENT_TYPE, "text/javascript")], include_str!("start.js"));

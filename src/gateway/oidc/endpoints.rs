@@ -45,7 +45,7 @@ pub(super) fn router() -> Router {
 
 fn endpoint<O>(methods: MethodFilter, credentials: Credentials) -> MethodRouter
 where
-    O: Operation<Reply: Serialize>,
+    O: Operation<Reply: Serialize + ebl_bus::Receivable>,
 {
     on(methods, async move |request: Request| {
         let (mut parts, body) = request.into_parts();

@@ -89,7 +89,7 @@ impl Policy<Value> {
 /// In a program without the config service, nothing is ever set.
 async fn ask<O>(cx: &Context, question: O) -> Result<O::Reply>
 where
-    O: ebl_bus::Operation<Reply: Default>,
+    O: ebl_bus::Operation<Reply: Default + ebl_bus::Receivable>,
 {
     match cx.as_service().call(question).await {
         Err(error) if error.code() == "unknown_address" => Ok(Default::default()),

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::Schemas;
 use super::shape::unknown;
-use crate::envelope::Message;
+use crate::envelope::{Message, Untyped};
 use crate::operation::placeholder;
 use crate::payload::from_json;
 use crate::{
@@ -39,6 +39,17 @@ impl Entry {
         })?;
         let decode = |json| Ok(Box::new(from_json::<O>(json)?) as _);
         Self::new(O::SPEC, service, O::name().into(), &input, reply, schemas, decode)
+    }
+
+    /// For an operation of a service outside the program.
+    pub(crate) fn of_guest(
+        spec: Spec,
+        input: &Value,
+        reply: Option<Value>,
+    ) -> Result<Self, StartError> {
+        let reply = ReplyShape { json: reply, ..ReplyShape::default() };
+        let decode = |json| Ok(Box::new(Untyped(json)) as _);
+        Self::new(spec, "outside", spec.address.into(), input, reply, &Schemas::default(), decode)
     }
 
     fn new(
@@ -87,7 +98,7 @@ impl Entry {
         &self.permission
     }
 
-    /// The name of the service's type.
+    /// The name of the service's type, or `outside` for a service in another program.
     pub fn service(&self) -> &'static str {
         self.service
     }
@@ -154,6 +165,11 @@ impl Entry {
     /// What its reply looks like.
     pub fn reply(&self) -> &ReplyShape {
         &self.reply
+    }
+
+    /// Reads an input that another node has written.
+    pub(crate) fn read(&self, input: Value) -> Result<Box<dyn Message>> {
+        (self.decode)(input)
     }
 
     pub(crate) fn decode(

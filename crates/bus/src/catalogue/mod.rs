@@ -14,7 +14,7 @@ pub use shape::FieldType;
 use crate::{Access, StartError};
 
 /// Every operation on the bus, with the schemas of their inputs and replies.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     entries: Vec<Arc<Entry>>,
     contexts: BTreeMap<&'static str, &'static str>,
@@ -48,13 +48,12 @@ impl Catalogue {
         }
     }
 
-    pub(crate) fn add(&mut self, entry: Entry) -> Result<Arc<Entry>, StartError> {
+    pub(crate) fn add(&mut self, entry: Arc<Entry>) -> Result<(), StartError> {
         if let Some(clash) = self.entries().find_map(|earlier| clash(earlier, &entry)) {
             return Err(clash);
         }
-        let entry = Arc::new(entry);
-        self.entries.push(entry.clone());
-        Ok(entry)
+        self.entries.push(entry);
+        Ok(())
     }
 }
 

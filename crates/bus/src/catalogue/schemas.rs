@@ -21,6 +21,12 @@ pub struct Schemas {
     clash: Option<StartError>,
 }
 
+impl Clone for Schemas {
+    fn clone(&self) -> Self {
+        Self { named: self.named.clone(), ..Self::default() }
+    }
+}
+
 /// An object's fields, with those that it takes from flattened parts.
 #[derive(Debug, Default)]
 pub(super) struct Object<'a> {

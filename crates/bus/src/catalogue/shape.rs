@@ -41,8 +41,9 @@ impl Schemas {
     /// The JSON type that `schema` asks for, leaving null aside.
     pub fn type_of(&self, schema: &Value) -> FieldType {
         let schema = self.resolve(schema);
-        let mut names = list(&schema["type"]).chain([&schema["type"]]).filter_map(Value::as_str);
-        match names.find(|name| *name != "null") {
+        let names = list(&schema["type"]).chain([&schema["type"]]).filter_map(Value::as_str);
+        let mut names = names.filter(|name| *name != "null");
+        match names.next().filter(|_| names.next().is_none()) {
             Some("string") => FieldType::String,
             Some("integer") => FieldType::Integer,
             Some("number") => FieldType::Number,

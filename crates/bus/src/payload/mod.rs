@@ -2,12 +2,14 @@
 
 mod page;
 mod patch;
+mod receivable;
 mod reply;
 mod stream;
 mod versioned;
 
 pub use page::{Listing, Page, Paging};
 pub use patch::MergePatch;
+pub use receivable::Receivable;
 pub use reply::{Item, Output, Reply, ReplyShape};
 pub(crate) use stream::Recheck;
 pub use stream::{ByteStream, Inflow, ItemStream};

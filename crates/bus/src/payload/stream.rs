@@ -19,6 +19,7 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 use utoipa::ToSchema;
 
+use super::reply::to_json;
 use crate::{Error, Item, Output, Reply, ReplyShape, Result, Schemas};
 
 const IDLE_RECHECK: Duration = Duration::from_secs(1);
@@ -28,7 +29,7 @@ const MAX_ITEM_BYTES: usize = 1 << 20;
 pub struct Recheck(pub(crate) Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>);
 
 impl Recheck {
-    fn wrap<T: Send + 'static>(self, items: &mut BoxStream<'static, Result<T>>) {
+    pub(crate) fn wrap<T: Send + 'static>(self, items: &mut BoxStream<'static, Result<T>>) {
         let inner = mem::replace(items, stream::empty().boxed());
         *items = stream::try_unfold((inner, self), async |(mut inner, recheck)| {
             loop {
@@ -50,6 +51,9 @@ impl Recheck {
 pub trait Inflow: Send {
     #[doc(hidden)]
     fn fill(&mut self, body: ByteStream);
+
+    #[doc(hidden)]
+    fn take_body(&mut self) -> ByteStream;
 
     #[doc(hidden)]
     fn guard_inflow(&mut self, recheck: Recheck);
@@ -130,6 +134,10 @@ impl Inflow for ByteStream {
         *self = body;
     }
 
+    fn take_body(&mut self) -> ByteStream {
+        mem::take(self)
+    }
+
     fn guard_inflow(&mut self, recheck: Recheck) {
         recheck.wrap(&mut self.chunks);
     }
@@ -189,12 +197,17 @@ impl<T> Stream for ItemStream<T> {
     }
 }
 
-impl<T: DeserializeOwned + Send + 'static> Inflow for ItemStream<T> {
+impl<T: Serialize + DeserializeOwned + Send + 'static> Inflow for ItemStream<T> {
     fn fill(&mut self, body: ByteStream) {
         let reader = StreamReader::new(body.map_err(io::Error::other));
         let lines = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_ITEM_BYTES));
         let items = lines.zip(stream::iter(1..)).map(|(line, number)| read_line(line, number));
         *self = Self::new(items.filter_map(async |item| item.transpose()));
+    }
+
+    fn take_body(&mut self) -> ByteStream {
+        let line = |item: Result<T>| Ok([to_json(&item?)?, vec![b'\n']].concat().into());
+        ByteStream::new("application/jsonl", mem::take(self).map(line))
     }
 
     fn guard_inflow(&mut self, recheck: Recheck) {

@@ -186,7 +186,8 @@ impl Receipt {
     }
 }
 
-pub(super) fn overdue() -> Error {
+/// The error of a call whose deadline has passed.
+pub fn overdue() -> Error {
     Error::deadline_exceeded("there was no answer in time; the work may or may not have been done")
 }
 
@@ -194,6 +195,7 @@ pub(super) fn too_busy(context: &str) -> Error {
     Error::overloaded(format!("the service `{context}` is too busy; try again shortly"))
 }
 
-pub(crate) fn stopping() -> Error {
+/// The error of a message that comes while the bus stops.
+pub fn stopping() -> Error {
     Error::unavailable("the server is stopping").with_code("stopping")
 }

@@ -6,6 +6,7 @@
 //! nested calls cannot starve the messages that wait.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,8 @@ pub(super) struct Pool {
     context: &'static str,
     factory: Factory,
     sizing: Sizing,
+    /// Tells it from every other, also on other nodes.
+    id: u64,
     state: Mutex<State>,
 }
 
@@ -78,7 +81,8 @@ impl Pool {
         factory: Factory,
         sizing: Sizing,
     ) -> Self {
-        Self { name, context, factory, sizing, state: Mutex::default() }
+        let id = RandomState::new().hash_one(name);
+        Self { name, context, factory, sizing, id, state: Mutex::default() }
     }
 
     /// Handles `job` in a place that is already counted as taken, and then passes the place on.
@@ -179,7 +183,7 @@ impl Pool {
     fn occupy(&self, cx: &mut Context) -> Result<()> {
         match self.sizing.reserve {
             Some(_) => Ok(()),
-            None => cx.occupy(std::ptr::from_ref(self).addr() as u64),
+            None => cx.occupy(self.id),
         }
     }
 

@@ -33,6 +33,7 @@ pub(crate) struct Registration {
     pub(crate) about: &'static str,
     pub(crate) declared: Declared,
     pub(crate) runner: Arc<dyn Runner>,
+    pub(crate) is_keyed: bool,
     /// What its processors' states are saved as.
     pub(crate) state_kind: Option<&'static str>,
 }
@@ -106,6 +107,7 @@ impl Workers {
         let (persistence, sources) =
             (declared.persistence.take(), std::mem::take(&mut declared.key_sources));
         let state_kind = persistence.as_ref().map(|persistence| persistence.kind);
+        let is_keyed = matches!(staffing, Staffing::Keyed(_));
         let runner: Arc<dyn Runner> = match staffing {
             Staffing::Pool(_) if persistence.is_some() || !sources.is_empty() => {
                 return Err(StartError::NotKeyed { service: name });
@@ -121,6 +123,6 @@ impl Workers {
                 keyed
             }
         };
-        Ok(Registration { name, context, about, declared, runner, state_kind })
+        Ok(Registration { name, context, about, declared, runner, is_keyed, state_kind })
     }
 }

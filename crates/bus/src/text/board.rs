@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::sieve::Sieve;
 use super::{Regex, Sink, Subscriber};
-use crate::run::{Handler, Runner};
+use crate::run::Recipient;
 use crate::{Client, Error, Result};
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
@@ -42,15 +42,9 @@ struct Board {
 }
 
 impl Switchboard {
-    pub(crate) fn declare(
-        &mut self,
-        context: &'static str,
-        regex: Regex,
-        runner: Arc<dyn Runner>,
-        handler: Handler,
-    ) {
-        let sink = Sink::Callback { context, runner, handler };
-        self.declared.loose.push(self.subscriber(regex, Some(context), sink));
+    pub(crate) fn declare(&mut self, regex: Regex, recipient: Arc<Recipient>) {
+        let owner = Some(recipient.context);
+        self.declared.loose.push(self.subscriber(regex, owner, Sink::Callback(recipient)));
     }
 
     /// Ends the declarations.
@@ -61,10 +55,11 @@ impl Switchboard {
     pub(super) fn subscriber(
         &self,
         regex: Regex,
-        owner: Option<&'static str>,
+        owner: Option<&str>,
         sink: Sink,
     ) -> Arc<Subscriber> {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed);
+        let owner = owner.map(Into::into);
         Arc::new(Subscriber { id, regex, owner, sink, is_live: true.into() })
     }
 
@@ -83,7 +78,10 @@ impl Switchboard {
     pub(super) fn add(self: &Arc<Self>, uid: &str, subscriber: Arc<Subscriber>) -> Result<()> {
         let mut boards = self.boards.write();
         let board = boards.entry(uid.into()).or_default();
-        board.check_room(&subscriber.regex)?;
+        // Its own node has found room for it, counting those of the others.
+        if !matches!(subscriber.sink, Sink::StandIn(_)) {
+            board.check_room(&subscriber.regex)?;
+        }
         Arc::make_mut(&mut board.sieve).loose.push(subscriber.clone());
         board.subscribers.insert(subscriber.id, subscriber);
         self.note_change(uid, board);

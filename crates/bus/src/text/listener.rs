@@ -9,7 +9,7 @@ use futures_util::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{Regex, Sink, Subscriber};
+use super::{Ear, Regex, Sink, Subscriber, Wanted};
 use crate::run::stopping;
 use crate::{Captures, Context, Error, ItemStream, Result};
 
@@ -93,7 +93,11 @@ impl Listener {
         let sink = Sink::Listener { inbox: self.inbox.clone(), tag };
         let subscriber = switchboard.subscriber(regex, self.owner, sink);
         switchboard.add(self.cx.client().uid(), subscriber.clone())?;
-        Ok(Binding { cx: self.cx.clone(), subscriber })
+        let binding = Binding { cx: self.cx.clone(), subscriber };
+        if let Some(link) = self.cx.bus().other_nodes() {
+            link.listen(binding.wanted(), Ear { inbox: self.inbox.clone(), tag }).await;
+        }
+        Ok(binding)
     }
 }
 
@@ -115,11 +119,23 @@ impl Binding {
         // A listener refuses nothing: it is cut off instead.
         let _ = self.subscriber.offer(text, &self.cx);
     }
+
+    fn wanted(&self) -> Wanted {
+        Wanted {
+            id: self.subscriber.id,
+            client_uid: self.cx.client().uid().into(),
+            regex: self.regex().into(),
+            owner: self.subscriber.owner.as_deref().map(Into::into),
+        }
+    }
 }
 
 impl Drop for Binding {
     fn drop(&mut self) {
         self.cx.bus().switchboard().remove(self.cx.client().uid(), &self.subscriber);
+        if let Some(link) = self.cx.bus().other_nodes() {
+            link.unlisten(self.subscriber.id);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod board;
 mod listener;
 mod regex;
 mod sieve;
+mod stand_in;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -19,7 +20,9 @@ pub(crate) use self::board::Switchboard;
 use self::listener::Inbox;
 pub use self::listener::{Binding, Heard, Interest, Listener};
 pub(crate) use self::regex::Regex;
-use crate::run::{Handler, Job, Runner};
+pub use self::stand_in::{Ear, StandIn, Wanted};
+use crate::remote::Call;
+use crate::run::Recipient;
 use crate::{Context, Error, Result};
 
 const MAX_TEXT_BYTES: usize = 16 * 1024;
@@ -48,21 +51,27 @@ struct Subscriber {
     id: u64,
     regex: Regex,
     /// The service whose own texts it does not hear.
-    owner: Option<&'static str>,
+    owner: Option<Box<str>>,
     sink: Sink,
     /// Cleared when it unsubscribes, as a sieve may hold it for longer.
     is_live: AtomicBool,
 }
 
 enum Sink {
-    Callback { context: &'static str, runner: Arc<dyn Runner>, handler: Handler },
-    Listener { inbox: Arc<Inbox>, tag: i64 },
+    Callback(Arc<Recipient>),
+    Listener {
+        inbox: Arc<Inbox>,
+        tag: i64,
+    },
+    /// A listener on another node.
+    StandIn(Box<dyn Fn(Result<Captures>) -> bool + Send + Sync>),
 }
 
 impl Subscriber {
     fn hears(&self, speaker: &Context) -> bool {
         let is_cut_off = matches!(&self.sink, Sink::Listener { inbox, .. } if !inbox.is_open());
-        self.is_live.load(Ordering::Relaxed) && !is_cut_off && self.owner != Some(speaker.service())
+        let is_own = self.owner.as_deref() == Some(speaker.service());
+        self.is_live.load(Ordering::Relaxed) && !is_cut_off && !is_own
     }
 
     /// Tells whether `text` matched and its captures were taken.
@@ -71,8 +80,12 @@ impl Subscriber {
             (Ok(Some(captures)), _) => return self.deliver(captures, cx),
             (Ok(None), _) => {}
             (Err(error), Sink::Listener { inbox, .. }) => inbox.cut_off(error),
-            (Err(error), Sink::Callback { context, .. }) => {
-                tracing::warn!(context, "a text is taken not to match: {error}");
+            (Err(error), Sink::StandIn(send)) => _ = send(Err(error)),
+            (Err(error), Sink::Callback(recipient)) => {
+                tracing::warn!(
+                    context = recipient.context,
+                    "a text is taken not to match: {error}"
+                );
             }
         }
         Ok(false)
@@ -81,10 +94,16 @@ impl Subscriber {
     fn deliver(&self, captures: Captures, cx: &Context) -> Result<bool> {
         match &self.sink {
             Sink::Listener { inbox, tag } => Ok(inbox.push(Heard { tag: *tag, captures })),
-            Sink::Callback { context, runner, handler } => {
-                let cx = cx.for_subscriber(context);
-                let job = Job::new("a text", handler.clone(), Box::new(captures), cx);
-                runner.clone().admit(job)?.detach();
+            Sink::StandIn(send) => Ok(send(Ok(captures))),
+            Sink::Callback(recipient) => {
+                let cx = cx.for_subscriber(recipient.context);
+                match recipient.elsewhere(&captures, &cx)? {
+                    None => recipient.admit("a text", Box::new(captures), cx)?.detach(),
+                    Some(elsewhere) => {
+                        let call = recipient.call(elsewhere, serde_json::json!(captures), &cx);
+                        cx.bus().link()?.post(Call { wants_reply: false, ..call })?;
+                    }
+                }
                 Ok(true)
             }
         }

@@ -207,7 +207,10 @@ impl Lab {
 }
 
 /// Makes a call from another task, and returns once it has got as far as it can.
-pub(crate) async fn begin<O: Operation>(cx: &Context, call: O) -> JoinHandle<Result<O::Reply>> {
+pub(crate) async fn begin<O: Operation<Reply: ebl_bus::Receivable>>(
+    cx: &Context,
+    call: O,
+) -> JoinHandle<Result<O::Reply>> {
     let cx = cx.clone();
     let call = tokio::spawn(async move { cx.call(call).await });
     settle().await;

@@ -95,6 +95,7 @@ pub(super) async fn of_rights(subject: &str, scope: &Scope, cx: &Context) -> Res
 async fn all<T, O>(cx: &Context, list: impl Fn(Paging) -> O) -> Result<Vec<T>>
 where
     O: Operation<Reply = Page<T>>,
+    Page<T>: ebl_bus::Receivable,
 {
     let (mut items, mut cursor) = (Vec::new(), None);
     loop {

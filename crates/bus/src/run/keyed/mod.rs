@@ -250,7 +250,7 @@ impl Keyed {
     }
 }
 
-fn not_owner() -> Error {
+pub(crate) fn not_owner() -> Error {
     Error::unavailable("this key belongs to another node").with_code("not_owner")
 }
 

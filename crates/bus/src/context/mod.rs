@@ -1,5 +1,7 @@
 //! The circumstances of a message, and the way to send more under the same ones.
 
+mod crossing;
+
 use std::any::Any;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -8,11 +10,12 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
+pub use self::crossing::Circumstances;
 use crate::access::Claim;
 use crate::envelope::{Envelope, Message};
 use crate::{
     Address, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error, ErrorKind, Event,
-    Operation, Precondition, Reach, Result,
+    Operation, Precondition, Reach, Receivable, Result,
 };
 
 /// Calls nest no deeper. A handler starts on its caller's stack, which endless recursion would burst.
@@ -208,7 +211,7 @@ impl Context {
     /// Has one service do `operation`, and returns its reply.
     ///
     /// Once the message is accepted it is handled to its end, even if this future is dropped.
-    pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Reply> {
+    pub async fn call<O: Operation<Reply: Receivable>>(&self, operation: O) -> Result<O::Reply> {
         let envelope = self.envelope(O::SPEC.address, Box::new(operation), true)?;
         self.bus.dispatch(envelope).await?.downcast()
     }
@@ -228,7 +231,8 @@ impl Context {
         input: Map<String, Value>,
         upload: Option<ByteStream>,
     ) -> Result<Answer> {
-        let entry = &self.bus.destination(address.as_str())?.entry;
+        let destination = self.bus.destination(address.as_str())?;
+        let entry = &destination.entry;
         let claim = Claim::of(entry, &input);
         let mut message = match entry.decode(input, self.bus.catalogue().schemas()) {
             Ok(message) => message,
@@ -248,12 +252,19 @@ impl Context {
     /// Hands `event` to every subscriber whose pattern matches, and returns how many there were.
     ///
     /// The event is not stored. If a subscriber's queue is full, the others still get the event
-    /// and the error is `overloaded`.
+    /// and the error is `overloaded`. Those on other nodes get it too, and are not counted.
     pub fn publish(&self, event: &Event) -> Result<usize> {
+        let sent = self.bus.other_nodes().map_or(Ok(()), |link| link.publish(event));
+        self.publish_here(event).and_then(|count| sent.map(|()| count))
+    }
+
+    /// [`publish`](Self::publish) on this node alone.
+    #[doc(hidden)]
+    pub fn publish_here(&self, event: &Event) -> Result<usize> {
         let matching = self.bus.subscriptions().filter(|s| s.pattern().matches(&event.address));
         let outcomes: Vec<_> =
             matching.map(|subscription| subscription.offer(event, self)).collect();
-        outcomes.into_iter().try_fold(0, |count, outcome| outcome.map(|()| count + 1))
+        outcomes.into_iter().try_fold(0, |count, outcome| Ok(count + usize::from(outcome?)))
     }
 
     fn envelope(
@@ -262,7 +273,7 @@ impl Context {
         message: Box<dyn Message>,
         wants_reply: bool,
     ) -> Result<Envelope> {
-        let destination = self.bus.destination(address)?.clone();
+        let destination = self.bus.destination(address)?;
         if self.depth >= MAX_DEPTH {
             let cause = format!("calls to {address} nest more than {MAX_DEPTH} deep");
             return Err(Error::internal(cause).with_code("call_cycle"));

@@ -1,0 +1,59 @@
+//! Hands the calls of other nodes to this one's workers. Their access has been checked already.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use ebl_bus::remote::{Body, Chunks, Form, Parcel, stopping};
+use ebl_bus::{Bus, ByteStream, Result};
+use ebl_store::HeldBack;
+use futures_util::{StreamExt, stream};
+
+use super::{Outcome, Request, Response, STALL, Upload, join, node_topic, service_topic, split};
+use crate::wire::{Wire, from_json};
+
+pub(crate) async fn serve(wire: &Wire, bus: &Bus, node: &str) -> Result<()> {
+    let topics = bus.contexts().map(service_topic).chain([node_topic(node)]);
+    for topic in BTreeSet::from_iter(topics) {
+        let (own_wire, bus) = (wire.clone(), bus.clone());
+        wire.serve(&topic, move |call| answer(call, own_wire.clone(), bus.clone())).await?;
+    }
+    Ok(())
+}
+
+async fn answer(call: Bytes, wire: Wire, bus: Bus) -> Result<Vec<u8>> {
+    let (Request { target, circumstances, wants_reply, upload, held_back }, input) = split(&call)?;
+    let cx = circumstances.resume(&bus);
+    let (deferred, cx) = match held_back {
+        Some(held_back) => held_back.resume(&cx).map(|(deferred, cx)| (Some(deferred), cx))?,
+        None => (None, cx),
+    };
+    let upload = upload.map(|upload| open(upload, wire.clone()));
+    let (outcome, payload) = match cx.accept(&target, from_json(input)?, upload, wants_reply) {
+        Err(refusal) => (Outcome::Refused(refusal.into()), Vec::new()),
+        Ok(handling) => match handling.await {
+            Err(error) => (Outcome::Failed(error.into()), Vec::new()),
+            Ok(Parcel { form, body: Body::Whole(payload) }) => (Outcome::Whole(form), payload),
+            Ok(Parcel { form, body: Body::Streamed(chunks) }) => {
+                let chunks =
+                    if matches!(form, Form::Items) { until_stop(chunks, &wire) } else { chunks };
+                (Outcome::Streamed(form, wire.offer(chunks, STALL).await?.detach()), Vec::new())
+            }
+        },
+    };
+    join(&Response { outcome, held_back: deferred.map(HeldBack::from) }, &payload)
+}
+
+/// It is opened at its first read, so that a refusal leaves it whole for the next node.
+fn open(Upload { subject, media_type, file_name }: Upload, wire: Wire) -> ByteStream {
+    let chunks = stream::once(async move { wire.pull(subject) }).flatten();
+    file_name.into_iter().fold(ByteStream::new(media_type, chunks), ByteStream::with_file_name)
+}
+
+/// Items may come for ever, and must not hold up a stop.
+fn until_stop(chunks: Chunks, wire: &Wire) -> Chunks {
+    stream::unfold((chunks, wire.leaving().clone()), async |(mut chunks, leaving)| {
+        let next = leaving.run_until_cancelled(chunks.next()).await;
+        Some((next.unwrap_or_else(|| Some(Err(stopping())))?, (chunks, leaving)))
+    })
+    .boxed()
+}

@@ -1,0 +1,74 @@
+//! Calls between nodes. Each way, a line of JSON is followed by the payload's bytes.
+//!
+//! A call is sent again only when it is known to have reached no worker, so it runs at most once.
+
+mod incoming;
+mod outgoing;
+
+use std::time::Duration;
+
+use ebl_bus::Result;
+use ebl_bus::remote::{Circumstances, Fault, Form, Target};
+use ebl_store::HeldBack;
+pub(crate) use incoming::serve;
+pub(crate) use outgoing::send;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::wire::{from_json, garbled, to_json};
+
+/// How long a stream waits for a reader that has stalled.
+const STALL: Duration = Duration::from_secs(120);
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    target: Target,
+    circumstances: Circumstances,
+    wants_reply: bool,
+    upload: Option<Upload>,
+    /// What the sender has written so far, if its commits are held back. The call's are then too.
+    held_back: Option<HeldBack>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Upload {
+    subject: String,
+    media_type: String,
+    file_name: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Response {
+    outcome: Outcome,
+    /// What the call has added to the commit that its sender holds back.
+    held_back: Option<HeldBack>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Outcome {
+    /// It reached no worker.
+    Refused(Fault),
+    Failed(Fault),
+    Whole(Form),
+    /// With the subject to pull it from.
+    Streamed(Form, String),
+}
+
+/// Any node that runs the context's services.
+fn service_topic(context: &str) -> String {
+    format!("service.{context}")
+}
+
+fn node_topic(node: &str) -> String {
+    format!("node.{node}.call")
+}
+
+fn join(head: &impl Serialize, payload: &[u8]) -> Result<Vec<u8>> {
+    Ok([&to_json(head)?[..], b"\n", payload].concat())
+}
+
+fn split<T: DeserializeOwned>(frame: &[u8]) -> Result<(T, &[u8])> {
+    let end = frame.iter().position(|&byte| byte == b'\n').ok_or_else(garbled)?;
+    Ok((from_json(&frame[..end])?, &frame[end + 1..]))
+}

@@ -1,0 +1,33 @@
+//! What each node says of itself in the store's roster.
+
+use std::time::Duration;
+
+use ebl_bus::{Bus, Error, Result};
+use ebl_store::{Leases, Roster};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Member {
+    /// The contexts whose keys it takes.
+    pub(crate) keyed: Vec<String>,
+}
+
+/// Returns when the roster shows this node.
+pub(crate) async fn announce(leases: &Leases, bus: &Bus) -> Result<()> {
+    let member = Member { keyed: bus.keyed_contexts().map(Into::into).collect() };
+    leases.announce(serde_json::json!(member).to_string());
+    let mut roster = leases.roster();
+    let listed = roster.wait_for(|roster| members(roster).any(|(id, _)| id == leases.node()));
+    match timeout(PATIENCE, listed).await {
+        Ok(Ok(_)) => Ok(()),
+        _ => Err(Error::unavailable("the store does not answer")),
+    }
+}
+
+/// The nodes that have joined, oldest first.
+pub(crate) fn members(roster: &Roster) -> impl Iterator<Item = (&str, Member)> {
+    roster.nodes().filter_map(|(id, text)| Some((id, serde_json::from_str(text).ok()?)))
+}

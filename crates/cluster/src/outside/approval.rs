@@ -1,0 +1,185 @@
+//! The contexts that operators have given to outside services.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use ebl_bus::{
+    Address, Bus, Context, Error, Handle, Manifest, Operation, Page, Paging, Result, Service, Spec,
+    Versioned, Workers,
+};
+use ebl_store::{Kind, Record, Stored};
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use utoipa::ToSchema;
+
+use super::Approved;
+
+/// EBL's own, also in a program that leaves them out or has no operation in them.
+const RESERVED: [&str; 14] = [
+    "address", "authn", "authz", "bus", "client", "config", "event", "gateway", "host", "ivy",
+    "mail", "oidc", "store", "user",
+];
+
+/// A withdrawn approval must hold on every node within a second.
+const REFRESH: Duration = Duration::from_millis(500);
+
+/// The operations by which operators approve outside services.
+pub fn services() -> Vec<Workers> {
+    vec![Workers::pool(4, || Approvals)]
+}
+
+/// Approve a context for a service in another program.
+///
+/// The NATS user that may publish under `ebl.from.CONTEXT` can then announce operations in it, and
+/// learns the input and the caller of each call to them.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct ApproveService {
+    /// The first part of its addresses, and of its routes within a client.
+    #[schema(examples("greeter"))]
+    context: String,
+}
+
+impl Operation for ApproveService {
+    type Reply = Versioned<OutsideService>;
+    const SPEC: Spec =
+        Spec::new("bus/approve/service").operator().put("/v1/bus/services/{context}");
+}
+
+/// List the approved services in other programs.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct ListServices {
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+impl Operation for ListServices {
+    type Reply = Page<OutsideService>;
+    const SPEC: Spec = Spec::new("bus/list/service").operator().get("/v1/bus/services");
+}
+
+/// Withdraw the approval of a service in another program, whose operations then go.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct DeleteService {
+    /// Its context.
+    #[schema(examples("greeter"))]
+    context: String,
+}
+
+impl Operation for DeleteService {
+    type Reply = ();
+    const SPEC: Spec =
+        Spec::new("bus/delete/service").operator().delete("/v1/bus/services/{context}");
+}
+
+/// An approved service in another program.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct OutsideService {
+    context: String,
+    approved_at: Timestamp,
+    /// What it offers now; nothing while it is away.
+    operations: Vec<Address>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Approval {
+    context: String,
+    approved_at: Timestamp,
+}
+
+impl Record for Approval {
+    const KIND: Kind = Kind::new("service").server_wide();
+
+    fn id(&self) -> String {
+        self.context.clone()
+    }
+}
+
+impl Approval {
+    fn view(self, bus: &Bus) -> OutsideService {
+        let Self { context, approved_at } = self;
+        let catalogue = bus.current_catalogue();
+        let addresses = catalogue.entries().map(|entry| entry.address());
+        let operations =
+            addresses.filter(|address| address.context() == context).cloned().collect();
+        OutsideService { context, approved_at, operations }
+    }
+}
+
+struct Approvals;
+
+impl Service for Approvals {
+    const CONTEXT: &str = "bus";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<ApproveService>().handle::<ListServices>().handle::<DeleteService>();
+    }
+}
+
+impl Handle<ApproveService> for Approvals {
+    async fn handle(
+        &mut self,
+        input: ApproveService,
+        cx: &Context,
+    ) -> Result<Versioned<OutsideService>> {
+        let context = input.context;
+        require_free(&context, cx.bus())?;
+        let approved = cx.transact(async |tx| {
+            let new = || Approval { context: context.clone(), approved_at: Timestamp::now() };
+            let approval = tx.edit_or_none(&context).await?.unwrap_or_else(new);
+            tx.put(&approval).await.map(|()| approval)
+        });
+        Ok(approved.await?.map(|approval| approval.view(cx.bus())))
+    }
+}
+
+impl Handle<ListServices> for Approvals {
+    async fn handle(&mut self, list: ListServices, cx: &Context) -> Result<Page<OutsideService>> {
+        Ok(cx.records::<Approval>().page(&list.paging).await?.map(|each| each.view(cx.bus())))
+    }
+}
+
+impl Handle<DeleteService> for Approvals {
+    async fn handle(&mut self, delete: DeleteService, cx: &Context) -> Result<()> {
+        cx.records::<Approval>().delete(&delete.context).await
+    }
+}
+
+/// Fails unless an outside service can have this context, and the routes under `~/CONTEXT`.
+pub(super) fn require_free(context: &str, bus: &Bus) -> Result<()> {
+    if format!("{context}/verb/noun").parse::<Address>().is_err() {
+        return Err(Error::invalid("`context` must be 1 to 64 lower-case letters, digits, - or _"));
+    }
+    let is_taken = RESERVED.into_iter().chain(bus.contexts()).any(|own| own == context)
+        || bus.catalogue().entries().any(|entry| {
+            let root =
+                entry.route().and_then(|route| route.path.strip_prefix("~/")?.split('/').next());
+            entry.address().context() == context || root == Some(context)
+        });
+    if is_taken {
+        let detail = format!("`{context}` is a context or a route of the server; choose another");
+        return Err(Error::conflict(detail).with_code("context_taken"));
+    }
+    Ok(())
+}
+
+/// The approved contexts, as last read until the bus stops.
+pub(super) async fn follow(bus: &Bus) -> Result<Approved> {
+    let cx = bus.context_of(Approvals::CONTEXT);
+    let (sender, approved) = watch::channel(read_all(&cx).await?);
+    bus.spawn_until_stop(async move {
+        loop {
+            tokio::time::sleep(REFRESH).await;
+            // While the store is away no token can be checked, so no call gets as far as a service.
+            if let Ok(contexts) = read_all(&cx).await {
+                sender.send_replace(contexts);
+            }
+        }
+    });
+    Ok(approved)
+}
+
+async fn read_all(cx: &Context) -> Result<BTreeSet<String>> {
+    cx.records::<Approval>().all().stream().map_ok(|approval| approval.id()).try_collect().await
+}

@@ -1,0 +1,78 @@
+//! Takes a call to an outside service, which learns who calls and never with which credential.
+
+use std::sync::Arc;
+
+use async_nats::{Request, RequestErrorKind};
+use ebl_bus::remote::{Body, Courier, Fault, Form, Parcel, overdue};
+use ebl_bus::{Address, Context, Error, Result};
+use ebl_store::new_id;
+use jsonschema::Validator;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use super::{fits, schema};
+use crate::wire::{Wire, to_json};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answer {
+    Reply(Value),
+    Error(Fault),
+}
+
+struct Recipient {
+    address: Address,
+    input: Validator,
+    has_reply: bool,
+    wire: Wire,
+}
+
+pub(super) fn to(address: Address, input: Validator, has_reply: bool, wire: Wire) -> Courier {
+    let recipient = Arc::new(Recipient { address, input, has_reply, wire });
+    Box::new(move |cx, input| Box::pin(recipient.clone().call(cx, input)))
+}
+
+impl Recipient {
+    async fn call(self: Arc<Self>, cx: Context, input: Value) -> Result<Parcel> {
+        schema::check(&self.input, &input)?;
+        let deadline = cx.deadline().unwrap_or_else(Instant::now);
+        let call = to_json(&json!({
+            "address": self.address,
+            "input": input,
+            "client": { "id": cx.client().id(), "uid": cx.client().uid() },
+            "caller": cx.caller().actor(),
+            "request_id": cx.request_id(),
+            "timeout_ms": (deadline - Instant::now()).as_millis() as u64,
+        }))?;
+        match timeout_at(deadline, self.ask(call)).await.map_err(|_| overdue())?? {
+            Answer::Error(fault) => Err(fault.into()),
+            Answer::Reply(reply) if self.has_reply => {
+                let form = Form::Json { revision: None, created: false };
+                Ok(Parcel { form, body: Body::Whole(to_json(&reply)?) })
+            }
+            Answer::Reply(_) => Ok(Parcel::empty()),
+        }
+    }
+
+    async fn ask(&self, call: Vec<u8>) -> Result<Answer> {
+        let Self { address, wire, .. } = self;
+        wire.check()?;
+        fits(wire, &call)?;
+        let context = address.context();
+        let subject = format!("ebl.to.{context}.call.{}.{}", address.verb(), address.noun());
+        // Within the service's own subjects, so that it needs no permission to publish elsewhere.
+        let inbox = format!("ebl.from.{context}.answer.{}", new_id("call"));
+        let request = Request::new().inbox(inbox).payload(call.into());
+        match wire.client.send_request(subject, request).await {
+            Ok(answer) => serde_json::from_slice(&answer.payload).map_err(|error| {
+                Error::internal(format!("the answer to {address} is not as it must be: {error}"))
+            }),
+            Err(error) if error.kind() == RequestErrorKind::NoResponders => {
+                let detail = format!("the service `{context}` is away; try again shortly");
+                Err(Error::unavailable(detail).with_code("service_away"))
+            }
+            Err(error) => Err(Error::internal(error)),
+        }
+    }
+}

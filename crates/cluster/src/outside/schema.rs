@@ -1,0 +1,98 @@
+//! The JSON Schemas that outside services announce. They fetch nothing, and their patterns run in
+//! linear time.
+
+use ebl_bus::{Error, Result};
+use jsonschema::{PatternOptions, Validator};
+use serde_json::{Map, Value};
+
+const MAX_DEPTH: u8 = 48;
+/// For all schemas of a service, once their references are filled in.
+pub(super) const MAX_BYTES: usize = 2 << 20;
+
+/// The schema with each reference filled in, since it is spliced into another document, and what
+/// checks values against it. Its size is taken from `budget`.
+pub(super) fn compile(root: &Value, budget: &mut usize) -> Result<(Value, Validator)> {
+    let mut bare = root.clone();
+    if let Some(keywords) = bare.as_object_mut() {
+        keywords.retain(|name, _| name != "$defs" && name != "definitions");
+    }
+    let schema = inline(&bare, root, 0, budget)?;
+    let options = jsonschema::options()
+        .with_pattern_options(PatternOptions::regex())
+        .should_validate_formats(true);
+    let validator = options.build(&schema);
+    Ok((
+        schema,
+        validator.map_err(|error| Error::invalid(format!("not a usable JSON Schema: {error}")))?,
+    ))
+}
+
+fn inline(value: &Value, root: &Value, depth: u8, budget: &mut usize) -> Result<Value> {
+    let names = value.as_object().into_iter().flat_map(Map::keys).map(String::len).sum::<usize>();
+    let size = size_of::<Value>() + names + value.as_str().map_or(0, str::len);
+    *budget = budget.checked_sub(size).filter(|_| depth <= MAX_DEPTH).ok_or_else(|| {
+        Error::invalid("the schema is too large or too deep, or refers to itself")
+    })?;
+    let mut inner = |value| inline(value, root, depth + 1, budget);
+    match value {
+        Value::Array(items) => items.iter().map(inner).collect(),
+        Value::Object(members) => {
+            let reference = value["$ref"].as_str();
+            let mut filled = match reference.map(|path| inner(target(path, root)?)).transpose()? {
+                Some(Value::Object(keywords)) => keywords,
+                _ => Map::new(),
+            };
+            for (name, member) in members {
+                if name != "$ref" || reference.is_none() {
+                    filled.insert(name.clone(), inner(member)?);
+                }
+            }
+            Ok(filled.into())
+        }
+        _ => Ok(value.clone()),
+    }
+}
+
+fn target<'a>(reference: &str, root: &'a Value) -> Result<&'a Value> {
+    let found = reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer));
+    found.filter(|target| target.is_object()).ok_or_else(|| {
+        Error::invalid(format!("`{reference}` must point to an object within its own schema"))
+    })
+}
+
+/// Fails, naming the field and never quoting its value, unless `input` satisfies the schema.
+pub(super) fn check(schema: &Validator, input: &Value) -> Result<()> {
+    schema.validate(input).map_err(|error| {
+        let path = error.instance_path().to_string().replace('/', ".");
+        let field = path.strip_prefix('.').map(|field| format!("`{field}`: ")).unwrap_or_default();
+        Error::invalid(format!("{field}{}", error.masked()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn references_are_filled_in_and_still_checked() {
+        let schema = json!({
+            "$defs": { "Name": { "type": "string", "maxLength": 3 } },
+            "properties": { "name": { "$ref": "#/$defs/Name", "title": "Who" } },
+        });
+        let (filled, validator) = compile(&schema, &mut { MAX_BYTES }).unwrap();
+        let name = json!({ "type": "string", "maxLength": 3, "title": "Who" });
+        assert_eq!(filled, json!({ "properties": { "name": name } }));
+        let refusal = check(&validator, &json!({ "name": "hunter2" })).unwrap_err();
+        assert!(refusal.detail().starts_with("`name`: ") && !refusal.detail().contains("hunter2"));
+    }
+
+    #[test]
+    fn references_that_lead_away_or_never_end_are_refused() {
+        for reference in ["#", "#/items", "#/missing", "other.json", "#/components/schemas/User"] {
+            let schema = json!({ "items": { "$ref": reference }, "not": { "$ref": reference } });
+            assert!(compile(&schema, &mut { MAX_BYTES }).is_err(), "{reference}");
+        }
+    }
+}

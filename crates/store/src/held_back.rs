@@ -1,0 +1,75 @@
+//! Carries a [`Deferred`] commit along with a call to another node, and the call's part of it back.
+
+use std::sync::Arc;
+
+use data_encoding::BASE64;
+use ebl_bus::{Context, Error, Result, Revision};
+use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
+
+use crate::Deferred;
+use crate::keys::Key;
+use crate::kv::{Commit, Store};
+
+/// Part of a commit that is held back, with its values in base64. For `ebl-cluster` alone.
+#[derive(Serialize, Deserialize)]
+pub struct HeldBack {
+    checks: Vec<(Key, Option<Revision>)>,
+    writes: Vec<(Key, Option<String>)>,
+    events: Vec<Vec<(Key, String)>>,
+}
+
+impl HeldBack {
+    /// What a call from `cx` must see, if its commits are held back.
+    pub fn writes_of(cx: &Context) -> Option<Self> {
+        let writes = cx.baggage::<Deferred>()?.staged.pending().writes.clone();
+        Some(Self::of(Commit { writes, ..Commit::default() }))
+    }
+
+    /// Returns a context that sees these writes, and whose own are held back apart from them.
+    pub fn resume(self, cx: &Context) -> Result<(Deferred, Context)> {
+        let (_, cx) = Deferred::begin(cx)?;
+        self.add_to(&cx)?;
+        Deferred::begin(&cx)
+    }
+
+    /// Makes this part of the commit that `cx` holds back.
+    pub fn add_to(self, cx: &Context) -> Result<()> {
+        let astray = || Error::internal("writes were held back for a call that holds none");
+        let deferred = cx.baggage::<Deferred>().ok_or_else(astray)?;
+        // What is held back never waits.
+        deferred.staged.commit(self.into_commit()?).now_or_never().ok_or_else(astray)?.map(drop)
+    }
+
+    fn of(commit: Commit) -> Self {
+        let text = |value: Arc<[u8]>| BASE64.encode(&value);
+        let cells =
+            |event: Vec<_>| event.into_iter().map(|(key, value)| (key, text(value))).collect();
+        Self {
+            checks: commit.checks.into_iter().collect(),
+            writes: commit.writes.into_iter().map(|(key, value)| (key, value.map(text))).collect(),
+            events: commit.events.into_iter().map(cells).collect(),
+        }
+    }
+
+    fn into_commit(self) -> Result<Commit> {
+        let bytes = |text: String| {
+            BASE64.decode(text.as_bytes()).map(Arc::<[u8]>::from).map_err(Error::internal)
+        };
+        let mut commit = Commit { checks: self.checks.into_iter().collect(), ..Commit::default() };
+        for (key, value) in self.writes {
+            commit.writes.insert(key, value.map(bytes).transpose()?);
+        }
+        for event in self.events {
+            let cells = event.into_iter().map(|(key, value)| Ok((key, bytes(value)?)));
+            commit.events.push(cells.collect::<Result<_>>()?);
+        }
+        Ok(commit)
+    }
+}
+
+impl From<Deferred> for HeldBack {
+    fn from(deferred: Deferred) -> Self {
+        Self::of(std::mem::take(&mut *deferred.staged.pending()))
+    }
+}
