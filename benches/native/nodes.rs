@@ -1,0 +1,43 @@
+//! A request through NATS between two connections of this process.
+
+use anyhow::{Ok, Result};
+use ebl_bus::{Bus, Workers};
+use ebl_cluster::Cluster;
+use ebl_store::{Storage, Vault};
+use futures_util::StreamExt;
+
+use crate::calls::{Counter, call_rate};
+use crate::rate;
+
+pub(crate) async fn ebl(nats: &str, callers: usize, store: &str) -> Result<f64> {
+    let vault = Vault::new(&Vault::generate_key()?)?;
+    let mut nodes = Vec::new();
+    for services in [vec![], vec!["counter".to_owned()]] {
+        let cluster = Cluster::connect(nats, None, &vault).await?;
+        let bus = Storage::connect(store, vault.clone()).await?.attach(Bus::builder());
+        let bus = cluster.attach(bus).service(Workers::single(Counter::default));
+        let bus = bus.run_only(services).build()?;
+        cluster.join(&bus).await?;
+        nodes.push(bus);
+    }
+    call_rate(&nodes[0], callers).await
+}
+
+pub(crate) async fn nats(url: &str, callers: usize) -> Result<f64> {
+    let server = async_nats::connect(url).await?;
+    let mut requests = server.subscribe("echo").await?;
+    server.flush().await?;
+    tokio::spawn(async move {
+        while let Some(request) = requests.next().await
+            && let Some(reply) = request.reply
+        {
+            server.publish(reply, request.payload).await?;
+        }
+        Ok(())
+    });
+    let client = &*Box::leak(Box::new(async_nats::connect(url).await?));
+    rate(callers, async move |_| {
+        Ok(client.request("echo", r#"{"amount":1}"#.into()).await.map(drop)?)
+    })
+    .await
+}
