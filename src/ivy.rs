@@ -6,8 +6,8 @@ use anyhow::Context as _;
 use clap::Args;
 use ebl_api::client::FindClient;
 use ebl_bus::{
-    Adaptor, Client, Context, Error, Event, Handle, Manifest, Operation, Page, Pattern, Result,
-    Service, Spec, Workers,
+    Adaptor, Client, Context, Error, Event, Handle, Manifest, Operation, Page, Paging, Pattern,
+    Result, Service, Spec, Workers,
 };
 use ebl_ivy::{Agent, BusAddress};
 use serde::{Deserialize, Serialize};
@@ -24,12 +24,15 @@ pub(crate) struct IvySettings {
 
     /// The client whose texts go on the Ivy bus
     #[arg(long, env = "EBL_IVY_CLIENT", value_name = "CLIENT", requires = "ivy")]
-    ivy_client: Option<String>,
+    ivy_client: Option<ebl_api::Slug>,
 }
 
 impl IvySettings {
     pub(crate) fn add_to(&self, app: App) -> anyhow::Result<App> {
-        let Some((address, client)) = self.ivy.zip(self.ivy_client.clone()) else { return Ok(app) };
+        let Some((address, client)) = self.ivy.zip(self.ivy_client.as_deref().map(String::from))
+        else {
+            return Ok(app);
+        };
         let agent = Agent::new("EBL", address)
             .with_context(|| format!("cannot join the Ivy bus {address}; check --ivy"))?;
         let ivy = Ivy { agent, client, client_changes: watch::Sender::default() };
@@ -113,7 +116,11 @@ impl Service for Ivy {
 
 /// List the agents that are connected.
 #[derive(Serialize, Deserialize, ToSchema)]
-struct ListAgents {}
+struct ListAgents {
+    /// Which page.
+    #[serde(flatten)]
+    paging: Paging,
+}
 
 impl Operation for ListAgents {
     type Reply = Page<IvyAgent>;
@@ -131,8 +138,13 @@ struct IvyAgent {
 }
 
 impl Handle<ListAgents> for Ivy {
-    async fn handle(&mut self, _: ListAgents, cx: &Context) -> Result<Page<IvyAgent>> {
-        let peers = Page::new(self.agent_in(cx)?.peers(), None);
+    async fn handle(&mut self, list: ListAgents, cx: &Context) -> Result<Page<IvyAgent>> {
+        let (size, mut peers) = (list.paging.size()?, self.agent_in(cx)?.peers());
+        peers.retain(|peer| Some(peer.address.to_string()) > list.paging.cursor);
+        peers.sort_by_key(|peer| peer.address.to_string());
+        let next_cursor = (peers.len() > size).then(|| peers[size - 1].address.to_string());
+        peers.truncate(size);
+        let peers = Page::new(peers, next_cursor);
         Ok(peers.map(|peer| IvyAgent { name: peer.name, address: peer.address }))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -41,10 +42,7 @@ pub(crate) fn vault(data: &DataSettings, store_exists: bool) -> Result<Vault> {
 
 /// The file appears whole or not at all, and only its owner can read it.
 fn create(folder: &Path, key: &str) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = NamedTempFile::new_in(folder)?;
     writeln!(file, "{key}")?;
     file.as_file().sync_all()?;

@@ -101,7 +101,7 @@ impl Server {
         if timeout(GRACE, self.serving).await.is_err() {
             tracing::warn!("some requests did not end within {GRACE:?}");
         }
-        if timeout(GRACE, self.bus.stop()).await.is_err() {
+        if !self.bus.stop_within(GRACE).await {
             tracing::warn!("some services did not stop within {GRACE:?}");
         }
         if let Ok(storage) = self.bus.shared::<Storage>() {

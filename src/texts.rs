@@ -1,7 +1,8 @@
 //! Texts for callers outside the program.
 
 use ebl_bus::{
-    Captures, Context, Handle, ItemStream, Manifest, Operation, Result, Service, Spec, Workers,
+    Captures, Context, Error, Handle, ItemStream, Manifest, Operation, Result, Service, Spec,
+    Workers,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -61,7 +62,10 @@ impl Service for Publishing {
 
 impl Handle<PublishText> for Publishing {
     async fn handle(&mut self, input: PublishText, cx: &Context) -> Result<Publication> {
-        Ok(Publication { delivered: cx.publish_text(&input.text)? })
+        // Strangers' regexes may be slow, and must not hold up a thread that answers requests.
+        let cx = cx.clone();
+        let delivered = tokio::task::spawn_blocking(move || cx.publish_text(&input.text));
+        Ok(Publication { delivered: delivered.await.map_err(Error::internal)?? })
     }
 }
 

@@ -31,7 +31,10 @@ impl Backup {
             return transfer::download(response, &mut io::stdout()).await.map(drop);
         }
         let bytes = transfer::save(response, &path).await?;
-        verify(&path).await?;
+        // A pipe cannot be read back.
+        if path.is_file() {
+            verify(&path).await?;
+        }
         note(format_args!("Saved {bytes} bytes as {}.", path.display()));
         note("Keep the server's key too, apart from it: a restore needs both.");
         Ok(())
@@ -39,6 +42,7 @@ impl Backup {
 }
 
 pub(super) async fn open(path: &Path) -> Result<BufReader<File>> {
+    let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
     let file = File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
     Ok(BufReader::with_capacity(256 << 10, file))
 }

@@ -30,10 +30,12 @@ pub(super) async fn serve(app: App, settings: Settings) -> Result<()> {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    // Also without a certificate to read again, or it would kill the server.
+    let hangup = signal(SignalKind::hangup())?;
 
     let server = Server::start(app, &settings, &open_storage(&settings.data).await?).await?;
     if let Some(tls) = &server.tls {
-        tokio::spawn(renew(tls.clone(), signal(SignalKind::hangup())?));
+        tokio::spawn(renew(tls.clone(), hangup));
     }
     // Nobody may be reading, which is no reason to stop.
     let _ = io::stdout().write_all(greeting(&server).as_bytes());

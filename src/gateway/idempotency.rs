@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use axum::http::HeaderMap;
 use ebl_bus::{
-    CallerKind, Client, Context, Entry, Error, Manifest, Output, Reach, Result, Revision, Service,
-    Versioned,
+    CallerKind, Client, Context, Entry, Error, Manifest, Output, Pattern, Reach, Result, Revision,
+    Service, Versioned,
 };
 use ebl_store::{Deferred, Index, Kind, Record, Stored};
 use futures_util::TryStreamExt;
@@ -40,6 +40,8 @@ struct FirstAnswer {
     question: String,
     /// What the caller could reach then, and must still.
     reach: Reach,
+    /// The limits of the token then, which the present one must cover: the answer may be a key.
+    limits: Vec<Pattern>,
     sealed_body: Option<String>,
     revision: Option<Revision>,
     expires_at: Timestamp,
@@ -118,6 +120,7 @@ impl InFlight {
                 client_uid: home.uid().into(),
                 question: question.clone(),
                 reach: reach.clone(),
+                limits: cx.caller().limits().unwrap_or(&[Pattern::ALL]).into(),
                 sealed_body: body.as_ref().map(|body| vault.seal(&claim.1, body)).transpose()?,
                 revision,
                 expires_at: Timestamp::now() + KEPT_FOR,
@@ -172,7 +175,9 @@ fn replay(
         let detail = "this `Idempotency-Key` was used for another request; use a new one";
         return Err(Error::invalid(detail).with_code("idempotency_key_reused"));
     }
-    if !reach.includes(&earlier.reach) {
+    if !reach.includes(&earlier.reach)
+        || !earlier.limits.iter().all(|it| cx.caller().limits_allow(it))
+    {
         return Err(Error::forbidden("you no longer hold the rights that this call was made with"));
     }
     let vault = cx.storage()?.vault();

@@ -60,19 +60,19 @@ impl Responder<'_> {
 
     /// An error is sent as an event of the type `error`, and ends the stream.
     fn events(&self, items: BoxStream<'static, Result<Item>>) -> Response {
-        let events = stream::unfold(Some((items, self.cx.clone())), async |open| {
-            let (mut items, cx) = open?;
-            Some(match items.next().await? {
-                Ok(item) => (event(item), Some((items, cx))),
+        let open = Some((items, self.cx.clone(), self.stopping.clone()));
+        let events = stream::unfold(open, async |open| {
+            let (mut items, cx, stopping) = open?;
+            let next = stopping.run_until_cancelled(items.next()).await;
+            Some(match next.unwrap_or_else(|| Some(Err(ebl_bus::remote::stopping())))? {
+                Ok(item) => (event(item), Some((items, cx, stopping))),
                 Err(error) => {
                     let problem = json!(Problem::new(&error, &cx)).to_string();
                     (Event::default().event("error").data(problem), None)
                 }
             })
         });
-        let events =
-            events.take_until(self.stopping.clone().cancelled_owned()).map(Ok::<_, Infallible>);
-        Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+        Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response()
     }
 }
 

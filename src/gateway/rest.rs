@@ -125,8 +125,10 @@ impl Target {
     }
 }
 
-/// An operation with the field `live` gives a plain list without it.
+/// An operation with the field `live` gives a plain list without it. The metrics are whole at once,
+/// and are most needed when no stream can be opened.
 fn opens_stream(entry: &Entry, input: &Map<String, Value>) -> bool {
     entry.reply().is_streamed()
+        && entry.address().as_str() != "bus/list/metric"
         && (!entry.fields().contains_key("live") || input.get("live") == Some(&Value::Bool(true)))
 }

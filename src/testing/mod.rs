@@ -71,6 +71,10 @@ impl TestApp {
         settings.data.data_dir = folder.path().into();
         settings.data.store = settings.data.store.or_else(new_postgres_store);
         settings.data.secret_key = settings.data.store.is_some().then(|| POSTGRES_KEY.into());
+        if settings.data.store.is_some() {
+            // Where a test of backups finds it on either store.
+            std::fs::write(folder.path().join("secret.key"), POSTGRES_KEY).expect("a key file");
+        }
         settings.admin_password = Some(PASSWORD.into());
 
         let storage = open_storage(&settings.data).await.expect("a new store");

@@ -90,12 +90,14 @@ async function authorize(page, app, shop) {
   };
 }
 
-/** The link in the mail that comes after `seen` others. */
+/** The mailed link that comes after `seen` others. */
 async function mailedLink(server, seen) {
   const folder = join(server.dataDir, "mail");
   for (let tries = 0; tries < 1200; tries++) {
-    const file = (await readdir(folder).catch(() => [])).filter((name) => name.endsWith(".eml")).sort()[seen];
-    if (file) return (await readFile(join(folder, file), "utf8")).match(/^http\S+/m)[0];
+    const files = (await readdir(folder).catch(() => [])).filter((name) => name.endsWith(".eml")).sort();
+    const mails = await Promise.all(files.map((file) => readFile(join(folder, file), "utf8")));
+    const link = mails.flatMap((mail) => mail.match(/^http\S+/m) ?? [])[seen];
+    if (link) return link;
     await setTimeout(50);
   }
   assert.fail("no mail came");

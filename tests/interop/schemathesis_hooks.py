@@ -8,7 +8,7 @@ import re
 import schemathesis
 from conftest import PASSWORD, Server
 
-server = Server(os.environ["FUZZED_URL"], data_dir=None)
+server = Server(os.environ["FUZZED_URL"], data_dir=None, process=None)
 turns = itertools.count()
 numbers = itertools.count()
 

@@ -104,8 +104,11 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
             forbidden.append(subject)
             await connection.publish(subject, b"{}")
         await connection.subscribe("ebl.to.greeter.call.>", cb=hear)
-        await connection.flush()
-        assert [subject for subject in forbidden if not any(f'"{subject}"' in text for text in refusals)] == []
+
+        def are_all_refused():
+            return all(any(f'"{subject}"' in text for text in refusals) for subject in forbidden)
+
+        await asyncio.to_thread(eventually, are_all_refused)
 
         operation = {"address": "user/create/user", "summary": "Mine", "input": {"type": "object"}}
         while (answer := await ask("announce", operations=[operation]))["error"]["code"] == "not_approved":

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -144,7 +145,7 @@ async fn sigterm_finishes_the_request_in_hand_and_ends_streams() {
     socket.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
 
     server.terminate();
-    assert_eq!(events.next().await, None);
+    assert_eq!(events.next().await.unwrap()["code"], "stopping");
     socket.write_all(body.as_bytes()).unwrap();
     let response = std::io::read_to_string(socket).unwrap();
     assert!(response.starts_with("HTTP/1.1 201"), "{response}");
@@ -186,4 +187,22 @@ async fn a_first_start_with_a_weak_password_is_completed_by_the_next() {
     );
     let server = Process::start(&mut serve(folder.path()));
     assert_eq!(server.operator().await.list("/v1/clients").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_hangup_without_tls_is_ignored() {
+    let folder = TempDir::new().unwrap();
+    let server = Process::start(&mut serve(folder.path()));
+    kill_process(Pid::from_child(&server.child), Signal::HUP).unwrap();
+    server.operator().await;
+    server.terminate();
+    server.output();
+}
+
+#[test]
+fn the_store_is_its_owners_alone_also_when_the_key_comes_from_outside() {
+    let folder = TempDir::new().unwrap();
+    let key = ebl::store::Vault::generate_key().unwrap();
+    let _server = Process::start(serve(folder.path()).env("EBL_SECRET_KEY", key));
+    assert_eq!(folder.path().join("store").metadata().unwrap().mode() & 0o777, 0o700);
 }

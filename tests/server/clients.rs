@@ -194,3 +194,29 @@ async fn an_apps_secret_is_shown_once_and_its_redirects_need_full_rights() {
     app.settle().await;
     assert!(acme.list(&format!("~/grants?subject={}", shop.text("id"))).await.is_empty());
 }
+
+#[tokio::test]
+async fn a_server_with_tls_sends_no_sign_in_over_the_network_in_clear() {
+    let app = TestApp::start_with(App::new(), &["--public-url=https://id.example"]).await;
+    for (uri, status) in [
+        ("http://shop.example/cb", 422),
+        ("http://localhost.shop.example/cb", 422),
+        ("http://localhost:3000/cb", 201),
+        ("http://[::1]/cb", 201),
+        ("com.example.shop:/cb", 201),
+    ] {
+        let fields = json!({ "name": "Shop", "redirect_uris": [uri] });
+        app.operator().post("~/apps", fields).await.expect(status);
+    }
+}
+
+#[tokio::test]
+async fn a_null_status_and_an_empty_search_change_nothing() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let ada = format!("~/users/{}", app.user("acme", "ada").await.id());
+    for path in ["~", &ada] {
+        acme.patch(path, json!({ "status": null })).await.expect(422);
+    }
+    assert_eq!(acme.list("/v1/clients?q=").await.len(), 2);
+}

@@ -261,3 +261,29 @@ async fn policies_are_listed_checked_and_changed_only_with_full_rights() {
     }
     acme.put("~/config/ebl.mistyped", json!({"value": 1})).await.expect(422);
 }
+
+#[tokio::test]
+async fn a_new_value_leaves_a_default_locked() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    acme.put("~/config/fee", json!({ "value": 0 })).await;
+    for (default, in_effect) in [
+        (json!({ "value": 5, "locked": true }), 5),
+        (json!({ "value": 6 }), 6),
+        (json!({ "value": 7, "open_to_users": true }), 0),
+    ] {
+        acme.put("/v1/config/fee", default).await;
+        assert_eq!(acme.get("~/config/fee").await["value"], in_effect);
+    }
+}
+
+#[tokio::test]
+async fn the_etag_changes_when_another_layer_comes_to_answer() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    acme.put("~/config/fee", json!({ "value": "own" })).await;
+    acme.put("/v1/config/fee", json!({ "value": "default" })).await;
+    let own = acme.get("~/config/fee").await.expect(200);
+    acme.delete("~/config/fee").await.expect(204);
+    acme.get("~/config/fee").header("if-none-match", own.header("etag").unwrap()).await.expect(200);
+}

@@ -171,3 +171,25 @@ async fn of_two_operators_who_remove_each_other_at_once_one_remains() {
         survivor.get("/v1/clients").await.expect(200);
     }
 }
+
+#[tokio::test]
+async fn an_operators_narrowed_key_opens_no_account_with_more_rights_than_the_key() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let key = json!({ "name": "Support", "permissions": ["authn/set/password"] });
+    let key = acme.with_token(&acme.post("/v1/me/keys", key).await.text("token"));
+    let users = [app.user("acme", "ada").await, app.user_with("acme", "boss", &["*/*/*"]).await];
+    for (user, status) in users.iter().zip([204, 403]) {
+        let password = json!({ "password": "quince hedge at dawn" });
+        key.put(&format!("~/users/{}/password", user.id()), password).await.expect(status);
+    }
+}
+
+#[tokio::test]
+async fn a_viewer_cannot_export_a_person_with_their_personal_books() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let (ada, viewer) = (app.user("acme", "ada").await, app.user("acme", "viewer").await);
+    acme.post("~/grants", json!({ "subject": viewer.id(), "role": "viewer" })).await.expect(201);
+    viewer.get(&format!("~/users/{}/export", ada.id())).await.expect(403);
+}

@@ -1,7 +1,7 @@
 //! The conventions that hold on every route.
 
 use ebl::App;
-use ebl::testing::{TestApp, json};
+use ebl::testing::{Session, TestApp, json};
 
 #[tokio::test]
 async fn every_error_is_a_problem_with_the_request_id() {
@@ -124,4 +124,12 @@ async fn health_and_docs_are_open_to_all() {
         app.anonymous().get(path).await.expect(200);
     }
     assert_eq!(app.anonymous().get("/").await.header("location"), Some("docs"));
+}
+
+#[tokio::test]
+async fn an_answer_that_leaves_the_body_unread_says_that_the_connection_closes() {
+    let app = TestApp::start(App::new()).await;
+    let post = |caller: Session| caller.post("~/users", json!({ "username": "" }));
+    assert_eq!(post(app.anonymous()).await.expect(401).header("connection"), Some("close"));
+    assert_eq!(post(app.operator()).await.expect(422).header("connection"), None);
 }

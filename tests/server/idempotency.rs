@@ -129,3 +129,15 @@ async fn a_call_in_flight_is_a_conflict_and_has_written_nothing_that_a_crash_cou
     keyed(&acme, "~/slow", json!({})).await.expect(204);
     assert_eq!(acme.list("~/users").await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_narrowed_key_cannot_replay_what_a_wider_token_was_told() {
+    let app = TestApp::start(App::new()).await;
+    let admin = app.operator();
+    let narrow = json!({ "name": "Narrow", "permissions": ["authn/create/key"] });
+    let narrow = admin.with_token(&admin.post("/v1/me/keys", narrow).await.text("token"));
+    for (caller, status) in [(&admin, 201), (&narrow, 403), (&admin, 201)] {
+        let request = caller.post("/v1/me/keys", json!({ "name": "Full" }));
+        request.header("idempotency-key", "one").await.expect(status);
+    }
+}

@@ -126,3 +126,16 @@ async fn an_import_is_no_way_around_the_rules() {
     let importer = app.user_with("system", "importer", &["user/import/user"]).await;
     import(&importer, "", "username\nada\n").await.expect(403);
 }
+
+#[tokio::test]
+async fn a_row_finds_its_user_once_and_a_footer_makes_none() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let ada = create(&acme, "~/users", json!({ "username": "ada", "external_id": "1" })).await;
+    let file = format!(
+        "id,username,external_id,First name,Name\n{ada},king,,Ada,King\n,,1,Other,\nTotal: 2 users"
+    );
+    let report = import(&acme, "", file).await;
+    assert_eq!((counts(&report), problem_lines(&report)), ([0, 1, 0], vec![&json!(3), &json!(4)]));
+    assert_eq!(column(&acme, "~/users", "display_name").await, ["Ada King"]);
+}

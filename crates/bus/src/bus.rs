@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::{Mutex, RwLock};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -162,6 +164,19 @@ impl Bus {
             service.runner.clone().stop(&self.lifecycle_context(service.context)).await;
         }
         self.0.work_in_hand.wait().await;
+    }
+
+    /// [`stop`](Self::stop), unless that takes longer than `grace`. Then the work in hand is given
+    /// up, idle workers and processors get a quarter of that time to end, and the answer is `false`.
+    pub async fn stop_within(&self, grace: Duration) -> bool {
+        let is_orderly = timeout(grace, self.stop()).await.is_ok();
+        if !is_orderly {
+            let endings = self.0.services.iter().map(async |service| {
+                service.runner.clone().stop(&self.lifecycle_context(service.context)).await;
+            });
+            let _ = timeout(grace / 4, join_all(endings)).await;
+        }
+        is_orderly
     }
 
     /// Whether [`stop`](Self::stop) has been called.

@@ -49,6 +49,12 @@ pub enum Error {
     TooManyCells { line: u64 },
     #[error("a quote in the row on line {line} is never closed, so nothing from there on was read")]
     UnclosedQuote { line: u64 },
+    #[error("a stray quote on line {line} runs on to line {last}, so those lines were left out")]
+    StrayQuote { line: u64, last: u64 },
+    #[error(
+        "line {line} is the header of a table with other columns, so nothing from there on was read; import that as a file of its own"
+    )]
+    SecondTable { line: u64 },
     #[error("the row on line {line} is larger than {} MiB; look there for a quote that is never closed", read::MAX_ROW >> 20)]
     RowTooLarge { line: u64 },
     #[error("the file could not be read to its end: {0}")]
@@ -62,6 +68,8 @@ impl Error {
             Self::Undecodable { line, .. }
             | Self::TooManyCells { line }
             | Self::UnclosedQuote { line }
+            | Self::StrayQuote { line, .. }
+            | Self::SecondTable { line }
             | Self::RowTooLarge { line } => Some(*line),
             Self::UnknownCharset | Self::Empty | Self::NoHeader | Self::Io(_) => None,
         }

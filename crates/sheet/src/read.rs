@@ -27,6 +27,30 @@ pub struct Row {
     pub cells: Vec<String>,
 }
 
+impl Row {
+    /// Whether it is mostly titles, and has nothing that looks like an address or a number.
+    fn is_header(&self, is_known: fn(&str) -> bool) -> bool {
+        let filled = || self.cells.iter().filter(|cell| !cell.is_empty());
+        let is_data = |cell: &String| {
+            cell.contains('@') || cell.bytes().filter(u8::is_ascii_digit).count() > 2
+        };
+        !filled().any(is_data) && {
+            let known = filled().filter(|cell| is_known(cell)).count();
+            known >= 2 && 2 * known > filled().count()
+        }
+    }
+
+    fn keys(&self) -> Vec<String> {
+        let width = self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        self.cells[..width].iter().map(|title| column_key(title)).collect()
+    }
+
+    /// Empty, a rule of dashes, or the fence around a pasted table.
+    fn is_blank(&self) -> bool {
+        self.cells.iter().all(|cell| cell.chars().all(|c| c.is_ascii_punctuation()))
+    }
+}
+
 /// A column's title reduced to its letters and digits in lower case, so that `E-Mail ` is `email`.
 pub fn column_key(title: &str) -> String {
     title.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
@@ -37,12 +61,16 @@ pub fn column_key(title: &str) -> String {
 /// After an error that has a [line](Error::line), the next row follows. After any other, stop.
 pub struct Sheet<R> {
     header: Row,
-    rows: Rows<Chain<vec::IntoIter<io::Result<Line>>, Lines<R>>>,
+    is_known: fn(&str) -> bool,
+    /// `None` once another table has begun.
+    rows: Option<Rows<FromHeader<R>>>,
 }
+
+type FromHeader<R> = Chain<vec::IntoIter<io::Result<Line>>, Lines<R>>;
 
 impl<R: Read> Sheet<R> {
     /// Reads up to the header: the row near the top with the most titles that `is_known` accepts.
-    pub fn open(file: R, charset: Charset, is_known: impl Fn(&str) -> bool) -> Result<Self, Error> {
+    pub fn open(file: R, charset: Charset, is_known: fn(&str) -> bool) -> Result<Self, Error> {
         let mut lines = Lines::new(file, charset, MAX_ROW)?;
         let charset = lines.charset();
         let mut top = read_top(&mut lines)?;
@@ -59,7 +87,7 @@ impl<R: Read> Sheet<R> {
             top.into_iter().filter(|line| line.number >= header.line).map(Ok).collect();
         let mut rows = Rows::new(from_header.into_iter().chain(lines), charset, separator);
         rows.next();
-        Ok(Self { header, rows })
+        Ok(Self { header, is_known, rows: Some(rows) })
     }
 
     /// The titles of the columns.
@@ -73,10 +101,17 @@ impl<R: Read> Iterator for Sheet<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let width = self.header.cells.len();
+        let is_header = |row: &Row| row.is_header(self.is_known);
         // Files that were joined repeat their header.
-        let row =
-            self.rows.find(|row| !matches!(row, Ok(row) if row.cells == self.header.cells))?;
+        let is_repeat = |row: &Row| {
+            row.cells == self.header.cells || (is_header(row) && row.keys() == self.header.keys())
+        };
+        let row = self.rows.as_mut()?.find(|row| !row.as_ref().is_ok_and(is_repeat))?;
         Some(row.and_then(|mut row| {
+            if is_header(&row) {
+                self.rows = None;
+                return Err(Error::SecondTable { line: row.line });
+            }
             if row.cells.iter().skip(width).any(|cell| !cell.is_empty()) {
                 return Err(Error::TooManyCells { line: row.line });
             }
@@ -109,7 +144,7 @@ fn find_header(
     top: &[Line],
     charset: Charset,
     separators: &[u8],
-    is_known: impl Fn(&str) -> bool,
+    is_known: fn(&str) -> bool,
 ) -> Result<(Row, u8), Error> {
     let rows = |separator| Rows::new(top.iter().cloned().map(Ok), charset, separator);
     let candidates = separators
@@ -122,7 +157,13 @@ fn find_header(
         .filter(|(known, ..)| *known > 0)
         .min_by_key(|(known, row, _)| (Reverse(*known), row.line));
     match best {
-        Some((_, header, separator)) => Ok((header, separator)),
+        Some((_, best, separator)) => {
+            // A header further up that has rows of its own is the first table's, and no title.
+            let above: Vec<_> =
+                rows(separator).flatten().take_while(|row| row.line < best.line).collect();
+            let first = above.into_iter().rev().skip(1).rfind(|row| row.is_header(is_known));
+            Ok((first.unwrap_or(best), separator))
+        }
         None => Err(match top.iter().find(|line| charset.decode(&line.bytes).is_none()) {
             Some(line) => Error::Undecodable { line: line.number, charset },
             None => Error::NoHeader,
@@ -134,12 +175,18 @@ fn find_header(
 struct Rows<L> {
     lines: L,
     charset: Charset,
+    separator: u8,
     parser: csv_core::Reader,
 }
 
 impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
     fn new(lines: L, charset: Charset, separator: u8) -> Self {
-        Self { lines, charset, parser: ReaderBuilder::new().delimiter(separator).build() }
+        Self {
+            lines,
+            charset,
+            separator,
+            parser: ReaderBuilder::new().delimiter(separator).build(),
+        }
     }
 
     fn read(&mut self) -> Result<Option<Row>, Error> {
@@ -154,6 +201,10 @@ impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
             if size > MAX_ROW {
                 self.parser.reset();
                 return Err(Error::RowTooLarge { line });
+            }
+            if number > line && closes_within_text(&bytes, self.separator) {
+                self.parser.reset();
+                return Err(Error::StrayQuote { line, last: number });
             }
             // An undecodable line is parsed all the same, to find where its row ends.
             let text = self.charset.decode(&bytes).unwrap_or_else(|| {
@@ -181,11 +232,25 @@ impl<L: Iterator<Item = io::Result<Line>>> Iterator for Rows<L> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             match self.read().transpose()? {
-                Ok(row) if row.cells.iter().all(String::is_empty) => {}
+                Ok(row) if row.is_blank() => {}
                 row => return Some(row),
             }
         }
     }
+}
+
+/// Whether the quoted cell that `line` goes on with ends before more text. Then the quote that
+/// opened it was a stray one, and has taken in whole rows.
+fn closes_within_text(mut line: &[u8], separator: u8) -> bool {
+    while let Some(quote) = line.iter().position(|&byte| byte == b'"') {
+        match &line[quote + 1..] {
+            [b'"', rest @ ..] => line = rest,
+            rest => {
+                return rest.iter().find(|&&byte| byte != b' ').is_some_and(|&it| it != separator);
+            }
+        }
+    }
+    false
 }
 
 #[derive(Default)]
@@ -283,6 +348,24 @@ mod tests {
         );
         let first = open(file, "windows-1252".parse().unwrap()).unwrap().next().unwrap().unwrap();
         assert_eq!(first.cells[0], "Jörn");
+    }
+
+    #[test]
+    fn no_row_vanishes_in_a_second_table_or_behind_a_stray_quote() {
+        let read = |file: &str| {
+            let is_known = |title: &str| ["name", "email", "phone"].contains(&&*column_key(title));
+            let sheet = Sheet::open(file.as_bytes(), Charset::default(), is_known).unwrap();
+            Vec::from_iter(sheet.map(|row| row.map(|row| row.line).map_err(|it| format!("{it:?}"))))
+        };
+        let second_table = [Ok(2), Err("SecondTable { line: 3 }".into())];
+        assert_eq!(read("Name,Email\nAnn,a@x\nName,Email,Phone\nCy,c@x,555"), second_table);
+        assert_eq!(read("Name,Email\nAnn,a@x\nName,Phone\nCy,555"), second_table);
+        assert_eq!(read("Name,Email\nAnn,a@x\nname,e-mail,\n```\nCy,c@x"), [Ok(2), Ok(5)]);
+        assert_eq!(read("Name,,Phone\nName,Email,Phone\nCy,c@x,555"), [Ok(3)]);
+        assert_eq!(
+            read("Name,Email\nAnn,\"big\nBob,ok\nCy,\"fine\"\nDi,\"a\n\"\"b\"\"\" "),
+            [Err("StrayQuote { line: 2, last: 4 }".into()), Ok(5)]
+        );
     }
 
     #[test]

@@ -49,10 +49,22 @@ pub(crate) fn digit_runs(fields: &ContactFields) -> Vec<String> {
 
 /// The digits of a number without its leading zeros, and without the `(0)` after a country code.
 fn digits(phone: &str) -> String {
-    let plain: String = phone.nfkc().take(64).collect();
+    let plain: String = without_extension(phone).nfkc().take(64).collect();
     let digits: String = plain.replace("(0)", "").chars().filter(char::is_ascii_digit).collect();
     let significant = digits.trim_start_matches('0');
     if significant.len() < RUN { digits } else { significant.to_owned() }
+}
+
+/// What stands before `x12` or `ext. 12`.
+fn without_extension(phone: &str) -> &str {
+    let end = phone.match_indices(['x', 'X', 'e', 'E']).map(|(at, _)| at).find(|&at| {
+        let word = phone[at..].chars().take_while(char::is_ascii_alphabetic).take(10);
+        let follows_digit =
+            phone[..at].trim_end_matches([' ', ',', ';', '(']).ends_with(char::is_numeric);
+        follows_digit
+            && ["x", "ext", "extension"].contains(&&*String::from_iter(word).to_lowercase())
+    });
+    &phone[..end.unwrap_or(phone.len())]
 }
 
 /// A search that is a phone number, or a part of one.
@@ -64,7 +76,7 @@ pub(crate) struct PhoneSearch {
 impl PhoneSearch {
     pub(crate) fn of(text: &str) -> Option<Self> {
         let digits = digits(text);
-        (!digits.is_empty() && !text.contains(char::is_alphabetic))
+        (!digits.is_empty() && !without_extension(text).contains(char::is_alphabetic))
             .then(|| Self { digits, words: search_words(text) })
     }
 
@@ -117,7 +129,9 @@ fn short(key: &str) -> String {
 
 /// What two contacts that are likely the same person have in common. A key starts with its kind's letter.
 pub(crate) fn keys(fields: &ContactFields) -> BTreeSet<String> {
-    let emails = fields.emails.iter().map(|email| format!("e{}", email_key(&email.value)));
+    // Strangers share placeholders such as `n/a`.
+    let emails = fields.emails.iter().filter(|email| email.value.contains('@'));
+    let emails = emails.map(|email| format!("e{}", email_key(&email.value)));
     let phones =
         fields.phones.iter().map(|phone| digits(&phone.value)).filter(|digits| digits.len() >= 6);
     let phones = phones
@@ -154,7 +168,14 @@ mod tests {
 
     #[test]
     fn a_phone_is_found_however_either_side_typed_it() {
-        let spellings = ["+44 20 7946 0012", "020 7946 0012", "0044 (0)20-7946-0012", "2079460012"];
+        let spellings = [
+            "+44 20 7946 0012",
+            "020 7946 0012",
+            "0044 (0)20-7946-0012",
+            "2079460012",
+            "020 7946 0012 x12",
+            "+44 20 7946 0012;ext=3",
+        ];
         for stored in spellings {
             for typed in
                 spellings.into_iter().chain(["7946 0012", "0012", "020 794", "794", "２０７９"])

@@ -1,20 +1,20 @@
 //! What came of one card or row of a file, whichever format it had.
 
-use std::sync::Arc;
-
 use ebl_api::address::ContactProblem as Problem;
 
-use crate::csv::Field;
+use crate::csv::Covers;
 use crate::form;
 use crate::vcard::{self, Card, Property};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Reading {
     pub(crate) line: u64,
     /// It has a name. `None` when it was refused, and then `problems` says why.
     pub(crate) card: Option<Card>,
     /// The fields that a row has columns for. A card speaks for the whole contact.
-    pub(crate) covers: Option<Arc<[Field]>>,
+    pub(crate) covers: Option<Covers>,
+    /// Some of its text was not in its own charset, and is lost.
+    pub(crate) is_damaged: bool,
     /// What could not be taken as it stood.
     pub(crate) problems: Vec<Problem>,
     /// What was taken, but looks wrong.
@@ -23,7 +23,7 @@ pub(crate) struct Reading {
 
 impl Reading {
     pub(crate) fn new(line: u64) -> Self {
-        Self { line, card: None, covers: None, problems: Vec::new(), warnings: Vec::new() }
+        Self { line, ..Self::default() }
     }
 
     pub(crate) fn refused(line: u64, message: impl Into<String>) -> Self {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::expiry::{Expiring, after, from_now};
+use crate::session::Holder;
 
 const HOUR: u32 = 3600;
 const DAY: u32 = 24 * HOUR;
@@ -129,30 +130,35 @@ pub(crate) fn source_of(cx: &Context) -> String {
 
 /// One try at a password.
 pub(crate) struct Attempt {
+    /// The name as it was typed. Counting by user would show which names belong together.
     account: String,
+    /// The user that it names, to whom an address is familiar under any of their names.
+    user_id: String,
     source: String,
 }
 
 impl Attempt {
-    /// `login` is what was typed, whether or not it names a user. A new `generation` of the
+    /// `login` is what was typed, whether or not it names a user. A new generation of the
     /// account starts with a clean slate, so that a reset lets its owner in at once.
-    pub(crate) async fn begin(login: &str, generation: u64, cx: &Context) -> Result<Self> {
+    pub(crate) async fn begin(login: &str, holder: Option<&Holder>, cx: &Context) -> Result<Self> {
+        let generation = holder.map_or(0, |holder| holder.login.generation);
         let account = json!([cx.client().id(), caseless(login), generation]).to_string();
-        let attempt = Self { account, source: source_of(cx) };
+        let user_id = holder.map_or("", Holder::user_id).into();
+        let attempt = Self { account, user_id, source: source_of(cx) };
         cx.transact(async |tx| attempt.admit(&tx).await).await?;
         Ok(attempt)
     }
 
     /// Fails if others have used up the tries meanwhile. It writes nothing.
     pub(crate) async fn succeed(&self, cx: &Context) -> Result<Success> {
-        let [pair, ..] = cx.transact(async |tx| self.admit(&tx).await).await?.value;
-        Ok(Success { tally_id: pair.id })
+        let [pair, .., place] = cx.transact(async |tx| self.admit(&tx).await).await?.value;
+        Ok(Success { pair_id: pair.id, place_id: place.id })
     }
 
     /// Fails just as [`succeed`](Self::succeed) would.
     pub(crate) async fn fail(&self, event: Option<Event>, cx: &Context) -> Result<()> {
         let outcome = cx.transact(async |tx| {
-            let [pair, account, source] = self.admit(&tx).await?;
+            let [pair, account, source, _] = self.admit(&tx).await?;
             pair.fail(&tx).await?;
             account.count(&tx).await?;
             source.count(&tx).await?;
@@ -161,35 +167,41 @@ impl Attempt {
         outcome.await.map(drop)
     }
 
-    async fn admit(&self, tx: &Tx) -> Result<[Tally; 3]> {
+    async fn admit(&self, tx: &Tx) -> Result<[Tally; 4]> {
         let pair = Tally::read(&["pair", &self.account, &self.source], tx).await?;
         let account = Tally::read(&["account", &self.account], tx).await?;
         let source = Tally::read(&["source", &self.source], tx).await?;
-        if pair.familiar_until > Timestamp::now() {
+        let place = Tally::read(&["place", &self.user_id, &self.source], tx).await?;
+        if place.familiar_until > Timestamp::now() {
             pair.admit(FREE_TRIES)?;
         } else {
             pair.admit(if account.failures < UNDER_ATTACK { FREE_TRIES } else { 1 })?;
             source.admit(FREE_TRIES_OF_A_SOURCE)?;
         }
-        Ok([pair, account, source])
+        Ok([pair, account, source, place])
     }
 }
 
 /// A try that was right. It is noted in the commit that it leads to, and so needs none of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Success {
-    tally_id: String,
+    pair_id: String,
+    place_id: String,
 }
 
 impl Success {
     /// Clears the count and makes the address familiar. Most sign-ins find it so already.
     pub(crate) async fn note(&self, tx: &Tx) -> Result<()> {
-        let mut pair = Tally::with_id(self.tally_id.clone(), tx).await?;
-        if pair.failures == 0 && pair.familiar_until > from_now(FAMILIAR_FOR - DAY) {
+        let pair = Tally::with_id(self.pair_id.clone(), tx).await?;
+        if pair.failures > 0 {
+            pair.forget(tx).await?;
+        }
+        let mut place = Tally::with_id(self.place_id.clone(), tx).await?;
+        if place.familiar_until > from_now(FAMILIAR_FOR - DAY) {
             return Ok(());
         }
-        (pair.failures, pair.familiar_until) = (0, from_now(FAMILIAR_FOR));
-        tx.in_client(Client::system()).put(&pair).await
+        place.familiar_until = from_now(FAMILIAR_FOR);
+        tx.in_client(Client::system()).put(&place).await
     }
 }
 

@@ -47,7 +47,7 @@ impl SignIn {
         let username = subject::clipped(username);
         let holder = find_holder(username, cx).await?;
         let login = holder.as_ref().map(|holder| &holder.login);
-        let attempt = Attempt::begin(username, login.map_or(0, |it| it.generation), cx).await?;
+        let attempt = Attempt::begin(username, holder.as_ref(), cx).await?;
         let is_right = self.hasher.verify(password, login.and_then(Login::hash), cx).await?;
         match holder {
             Some(holder) if is_right && subject::is_active(&holder.account) => {

@@ -77,6 +77,8 @@ pub(crate) async fn require_control(
     let theirs = View::Now(cx).held_anywhere(subject).await?;
     let is_support = cx.caller().client().is_system()
         && !theirs.iter().any(|held| held.client.is_system())
+        // A narrowed token must not reach through an account what it may not do itself.
+        && theirs.iter().flat_map(|held| &held.permissions).all(|it| cx.caller().limits_allow(it))
         && Holdings::in_client(&Client::system(), cx).await?.include(
             operation,
             None,

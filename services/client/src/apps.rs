@@ -1,5 +1,6 @@
 //! Apps: the programs that sign in to a client.
 
+use ebl_api::PublicUrl;
 use ebl_api::client::{
     App, AppFields, AppState, AppWithSecret, CreateApp, DeleteApp, FindApp, GetApp, ListApps,
     LocateApp, RotateAppSecret, UpdateApp,
@@ -10,7 +11,7 @@ use ebl_store::{Index, Kind, Record, Stored, new_id, random_secret};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use url::Url;
+use url::{Host, Url};
 
 const MAX_REDIRECT_URIS: usize = 32;
 const MAX_PERMISSIONS: usize = 100;
@@ -66,7 +67,24 @@ async fn check_sign_in(old: &AppFields, new: &AppFields, cx: &Context) -> Result
         return Ok(());
     }
     cx.require(&Pattern::ALL).await?;
-    check_app(new, cx.client().is_system())
+    check_app(new, cx.client().is_system())?;
+    // RFC 9700, 2.6. A server that has no TLS itself is being tried out, and has nothing to protect.
+    let has_tls = cx.bus().shared().is_ok_and(|url: &PublicUrl| url.as_str().starts_with("https:"));
+    match new.redirect_uris.iter().position(|uri| has_tls && travels_in_clear(uri)) {
+        Some(index) => Err(Error::invalid(format!(
+            "`redirect_uris[{index}]` must use https, unless it is on the user's own machine"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn travels_in_clear(uri: &str) -> bool {
+    let Some(url) = Url::parse(uri).ok().filter(|url| url.scheme() == "http") else { return false };
+    !url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
 }
 
 /// Fails unless an app can have these fields, in `system` or in another client.

@@ -105,7 +105,7 @@ impl Handle<CreateClient> for Clients {
 impl Handle<ListClients> for Clients {
     async fn handle(&mut self, list: ListClients, cx: &Context) -> Result<Page<Client>> {
         let clients = cx.records::<ClientRecord>();
-        let query = match (&list.q, &list.external_id) {
+        let query = match (list.q.as_deref().filter(|q| !q.trim().is_empty()), &list.external_id) {
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("give `q` or `external_id`, not both"));
             }
@@ -130,7 +130,7 @@ impl Handle<UpdateClient> for Clients {
             let mut record: ClientRecord = tx.edit(cx.client().id()).await?;
             require_same(&record, cx)?;
             let old = &record.client.fields;
-            let new = update.patch.apply(old)?;
+            let new = update.patch.keeping("status")?.apply(old)?;
             // The portal may bill or route by these, so they are not the client's own to change.
             if (new.status, &new.external_id, &new.attributes)
                 != (old.status, &old.external_id, &old.attributes)

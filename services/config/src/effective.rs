@@ -75,22 +75,26 @@ impl Layers {
     }
 
     /// The client's value, unless a lock has come over it.
-    fn client_in_effect(&self) -> Option<&Entry<OfClient>> {
-        self.client.as_deref().filter(|own| own.locked || !self.is_locked())
+    fn client_in_effect(&self) -> Option<&Versioned<Entry<OfClient>>> {
+        self.client.as_ref().filter(|own| own.locked || !self.is_locked())
     }
 
-    /// It changes with any layer that bears on the answer.
+    fn user_in_effect(&self) -> Option<&Versioned<Entry<OfUser>>> {
+        self.user.as_ref().filter(|_| self.is_open_to_users())
+    }
+
+    /// That of the layer that answers. The newest of all would outlast the deletion of an older one.
     pub(crate) fn revision(&self) -> Revision {
-        let default = self.default.as_ref().map(|entry| entry.revision);
-        let client = self.client.as_ref().map(|entry| entry.revision);
-        let user = self.user.as_ref().map(|entry| entry.revision);
-        default.max(client).max(user).unwrap_or_default()
+        (self.user_in_effect().map(|entry| entry.revision))
+            .or(self.client_in_effect().map(|entry| entry.revision))
+            .or(self.default.as_ref().map(|entry| entry.revision))
+            .unwrap_or_default()
     }
 
     /// The setting in effect, with a secret masked.
     pub(crate) fn setting(&self) -> Result<Option<Setting>> {
-        let set = (self.user.as_deref().filter(|_| self.is_open_to_users()).map(Entry::masked))
-            .or_else(|| self.client_in_effect().map(Entry::masked))
+        let set = (self.user_in_effect().map(|entry| entry.masked()))
+            .or_else(|| self.client_in_effect().map(|entry| entry.masked()))
             .or_else(|| self.default.as_deref().map(Entry::masked));
         let mut setting = match (set, self.declared) {
             (Some(setting), _) => setting,

@@ -100,8 +100,8 @@ pub(crate) async fn restore<L: Layer>(
         key,
         value: entry.value(cx)?,
         secret: Some(entry.is_secret()),
-        locked: entry.locked && L::KIND.is_server_wide(),
-        open_to_users: entry.open_to_users,
+        locked: Some(entry.locked && L::KIND.is_server_wide()),
+        open_to_users: Some(entry.open_to_users),
         schema: Some(entry.schema.unwrap_or(true.into())),
     };
     write::set::<L>(wish, cx).await

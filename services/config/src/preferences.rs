@@ -51,7 +51,7 @@ impl Handle<SetPreference> for Preferences {
         }
         let SetPreference { key, value, secret, .. } = set;
         write::set::<OfUser>(
-            Wish { key, value, secret, schema: None, locked: false, open_to_users: false },
+            Wish { key, value, secret, schema: None, locked: None, open_to_users: None },
             cx,
         )
         .await

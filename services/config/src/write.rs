@@ -22,11 +22,11 @@ const RESERVED: &str = "ebl.";
 pub(crate) struct Wish {
     pub(crate) key: SettingKey,
     pub(crate) value: Value,
-    /// `None` keeps what there was, so that a new value neither bares a secret nor drops a schema.
+    /// `None` keeps what there was, here and below, so that a new value bares no secret and lifts no rule.
     pub(crate) secret: Option<bool>,
     pub(crate) schema: Option<Value>,
-    pub(crate) locked: bool,
-    pub(crate) open_to_users: bool,
+    pub(crate) locked: Option<bool>,
+    pub(crate) open_to_users: Option<bool>,
 }
 
 impl From<SetDefault> for Wish {
@@ -39,7 +39,7 @@ impl From<SetDefault> for Wish {
 
 impl From<SetSetting> for Wish {
     fn from(SetSetting { key, value, secret, schema, open_to_users, .. }: SetSetting) -> Self {
-        Self { key, value, secret, schema, locked: false, open_to_users }
+        Self { key, value, secret, schema, locked: None, open_to_users }
     }
 }
 
@@ -126,10 +126,14 @@ async fn put<L: Layer>(
             "`{key}` is none of EBL's settings; list the prefix `{RESERVED}` to see them"
         )));
     }
-    if locked && open_to_users {
+    if (locked, open_to_users) == (Some(true), Some(true)) {
         return Err(Error::invalid("`locked` and `open_to_users` exclude each other"));
     }
     let old = admit::<L>(&key, &layers, precondition, tx).await?;
+    let was_locked = L::SOURCE == Source::Default && layers.is_locked();
+    let locked = locked.unwrap_or(was_locked && open_to_users != Some(true));
+    let was_open = old.as_ref().is_some_and(|old| old.open_to_users);
+    let open_to_users = open_to_users.unwrap_or(was_open && !locked);
     let schema = schema.or_else(|| old.as_ref()?.schema.clone()).filter(|schema| *schema != true);
     check_value::<L>(&key, &value, schema.as_ref(), &layers)?;
 

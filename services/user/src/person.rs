@@ -1,5 +1,6 @@
 //! A person's own profile, and the export of all that is held about them.
 
+use ebl_api::authz::require_control;
 use ebl_api::user::{ExportPerson, GetProfile, UpdateProfile, User};
 use ebl_bus::{Access, Context, Error, Handle, Manifest, Output, Result, Service, Versioned};
 use ebl_store::Stored;
@@ -36,6 +37,7 @@ impl Handle<UpdateProfile> for Person {
 impl Handle<ExportPerson> for Person {
     async fn handle(&mut self, export: ExportPerson, cx: &Context) -> Result<Value> {
         let record = cx.records::<UserRecord>().get(&export.id).await?;
+        require_control::<ExportPerson>(&export.id, cx).await?;
         let mut parts = json!({ "user": record.user });
         let contributors = cx.bus().catalogue().entries().filter(|entry| {
             let address = entry.address();

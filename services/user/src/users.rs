@@ -41,6 +41,7 @@ pub(crate) async fn prepare(create: CreateUser, dry_run: bool, cx: &Context) -> 
         }
         (password, hash) => {
             let mut prepare = PreparePassword::new(&record.user.id, &*record.user.fields.username);
+            prepare.email = record.user.fields.email.as_deref().map(Into::into);
             (prepare.password, prepare.password_hash, prepare.dry_run) = (password, hash, dry_run);
             cx.as_service().call(prepare).await?;
         }
@@ -89,7 +90,7 @@ impl Handle<UpdateUser> for Users {
     async fn handle(&mut self, update: UpdateUser, cx: &Context) -> Result<Versioned<User>> {
         cx.transact(async |tx| {
             let mut record: UserRecord = tx.edit(&update.id).await?;
-            let new = update.patch.apply(&record.user.fields)?;
+            let new = update.patch.keeping("status")?.apply(&record.user.fields)?;
             rules::change(&mut record, new, &tx).await?;
             Ok(record.user)
         })

@@ -7,9 +7,13 @@ use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use axum::http::header::{CONNECTION, HeaderValue};
+use axum::response::Response;
 use futures_util::FutureExt;
 use hyper::Request;
 use hyper::body::Incoming;
@@ -65,6 +69,7 @@ impl Transport {
                 peer,
                 is_welcome: place.is_some(),
                 request_timeout: admission.limits.request_timeout,
+                is_unread: Arc::default(),
             };
             let talk = connection.open(socket, admission.limits.stall_timeout);
             if let Some(place) = place {
@@ -85,6 +90,8 @@ struct Connection {
     peer: IpAddr,
     is_welcome: bool,
     request_timeout: Duration,
+    /// Whether some of the present request's body has not been read.
+    is_unread: Arc<AtomicBool>,
 }
 
 impl Connection {
@@ -104,16 +111,23 @@ impl Connection {
         .await;
     }
 
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        let request = request.map(|body| match body.is_end_stream() {
+            true => Body::empty(),
+            false => Body::new(TimedBody::new(body, self.request_timeout, self.is_unread.clone())),
+        });
+        let mut response = self.transport.edge.answer(request, self.peer, self.is_welcome).await;
+        // hyper closes a connection whose body is still on its way, and would not say so.
+        if self.is_unread.swap(false, Relaxed) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
     async fn talk(&self, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
         // Its own token, because each look at one takes its lock.
         let stopping = self.transport.stopping.child_token();
-        let answer = service_fn(|request: Request<Incoming>| {
-            let request = request.map(|body| match body.is_end_stream() {
-                true => Body::empty(),
-                false => Body::new(TimedBody::new(body, self.request_timeout)),
-            });
-            self.transport.edge.answer(request, self.peer, self.is_welcome).map(Ok::<_, Infallible>)
-        });
+        let answer = service_fn(|request| self.answer(request).map(Ok::<_, Infallible>));
         let outcome = {
             let mut http = pin!(
                 http1::Builder::new()

@@ -2,6 +2,9 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -23,12 +26,14 @@ pub(super) struct TimedBody {
     body: Incoming,
     most: Duration,
     left: Duration,
+    is_unread: Arc<AtomicBool>,
     waiting: Option<Pin<Box<Sleep>>>,
 }
 
 impl TimedBody {
-    pub(super) fn new(body: Incoming, time: Duration) -> Self {
-        Self { body, most: time, left: time, waiting: None }
+    pub(super) fn new(body: Incoming, time: Duration, is_unread: Arc<AtomicBool>) -> Self {
+        is_unread.store(true, Relaxed);
+        Self { body, most: time, left: time, is_unread, waiting: None }
     }
 }
 
@@ -40,7 +45,7 @@ impl Body for TimedBody {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        let Self { body, most, left, waiting } = self.get_mut();
+        let Self { body, most, left, is_unread, waiting } = self.get_mut();
         let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) else {
             ready!(waiting.get_or_insert_with(|| Box::pin(sleep(*left))).as_mut().poll(cx));
             let late = Error::unreadable("the body came too slowly; send it again");
@@ -49,6 +54,7 @@ impl Body for TimedBody {
         if let Some(waited) = waiting.take() {
             *left = waited.deadline().saturating_duration_since(Instant::now());
         }
+        is_unread.store(frame.is_some(), Relaxed);
         if let Some(Ok(frame)) = &frame {
             let bytes = frame.data_ref().map_or(0, Bytes::len);
             *left = (*left + Duration::from_secs_f64(bytes as f64 / SLOWEST_RATE)).min(*most);

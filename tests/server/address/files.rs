@@ -245,3 +245,16 @@ async fn a_card_past_the_limit_is_left_out_and_a_huge_note_comes_back_whole() {
     assert!(texts(list(&reply["problems"]), "message")[0].contains("10.0 MiB"));
     assert_eq!(book.contacts("?q=long").await[0]["note"], note);
 }
+
+#[tokio::test]
+async fn a_second_import_mends_dates_and_a_damaged_card_replaces_none() {
+    let (_app, book) = start().await;
+    let sheet = "Name,Birthday,Anniversary\nAnn,12/04/1980,01/02/2005";
+    assert_eq!(book.import("", sheet).await["created"], 1);
+    assert_eq!(book.import("?date_order=mdy", sheet).await["updated"], 1);
+
+    book.import("", vcard("UID:1\nFN:Jörn")).await.expect(200);
+    let damaged = b"BEGIN:VCARD\nUID:1\nFN;CHARSET=utf-8:J\xf6rn\nEND:VCARD";
+    assert_eq!(book.import("", damaged).await["skipped"], 1);
+    assert_eq!(book.names("").await, ["Ann", "Jörn"]);
+}

@@ -68,6 +68,8 @@ async fn one_source_cannot_guess_its_way_through_many_accounts() {
     let guess = "x".repeat(20_000);
     assert_eq!(exhaust(|n| from(&acme, "192.0.2.1", &format!("user-{n}"), &guess)).await.0, 100);
     from(&acme, "192.0.2.2", "user-0", &guess).await.expect(401);
+    acme.ada.delete("/v1/me/sessions").await.expect(204);
+    from(&acme, "192.0.2.1", "ada@example.com", PASSWORD).await.expect(201);
     from(&acme, "192.0.2.1", "ada", PASSWORD).await.expect(201);
 }
 

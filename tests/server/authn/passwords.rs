@@ -1,6 +1,6 @@
 use ebl::testing::{PASSWORD, json};
 
-use super::support::{Acme, NEW_PASSWORD, set, status_of};
+use super::support::{Acme, Authenticator, NEW_PASSWORD, set, status_of};
 
 /// `password` as PBKDF2-SHA1, from RFC 6070.
 const IMPORTED: &str = "pbkdf2_sha1$4096$salt$SwB5AbdlSJq+rUnZJvch0GWkKcE=";
@@ -105,4 +105,39 @@ async fn an_imported_or_outdated_hash_is_replaced_at_the_next_sign_in() {
     assert_eq!([rehashes_after_sign_in().await, rehashes_after_sign_in().await], [1, 1]);
     set(&acme.app.operator(), "ebl.authn.hash_iterations", 3).await;
     assert_eq!([rehashes_after_sign_in().await, rehashes_after_sign_in().await], [2, 2]);
+}
+
+#[tokio::test]
+async fn a_new_users_address_cannot_be_their_password() {
+    let (acme, address) = (Acme::start().await, "grace.hopper@example.com");
+    let user = json!({ "username": "u1001", "email": address, "password": address });
+    acme.admin.post("~/users", user).await.expect_problem(422, "password_like_username");
+}
+
+#[tokio::test]
+async fn a_typo_past_the_bytes_that_bcrypt_reads_does_not_become_the_password() {
+    let (acme, start) = (Acme::start().await, "plum orchard at dusk ".repeat(4));
+    // Of `start` and "right".
+    let hash = "$2b$04$qNCyMXA22bPLlCTenaY5zunwg3mpi9HSQJgUDUtTn.Pc16nNqCnGy";
+    acme.admin
+        .post("~/users", json!({ "username": "bob", "password_hash": hash }))
+        .await
+        .expect(201);
+    for end in ["wrong", "right"] {
+        acme.try_sign_in("bob", &format!("{start}{end}")).await.expect(201);
+    }
+}
+
+#[tokio::test]
+async fn a_user_is_told_when_their_password_or_second_factor_changes() {
+    let acme = Acme::start().await;
+    let mut mailbox = acme.mailbox().await;
+    let (_, codes) = Authenticator::enroll(&acme.ada).await;
+    assert!(mailbox.next_of_any_kind().await.header("Subject").starts_with("Your second factor"));
+    let login = json!({ "username": "ada", "password": PASSWORD, "code": codes[0] });
+    acme.guest.post("~/sessions", login).await.expect(201);
+    assert!(mailbox.next_of_any_kind().await.header("Subject").starts_with("A recovery code"));
+    let password = json!({ "password": "quince hedge at dawn" });
+    acme.admin.put(&acme.of_ada("/password"), password).await.expect(204);
+    assert!(mailbox.next_of_any_kind().await.header("Subject").starts_with("Your password"));
 }

@@ -121,7 +121,17 @@ impl Mailbox {
         Self { sent, folder: data_dir.join("mail") }
     }
 
+    /// Passes over the notices of a changed password or second factor.
     pub(crate) async fn next(&mut self) -> Mail {
+        loop {
+            let mail = self.next_of_any_kind().await;
+            if !mail.header("Subject").ends_with("was changed") {
+                return mail;
+            }
+        }
+    }
+
+    pub(crate) async fn next_of_any_kind(&mut self) -> Mail {
         let id = self.sent.next().await.unwrap()["record_id"].as_str().unwrap().to_owned();
         Mail(std::fs::read_to_string(self.folder.join(id + ".eml")).unwrap())
     }

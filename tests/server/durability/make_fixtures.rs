@@ -33,9 +33,10 @@ async fn make_this_versions_fixture() {
     let server = Process::start(&mut command);
 
     let acme = server.operator().await.within("acme");
+    acme.put("/v1/bus/services/greeter", json!({})).await;
     let mut paths = fill(&acme, &format!("http://{peer}/")).await;
     let probes = sign_ins(&acme).await;
-    paths.push("~/events?pattern=user/*/*".into());
+    paths.extend(["~/events?pattern=user/*/*".into(), "/v1/bus/services".into()]);
     let mut shown = Vec::new();
     for path in paths {
         let reply = acme.get(&path).await.expect(200);

@@ -221,3 +221,11 @@ async fn nothing_but_a_signed_access_token_passes_for_one() {
     }
     assert_eq!(status_of(&shop.bearer(&tokens)).await, 200);
 }
+
+#[tokio::test]
+async fn a_mistyped_scope_does_not_leave_an_app_all_its_rights() {
+    let (_acme, shop, _) = shop(json!({})).await;
+    for scope in ["address/*", "address:read", "address/*/*,user/get/user"] {
+        expect_error(shop.as_itself(scope).await, 400, "invalid_scope");
+    }
+}

@@ -88,6 +88,9 @@ pub struct PreparePassword {
     /// Their username.
     #[new(into)]
     pub username: String,
+    /// Their e-mail address, which signs in too.
+    #[new(default)]
+    pub email: Option<String>,
     /// The password.
     #[new(default)]
     pub password: Option<Secret>,

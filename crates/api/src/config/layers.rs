@@ -20,14 +20,12 @@ pub struct SetDefault {
     /// Encrypt it, and show it only by `reveal`. Left out, this stays as it was.
     #[new(default)]
     pub secret: Option<bool>,
-    /// Let only operators override it.
-    #[serde(default)]
+    /// Let only operators override it. Left out, this stays as it was.
     #[new(default)]
-    pub locked: bool,
-    /// Let users set their own.
-    #[serde(default)]
+    pub locked: Option<bool>,
+    /// Let users set their own. Left out, this stays as it was.
     #[new(default)]
-    pub open_to_users: bool,
+    pub open_to_users: Option<bool>,
     /// A JSON Schema for the key's values in every layer. Left out, it stays as it was; `true` lifts it.
     #[new(default)]
     pub schema: Option<Value>,
@@ -112,10 +110,9 @@ pub struct SetSetting {
     /// Encrypt it, and show it only by `reveal`. Left out, this stays as it was.
     #[new(default)]
     pub secret: Option<bool>,
-    /// Let the client's users set their own.
-    #[serde(default)]
+    /// Let the client's users set their own. Left out, this stays as it was.
     #[new(default)]
-    pub open_to_users: bool,
+    pub open_to_users: Option<bool>,
     /// A JSON Schema for the key's values in this client. Left out, it stays as it was; `true` lifts it.
     #[new(default)]
     pub schema: Option<Value>,

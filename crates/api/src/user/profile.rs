@@ -54,7 +54,8 @@ impl Operation for UpdateProfile {
 
 /// Export all that the services hold about a person.
 ///
-/// The reply has a field for each service that holds anything about people.
+/// The reply has a field for each service that holds anything about people. It includes their
+/// personal books, so it needs all the rights that they hold, and `viewer` does not give it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct ExportPerson {
@@ -66,7 +67,7 @@ pub struct ExportPerson {
 impl Operation for ExportPerson {
     type Reply = Value;
     const SPEC: Spec =
-        Spec::new("user/export/person").get("~/users/{id}/export").resource("users/{id}");
+        Spec::new("user/reveal/person").get("~/users/{id}/export").resource("users/{id}");
 }
 
 /// Declares the operation by which the service of a context joins in [`ExportPerson`]: the internal

@@ -32,6 +32,16 @@ impl MergePatch {
         self
     }
 
+    /// Refuses to remove `field`, for one whose default nobody should get by accident.
+    pub fn keeping(&self, field: &str) -> Result<&Self> {
+        match self.0.get(field) {
+            Some(Value::Null) => {
+                Err(Error::invalid(format!("`{field}` cannot be null; leave it out to keep it")))
+            }
+            _ => Ok(self),
+        }
+    }
+
     /// `fields` with the changes made, or an error if the result is not a valid `T`.
     pub fn apply<T: Serialize + DeserializeOwned>(&self, fields: &T) -> Result<T> {
         let mut json = serde_json::to_value(fields).map_err(Error::internal)?;

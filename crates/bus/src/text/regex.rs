@@ -4,6 +4,7 @@
 //! and can try many at once. Both read it through one parser, so they cannot differ on its meaning.
 
 use std::fmt::Display;
+use std::time::{Duration, Instant};
 
 use fancy_regex::{Assertion, Expr};
 
@@ -13,6 +14,8 @@ const MAX_COMPILED_BYTES: usize = 2 << 20;
 const MAX_INSTRUCTIONS: usize = 10_000;
 const MAX_GROUPS: usize = 100;
 const MAX_BACKTRACKS: usize = 100_000;
+/// Lookaround can read the text again from each place in it, which counts as no backtracking.
+const MAX_SEARCH_TIME: Duration = Duration::from_millis(250);
 
 pub(crate) struct Regex {
     source: String,
@@ -43,7 +46,12 @@ impl Regex {
             let mut linear = String::new();
             expression.to_str(&mut linear, 0);
             let built = regex::RegexBuilder::new(&linear).size_limit(MAX_COMPILED_BYTES).build();
-            Engine::Linear(built.map_err(refused)?)
+            Engine::Linear(built.map_err(|error| match error {
+                regex::Error::CompiledTooBig(_) => refused(
+                    r"it is too large when compiled; write \w+ or [A-Za-z]{1,64} for \w{1,64}",
+                ),
+                error => refused(error),
+            })?)
         };
         let regex = Self { source: source.into(), engine };
         if regex.groups() > MAX_GROUPS {
@@ -71,24 +79,35 @@ impl Regex {
         }
     }
 
-    /// Fails if the search passes the backtracking limit.
+    /// Fails if the search passes the backtracking limit, or has taken too long.
     pub(super) fn captures(&self, text: &str) -> Result<Option<Captures>> {
+        self.captures_within(MAX_SEARCH_TIME, text)
+    }
+
+    fn captures_within(&self, time: Duration, text: &str) -> Result<Option<Captures>> {
         Ok(match &self.engine {
             Engine::Linear(regex) => regex.captures(text).map(|found| {
                 found.iter().skip(1).map(|group| group.map_or("", |g| g.as_str())).collect()
             }),
             Engine::Backtracking(regex) => {
-                regex.captures(text).map_err(|error| self.too_costly(&error))?.map(|found| {
+                let started = Instant::now();
+                let found = regex.captures(text).map_err(|error| self.too_costly(error))?;
+                if started.elapsed() >= time {
+                    return Err(self.too_costly(format_args!("it took over {time:?}")));
+                }
+                found.map(|found| {
                     found.iter().skip(1).map(|group| group.map_or("", |g| g.as_str())).collect()
                 })
             }
         })
     }
 
-    fn too_costly(&self, error: &fancy_regex::Error) -> Error {
+    fn too_costly(&self, error: impl Display) -> Error {
         let source = &self.source;
-        Error::invalid(format!("the regex `{source}` gave up on a text; simplify it: {error}"))
-            .with_code("regex_too_costly")
+        Error::invalid(format!(
+            "the regex `{source}` gave up on a text; simplify it, or start it with ^: {error}"
+        ))
+        .with_code("regex_too_costly")
     }
 }
 
@@ -117,4 +136,16 @@ fn needs_backtracking(expression: &Expr) -> bool {
 
 fn refused(reason: impl Display) -> Error {
     Error::invalid(format!("the regex is refused: {reason}")).with_code("bad_regex")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_search_that_can_backtrack_is_held_to_a_time() {
+        let search = |regex| Regex::new(regex).unwrap().captures_within(Duration::ZERO, "an error");
+        assert_eq!(search("(?=.*error)(.*)").unwrap_err().code(), "regex_too_costly");
+        assert!(search("(.*)error").unwrap().is_some());
+    }
 }

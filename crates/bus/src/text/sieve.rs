@@ -12,13 +12,12 @@ const MAX_CACHE_BYTES: usize = 16 << 20;
 /// Never changes while a sender holds it.
 #[derive(Clone, Default)]
 pub(super) struct Sieve {
-    combined: Arc<Combined>,
+    combined: Arc<[Combined]>,
     /// Those that need backtracking, or came since the set was built. Each is a candidate always.
     pub(super) loose: Vec<Arc<Subscriber>>,
 }
 
 /// Regexes that are tried in one pass.
-#[derive(Default)]
 struct Combined {
     set: RegexSet,
     members: Vec<Arc<Subscriber>>,
@@ -27,29 +26,34 @@ struct Combined {
 impl Sieve {
     /// Takes long for many subscribers.
     pub(super) fn new(subscribers: Vec<Arc<Subscriber>>) -> Self {
-        let (members, mut loose): (Vec<_>, Vec<_>) =
+        let (linear, mut loose): (Vec<_>, Vec<_>) =
             subscribers.into_iter().partition(|subscriber| subscriber.regex.linear().is_some());
-        let mut builder = RegexSetBuilder::new(members.iter().filter_map(|m| m.regex.linear()));
-        match builder.size_limit(MAX_SET_BYTES).dfa_size_limit(MAX_CACHE_BYTES).build() {
-            Ok(set) => Self { combined: Arc::new(Combined { set, members }), loose },
-            Err(error) => {
-                tracing::warn!("{} regexes are tried one by one: {error}", members.len());
+        let (mut combined, mut batches) = (Vec::new(), vec![linear]);
+        while let Some(mut members) = batches.pop() {
+            if members.len() <= 1 {
                 loose.extend(members);
-                Self { loose, ..Self::default() }
+                continue;
+            }
+            let mut builder = RegexSetBuilder::new(members.iter().filter_map(|m| m.regex.linear()));
+            match builder.size_limit(MAX_SET_BYTES).dfa_size_limit(MAX_CACHE_BYTES).build() {
+                Ok(set) => combined.push(Combined { set, members }),
+                // Each compiles by itself, so together they can only be too large.
+                Err(_) => batches.extend([members.split_off(members.len() / 2), members]),
             }
         }
+        Self { combined: combined.into(), loose }
     }
 
     pub(super) fn subscribers(&self) -> impl Iterator<Item = &Arc<Subscriber>> {
-        self.combined.members.iter().chain(&self.loose)
+        self.combined.iter().flat_map(|combined| &combined.members).chain(&self.loose)
     }
 
     /// In the order that they subscribed.
     pub(super) fn candidates(&self, text: &str) -> Vec<&Subscriber> {
-        let Combined { set, members } = &*self.combined;
-        let matched = (!members.is_empty()).then(|| set.matches(text)).into_iter().flatten();
-        let mut candidates: Vec<&Subscriber> =
-            matched.map(|index| &members[index]).chain(&self.loose).map(Arc::as_ref).collect();
+        let matched = self.combined.iter().flat_map(|Combined { set, members }| {
+            set.matches(text).into_iter().map(|index| &members[index])
+        });
+        let mut candidates = Vec::from_iter(matched.chain(&self.loose).map(Arc::as_ref));
         candidates.sort_by_key(|subscriber| subscriber.id);
         candidates
     }

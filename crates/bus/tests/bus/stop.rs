@@ -45,3 +45,13 @@ async fn a_second_stop_does_nothing() {
     cx.bus().stop().await;
     assert_eq!(lab.lives.take(), ["init 0", "terminate 0"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_gives_up_on_a_stuck_handler_still_ends_the_idle_workers() {
+    let (lab, gate) = (Lab::default(), Gate::new());
+    let cx = lab.start([lab.pool(2)]);
+    cx.send(wait_at(&gate)).await.unwrap();
+    cx.call(nothing()).await.unwrap();
+    assert!(!cx.bus().stop_within(20 * SECOND).await);
+    assert_eq!(lab.lives.take().iter().filter(|life| life.starts_with("terminate")).count(), 1);
+}

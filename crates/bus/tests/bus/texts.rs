@@ -134,7 +134,7 @@ async fn a_bad_or_oversized_regex_is_refused_with_the_reason() {
     let cx = Lab::default().start([]);
     let (long, groups) = ("a".repeat(5000), "(a)".repeat(101));
     let cases =
-        [("(a", "parenthesis"), (&long, "4096"), (&groups, "groups"), (r"(\w{99}){99}", "limit")];
+        [("(a", "parenthesis"), (&long, "4096"), (&groups, "groups"), (r"(\w{99}){99}", "large")];
     for (regex, reason) in cases {
         let error = cx.listen(regex).await.unwrap_err();
         assert!(error.code() == "bad_regex" && error.detail().contains(reason), "{error}");

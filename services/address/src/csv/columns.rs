@@ -98,8 +98,13 @@ pub(super) enum Part {
 }
 
 pub(super) const STREET: usize = 2;
+pub(super) const CITY: usize = 3;
 
 impl Column {
+    pub(super) fn entry(&self) -> Option<(&Slot, Part)> {
+        if let Self::Entry(slot, part) = self { Some((slot, *part)) } else { None }
+    }
+
     pub(super) fn field(&self) -> Option<Field> {
         match self {
             Self::Field(field) => Some(*field),
@@ -122,12 +127,17 @@ pub(super) fn columns(titles: &[String]) -> Vec<Column> {
         let plain = columns.iter_mut().filter(|column| **column == Column::AnyTitle);
         plain.for_each(|column| *column = Column::Field(Field::Text(Text::Prefix)));
     }
+    super::addresses::group(titles, &mut columns);
     columns
+}
+
+pub(super) fn number_in(title: &str) -> Option<u32> {
+    title.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }
 
 fn column(title: &str) -> Column {
     let key = column_key(title);
-    let number = key.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
+    let number = number_in(&key);
     let words = key.replace(|c: char| c.is_ascii_digit(), "");
     let text = |text| Column::Field(Field::Text(text));
     match words.as_str() {
@@ -264,7 +274,7 @@ fn postal_part(words: &str) -> Option<(Part, bool)> {
         }
         "pobox" => Part::Postal(0),
         "extended" | "extendedaddress" => Part::Postal(1),
-        "city" | "town" | "locality" | "towncity" | "citytown" => Part::Postal(3),
+        "city" | "town" | "locality" | "towncity" | "citytown" => Part::Postal(CITY),
         "state" | "region" | "province" | "county" | "stateprovince" => Part::Postal(4),
         "postalcode" | "postcode" | "zip" | "zipcode" | "zippostalcode" => Part::Postal(5),
         "country" | "countryregion" => Part::Postal(6),

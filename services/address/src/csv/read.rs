@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::sync::Arc;
 
 use ebl_api::address::ContactFields;
 use ebl_sheet::{Charset, Error, Row, Sheet};
 
 use super::cells::{Cells, MAX_ENTRIES, addresses, append, groups, items, points};
 use super::columns::{self, Column, Field, List, Slot, Text};
+use super::update::Covers;
 use crate::date::{self, DateOrder};
 use crate::form;
 use crate::reading::Reading;
@@ -23,18 +23,8 @@ pub(crate) fn read(
     let sheet = Sheet::open(file, charset, columns::is_known)?;
     let header = sheet.header().clone();
     let columns = columns::columns(&header.cells);
-    let mut covers = Vec::new();
-    for field in columns.iter().filter_map(Column::field) {
-        if !covers.contains(&field) {
-            covers.push(field);
-        }
-    }
-    let mut table = Table { header, columns, covers: covers.into(), dates };
-    // A rule of dashes, or the fence around a pasted table, is as good as an empty row.
-    let is_rule =
-        |row: &Row| row.cells.iter().all(|cell| cell.chars().all(|c| c.is_ascii_punctuation()));
-    let rows = sheet.filter(move |row| !row.as_ref().is_ok_and(is_rule));
-    Ok(rows.map(move |row| match row {
+    let mut table = Table { header, covers: Covers::new(&columns), columns, dates };
+    Ok(sheet.map(move |row| match row {
         Ok(row) => Ok(table.read(&row)),
         Err(error) => {
             error.line().map(|line| Reading::refused(line, error.to_string())).ok_or(error)
@@ -42,38 +32,10 @@ pub(crate) fn read(
     }))
 }
 
-/// Gives a stored card the values of a row, in the fields that the row has columns for.
-pub(crate) fn update(card: &mut Card, row: &Card, covers: &[Field]) {
-    let old = card.clone();
-    let (mut fields, mut new) = (form::read(card), form::read(row));
-    for field in covers {
-        match *field {
-            Field::FullName => fields.full_name.clone_from(&new.full_name),
-            // A cell has no outer white space, which a note may have.
-            Field::Text(Text::Note)
-                if fields.note.as_deref().map(str::trim) == new.note.as_deref() => {}
-            Field::Text(text) => *text.of(&mut fields) = text.of(&mut new).take(),
-            Field::Birthday if new.birthday.is_none() && row.first("BDAY").is_some() => {}
-            Field::Birthday => fields.birthday = new.birthday.take(),
-            Field::Nicknames => fields.nicknames.clone_from(&new.nicknames),
-            Field::Categories => fields.categories.clone_from(&new.categories),
-            Field::List(List::Emails) => fields.emails.clone_from(&new.emails),
-            Field::List(List::Phones) => fields.phones.clone_from(&new.phones),
-            Field::List(List::Urls) => fields.urls.clone_from(&new.urls),
-            Field::List(List::Addresses) => {
-                let mut row = row.clone();
-                form::inherit_address_ids(&mut row, &old);
-                fields.addresses = form::read(&row).addresses;
-            }
-        }
-    }
-    form::apply(card, &fields);
-}
-
 struct Table {
     header: Row,
     columns: Vec<Column>,
-    covers: Arc<[Field]>,
+    covers: Covers,
     dates: Option<DateOrder>,
 }
 
@@ -161,7 +123,7 @@ impl Table {
     ) -> Reading {
         // Beside `Surname` alone, `Name` is the given name, unless it already holds the surname.
         if fields.name.family.as_ref().is_some_and(|family| !fields.full_name.contains(family))
-            && !self.covers.contains(&Field::Text(Text::Given))
+            && !self.covers.has(Field::Text(Text::Given))
         {
             fields.name.given = Some(std::mem::take(&mut fields.full_name));
         }
@@ -181,6 +143,9 @@ impl Table {
                 reading.line,
                 format!("a spreadsheet rounded the phone number {}; {remedy}", phone.value),
             );
+        }
+        if fields.emails.iter().any(|email| !email.value.contains('@')) {
+            reading.warn(reading.line, "an e-mail address was kept, but it has no @");
         }
         if form::full_name(&ContactFields::default(), &fields).is_none() {
             reading.warn(reading.line, "the row has no name, organisation, e-mail or phone");

@@ -87,7 +87,7 @@ fn a_column_that_is_not_understood_is_reported_once() {
 fn a_row_updates_only_the_fields_that_it_has_columns_for() {
     let mut stored = card("3.0", "UID:u\nFN:Ada\nTEL;X-ID=7:1\nEMAIL:a@x.org\nX-PET:Cat");
     let row = rows("UID,Phone\nu,2").remove(0);
-    update(&mut stored, &row.card.unwrap(), &row.covers.unwrap());
+    row.covers.unwrap().update(&mut stored, &row.card.unwrap());
     assert_eq!(lines(&stored), ["UID:u", "FN:Ada", "TEL;X-ID=7:2", "EMAIL:a@x.org", "X-PET:Cat"]);
 }
 
@@ -97,4 +97,34 @@ fn what_a_spreadsheet_adds_or_spoils_is_not_taken_in_silence() {
     let [ada, total] = &found[..] else { panic!("two rows") };
     assert!(ada.card.is_some() && ada.problems[0].message.contains("rounded"));
     assert!(total.card.is_none() && total.problems[0].message.contains("total"));
+}
+
+#[test]
+fn the_columns_of_an_address_stay_together() {
+    let addresses = |file| {
+        let found = only(file)["addresses"].as_array().unwrap().clone();
+        json!(Vec::from_iter(found.iter().map(|it| [&it["street"], &it["locality"]])))
+    };
+    let two = json!([["Lane 1", "Leeds"], ["Lane 2", "York"]]);
+    assert_eq!(
+        addresses("Name,Street 1,City 1,Street 2,City 2\nAda,Lane 1,Leeds,Lane 2,York"),
+        two
+    );
+    assert_eq!(addresses("Name,Street,City,Street,City\nAda,Lane 1,Leeds,Lane 2,York"), two);
+    assert_eq!(addresses("Name,Home Address,City,Zip\nAda,Lane 1,Leeds,L1"), json!([two[0]]));
+}
+
+#[test]
+fn a_row_leaves_the_entries_and_parts_that_it_has_no_column_for() {
+    let mut stored =
+        card("3.0", "UID:1\nFN:Ada\nTEL;TYPE=home:1\nTEL;TYPE=cell:2\nADR:;;Lane 1;Leeds;;L1;");
+    let [row] = &rows("UID,Mobile,City\n1,3,York")[..] else { panic!("one row") };
+    for _ in 0..2 {
+        row.covers.as_ref().unwrap().update(&mut stored, row.card.as_ref().unwrap());
+        let fields = json!(form::read(&stored));
+        assert_eq!([&fields["phones"][0]["value"], &fields["phones"][1]["value"]], ["1", "3"]);
+        assert_eq!((&fields["phones"][2], &fields["addresses"][1]), (&Value::Null, &Value::Null));
+        let address = &fields["addresses"][0];
+        assert_eq!([&address["street"], &address["locality"]], ["Lane 1", "York"]);
+    }
 }

@@ -8,6 +8,7 @@ mod edit;
 mod entries;
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 use ebl_api::address::{ContactFields, ContactPoint, PersonName, PostalAddress};
 
@@ -174,9 +175,9 @@ pub(crate) fn present(text: &str) -> Option<String> {
     Some(text.trim()).filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
-pub(crate) fn distinct(texts: impl IntoIterator<Item = String>) -> Vec<String> {
+pub(crate) fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
-    texts.into_iter().filter(|text| seen.insert(text.clone())).collect()
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 
 #[cfg(test)]

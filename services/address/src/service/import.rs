@@ -20,9 +20,9 @@ use tokio::sync::mpsc;
 use super::Imports;
 use crate::date::Date;
 use crate::file::{self, Found, Identity};
+use crate::form;
 use crate::stored::{self, BookRecord, ContactRecord};
 use crate::vcard::Card;
-use crate::{csv, form};
 
 /// Contacts in one commit. With their index entries that is a few hundred keys.
 pub(super) const BATCH: usize = 8;
@@ -34,7 +34,7 @@ enum Outcome {
     Updated,
     Unchanged,
     Skipped,
-    /// With what the row adds, the stored contact would pass a limit.
+    /// It is not fit to change the stored contact.
     Refused(Error),
 }
 
@@ -110,6 +110,11 @@ async fn store(found: &Found, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
     let (contact, card, outcome) = match known {
         None => (ContactRecord::blank(book), new.clone(), Outcome::Created),
         Some(contact) => match updated(&contact.card(tx.context()).await?, new, found) {
+            Some(_) if found.reading.is_damaged => {
+                return Ok(Outcome::Refused(Error::invalid(
+                    "it is damaged, and would replace a stored one",
+                )));
+            }
             Some(card) => (contact.value, card, Outcome::Updated),
             None => return Ok(Outcome::Unchanged),
         },
@@ -127,13 +132,18 @@ async fn store(found: &Found, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
 fn updated(old: &Card, new: &Card, found: &Found) -> Option<Card> {
     let mut card = old.clone();
     match (found.identity, &found.reading.covers) {
-        // Whatever differs was edited since this very card was imported, and stays. But its birthday
+        // Whatever differs was edited since this very card was imported, and stays. But its dates
         // may be readable now that `date_order` is given.
         (Identity::Derived, _) => {
-            let unread = card.first_mut("BDAY").filter(|birthday| Date::of(birthday).is_none())?;
-            unread.clone_from(new.first("BDAY").filter(|birthday| Date::of(birthday).is_some())?);
+            for name in ["BDAY", "ANNIVERSARY"] {
+                if let Some(unread) = card.first_mut(name).filter(|date| Date::of(date).is_none())
+                    && let Some(read) = new.first(name).filter(|date| Date::of(date).is_some())
+                {
+                    unread.clone_from(read);
+                }
+            }
         }
-        (_, Some(fields)) => csv::update(&mut card, new, fields),
+        (_, Some(covers)) => covers.update(&mut card, new),
         (_, None) => {
             card.clone_from(new);
             form::inherit_address_ids(&mut card, old);

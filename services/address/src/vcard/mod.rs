@@ -145,12 +145,13 @@ impl Card {
 
     /// A UID that the same card always gets, whatever its version and the order of its lines.
     ///
-    /// A birthday counts by its numbers in any order, so that saying later which of them is the day
+    /// A date counts by its numbers in any order, so that saying later which of them is the day
     /// does not make another contact. Stored contacts carry these UIDs: never change the recipe.
     pub(crate) fn derived_uid(&self) -> String {
         self.digest(|property| match property.name.as_str() {
             "UID" | "REV" | "PRODID" => None,
             "BDAY" => Some(format!("{:?}", crate::date::sorted_numbers(&property.value))),
+            "ANNIVERSARY" => Some(format!("A{:?}", crate::date::sorted_numbers(&property.value))),
             _ => Some(property.to_string()),
         })
     }

@@ -5,7 +5,7 @@
 use ebl_sheet::Charset;
 
 use super::escape::{self, Syntax};
-use super::split::{RawCard, RawLine, colon};
+use super::split::{RawCard, RawLine, colon, is_version};
 use super::{Card, Property, Version, media};
 use crate::date::{self, DateOrder};
 use crate::reading::Reading;
@@ -42,6 +42,11 @@ impl Repair {
         }
         if card.properties.is_empty() {
             return Reading::refused(raw.line, "the card is empty");
+        }
+        if let Some(second) = raw.lines.iter().filter(|line| is_version(&line.bytes)).nth(1) {
+            let message =
+                "a second VERSION: two cards may have become one; put BEGIN:VCARD before it";
+            reading.report(second.number, message);
         }
         if !raw.has_end {
             reading.warn(raw.line, "the card has no END:VCARD; check that it is complete");
@@ -147,6 +152,7 @@ impl Repair {
         };
 
         if is_damaged {
+            reading.is_damaged = true;
             let remedy =
                 "which overrules the `charset` parameter; what could not be read became U+FFFD";
             reading.report(

@@ -32,6 +32,8 @@ pub(super) struct Splitter<R> {
     lines: Lines<R>,
     /// The line of a `BEGIN` that ended the card before it.
     begun: Option<u64>,
+    /// That card's first line, if it took that to see the `BEGIN`.
+    first: Option<RawLine>,
     max_bytes: usize,
 }
 
@@ -75,13 +77,22 @@ pub(super) fn colon(line: &[u8]) -> Option<usize> {
     unquoted.or_else(|| line.iter().position(|&byte| byte == b':'))
 }
 
+pub(super) fn is_version(line: &[u8]) -> bool {
+    line.get(.."VERSION:".len()).is_some_and(|name| name.eq_ignore_ascii_case(b"VERSION:"))
+}
+
 fn is_indented(line: &[u8]) -> bool {
     matches!(line.first(), Some(b' ' | b'\t'))
 }
 
 impl<R: Read> Splitter<R> {
     pub(super) fn new(file: R, charset: Charset, max_bytes: usize) -> io::Result<Self> {
-        Ok(Self { lines: Lines::new(file, charset, max_bytes)?, begun: None, max_bytes })
+        Ok(Self {
+            lines: Lines::new(file, charset, max_bytes)?,
+            begun: None,
+            first: None,
+            max_bytes,
+        })
     }
 
     pub(super) fn charset(&self) -> Charset {
@@ -110,9 +121,16 @@ impl<R: Read> Splitter<R> {
     fn read_card(&mut self, line: u64) -> io::Result<Result<RawCard, Box<Reading>>> {
         let mut card = Unfolder { max_bytes: self.max_bytes, ..Unfolder::default() };
         let mut has_end = false;
+        if let Some(RawLine { number, bytes }) = self.first.take() {
+            card.push(number, bytes);
+        }
         while let Some(Line { number, bytes, .. }) = self.lines.next().transpose()? {
             let boundary = if is_indented(&bytes) { None } else { Boundary::of(&bytes) };
             match boundary {
+                None if is_version(&bytes) && card.take_trailing_begin() => {
+                    (self.begun, self.first) = (Some(number - 1), Some(RawLine { number, bytes }));
+                    break;
+                }
                 None => card.push(number, bytes),
                 Some(Boundary::Begin) if card.awaits_agent() => card.open_agent(),
                 Some(Boundary::End) if card.in_agent => card.close_agent(),
@@ -205,6 +223,19 @@ impl Unfolder {
                 before.bytes.extend(stray.bytes);
             }
             (line, _) => self.lines.extend(line),
+        }
+    }
+
+    /// Where a file without a last `END` or line end was joined to another, a value runs into `BEGIN`.
+    fn take_trailing_begin(&mut self) -> bool {
+        const BEGIN: &[u8; 11] = b"BEGIN:VCARD";
+        let Some(open) = self.open.as_mut().filter(|_| !self.in_agent) else { return false };
+        match open.bytes.trim_ascii_end().split_last_chunk::<11>() {
+            Some((value, end)) if end.eq_ignore_ascii_case(BEGIN) => {
+                open.bytes.truncate(value.strip_suffix(BYTE_ORDER_MARK).unwrap_or(value).len());
+                true
+            }
+            _ => false,
         }
     }
 

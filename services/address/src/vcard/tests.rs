@@ -102,6 +102,18 @@ fn a_broken_card_costs_no_other_and_is_told_by_its_line() {
 }
 
 #[test]
+fn cards_that_ran_together_come_apart_or_are_reported() {
+    let joined = |seam| {
+        readings(format!("BEGIN:VCARD\nVERSION:3.0\nFN:Ann{seam}\nVERSION:3.0\nFN:Bob\nEND:VCARD"))
+    };
+    for seam in ["BEGIN:VCARD", "\n BEGIN:VCARD", "\u{feff}begin:vcard"] {
+        let cards = Vec::from_iter(joined(seam).iter().map(|it| lines(it.card.as_ref().unwrap())));
+        assert_eq!(cards, [["FN:Ann"], ["FN:Bob"]]);
+    }
+    assert_eq!(joined("")[0].problems[0].line, 4);
+}
+
+#[test]
 fn a_value_that_is_not_in_its_own_charset_is_reported_and_the_card_kept() {
     let [reading] =
         &readings("BEGIN:VCARD\nFN:A\nORG;CHARSET=UTF-8;QUOTED-PRINTABLE:=C3=91=C3\nEND:VCARD")[..]

@@ -11,6 +11,7 @@ use ebl_bus::{Context, Error, Handle, Result, Versioned};
 use ebl_store::{Record, Stored};
 
 use super::request::require_registration;
+use super::templates::{PASSWORD_CHANGED, notify};
 use super::{Link, dead};
 use crate::accounts::Accounts;
 use crate::password::Login;
@@ -40,7 +41,11 @@ impl SignIn {
             }
             login.replace(&hash, None, &tx).await
         });
-        stored.await.map(drop)
+        stored.await?;
+        if purpose == LinkPurpose::Reset {
+            notify(PASSWORD_CHANGED, id, cx).await;
+        }
+        Ok(())
     }
 }
 

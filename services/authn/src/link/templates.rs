@@ -10,6 +10,8 @@ use ebl_bus::{Context, Result};
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use crate::subject;
+
 /// A template, and the same in other languages by their tags.
 #[derive(Deserialize)]
 pub(crate) struct Translated {
@@ -33,9 +35,11 @@ impl Translated {
 macro_rules! schema {
     ($names:literal, $needs:literal) => {
         concat!(
-            r##"{"$ref": "#/$defs/mail", "unevaluatedProperties": false, "properties": {
-                "translations": {"type": "object", "maxProperties": 100, "additionalProperties":
-                    {"$ref": "#/$defs/mail", "unevaluatedProperties": false}}},
+            r##"{"$ref": "#/$defs/mail",
+            "propertyNames": {"enum": ["subject", "text", "html", "translations"]},
+            "properties": {"translations": {"type": "object", "maxProperties": 100,
+                "additionalProperties":
+                    {"$ref": "#/$defs/mail", "propertyNames": {"enum": ["subject", "text", "html"]}}}},
             "$defs": {
                 "mail": {"type": "object", "required": ["subject", "text"], "properties": {
                     "subject": {"$ref": "#/$defs/words", "maxLength": 200},
@@ -44,15 +48,16 @@ macro_rules! schema {
                 "body": {"$ref": "#/$defs/words", "maxLength": 30000, "pattern": ""##,
             $needs,
             r#""}, "words": {"type": "string", "pattern":
-                "^([^{]|\\{[^{]|\\{\\{ *(name|username|email|client|client_name|"#,
+                "^([^{]|\\{[^{]|\\{\\{ *(name|username|email|client|client_name"#,
             $names,
             r#") *\\}\\})*$"}}}"#
         )
     };
 }
 
-const WITH_LINK: &str = schema!("link|token|expires_at", r"\\{\\{ *(link|token) *\\}\\}");
-const WITH_NEW_EMAIL: &str = schema!("new_email", "");
+const WITH_LINK: &str = schema!("|link|token|expires_at", r"\\{\\{ *(link|token) *\\}\\}");
+const WITH_NEW_EMAIL: &str = schema!("|new_email", "");
+const PLAIN: &str = schema!("", "");
 
 pub(super) const RESET: Policy<Translated> = Policy::new(
     "ebl.mail.template.reset",
@@ -96,6 +101,27 @@ pub(super) const EMAIL_CHANGE: Policy<Translated> = Policy::new(
     WITH_NEW_EMAIL,
 );
 
+pub(crate) const PASSWORD_CHANGED: Policy<Translated> = Policy::new(
+    "ebl.mail.template.password_changed",
+    "The notice that a password was changed or reset.",
+    r#"{"subject": "Your password at {{ client_name }} was changed", "text": "Hello {{ name }},\n\nThe password of your account {{ username }} was changed. If you did not expect that, tell {{ client_name }} at once.\n"}"#,
+    PLAIN,
+);
+
+pub(crate) const SECOND_FACTOR_CHANGED: Policy<Translated> = Policy::new(
+    "ebl.mail.template.second_factor_changed",
+    "The notice that a second factor was set up or removed, or its recovery codes renewed.",
+    r#"{"subject": "Your second factor at {{ client_name }} was changed", "text": "Hello {{ name }},\n\nThe second factor of your account {{ username }} was set up or removed, or got new recovery codes. If you did not expect that, tell {{ client_name }} at once.\n"}"#,
+    PLAIN,
+);
+
+pub(crate) const RECOVERY_CODE_USED: Policy<Translated> = Policy::new(
+    "ebl.mail.template.recovery_code_used",
+    "The notice that somebody signed in with a recovery code.",
+    r#"{"subject": "A recovery code was used at {{ client_name }}", "text": "Hello {{ name }},\n\nSomeone signed in to your account {{ username }} with a recovery code. If you did not expect that, tell {{ client_name }} at once.\n"}"#,
+    PLAIN,
+);
+
 pub(crate) const ALL: &[Declaration] = &[
     RESET.declaration(),
     INVITATION.declaration(),
@@ -103,7 +129,22 @@ pub(crate) const ALL: &[Declaration] = &[
     REGISTRATION.declaration(),
     ALREADY_REGISTERED.declaration(),
     EMAIL_CHANGE.declaration(),
+    PASSWORD_CHANGED.declaration(),
+    SECOND_FACTOR_CHANGED.declaration(),
+    RECOVERY_CODE_USED.declaration(),
 ];
+
+/// Tells a user what has happened to their account. That stands, whether or not they can be told.
+pub(crate) async fn notify(template: Policy<Translated>, user_id: &str, cx: &Context) {
+    let posted = async {
+        let account = subject::user(user_id, cx).await?;
+        let Some(to) = &account.user.fields.email else { return Ok(()) };
+        Letter { template, to, account: Some(&account) }.post([], None, cx).await
+    };
+    if let Err(error) = posted.await {
+        tracing::warn!(request_id = cx.request_id(), "a notice was not sent: {error:#}");
+    }
+}
 
 /// A mail that is about to be written.
 pub(super) struct Letter<'a> {

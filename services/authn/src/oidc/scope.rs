@@ -51,10 +51,16 @@ impl Scope {
         Err(refusal("invalid_scope", "a refresh cannot widen the scope"))
     }
 
-    /// Without what only a user can give.
-    pub(super) fn for_an_app(self) -> Self {
+    /// What an app gets in its own name: the rights of its grants, which any scope only narrows.
+    /// So a mistyped word is refused, as leaving it out could leave the token all of them.
+    pub(super) fn for_an_app(asked: Option<&str>) -> Result<Self> {
+        let known = Self::granted(asked, &[Pattern::ALL])?;
+        if !asked.unwrap_or_default().split_whitespace().all(|word| known.has(word)) {
+            let detail = "scope has an unknown word; a permission is written like address/*/*";
+            return Err(refusal("invalid_scope", detail));
+        }
         let of_users = ["openid", "profile", "email", "offline_access"];
-        Self(Vec::from_iter(self.words().filter(|word| !of_users.contains(word))).join(" "))
+        Ok(Self(Vec::from_iter(known.words().filter(|word| !of_users.contains(word))).join(" ")))
     }
 
     pub(super) fn has(&self, word: &str) -> bool {

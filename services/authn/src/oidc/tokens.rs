@@ -6,7 +6,7 @@ use data_encoding::BASE64URL_NOPAD;
 use ebl_api::authn::SessionKind;
 use ebl_api::client::App;
 use ebl_api::oidc::{DOCS_APP, IssueTokens, IssuedTokens};
-use ebl_bus::{Context, Error, Handle, Pattern, Result};
+use ebl_bus::{Context, Error, Handle, Result};
 use ebl_store::{Stored, Tx, random_secret};
 use jiff::Timestamp;
 use serde_json::json;
@@ -164,8 +164,7 @@ async fn for_app(app: &App, scope: Option<&str>, cx: &Context) -> Result<IssuedT
     if app.public {
         return Err(refusal("unauthorized_client", "a public app cannot act as itself"));
     }
-    // In its own name it has what its grants give, so any scope only narrows.
-    let scope = Scope::granted(scope, &[Pattern::ALL])?.for_an_app();
+    let scope = Scope::for_an_app(scope)?;
     let end = from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?);
     let access = AccessClaims::new(&app.id, &app.id, &issuing_client(cx).await?, scope, end);
     let rights = claims::of_rights(&app.id, &access.scope, cx).await?;

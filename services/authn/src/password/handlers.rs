@@ -12,6 +12,7 @@ use super::{Login, check_new};
 use crate::accounts::Accounts;
 use crate::credential::current_session;
 use crate::expiry::from_now;
+use crate::link::templates::{PASSWORD_CHANGED, notify};
 use crate::totp::Totp;
 use crate::{audit, subject, token};
 
@@ -30,7 +31,9 @@ impl Handle<ChangePassword> for Accounts {
             }
             login.replace(&hash, current_session(cx).as_deref(), &tx).await
         });
-        changed.await.map(drop)
+        changed.await?;
+        notify(PASSWORD_CHANGED, holder.user_id(), cx).await;
+        Ok(())
     }
 }
 
@@ -48,7 +51,9 @@ impl Handle<SetPassword> for Accounts {
         let set = cx.transact(async |tx| {
             Login::read(&input.id, tx.records(), cx).await?.replace(&hash, None, &tx).await
         });
-        set.await.map(drop)
+        set.await?;
+        notify(PASSWORD_CHANGED, &input.id, cx).await;
+        Ok(())
     }
 }
 
@@ -60,7 +65,8 @@ impl Handle<PreparePassword> for Accounts {
             }
             (None, None) => return Ok(()),
             (Some(password), None) => {
-                check_new(password, &[&input.username], cx).await?;
+                check_new(password, &[&input.username, input.email.as_deref().unwrap_or("")], cx)
+                    .await?;
                 if input.dry_run {
                     return Ok(());
                 }

@@ -89,6 +89,11 @@ impl Hash {
             && costs(&hash.params) == costs(cost))
     }
 
+    /// Whether a match vouches for all of `password`. bcrypt reads 72 bytes and no more.
+    pub(super) fn reads_all_of(&self, password: &str) -> bool {
+        !matches!(self, Self::Bcrypt(_)) || password.len() < 72
+    }
+
     pub(super) fn matches(&self, password: &str, memory: &mut Vec<Block>) -> bool {
         match self {
             Self::Argon2(hash) => {

@@ -95,8 +95,9 @@ impl Login {
         hasher: &Hasher,
         cx: &Context,
     ) -> Result<()> {
-        let Some(old) = self.hash() else { return Ok(()) };
-        if Hash::parse(old)?.is_current(&hasher::current_cost(cx).await?) {
+        let Some(old) = self.hash().map(Hash::parse).transpose()? else { return Ok(()) };
+        if old.is_current(&hasher::current_cost(cx).await?) || !old.reads_all_of(password.expose())
+        {
             return Ok(());
         }
         let new = hasher.hash(password, cx).await?;
@@ -149,7 +150,7 @@ impl Hasher {
     pub(crate) async fn confirm_caller(&self, password: &Secret, cx: &Context) -> Result<Holder> {
         let id = subject::calling_user(cx)?;
         let holder = Holder::find(cx.client().uid(), id, cx).await?.ok_or_else(token::refused)?;
-        let attempt = Attempt::begin(id, holder.login.generation, cx).await?;
+        let attempt = Attempt::begin(id, Some(&holder), cx).await?;
         if self.verify(password, holder.login.hash(), cx).await? {
             let success = attempt.succeed(cx).await?;
             cx.transact(async |tx| success.note(&tx).await).await?;

@@ -10,14 +10,20 @@ use ebl_store::Stored;
 
 use super::{Against, Totp, judge, propose};
 use crate::accounts::Accounts;
+use crate::link::templates::{SECOND_FACTOR_CHANGED, notify};
 use crate::{audit, policy, subject};
 
 async fn remove(user_id: &str, cx: &Context) -> Result<()> {
     let removed = cx.transact(async |tx| match tx.remove::<Totp>(user_id).await? {
-        Some(totp) if totp.is_enabled() => audit::of_user("authn/disabled/totp", user_id, &tx),
-        _ => Ok(()),
+        Some(totp) if totp.is_enabled() => {
+            audit::of_user("authn/disabled/totp", user_id, &tx).map(|()| true)
+        }
+        _ => Ok(false),
     });
-    removed.await.map(drop)
+    if *removed.await? {
+        notify(SECOND_FACTOR_CHANGED, user_id, cx).await;
+    }
+    Ok(())
 }
 
 impl Handle<CreateTotp> for Accounts {
@@ -52,7 +58,9 @@ impl Handle<RenewRecoveryCodes> for Accounts {
             audit::of_user("authn/renewed/recovery-code", &id, &tx)?;
             Ok(codes)
         });
-        Ok(RecoveryCodes::new(renewed.await?.value))
+        let codes = renewed.await?.value;
+        notify(SECOND_FACTOR_CHANGED, &id, cx).await;
+        Ok(RecoveryCodes::new(codes))
     }
 }
 

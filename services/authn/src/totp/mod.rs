@@ -13,6 +13,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::attempts::{FREE_TRIES, Tally};
+use crate::link::templates::{RECOVERY_CODE_USED, SECOND_FACTOR_CHANGED, notify};
 use crate::session::Holder;
 use crate::{audit, policy};
 
@@ -167,9 +168,13 @@ async fn judge(
         let mut totp = Totp::read(user_id, tx.records()).await?;
         let tally = Tally::read(&["totp", user_id, totp.key.as_deref().unwrap_or("")], &tx).await?;
         tally.admit(FREE_TRIES)?;
-        let passed = match against {
-            Against::InUse if totp.is_enabled() => totp.spend(&code, &tx)?,
-            _ => totp.confirm(&code, &tx)?,
+        let unused_codes = totp.recovery_codes.len();
+        let (passed, notice) = match against {
+            Against::InUse if totp.is_enabled() => {
+                let passed = totp.spend(&code, &tx)?;
+                (passed, (totp.recovery_codes.len() < unused_codes).then_some(RECOVERY_CODE_USED))
+            }
+            _ => (totp.confirm(&code, &tx)?, Some(SECOND_FACTOR_CHANGED)),
         };
         if passed.is_some() {
             tx.put(&totp).await?;
@@ -178,9 +183,13 @@ async fn judge(
             tally.fail(&tx).await?;
             audit::of_user("authn/refused/totp", user_id, &tx)?;
         }
-        Ok(passed)
+        Ok((passed, notice))
     });
-    Ok(judged.await?.value)
+    let (passed, notice) = judged.await?.value;
+    if let Some(notice) = notice.filter(|_| passed.is_some()) {
+        notify(notice, user_id, cx).await;
+    }
+    Ok(passed)
 }
 
 /// Makes a key that waits for its first code.

@@ -38,7 +38,8 @@ impl Column {
             "status" => Self::Status,
             "attributes" => Self::Json("attributes"),
             "preferences" => Self::Json("preferences"),
-            "id" | "client" | "createdat" | "emailverified" => Self::ReadOnly,
+            "id" => Self::Text("id"),
+            "client" | "createdat" | "emailverified" => Self::ReadOnly,
             _ => return None,
         })
     }
@@ -46,6 +47,9 @@ impl Column {
 
 /// The fields that a row's cells set. An empty cell sets none.
 pub(super) fn fields(columns: &[Option<Column>], cells: &[String]) -> Result<Map<String, Value>> {
+    if is_remark(cells) {
+        return Err(Error::invalid("the row looks like a total or a remark, and was left out"));
+    }
     let mut fields = Map::new();
     let (mut given, mut family, mut attributes) = (None, None, Map::new());
     let filled = columns.iter().zip(cells).filter(|(_, cell)| !cell.trim().is_empty());
@@ -69,6 +73,13 @@ pub(super) fn fields(columns: &[Option<Column>], cells: &[String]) -> Result<Map
         };
         fields.insert(field.into(), value);
     }
+    // Beside `First name` alone, `Name` is the surname, unless it is the whole name.
+    if let Some(given) = given.filter(|_| !columns.contains(&Some(Column::FamilyName)))
+        && let Some(Value::String(name)) = fields.get_mut("display_name")
+        && !name.contains(given)
+    {
+        *name = format!("{given} {name}");
+    }
     let name: Vec<&str> = given.into_iter().chain(family).collect();
     if !name.is_empty() {
         fields.entry("display_name").or_insert(name.join(" ").into());
@@ -77,6 +88,14 @@ pub(super) fn fields(columns: &[Option<Column>], cells: &[String]) -> Result<Map
         fields.entry("attributes").or_insert(Value::Null)[name] = value;
     }
     Ok(fields)
+}
+
+/// Words in the first cell of an otherwise empty row, such as `Total: 12 users`.
+fn is_remark(cells: &[String]) -> bool {
+    let [first, rest @ ..] = cells else { return false };
+    !rest.is_empty()
+        && rest.iter().all(String::is_empty)
+        && (first.contains([' ', ':']) || column_key(first) == "total")
 }
 
 fn object(field: &str, text: &str) -> Result<Map<String, Value>> {

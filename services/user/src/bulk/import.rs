@@ -27,6 +27,19 @@ enum Outcome {
     Unchanged(String),
 }
 
+/// The line that is about each user, who may go by another identifier in a later one.
+#[derive(Default)]
+struct Taken(HashMap<String, u64>);
+
+impl Taken {
+    fn claim(&mut self, user_id: &str, line: u64) -> Result<()> {
+        match *self.0.entry(user_id.into()).or_insert(line) {
+            first if first == line => Ok(()),
+            first => Err(Error::conflict(format!("line {first} is about the same user"))),
+        }
+    }
+}
+
 impl Handle<ImportUsers> for Bulk {
     async fn handle(&mut self, import: ImportUsers, cx: &Context) -> Result<UserImport> {
         // An import does the work of these, and must not be a way around them.
@@ -36,13 +49,13 @@ impl Handle<ImportUsers> for Bulk {
         let mut first_lines = HashMap::new();
         let rows = rows::read(&file, import.charset.as_deref())?;
         let mut rows = rows.map(|row| refuse_repeats(row, &mut first_lines));
-        let mut report = UserImport::new();
+        let (mut report, mut taken) = (UserImport::new(), Taken::default());
         while report.rows.len() + report.problems.len() < MAX_ROWS {
             let batch: Vec<Row> = rows.by_ref().take(ROWS_PER_COMMIT).collect();
             if batch.is_empty() {
                 return Ok(report);
             }
-            let outcomes = take_batch(&batch, import.dry_run, cx).await?;
+            let outcomes = take_batch(&batch, &mut taken, import.dry_run, cx).await?;
             for (row, outcome) in batch.iter().zip(outcomes) {
                 record(&mut report, row.line, outcome, import.dry_run);
             }
@@ -79,18 +92,21 @@ fn refuse_repeats(row: Row, first_lines: &mut HashMap<(&'static str, String), u6
 /// A dry run does all the same work, and leaves out the commit.
 async fn take_batch(
     batch: &[Row],
+    taken: &mut Taken,
     dry_run: bool,
     cx: &Context,
 ) -> Result<Vec<Result<Outcome, String>>> {
     loop {
         let (deferred, cx) = Deferred::begin(cx)?;
         let mut outcomes = Vec::new();
-        for Row { fields, .. } in batch {
+        for Row { line, fields } in batch {
             outcomes.push(match fields {
-                Ok(fields) => match take(fields.clone(), dry_run, &cx).await {
-                    Err(error) if !is_the_rows_fault(&error) => return Err(error),
-                    outcome => outcome.map_err(|error| error.to_string()),
-                },
+                Ok(fields) => {
+                    match take(fields.clone(), |id| taken.claim(id, *line), dry_run, &cx).await {
+                        Err(error) if !is_the_rows_fault(&error) => return Err(error),
+                        outcome => outcome.map_err(|error| error.to_string()),
+                    }
+                }
                 Err(unreadable) => Err(unreadable.to_string()),
             });
         }
@@ -105,7 +121,12 @@ fn is_the_rows_fault(error: &Error) -> bool {
     matches!(error.kind(), Conflict | Forbidden | Invalid | TooLarge)
 }
 
-async fn take(mut fields: Map<String, Value>, dry_run: bool, cx: &Context) -> Result<Outcome> {
+async fn take(
+    mut fields: Map<String, Value>,
+    claim: impl FnOnce(&str) -> Result<()>,
+    dry_run: bool,
+    cx: &Context,
+) -> Result<Outcome> {
     let mut secret = |field| match fields.remove(field) {
         Some(Value::String(text)) => Ok(Some(text.into())),
         None | Some(Value::Null) => Ok(None),
@@ -124,12 +145,14 @@ async fn take(mut fields: Map<String, Value>, dry_run: bool, cx: &Context) -> Re
         let mut create = CreateUser::new(patch.apply(&UserFields::new("-".parse()?))?);
         (create.password, create.password_hash) = (password, password_hash);
         let record = users::prepare(create, dry_run, cx).await?;
-        return Ok(Outcome::Created(cx.records().create(record).await?.value.user.id));
+        let id = cx.records().create(record).await?.value.user.id;
+        return claim(&id).map(|()| Outcome::Created(id));
     };
+    claim(&id)?;
     let is_changed = cx.transact(async |tx| {
         let mut record: UserRecord = tx.get(&id).await?;
         let before = record.user.fields.clone();
-        rules::change(&mut record, patch.apply(&before)?, &tx).await?;
+        rules::change(&mut record, patch.keeping("status")?.apply(&before)?, &tx).await?;
         Ok(record.user.fields != before)
     });
     Ok(if *is_changed.await? { Outcome::Updated(id) } else { Outcome::Unchanged(id) })
@@ -138,6 +161,11 @@ async fn take(mut fields: Map<String, Value>, dry_run: bool, cx: &Context) -> Re
 /// The id of the user that a row is about.
 async fn find(fields: &Map<String, Value>, cx: &Context) -> Result<Option<String>> {
     let users = cx.records::<UserRecord>();
+    if let Some(id) = fields.get("id").and_then(Value::as_str)
+        && users.find(id).await?.is_some()
+    {
+        return Ok(Some(id.into()));
+    }
     let [external_id, username, email] = IDENTIFIERS.map(|field| fields.get(field)?.as_str());
     if let Some(external_id) = external_id
         && let Some(found) = users.find_by("external_id", [external_id]).await?

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 /// The folder of a store that sled has not opened yet.
@@ -22,7 +23,7 @@ pub(super) struct Disk {
 
 impl Folder {
     pub(super) fn prepare(path: &Path, min_free_bytes: u64) -> io::Result<Self> {
-        fs::create_dir_all(path)?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let is_synchronous = make_synchronous(path)
             .inspect_err(|error| {
                 tracing::warn!(

@@ -14,6 +14,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use ebl_bus::{Error, Result, Revision};
 use futures_util::future::{self, BoxFuture};
@@ -85,16 +86,29 @@ struct Tree {
 
 type Replaced = BTreeMap<Key, Option<Cell>>;
 
+/// sled's own threads keep the lock for a moment after a store is dropped.
+fn open_once_free(config: &sled::Config) -> sled::Result<sled::Db> {
+    for _ in 0..40 {
+        match config.open() {
+            Err(error) if is_locked(&error) => thread::sleep(Duration::from_millis(25)),
+            opened => return opened,
+        }
+    }
+    config.open()
+}
+
+fn is_locked(error: &sled::Error) -> bool {
+    matches!(error, sled::Error::Io(error) if error.to_string().contains("could not acquire lock"))
+}
+
 impl SledStore {
     pub(crate) fn open(path: &Path, options: &SledOptions) -> Result<Self, OpenError> {
         let unwritable = |error| OpenError::Unwritable(path.into(), error);
         let folder = Folder::prepare(path, options.min_free_bytes).map_err(unwritable)?;
         let config = sled::Config::new().path(path).cache_capacity(options.cache_bytes);
         // Only the writer flushes: it alone knows when that is safe.
-        let db = config.flush_every_ms(None).open().map_err(|error| match error {
-            sled::Error::Io(error) if error.to_string().contains("could not acquire lock") => {
-                OpenError::Locked(path.into())
-            }
+        let db = open_once_free(&config.flush_every_ms(None)).map_err(|error| match error {
+            error if is_locked(&error) => OpenError::Locked(path.into()),
             sled::Error::Io(error) => unwritable(error),
             other => OpenError::Damaged(path.into(), other.to_string()),
         })?;
