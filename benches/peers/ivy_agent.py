@@ -41,6 +41,8 @@ def say(agent: Any, bus: str) -> None:
 
 
 class LoopbackAgent(IvyServer):  # type: ignore[misc]
+    daemon_threads = True
+
     def server_bind(self) -> None:
         self.server_address = ("127.0.0.1", 0)
         super().server_bind()

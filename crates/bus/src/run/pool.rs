@@ -15,6 +15,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::job::{Progress, overdue, stopping, too_busy};
 use super::lanes::Lanes;
@@ -47,7 +48,7 @@ struct State {
     busy: usize,
     /// The places of the reserve that are taken.
     borrowed: usize,
-    queue: Lanes<(Job, oneshot::Sender<Result<Answer>>)>,
+    queue: Lanes<Waiting>,
     backoff: Backoff,
     /// No worker starts before this, because the last one's `init` failed.
     next_start: Option<Instant>,
@@ -60,6 +61,14 @@ enum Place {
     Regular,
     Borrowed,
 }
+
+struct Waiting {
+    job: Job,
+    reply: oneshot::Sender<Result<Answer>>,
+}
+
+/// A job from the queue that has been given a regular place, with the place's worker if that lives.
+struct Turn(Waiting, Option<Worker>);
 
 struct Idle {
     worker: Worker,
@@ -93,24 +102,40 @@ impl Pool {
         job: Job,
     ) -> Result<Answer> {
         let (bus, _in_hand) = (job.cx.bus().clone(), job.in_hand.clone());
-        let worker = match worker {
-            Some(worker) => Ok(worker),
-            None => self.start_worker(&job.cx).await,
-        };
-        let (outcome, worker) = match worker {
-            Ok(worker) => Self::handle(worker, job).await,
-            Err(error) => (Err(error), None),
-        };
-        self.release(place, worker, &bus);
+        let (outcome, worker) = self.handle(worker, job).await;
+        self.pass_on(place, worker, &bus);
         outcome
     }
 
-    /// Returns the outcome, and the worker unless it has panicked or finished.
-    async fn handle(mut worker: Worker, job: Job) -> (Result<Answer>, Option<Worker>) {
+    /// Serves the queue until it is empty. One task does, as a task for each job would cost more
+    /// than most jobs.
+    async fn serve_queue(self: Arc<Self>, first: Turn, bus: Bus, _in_hand: TaskTrackerToken) {
+        let mut next = Some(first);
+        while let Some(Turn(Waiting { job, reply }, worker)) = next {
+            let (outcome, worker) = match job.is_overdue() {
+                true => (Err(overdue()), worker),
+                false => self.handle(worker, job).await,
+            };
+            next = self.release(Place::Regular, worker, &bus);
+            let _ = reply.send(outcome);
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Returns the outcome, and the worker unless it has not started, has panicked or has finished.
+    async fn handle(&self, worker: Option<Worker>, job: Job) -> (Result<Answer>, Option<Worker>) {
+        let mut worker = match worker {
+            Some(worker) => worker,
+            // Boxed, as it is rare and would make every job's future larger.
+            None => match Box::pin(self.start_worker(&job.cx)).await {
+                Ok(worker) => worker,
+                Err(error) => return (Err(error), None),
+            },
+        };
         let handled = worker.handle(job).await;
         match handled.fate {
             Fate::Lives => return (handled.outcome, Some(worker)),
-            Fate::Finished => worker.end(&own_context(&handled.cx)).await,
+            Fate::Finished => Box::pin(worker.end(&own_context(&handled.cx))).await,
             Fate::Broken => worker.discard(),
         }
         (handled.outcome, None)
@@ -141,35 +166,45 @@ impl Pool {
             .with_retry_after(delay)
     }
 
+    /// [`release`](Self::release) for a task that has other things to do than serve the queue.
+    fn pass_on(self: Arc<Self>, place: Place, worker: Option<Worker>, bus: &Bus) {
+        if let Some(turn) = self.release(place, worker, bus) {
+            tokio::spawn(self.serve_queue(turn, bus.clone(), bus.work_in_hand().token()));
+        }
+    }
+
     /// Gives a busy place, with its worker if that lives, to the next job; or else frees it.
-    fn release(self: Arc<Self>, place: Place, worker: Option<Worker>, bus: &Bus) {
+    #[must_use]
+    fn release(self: &Arc<Self>, place: Place, worker: Option<Worker>, bus: &Bus) -> Option<Turn> {
         let mut state = self.state.lock();
         if place == Place::Borrowed {
             state.borrowed -= 1;
             if state.busy + state.idle.len() >= self.sizing.max {
                 drop(state);
-                return self.dismiss(worker, bus);
+                self.dismiss(worker, bus);
+                return None;
             }
             state.busy += 1;
         }
         // While none can start, waiting jobs are better left to the workers that live.
         let leave_to_others = worker.is_none() && state.busy > 1 && state.start_delay().is_some();
-        if !leave_to_others && let Some((job, reply)) = state.queue.pop_front() {
-            drop(state);
-            return self.spawn_queued(worker, job, reply);
+        if !leave_to_others && let Some(waiting) = state.queue.pop_front() {
+            return Some(Turn(waiting, worker));
         }
         state.busy -= 1;
         if state.is_stopped {
             drop(state);
-            return self.dismiss(worker, bus);
+            self.dismiss(worker, bus);
+            return None;
         }
-        let Some(worker) = worker else { return };
+        let worker = worker?;
         let until = self.sizing.idle_timeout.and_then(|idle| Instant::now().checked_add(idle));
         state.idle.push_back(Idle { worker, until });
         if until.is_some() && !std::mem::replace(&mut state.is_reaping, true) {
             drop(state);
-            bus.spawn_until_stop(self.reap(bus.clone()));
+            bus.spawn_until_stop(self.clone().reap(bus.clone()));
         }
+        None
     }
 
     fn dismiss(&self, worker: Option<Worker>, bus: &Bus) {
@@ -185,24 +220,6 @@ impl Pool {
             Some(_) => Ok(()),
             None => cx.occupy(self.id),
         }
-    }
-
-    fn spawn_queued(
-        self: Arc<Self>,
-        worker: Option<Worker>,
-        job: Job,
-        reply: oneshot::Sender<Result<Answer>>,
-    ) {
-        tokio::spawn(async move {
-            let _in_hand = job.in_hand.clone();
-            let outcome = if job.is_overdue() {
-                self.release(Place::Regular, worker, job.cx.bus());
-                Err(overdue())
-            } else {
-                self.serve(Place::Regular, worker, job).await
-            };
-            let _ = reply.send(outcome);
-        });
     }
 
     /// Ends workers as their idle time runs out, for as long as any is idle.
@@ -224,7 +241,7 @@ impl Pool {
             let _ = self.occupy(&mut cx);
             bus.work_in_hand().spawn(async move {
                 worker.end(&cx).await;
-                pool.release(Place::Regular, None, cx.bus());
+                pool.pass_on(Place::Regular, None, cx.bus());
             });
         }
         let due = state.idle.front().and_then(|idle| idle.until);
@@ -274,7 +291,7 @@ impl Runner for Pool {
             return Err(too_busy(self.context));
         }
         let (reply, answer) = oneshot::channel();
-        state.queue.push_back(lane, (job, reply));
+        state.queue.push_back(lane, Waiting { job, reply });
         Ok(Admitted(receipt, Progress::Queued(answer)))
     }
 
