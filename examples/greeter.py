@@ -69,7 +69,9 @@ class Greeter:
         }
         answer = await self.ask("ebl.from.greeter.call", question, call["timeout_ms"] / 1000)
         if "error" in answer:
-            return answer
+            # Passed on, a refusal of this service's own key would read as one of the caller's.
+            logging.getLogger("greeter").error("cannot get a user: %s", answer["error"]["detail"])
+            return {"error": {"kind": "unavailable", "detail": "the greeter cannot look up your name"}}
         name = answer["reply"].get("display_name") or answer["reply"]["username"]
         return {"reply": {"text": f"{GREETINGS[call['input']['language']]}, {name}!"}}
 

@@ -52,8 +52,7 @@ impl ClusterSettings {
                     is_shared,
                     "--nats needs a store that the nodes share; add --store postgres://…"
                 );
-                let connecting =
-                    Cluster::connect(urls.expose(), self.nats_ca.as_deref(), storage.vault());
+                let connecting = Cluster::connect(urls.expose(), self.nats_ca.as_deref(), storage);
                 Some(
                     connecting
                         .await

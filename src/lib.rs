@@ -48,6 +48,7 @@ pub mod prelude {
     pub use ebl_store::{Index, Kind, Record, Stored, new_id};
     pub use jiff::Timestamp;
     pub use serde::{self, Deserialize, Serialize};
+    pub use serde_json;
     pub use utoipa::{self, ToSchema};
 
     pub use crate::{App, Migration};

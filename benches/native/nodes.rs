@@ -13,8 +13,9 @@ pub(crate) async fn ebl(nats: &str, callers: usize, store: &str) -> Result<f64> 
     let vault = Vault::new(&Vault::generate_key()?)?;
     let mut nodes = Vec::new();
     for services in [vec![], vec!["counter".to_owned()]] {
-        let cluster = Cluster::connect(nats, None, &vault).await?;
-        let bus = Storage::connect(store, vault.clone()).await?.attach(Bus::builder());
+        let storage = Storage::connect(store, vault.clone()).await?;
+        let cluster = Cluster::connect(nats, None, &storage).await?;
+        let bus = storage.attach(Bus::builder());
         let bus = cluster.attach(bus).service(Workers::single(Counter::default));
         let bus = bus.run_only(services).build()?;
         cluster.join(&bus).await?;

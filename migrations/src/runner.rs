@@ -18,12 +18,15 @@ pub enum MigrationError {
         "the data of `{context}` is at version {stored}, and this program knows only {known}; \
          run the newer program, or restore a backup from before the upgrade"
     )]
+    #[non_exhaustive]
     Newer { context: &'static str, stored: u32, known: u32 },
     #[error("the migrations of `{context}` must be numbered 1, 2, 3…, and `{name}` is out of line")]
+    #[non_exhaustive]
     Misnumbered { context: &'static str, name: &'static str },
     #[error(
         "the migration `{name}` of `{context}` failed, and resumes at the next start: {cause:#}"
     )]
+    #[non_exhaustive]
     Failed { context: &'static str, name: &'static str, cause: Error },
     #[error(
         "the server key is not the one that this store was made with; \

@@ -3,13 +3,15 @@
 import contextlib
 import itertools
 import json
+import os
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import requests
 from cluster import PASSWORDS
 from conftest import PASSWORD
-from postgres import Node, eventually
+from postgres import SERVER_KEY, Node, eventually
 
 DEADLINE = 30
 
@@ -88,6 +90,18 @@ def test_a_text_reaches_a_listener_on_another_node_until_that_dies(cluster):
     assert [next(heard), next(heard)] == [["John"], ["Zoë"]]
     listener.process.kill()
     eventually(lambda: say("Hello, I'm alone.") == 0, seconds=15)
+
+
+def test_a_restored_copy_on_the_same_nats_gets_none_of_the_calls(cluster, postgres, tmp_path):
+    [original] = cluster.start(1)
+    (tmp_path / "backup").write_bytes(original.request("GET", "/v1/backup").content)
+    copy = {"EBL_STORE": postgres.new_database(), "EBL_SECRET_KEY": SERVER_KEY}
+    subprocess.run([os.environ["EBL_BINARY"], "restore", "backup"], cwd=tmp_path, env=copy, check=True)
+    cluster.start(1, **copy)
+    [gateway] = cluster.start(1, "--services=gateway")
+    for number in range(12):
+        gateway.call("POST", "~/users", json={"username": f"user{number}"})
+    assert len(original.call("GET", "~/users?q=user")["items"]) == 12
 
 
 def test_a_node_says_why_it_cannot_join(cluster, nats_server):

@@ -83,7 +83,8 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
 
     async def hear(message):
         heard.append(message)
-        await message.respond(b'{"reply": null}')
+        if message.subject.endswith(".visit"):
+            await message.respond(b'{"reply": null, "error": null, "took_ms": 3}')
 
     async def misbehave():
         connection = await nats.connect(
@@ -125,11 +126,16 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
         assert await code_of(token=key, address="user/list/user", caller={"id": "admin"}) == "invalid"
         assert await code_of(token="made up", address="user/list/user") == "unauthenticated"
 
-        await ask("announce", operations=[operation | {"address": "greeter/note/visit"}])
-        await asyncio.to_thread(eventually, lambda: node.request("POST", "~/bus/greeter/note/visit", json={}).ok)
+        optional = {"type": "object", "properties": {"n": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}}
+        visit = operation | {"address": "greeter/note/visit", "input": optional}
+        await ask("announce", operations=[visit, operation | {"address": "greeter/ignore/call"}])
+        await asyncio.to_thread(eventually, lambda: node.request("POST", "~/bus/greeter/note/visit?n=3").ok)
+        unanswered = await asyncio.to_thread(node.request, "POST", "~/bus/greeter/ignore/call")
+        assert unanswered.json()["code"] == "service_lost"
         await connection.close()
 
     asyncio.run(misbehave())
-    [call] = heard
+    call, _ = heard
+    assert json.loads(call.data)["input"] == {"n": 3}
     assert json.loads(call.data)["caller"] == {"id": node.call("GET", "/v1/me")["id"], "kind": "user", "client": "system"}
     assert node.token.encode() not in call.data and not call.headers

@@ -11,6 +11,8 @@ pub mod config;
 pub mod event;
 mod limits;
 pub mod mail;
+// Between the gateway and `authn`, and not stable.
+#[doc(hidden)]
 pub mod oidc;
 mod public_url;
 mod text;

@@ -23,24 +23,33 @@ use crate::{
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum StartError {
     #[error("the address {address} is handled by both {first} and {second}")]
+    #[non_exhaustive]
     DuplicateAddress { address: &'static str, first: &'static str, second: &'static str },
     #[error("the route {route} of {second} clashes with the route of {first}")]
+    #[non_exhaustive]
     DuplicateRoute { route: String, first: &'static str, second: &'static str },
     #[error(
         "{first} and {second} use different types named {name}; rename one with #[schema(as = …)]"
     )]
+    #[non_exhaustive]
     DuplicateSchema { name: String, first: &'static str, second: &'static str },
     #[error("`{context}` subscribes durably to {pattern} twice, and would lose its place")]
+    #[non_exhaustive]
     DuplicateSubscription { context: &'static str, pattern: Pattern },
     #[error("in {template}, {segment} is not a field of the input of {address}")]
+    #[non_exhaustive]
     UnknownField { address: &'static str, template: &'static str, segment: &'static str },
     #[error("{service} subscribes to `{regex}`, but {reason}")]
+    #[non_exhaustive]
     BadRegex { service: &'static str, regex: String, reason: Error },
     #[error("{service} is keyed, so `{message}` needs a key; declare it with `keyed_by`")]
+    #[non_exhaustive]
     MissingKey { service: &'static str, message: String },
     #[error("{service} saves state or has a key source, so it must run as `Workers::keyed`")]
+    #[non_exhaustive]
     NotKeyed { service: &'static str },
     #[error("{first} and {second} both save their state as `{kind}`; rename one")]
+    #[non_exhaustive]
     DuplicateState { kind: &'static str, first: &'static str, second: &'static str },
 }
 

@@ -72,20 +72,23 @@ pub use address::{Address, Pattern};
 pub use builder::{Builder, StartError};
 pub use bus::Bus;
 pub use caller::{Actor, Caller, CallerKind, Client, ClientStatus};
-pub use catalogue::{Catalogue, Entry, FieldType, Schemas};
+pub use catalogue::{Catalogue, Entry, Schemas};
 pub use context::Context;
 pub use envelope::{Answer, Dispatch, Envelope};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Subscription};
 pub use key::{Key, Ownership, Saving, States};
 pub use keying::KeyedBy;
-pub use meter::Meter;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
     ByteStream, Inflow, Item, ItemStream, Listing, MergePatch, Output, Page, Paging, Precondition,
     Receivable, Reply, ReplyShape, Revision, Versioned,
 };
 pub use resource::{Reach, Resource};
-pub use run::{Backoff, Load, Rota, Workers};
+pub use run::{Backoff, Load, Workers};
 pub use service::{Callback, Handle, Manifest, Service};
 pub use text::{Binding, Captures, Heard, Interest, Listener};
+
+// For EBL's other crates, and not stable.
+#[doc(hidden)]
+pub use self::{catalogue::FieldType, meter::Meter, run::Rota};

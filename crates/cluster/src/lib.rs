@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use ebl_bus::remote::{Call, Ear, Link, Parcel, Wanted};
 use ebl_bus::{Builder, Bus, Event, Result};
-use ebl_store::{Storage, Vault};
+use ebl_store::Storage;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 pub use outside::services;
@@ -40,9 +40,10 @@ pub struct Cluster {
 impl Cluster {
     /// Connects to one of the NATS servers in `urls`, which commas separate. `authority` is a PEM
     /// file to trust in place of the system's certificates.
-    pub async fn connect(urls: &str, authority: Option<&Path>, vault: &Vault) -> Result<Self> {
-        // Nodes with another server key, and so another store, must never get this one's calls.
-        let name = vault.digest("cluster", "");
+    pub async fn connect(urls: &str, authority: Option<&Path>, storage: &Storage) -> Result<Self> {
+        // Nodes of another store must never get this one's calls. A restored copy has the same key.
+        let restored_at = storage.restored_at().await?.unwrap_or_default();
+        let name = storage.vault().digest("cluster", &restored_at.to_string());
         let wire = Wire::connect(urls, authority, &name[..12]).await?;
         let link = NatsLink {
             lanes: Lanes::new(&wire),

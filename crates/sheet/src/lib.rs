@@ -17,6 +17,8 @@
 //! assert_eq!((row.line, row.cells[1].as_str()), (4, "ada@example.org"));
 //! # Ok::<(), ebl_sheet::Error>(())
 //! ```
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod charset;
 mod lines;

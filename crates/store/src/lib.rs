@@ -39,7 +39,7 @@
 mod backup;
 mod blob;
 mod check;
-mod held_back;
+mod deferred;
 mod housekeeping;
 mod keys;
 mod kv;
@@ -52,19 +52,23 @@ mod storage;
 mod text;
 mod vault;
 
-pub use backup::verify_backup;
 pub use blob::Blob;
-pub use check::CheckReport;
-#[doc(hidden)]
-pub use held_back::HeldBack;
-pub use kv::metered::Commits;
 pub use kv::sled::{OpenError, SledOptions};
-pub use lease::{Lease, Leases, Roster};
+pub use lease::{Lease, Leases};
 pub use log::{Log, LogEntry};
 pub use memo::Memo;
 pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
-#[doc(hidden)]
-pub use states::StoredStates;
-pub use storage::{Deferred, Storage, Stored};
+pub use storage::{Storage, Stored};
 pub use text::{caseless, search_words};
 pub use vault::{Vault, random_secret};
+
+// For EBL's other crates, and not stable.
+#[doc(hidden)]
+pub use self::{
+    backup::verify_backup,
+    check::CheckReport,
+    deferred::{Deferred, HeldBack},
+    kv::metered::Commits,
+    lease::Roster,
+    states::StoredStates,
+};

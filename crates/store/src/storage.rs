@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ebl_bus::{Builder, Context, Result, Revision, Rota, Versioned, Workers};
+use ebl_bus::{Builder, Context, Result, Rota, Versioned, Workers};
 use jiff::Timestamp;
 
 use crate::housekeeping::Housekeeping;
@@ -11,11 +11,11 @@ use crate::keys;
 use crate::kv::metered::{Commits, Metered};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
-use crate::kv::{Range, Snapshot, Staged, Store};
+use crate::kv::{Range, Snapshot, Store};
 use crate::lease::{Duties, Fence};
 use crate::memo::Reading;
 use crate::states::StoredStates;
-use crate::{Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
+use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
 
 /// An open store, with the key that its secrets are encrypted under. Clones share it.
 #[derive(Clone)]
@@ -99,6 +99,7 @@ impl Storage {
     }
 
     /// Fails if a write would fail now: the store is away or halted, or its disk is full.
+    #[doc(hidden)]
     pub fn check_writable(&self) -> impl Future<Output = Result<()>> + use<> {
         let store = self.store.clone();
         async move { store.commit(crate::kv::Commit::default()).await.map(drop) }
@@ -134,30 +135,6 @@ impl Storage {
             .or_else(|| cx.baggage::<Reading>().map(|reading| &reading.view))
             .or_else(|| cx.baggage::<Fence>().map(|Fence(view)| view));
         view.map_or_else(|| Ok(&cx.storage()?.store), Ok)
-    }
-}
-
-/// Holds back all that some calls commit, in whichever services, to make one commit of it.
-#[derive(Clone)]
-pub struct Deferred {
-    pub(crate) staged: Arc<Staged>,
-    view: Arc<dyn Store>,
-}
-
-impl Deferred {
-    /// The revision that records seem to have until [`commit`](Self::commit) gives the real one.
-    pub const PENDING: Revision = Staged::PENDING;
-
-    /// Returns a context whose calls and transactions are held back.
-    pub fn begin(cx: &Context) -> Result<(Self, Context)> {
-        let staged = Arc::new(Staged::over(Storage::store_for(cx)?.clone()));
-        let deferred = Self { view: staged.clone(), staged };
-        Ok((deferred.clone(), cx.with_baggage(deferred)))
-    }
-
-    /// Returns `None`, having written nothing, if a record that the calls read has changed since.
-    pub async fn commit(self) -> Result<Option<Revision>> {
-        self.staged.finish().await
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! A contact is its own vCard text. The JSON form, the indexes and the exports are views of that
 //! text, and an edit rewrites only the properties that it changes.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod csv;
 mod date;

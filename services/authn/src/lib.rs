@@ -3,6 +3,8 @@
 //! No password or token is stored in clear. Whatever can be used only once, and every count of
 //! failed attempts, is settled in a commit, so neither a race nor a restart gets round it.
 //! Checking a token has workers of its own, and never waits behind the hashing of a password.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod accounts;
 mod attempts;

@@ -3,6 +3,8 @@
 //! A change holds from the next request. A check reads the subject's own
 //! groups and grants, and never scans a client's. Nobody can pass on a right that they do not
 //! hold, and no change can leave the server without a working operator.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod checks;
 mod cleanup;

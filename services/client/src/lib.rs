@@ -2,6 +2,8 @@
 //!
 //! A client is one record, so an idle one costs nothing. Deleting it retires its uid in the same
 //! commit: its data is unreachable at once, and the store then removes it.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod apps;
 mod clients;

@@ -2,6 +2,8 @@
 //!
 //! A user's value holds over their client's, and that over the server's default, unless the
 //! default is locked. A secret is encrypted at rest and masked everywhere but in `reveal`.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod defaults;
 mod effective;

@@ -2,6 +2,8 @@
 //!
 //! An event leaves the server only as its reader may see it: never an internal one, and with the
 //! values before and after only where the reader may get that record.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod retention;
 mod trail;

@@ -1,4 +1,4 @@
-//! Removes old events and deliveries: each hour, and when the setting changes.
+//! Removes old events each minute, old deliveries each hour, and both when the setting changes.
 
 use std::time::Duration;
 
@@ -24,23 +24,33 @@ impl Service for Retention {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .annex(RETENTION_SECONDS.declaration())
-            .every(Duration::from_secs(3600), Self::trim)
+            .every(Duration::from_secs(60), Self::trim_log)
+            .every(Duration::from_secs(3600), Self::sweep_deliveries)
             .subscribe(Pattern::new("config/*/*"), Self::follow_setting);
     }
 }
 
+async fn oldest_kept(now: Timestamp, cx: &Context) -> Result<Timestamp> {
+    Ok(now - Duration::from_secs(RETENTION_SECONDS.read(cx).await?.into()))
+}
+
 impl Retention {
-    async fn trim(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
-        let oldest = now - Duration::from_secs(RETENTION_SECONDS.read(cx).await?.into());
-        cx.storage()?.log().trim(cx.bus(), |entry| entry.event.time < oldest).await?;
-        webhook::sweep(oldest, cx).await
+    async fn trim_log(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
+        let oldest = oldest_kept(now, cx).await?;
+        cx.storage()?.log().trim(cx.bus(), |entry| entry.event.time < oldest).await
+    }
+
+    /// It reads every delivery, so it runs seldom.
+    async fn sweep_deliveries(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
+        webhook::sweep(oldest_kept(now, cx).await?, cx).await
     }
 
     async fn follow_setting(&mut self, event: Event, cx: &Context) -> Result<()> {
         if cx.client().is_system()
             && event.record_id.as_deref() == Some(RETENTION_SECONDS.declaration().key)
         {
-            self.trim(event.time, cx).await?;
+            self.trim_log(event.time, cx).await?;
+            self.sweep_deliveries(event.time, cx).await?;
         }
         Ok(())
     }

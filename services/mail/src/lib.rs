@@ -2,6 +2,8 @@
 //!
 //! A mail is on disk, encrypted, before its sender is answered. It is then delivered at least
 //! once, across failures and restarts, unless it expires or the server refuses it for good.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod compose;
 mod courier;

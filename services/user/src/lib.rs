@@ -2,6 +2,8 @@
 //!
 //! A username or an e-mail address belongs to one user of a client, whatever its letter case or
 //! Unicode form, and is kept as it was typed.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod bulk;
 mod lookup;

@@ -74,7 +74,7 @@ impl<T: DeserializeOwned> Policy<T> {
 
 impl Policy<Value> {
     /// A policy whose value is a JSON Schema, by default one that allows anything.
-    pub const fn holding_schema(key: &'static str, about: &'static str) -> Self {
+    pub(crate) const fn holding_schema(key: &'static str, about: &'static str) -> Self {
         let mut policy = Self::new(key, about, "true", r#"{"type": ["object", "boolean"]}"#);
         policy.declaration.holds_schema = true;
         policy

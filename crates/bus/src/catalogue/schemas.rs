@@ -48,7 +48,8 @@ impl Schemas {
         if let Some((schema, _)) = referred.and_then(|name| self.named.get(name)) {
             return self.resolve(schema);
         }
-        let mut choices = list(&schema["oneOf"]).filter(|choice| choice["type"] != "null");
+        let choices = list(&schema["oneOf"]).chain(list(&schema["anyOf"]));
+        let mut choices = choices.filter(|choice| choice["type"] != "null");
         match (choices.next(), choices.next()) {
             (Some(only), None) => self.resolve(only),
             _ => schema,

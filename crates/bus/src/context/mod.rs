@@ -138,6 +138,7 @@ impl Context {
     }
 
     /// What [`with_baggage`](Self::with_baggage) attached further up, if it is a `T`.
+    #[doc(hidden)]
     pub fn baggage<T: Any>(&self) -> Option<&T> {
         self.request.baggage.as_ref()?.downcast_ref()
     }
@@ -177,6 +178,7 @@ impl Context {
     /// Attaches a value that all nested calls see, in place of any other. Work that outlives the
     /// call does not inherit it.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_baggage(&self, value: impl Any + Send + Sync) -> Self {
         self.with_request(|request| request.baggage = Some(Arc::new(value)))
     }

@@ -1,5 +1,6 @@
 //! Lists that come a page at a time.
 
+use data_encoding::BASE64URL_NOPAD;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
@@ -25,6 +26,20 @@ impl Paging {
     /// The largest page that follows `cursor`, for walking a whole list.
     pub fn after(cursor: Option<String>) -> Self {
         Self { limit: Some(Self::MAX_LIMIT), cursor }
+    }
+
+    /// The cursor for a page that ends at `position`, which can be any text.
+    pub fn cursor_at(position: &str) -> String {
+        BASE64URL_NOPAD.encode(position.as_bytes())
+    }
+
+    /// Where the page before ended, if its cursor came from [`cursor_at`](Self::cursor_at).
+    pub fn position(&self) -> Result<Option<String>> {
+        let Some(cursor) = &self.cursor else { return Ok(None) };
+        let bytes = BASE64URL_NOPAD.decode(cursor.as_bytes()).ok();
+        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(Some).ok_or_else(|| {
+            Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
+        })
     }
 
     /// The number of items wanted, or an error if it is out of range.

@@ -7,8 +7,8 @@ use ebl_bus::{Access, Address, Bus, Error, Method, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::courier::Line;
 use super::{approval, courier, read, schema};
-use crate::wire::Wire;
 
 const MAX_OPERATIONS: usize = 256;
 const MAX_SEGMENTS: usize = 12;
@@ -39,7 +39,7 @@ struct Announced {
 }
 
 /// Puts the operations that `json` announces on the bus, in place of the context's earlier ones.
-pub(super) fn install(context: &str, json: &[u8], wire: &Wire, bus: &Bus) -> Result<()> {
+pub(super) fn install(context: &str, json: &[u8], line: &Line, bus: &Bus) -> Result<()> {
     approval::require_free(context, bus)?;
     let Announcement { about, operations } = read(json)?;
     if operations.len() > MAX_OPERATIONS {
@@ -48,14 +48,14 @@ pub(super) fn install(context: &str, json: &[u8], wire: &Wire, bus: &Bus) -> Res
     let mut budget = schema::MAX_BYTES;
     let operations = operations.into_iter().map(|announced| {
         let address = announced.address.clone();
-        let checked = announced.check(context, wire, &mut budget);
+        let checked = announced.check(context, line, &mut budget);
         checked.map_err(|fault| Error::invalid(format!("{address}: {fault}")))
     });
     bus.set_guest(context, &about, operations.collect::<Result<_>>()?)
 }
 
 impl Announced {
-    fn check(self, context: &str, wire: &Wire, budget: &mut usize) -> Result<GuestOperation> {
+    fn check(self, context: &str, line: &Line, budget: &mut usize) -> Result<GuestOperation> {
         let Self { address, summary, description, resource, .. } = self;
         if address.context() != context {
             return Err(Error::invalid(format!("the address must start with `{context}/`")));
@@ -74,7 +74,7 @@ impl Announced {
         input["description"] = format!("{summary}\n\n{description}").into();
         let reply = self.reply.map(|reply| schema::compile(&reply, budget)).transpose()?;
         Ok(GuestOperation {
-            courier: courier::to(address.clone(), validator, reply.is_some(), wire.clone()),
+            courier: courier::to(address.clone(), validator, reply.is_some(), line.clone()),
             route: self.route.map(|text| route(&text, context)).transpose()?,
             timeout: Duration::from_millis(timeout),
             reply: reply.map(|(schema, _)| schema),

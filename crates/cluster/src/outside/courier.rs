@@ -10,26 +10,35 @@ use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::{fits, schema};
 use crate::wire::{Wire, to_json};
 
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Answer {
-    Reply(Value),
-    Error(Fault),
+struct Answer {
+    #[serde(default)]
+    reply: Value,
+    error: Option<Fault>,
 }
 
 struct Recipient {
     address: Address,
     input: Validator,
     has_reply: bool,
-    wire: Wire,
+    line: Line,
 }
 
-pub(super) fn to(address: Address, input: Validator, has_reply: bool, wire: Wire) -> Courier {
-    let recipient = Arc::new(Recipient { address, input, has_reply, wire });
+/// The way to one outside service.
+#[derive(Clone)]
+pub(super) struct Line {
+    pub(super) wire: Wire,
+    /// Cancelled when the service has gone, which ends the calls that wait for it.
+    pub(super) gone: CancellationToken,
+}
+
+pub(super) fn to(address: Address, input: Validator, has_reply: bool, line: Line) -> Courier {
+    let recipient = Arc::new(Recipient { address, input, has_reply, line });
     Box::new(move |cx, input| Box::pin(recipient.clone().call(cx, input)))
 }
 
@@ -45,18 +54,20 @@ impl Recipient {
             "request_id": cx.request_id(),
             "timeout_ms": (deadline - Instant::now()).as_millis() as u64,
         }))?;
-        match timeout_at(deadline, self.ask(call)).await.map_err(|_| overdue())?? {
-            Answer::Error(fault) => Err(fault.into()),
-            Answer::Reply(reply) if self.has_reply => {
+        let asking = self.line.gone.run_until_cancelled(self.ask(call));
+        let answer = timeout_at(deadline, asking).await.map_err(|_| overdue())?;
+        match answer.ok_or_else(lost)?? {
+            Answer { error: Some(fault), .. } => Err(fault.into()),
+            Answer { reply, .. } if self.has_reply => {
                 let form = Form::Json { revision: None, created: false };
                 Ok(Parcel { form, body: Body::Whole(to_json(&reply)?) })
             }
-            Answer::Reply(_) => Ok(Parcel::empty()),
+            Answer { .. } => Ok(Parcel::empty()),
         }
     }
 
     async fn ask(&self, call: Vec<u8>) -> Result<Answer> {
-        let Self { address, wire, .. } = self;
+        let (address, wire) = (&self.address, &self.line.wire);
         wire.check()?;
         fits(wire, &call)?;
         let context = address.context();
@@ -75,4 +86,9 @@ impl Recipient {
             Err(error) => Err(Error::internal(error)),
         }
     }
+}
+
+fn lost() -> Error {
+    Error::unavailable("the service went away; the work may or may not have been done")
+        .with_code("service_lost")
 }

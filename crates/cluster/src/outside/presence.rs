@@ -9,6 +9,7 @@ use futures_util::StreamExt;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
+use super::courier::Line;
 use super::{Approved, announcement, reply, require_approval, sender};
 use crate::wire::{BEAT, SILENCE, Wire};
 
@@ -27,8 +28,13 @@ struct Presence {
     wire: Wire,
     bus: Bus,
     approved: Approved,
-    /// Each context's versions in the order that they appeared. The last one is on the bus.
-    services: HashMap<String, Vec<Version>>,
+    services: HashMap<String, Present>,
+}
+
+struct Present {
+    line: Line,
+    /// In the order that they appeared. The last one is on the bus.
+    versions: Vec<Version>,
 }
 
 struct Version {
@@ -59,13 +65,16 @@ impl Presence {
     fn hear(&mut self, message: &Message) -> Result<()> {
         let context = sender(message);
         require_approval(context, &self.approved)?;
-        let versions = self.services.entry(context.into()).or_default();
+        let Present { line, versions } = self.services.entry(context.into()).or_insert_with(|| {
+            let line = Line { wire: self.wire.clone(), gone: Default::default() };
+            Present { line, versions: Vec::new() }
+        });
         if let Some(known) = versions.iter_mut().find(|known| known.announcement == message.payload)
         {
             known.last_heard = Instant::now();
             return Ok(());
         }
-        announcement::install(context, &message.payload, &self.wire, &self.bus)?;
+        announcement::install(context, &message.payload, line, &self.bus)?;
         tracing::info!(context, "an outside service has announced its operations");
         if versions.len() == MAX_VERSIONS {
             versions.remove(0);
@@ -77,11 +86,12 @@ impl Presence {
     }
 
     fn sweep(&mut self, was_deaf: bool) {
-        let Self { wire, bus, approved, services } = self;
+        let Self { bus, approved, services, .. } = self;
         if was_deaf {
-            services.values_mut().flatten().for_each(|version| version.last_heard = Instant::now());
+            let versions = services.values_mut().flat_map(|service| &mut service.versions);
+            versions.for_each(|version| version.last_heard = Instant::now());
         }
-        services.retain(|context, versions| {
+        services.retain(|context, Present { line, versions }| {
             let is_approved = approved.borrow().contains(context);
             let is_there =
                 |version: &Version| is_approved && version.last_heard.elapsed() < SILENCE;
@@ -89,9 +99,10 @@ impl Presence {
             versions.retain(is_there);
             let changed = match versions.last() {
                 _ if !has_changed => Ok(()),
-                Some(earlier) => announcement::install(context, &earlier.announcement, wire, bus),
+                Some(earlier) => announcement::install(context, &earlier.announcement, line, bus),
                 None => {
                     tracing::info!(context, "an outside service has gone");
+                    line.gone.cancel();
                     bus.set_guest(context, "", Vec::new())
                 }
             };

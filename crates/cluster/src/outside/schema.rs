@@ -5,6 +5,7 @@ use ebl_bus::{Error, Result};
 use jsonschema::{PatternOptions, Validator};
 use serde_json::{Map, Value};
 
+const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "deprecated"];
 const MAX_DEPTH: u8 = 48;
 /// For all schemas of a service, once their references are filled in.
 pub(super) const MAX_BYTES: usize = 2 << 20;
@@ -38,19 +39,28 @@ fn inline(value: &Value, root: &Value, depth: u8, budget: &mut usize) -> Result<
         Value::Array(items) => items.iter().map(inner).collect(),
         Value::Object(members) => {
             let reference = value["$ref"].as_str();
-            let mut filled = match reference.map(|path| inner(target(path, root)?)).transpose()? {
-                Some(Value::Object(keywords)) => keywords,
-                _ => Map::new(),
-            };
-            for (name, member) in members {
-                if name != "$ref" || reference.is_none() {
-                    filled.insert(name.clone(), inner(member)?);
-                }
+            let referred = reference.map(|path| inner(target(path, root)?)).transpose()?;
+            let own = members.iter().filter(|(name, _)| *name != "$ref" || reference.is_none());
+            let own = own.map(|(name, member)| Ok((name.clone(), inner(member)?)));
+            let own = own.collect::<Result<_>>()?;
+            Ok(match referred {
+                Some(Value::Object(referred)) => both(referred, own),
+                _ => own,
             }
-            Ok(filled.into())
+            .into())
         }
         _ => Ok(value.clone()),
     }
+}
+
+/// The keywords beside a reference hold as well as those behind it.
+fn both(mut referred: Map<String, Value>, mut own: Map<String, Value>) -> Map<String, Value> {
+    if own.keys().all(|name| ANNOTATIONS.contains(&name.as_str())) {
+        referred.append(&mut own);
+        return referred;
+    }
+    let kind = own.get("type").or(referred.get("type")).map(|kind| ("type".into(), kind.clone()));
+    kind.into_iter().chain([("allOf".into(), vec![referred, own].into())]).collect()
 }
 
 fn target<'a>(reference: &str, root: &'a Value) -> Result<&'a Value> {
@@ -86,6 +96,14 @@ mod tests {
         assert_eq!(filled, json!({ "properties": { "name": name } }));
         let refusal = check(&validator, &json!({ "name": "hunter2" })).unwrap_err();
         assert!(refusal.detail().starts_with("`name`: ") && !refusal.detail().contains("hunter2"));
+    }
+
+    #[test]
+    fn keywords_beside_a_reference_add_to_those_behind_it() {
+        let schema = json!({ "$defs": { "A": { "required": ["a"] } }, "$ref": "#/$defs/A", "required": ["b"] });
+        let (_, validator) = compile(&schema, &mut { MAX_BYTES }).unwrap();
+        let inputs = [json!({ "a": 1 }), json!({ "b": 1 }), json!({ "a": 1, "b": 1 })];
+        assert_eq!(inputs.map(|input| validator.is_valid(&input)), [false, false, true]);
     }
 
     #[test]

@@ -46,6 +46,7 @@ struct Check {
 impl Storage {
     /// Reads the whole store as of one moment, to see that indexes agree with records, that large
     /// values have all their chunks, and that no event is missing.
+    #[doc(hidden)]
     pub async fn check(&self) -> Result<CheckReport> {
         let snapshot = self.snapshot().await?;
         let mut check = Check { snapshot, retired: BTreeSet::new(), report: Default::default() };

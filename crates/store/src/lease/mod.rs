@@ -101,7 +101,7 @@ impl Leases {
         self.node.store.is_shared()
     }
 
-    /// Joins, and sets what every [`Roster`] says of this node, such as the services that it runs.
+    /// Joins, and sets what every roster says of this node, such as the services that it runs.
     pub fn announce(&self, text: impl Into<String>) {
         *self.node.announcement.lock() = text.into();
         self.keep_alive();
@@ -110,6 +110,7 @@ impl Leases {
 
     /// The nodes and their leases as last read. It is sent anew about every second, changed or
     /// not, while this node is a member of a shared store.
+    #[doc(hidden)]
     pub fn roster(&self) -> watch::Receiver<Roster> {
         self.node.roster.subscribe()
     }

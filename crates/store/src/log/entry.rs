@@ -36,7 +36,7 @@ impl LogEntry {
 
     /// Names the user whose details its values are, so that they are erased with that user.
     #[must_use]
-    pub fn of_person(self, person: Option<String>) -> Self {
+    pub(crate) fn of_person(self, person: Option<String>) -> Self {
         Self { person, ..self }
     }
 

@@ -3,7 +3,6 @@
 //! A cursor is the last key that was returned, so a record that keeps its key throughout a walk
 //! appears exactly once, whatever else is written meanwhile.
 
-use data_encoding::BASE64URL_NOPAD;
 use ebl_bus::{Error, Page, Paging, Result, Versioned};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt, future};
@@ -85,10 +84,9 @@ impl<T: Record> Query<T> {
         Ok(self.versioned_page(paging).await?.map(|record| record.value))
     }
 
-    /// [`page`](Self::page), with each record's revision.
-    pub async fn versioned_page(self, paging: &Paging) -> Result<Page<Versioned<T>>> {
+    async fn versioned_page(self, paging: &Paging) -> Result<Page<Versioned<T>>> {
         let size = paging.size()?;
-        let after = paging.cursor.as_deref().map(read_cursor).transpose()?;
+        let after = paging.position()?;
         let reach = self.records.cx.reach().clone();
         let reachable =
             self.filter(move |record| reach.is_all() || reach.covers(&record.resource()));
@@ -97,7 +95,7 @@ impl<T: Record> Query<T> {
         let has_more = found.len() > size;
         found.truncate(size);
         let last = found.last().filter(|_| has_more);
-        let next_cursor = last.map(|(position, _)| BASE64URL_NOPAD.encode(position.as_bytes()));
+        let next_cursor = last.map(|(position, _)| Paging::cursor_at(position));
         Ok(Page::new(found.into_iter().map(|(_, record)| record).collect(), next_cursor))
     }
 
@@ -229,11 +227,4 @@ impl<T: Record> Query<T> {
         }
         cells.iter().map(|cell| cell.as_ref().map(versioned).transpose()).collect()
     }
-}
-
-fn read_cursor(cursor: &str) -> Result<String> {
-    let position = BASE64URL_NOPAD.decode(cursor.as_bytes()).ok();
-    position.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or_else(|| {
-        Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
-    })
 }

@@ -82,8 +82,10 @@ pub(crate) fn encode(record: &impl Record, index: &Index) -> Result<Arc<[u8]>> {
         )));
     }
     // What serde_json writes at any depth, it refuses to read past its limit.
-    serde_json::from_slice::<serde_json::Value>(&json)
-        .map_err(|_| Error::invalid("the record is nested too deeply"))?;
+    let may_be_too_deep = json.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() > 100;
+    if may_be_too_deep && serde_json::from_slice::<serde_json::Value>(&json).is_err() {
+        return Err(Error::invalid("the record is nested too deeply"));
+    }
     let entries = serde_json::to_vec(index).map_err(Error::internal)?;
     Ok([&entries[..], b"\n", &json].concat().into())
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use data_encoding::BASE64URL_NOPAD;
 use ebl_api::address::{Contact, Duplicates, ListDuplicates, MergeContacts};
-use ebl_bus::{Context, Error, Handle, Page, Result, Versioned};
+use ebl_bus::{Context, Error, Handle, Page, Paging, Result, Versioned};
 use ebl_store::Stored;
 use futures_util::{StreamExt, TryStreamExt};
 
@@ -19,7 +18,7 @@ impl Handle<ListDuplicates> for Addresses {
     async fn handle(&mut self, list: ListDuplicates, cx: &Context) -> Result<Page<Duplicates>> {
         let book = BookRecord::open(cx, &list.book, None).await?;
         let (size, contacts) = (list.paging.size()?, cx.records::<ContactRecord>());
-        let after = list.paging.cursor.as_deref().map(read_cursor).transpose()?;
+        let after = list.paging.position()?;
         let mut keys = contacts.by("likeness").is(&book.id).tallies(after.as_deref());
 
         let mut groups = Vec::new();
@@ -38,7 +37,7 @@ impl Handle<ListDuplicates> for Addresses {
             reasons.dedup();
             groups.push(Duplicates::new(reasons, views(members, cx).await?));
             if groups.len() == size {
-                return Ok(Page::new(groups, Some(BASE64URL_NOPAD.encode(key.as_bytes()))));
+                return Ok(Page::new(groups, Some(Paging::cursor_at(&key))));
             }
         }
         Ok(Page::new(groups, None))
@@ -60,14 +59,6 @@ async fn is_listed_earlier(
         }
     }
     Ok(false)
-}
-
-fn read_cursor(cursor: &str) -> Result<String> {
-    let key =
-        BASE64URL_NOPAD.decode(cursor.as_bytes()).ok().and_then(|key| String::from_utf8(key).ok());
-    key.ok_or_else(|| {
-        Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
-    })
 }
 
 impl Handle<MergeContacts> for Addresses {

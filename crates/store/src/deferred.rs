@@ -1,4 +1,4 @@
-//! Carries a [`Deferred`] commit along with a call to another node, and the call's part of it back.
+//! Commits that are held back to be made as one, also across nodes.
 
 use std::sync::Arc;
 
@@ -7,9 +7,33 @@ use ebl_bus::{Context, Error, Result, Revision};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
-use crate::Deferred;
+use crate::Storage;
 use crate::keys::Key;
-use crate::kv::{Commit, Store};
+use crate::kv::{Commit, Staged, Store};
+
+/// Holds back all that some calls commit, in whichever services, to make one commit of it.
+#[derive(Clone)]
+pub struct Deferred {
+    pub(crate) staged: Arc<Staged>,
+    pub(crate) view: Arc<dyn Store>,
+}
+
+impl Deferred {
+    /// The revision that records seem to have until [`commit`](Self::commit) gives the real one.
+    pub const PENDING: Revision = Staged::PENDING;
+
+    /// Returns a context whose calls and transactions are held back.
+    pub fn begin(cx: &Context) -> Result<(Self, Context)> {
+        let staged = Arc::new(Staged::over(Storage::store_for(cx)?.clone()));
+        let deferred = Self { view: staged.clone(), staged };
+        Ok((deferred.clone(), cx.with_baggage(deferred)))
+    }
+
+    /// Returns `None`, having written nothing, if a record that the calls read has changed since.
+    pub async fn commit(self) -> Result<Option<Revision>> {
+        self.staged.finish().await
+    }
+}
 
 /// Part of a commit that is held back, with its values in base64. For `ebl-cluster` alone.
 #[derive(Serialize, Deserialize)]
