@@ -21,6 +21,8 @@ def measure() -> Iterator[Row]:
 
     key = base64.b64encode(os.urandom(32)).decode()
     with postgres() as store, portal(EBL_STORE=store, EBL_SECRET_KEY=key) as shared, portal() as alone:
-        for work, ours, others in zip(["Read", "Write"], settings.prepare(shared), settings.prepare(alone), strict=True):
+        for work, ours, others in zip(
+            ["Read", "Write"], settings.prepare(shared), settings.prepare(alone), strict=True
+        ):
             own, on_sled = in_turns(partial(shared.rate, ours), partial(alone.rate, others), rounds=3)
             yield compare(f"{work} a setting on PostgreSQL", own, "on sled", on_sled, None)

@@ -51,7 +51,9 @@ class Portal(Site):
     def add_members(self, clients: list[str], each: int, permissions: list[str]) -> list[Member]:
         self.call("PUT", "/v1/roles/member", {"permissions": permissions})
         places = [(client, f"member{n}") for n in range(each) for client in clients]
-        users = self.all(self.as_admin("POST", f"{at}/users", {"username": u, "password": PASSWORD}) for at, u in places)
+        users = self.all(
+            self.as_admin("POST", f"{at}/users", {"username": u, "password": PASSWORD}) for at, u in places
+        )
         grants = [{"subject": user["id"], "role": "member"} for user in users]
         self.all(self.as_admin("POST", f"{at}/grants", grant) for (at, _), grant in zip(places, grants, strict=True))
         return [Member(*place, self.json(sign_in(*place))["token"]) for place in places]

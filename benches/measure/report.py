@@ -40,4 +40,6 @@ def compare(work: str, own: Figures, peer: str, theirs: Figures, aim: float | No
 
 
 def at_most(work: str, figure: float, limit: float, unit: str) -> Row:
-    return Row(work, rounded(figure) + unit, aim=f"{rounded(limit)}{unit}" + ("" if figure <= limit else ", **missed**"))
+    return Row(
+        work, rounded(figure) + unit, aim=f"{rounded(limit)}{unit}" + ("" if figure <= limit else ", **missed**")
+    )

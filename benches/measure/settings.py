@@ -33,9 +33,7 @@ def measure() -> Iterator[Row]:
         puts = [api("POST", "/v3/kv/put", {"key": key, "value": "dmFsdWUt########"}) for key in keys]
         ranges = [api("POST", "/v3/kv/range", {"key": key}) for key in keys]
         written = in_turns(lambda: ebl.rate(writes), lambda: etcd.rate(puts))
-        own, bare, theirs = in_turns(
-            lambda: ebl.rate(reads), lambda: axum.rate(reads), lambda: etcd.rate(ranges)
-        )
+        own, bare, theirs = in_turns(lambda: ebl.rate(reads), lambda: axum.rate(reads), lambda: etcd.rate(ranges))
     yield compare("Read a setting", own, "bare axum", bare, 0.6)
     yield compare("Read a setting", own, "etcd", theirs, 5)
     yield compare("Write a setting durably", written[0], "etcd", written[1], 1.3)

@@ -13,7 +13,7 @@ from .web import Request
 
 
 def idle() -> Iterator[Row]:
-    starts, memories = [], []
+    starts, memories, own_memories = [], [], []
     with folder() as data:
         with portal(data) as first:
             first_ms = first.start_ms
@@ -23,7 +23,9 @@ def idle() -> Iterator[Row]:
                 time.sleep(3)
                 starts.append(ebl.start_ms)
                 memories.append(ebl.memory_mb())
+                own_memories.append(ebl.memory_mb("RssAnon"))
     yield at_most("Memory when idle, 3 s after a sign-in", median(memories), 30, " MB")
+    yield Row("The part of it that is not the program's file", f"{rounded(median(own_memories))} MB")
     yield at_most("Start to ready", median(starts), 100, " ms")
     yield Row("The first start, which makes the store and `admin`", f"{rounded(first_ms)} ms")
 

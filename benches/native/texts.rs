@@ -51,7 +51,9 @@ pub(crate) async fn ebl() -> Result<f64> {
 
 /// It finds the match, and captures and delivers nothing.
 pub(crate) async fn regex_set() -> Result<f64> {
-    let set = regex::RegexSet::new((0..SUBSCRIPTIONS).map(regex))?;
+    let set = regex::RegexSetBuilder::new((0..SUBSCRIPTIONS).map(regex))
+        .dfa_size_limit(16 << 20)
+        .build()?;
     text_rate(async |texts| {
         ensure!(texts.iter().all(|text| set.matches(text).matched_any()), "a text had no match");
         Ok(())

@@ -27,7 +27,9 @@ def events_of(response):
 
 
 def test_a_node_without_services_serves_those_that_each_run_on_another(cluster):
-    gateway, *others = start_each(cluster, "gateway", "client", "user", "authn,mail", "authz", "config", "address,event")
+    gateway, *others = start_each(
+        cluster, "gateway", "client", "user", "authn,mail", "authz", "config", "address,event"
+    )
     running_here = {service["context"] for service in gateway.call("GET", "/v1/bus")["services"]}
     assert running_here == {"bus", "gateway", "store"}
     gateway.call("POST", "/v1/clients", json={"id": "acme", "name": "Acme"})

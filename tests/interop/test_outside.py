@@ -137,5 +137,9 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
     asyncio.run(misbehave())
     call, _ = heard
     assert json.loads(call.data)["input"] == {"n": 3}
-    assert json.loads(call.data)["caller"] == {"id": node.call("GET", "/v1/me")["id"], "kind": "user", "client": "system"}
+    assert json.loads(call.data)["caller"] == {
+        "id": node.call("GET", "/v1/me")["id"],
+        "kind": "user",
+        "client": "system",
+    }
     assert node.token.encode() not in call.data and not call.headers

@@ -104,7 +104,10 @@ impl Pattern {
     }
 
     fn includes(&self, other: &str) -> bool {
-        self.0.split('/').zip(other.split('/')).all(|(ours, theirs)| ours == "*" || ours == theirs)
+        // As bytes, since a search for a `char` is slow to set up.
+        let is_slash = |byte: &u8| *byte == b'/';
+        let mut parts = self.0.as_bytes().split(is_slash).zip(other.as_bytes().split(is_slash));
+        parts.all(|(ours, theirs)| ours == b"*" || ours == theirs)
     }
 }
 

@@ -20,8 +20,9 @@ pub use schema::check as check_value;
 
 /// The workers of this context.
 pub fn services() -> Vec<Workers> {
+    let settings = settings::Settings::default();
     vec![
-        Workers::pool(256, || settings::Settings),
+        Workers::pool(256, move || settings.clone()),
         Workers::pool(32, || defaults::Defaults),
         Workers::pool(128, || preferences::Preferences),
     ]

@@ -1,18 +1,31 @@
 //! A client's layer.
 
+use std::sync::Arc;
+
 use ebl_api::config::{
     CheckAgainstPolicy, DeleteSetting, GetSetting, ListSettingHistory, ListSettings,
-    ResolveSetting, Resolved, RestoreSetting, RevealSetting, SetSetting, Setting, SettingVersion,
-    WatchSettings, WriteSettings, WrittenSettings,
+    ResolveSetting, Resolved, RestoreSetting, RevealSetting, SetSetting, Setting, SettingKey,
+    SettingVersion, WatchSettings, WriteSettings, WrittenSettings,
 };
 use ebl_bus::{Context, Handle, Manifest, Page, Result, Service, Versioned};
+use ebl_store::Memo;
 use serde_json::Value;
 
 use crate::effective::{self, Layers, Viewpoint};
 use crate::entry::{self, Entry, OfClient};
 use crate::{history, schema, write};
 
-pub(crate) struct Settings;
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// By the client's uid, the user and the key.
+    in_effect: Memo<(String, Option<String>, SettingKey), Versioned<Setting>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { in_effect: Memo::new(16 << 20) }
+    }
+}
 
 impl Service for Settings {
     const CONTEXT: &str = "config";
@@ -42,7 +55,10 @@ impl Handle<SetSetting> for Settings {
 
 impl Handle<GetSetting> for Settings {
     async fn handle(&mut self, get: GetSetting, cx: &Context) -> Result<Versioned<Setting>> {
-        Layers::read(&get.key, Viewpoint::of(get.user.as_deref()), cx, None).await?.versioned()
+        let (key, from) = (&get.key, Viewpoint::of(get.user.as_deref()));
+        let read = async |cx| Layers::read(key, from, &cx, None).await?.versioned();
+        let place = (cx.client().uid().into(), get.user.clone(), key.clone());
+        self.in_effect.get(place, cx, read).await.map(Arc::unwrap_or_clone)
     }
 }
 

@@ -45,7 +45,9 @@ impl Regex {
         } else {
             let mut linear = String::new();
             expression.to_str(&mut linear, 0);
-            let built = regex::RegexBuilder::new(&linear).size_limit(MAX_COMPILED_BYTES).build();
+            // The sieve has found the match already. A DFA for each regex would only find it again.
+            let mut builder = regex::RegexBuilder::new(&linear);
+            let built = builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(0).build();
             Engine::Linear(built.map_err(|error| match error {
                 regex::Error::CompiledTooBig(_) => refused(
                     r"it is too large when compiled; write \w+ or [A-Za-z]{1,64} for \w{1,64}",

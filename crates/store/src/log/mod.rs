@@ -5,6 +5,7 @@ mod entry;
 mod follow;
 pub(crate) mod relay;
 mod restore;
+mod tail;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,12 +30,14 @@ pub struct Log {
     /// The last event that each subscriber has dealt with.
     positions: watch::Sender<BTreeMap<String, u64>>,
     restores: Arc<OnceCell<Vec<Restore>>>,
+    tail: Arc<tail::Tail>,
 }
 
 impl Log {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         let opened_at = *store.last_event().borrow();
-        Self { store, opened_at, positions: watch::Sender::default(), restores: Arc::default() }
+        let (positions, restores, tail) = Default::default();
+        Self { store, opened_at, positions, restores, tail }
     }
 
     /// The number of the last event that this node has heard of; 0 if there has been none.

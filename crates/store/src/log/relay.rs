@@ -114,17 +114,17 @@ impl Log {
                 }
             }
             self.wait_past(position).await;
-            let (last, after) = (self.last(), Some(keys::events().numbered(position)));
-            let events = self.store.range(&Range { after, ..Range::of(keys::events()) }).await?;
+            let last = self.last();
+            let events = self.tail.after(position, &*self.store).await?;
             if events.is_empty() {
                 // All that it had not seen is trimmed.
                 position = last;
             }
-            for (key, cell) in events {
-                position = key.number()?;
-                if subscription.pattern().matches(&LogEntry::address_of(&cell.value)?) {
+            for event in events {
+                position = event.number;
+                if subscription.pattern().matches(&event.address) {
                     self.reached(name, position - 1);
-                    deliver(LogEntry::decode(position, &cell.value)?, subscription, cx).await?;
+                    deliver(LogEntry::decode(position, &event.value)?, subscription, cx).await?;
                     *backoff = Backoff::default();
                 }
             }

@@ -100,6 +100,6 @@ pub(crate) fn decode_index(stored: &[u8]) -> Result<Index> {
 
 /// The first line of a value, and the rest.
 pub(crate) fn split_line(stored: &[u8]) -> Result<(&[u8], &[u8])> {
-    let end = stored.iter().position(|&byte| byte == b'\n');
+    let end = memchr::memchr(b'\n', stored);
     Ok(stored.split_at(end.ok_or_else(|| Error::internal("a stored value lacks its first line"))?))
 }

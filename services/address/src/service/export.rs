@@ -64,9 +64,7 @@ async fn layout(book: &str, cx: &Context) -> Result<Layout> {
 impl Writer {
     async fn write(self, file: &mut String, contact: ContactRecord, cx: &Context) -> Result<()> {
         match self {
-            Self::Vcard(version) => {
-                file.push_str(&contact.card(cx).await?.in_version(version).to_string())
-            }
+            Self::Vcard(version) => file.push_str(&contact.export(version, cx).await?),
             Self::Csv(layout) => {
                 let contact = contact.view(cx).await?;
                 if layout.widened(&contact.fields) != layout {

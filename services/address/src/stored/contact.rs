@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::book::{self, BookRecord};
-use crate::vcard::{Card, MAX_PROPERTIES};
+use crate::vcard::{Card, MAX_PROPERTIES, Version};
 use crate::{form, likeness};
 
 const MAX_INLINE_TEXT: usize = 4 << 10;
@@ -36,6 +36,8 @@ pub(crate) struct ContactRecord {
     address_ids: Vec<String>,
     has_photo: bool,
     text: Text,
+    /// The version whose export is the text as it stands.
+    exported_as: Option<Version>,
     created_at: Timestamp,
     updated_at: Timestamp,
 }
@@ -165,6 +167,7 @@ impl ContactRecord {
             address_ids: Vec::new(),
             has_photo: false,
             text: Text::Inline(String::new()),
+            exported_as: None,
             created_at: now,
             updated_at: now,
         }
@@ -189,6 +192,14 @@ impl ContactRecord {
         let addresses = card.properties.iter_mut().filter(|property| property.is("ADR"));
         addresses.zip(&self.address_ids).for_each(|(address, id)| address.id = Some(id.clone()));
         Ok(card)
+    }
+
+    /// The card as valid text of this version.
+    pub(crate) async fn export(&self, version: Version, cx: &Context) -> Result<String> {
+        if self.exported_as == Some(version) {
+            return self.text(cx).await;
+        }
+        Ok(self.card(cx).await?.in_version(version).to_string())
     }
 
     pub(crate) async fn view(self, cx: &Context) -> Result<Contact> {
@@ -223,6 +234,9 @@ impl ContactRecord {
 
         self.release_text(tx);
         let text = verbatim.map_or_else(|| card.to_string(), str::to_owned);
+        let is_exportable =
+            text.len() <= MAX_INLINE_TEXT && card.in_version(card.version).to_string() == text;
+        self.exported_as = is_exportable.then_some(card.version);
         self.text = if text.len() > MAX_INLINE_TEXT {
             Text::Apart(Blob::write(tx, text.as_bytes()).await?)
         } else {

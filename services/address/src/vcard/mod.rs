@@ -33,7 +33,7 @@ pub(crate) use split::MAX_PROPERTIES;
 pub(crate) const MAX_LABEL: usize = 2_000;
 
 /// The versions that EBL keeps and writes. A 2.1 card is kept as 3.0.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Version {
     V3,
     V4,

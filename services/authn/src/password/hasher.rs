@@ -16,7 +16,9 @@ use crate::policy;
 
 /// No password that can be set is longer than this, in any Unicode form.
 const MAX_BYTES: usize = 16 * MAX_LENGTH;
-const MEMORY_KEPT_FOR: Duration = Duration::from_secs(60);
+const MEMORY_KEPT_FOR: Duration = Duration::from_secs(2);
+/// glibc keeps a freed allocation of up to 32 MiB for itself. Pages that stay untouched cost nothing.
+const RESERVED_BLOCKS: usize = (33 << 20) / Block::SIZE;
 
 #[derive(Clone)]
 pub(crate) struct Hasher {
@@ -91,7 +93,8 @@ impl Hasher {
         let turn = self.turns.clone().acquire_owned().await.map_err(Error::internal)?;
         let spare = self.spare.clone();
         let done = tokio::task::spawn_blocking(move || {
-            let mut memory = spare.lock().pop().unwrap_or_default();
+            let mut memory =
+                spare.lock().pop().unwrap_or_else(|| Vec::with_capacity(RESERVED_BLOCKS));
             let outcome = work(&mut memory);
             spare.lock().push(memory);
             drop(turn);

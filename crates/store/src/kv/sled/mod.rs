@@ -39,13 +39,13 @@ pub struct SledOptions {
     /// Writes are refused when the disk has fewer free bytes, because sled cannot open on a full
     /// one. The default is 64 MiB.
     pub min_free_bytes: u64,
-    /// The size of sled's cache, which it may exceed. The default is 64 MiB.
+    /// The size of sled's cache, which it exceeds several times over. The default is 40 MiB.
     pub cache_bytes: u64,
 }
 
 impl Default for SledOptions {
     fn default() -> Self {
-        Self { min_free_bytes: 64 << 20, cache_bytes: 64 << 20 }
+        Self { min_free_bytes: 64 << 20, cache_bytes: 40 << 20 }
     }
 }
 

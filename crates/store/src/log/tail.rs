@@ -1,0 +1,44 @@
+//! The events that were last read for a subscriber. Those that keep up all ask for the same ones.
+
+use std::sync::Arc;
+
+use ebl_bus::{Address, Result};
+use tokio::sync::Mutex;
+
+use super::LogEntry;
+use crate::keys;
+use crate::kv::{Range, Store};
+
+#[derive(Default)]
+pub(super) struct Tail(Mutex<Step>);
+
+#[derive(Default)]
+struct Step {
+    after: u64,
+    events: Vec<Arc<Logged>>,
+}
+
+/// An event of which only the address is decoded.
+pub(super) struct Logged {
+    pub(super) number: u64,
+    pub(super) address: Address,
+    pub(super) value: Arc<[u8]>,
+}
+
+impl Tail {
+    /// The next events after `position`, or none if the store has none.
+    pub(super) async fn after(&self, position: u64, store: &dyn Store) -> Result<Vec<Arc<Logged>>> {
+        let mut step = self.0.lock().await;
+        let end = step.events.last().map_or(0, |event| event.number);
+        if !(step.after..end).contains(&position) {
+            let after = Some(keys::events().numbered(position));
+            let cells = store.range(&Range { after, ..Range::of(keys::events()) }).await?;
+            let events = cells.into_iter().map(|(key, cell)| {
+                let address = LogEntry::address_of(&cell.value)?;
+                Ok(Arc::new(Logged { number: key.number()?, address, value: cell.value }))
+            });
+            *step = Step { after: position, events: events.collect::<Result<_>>()? };
+        }
+        Ok(step.events.iter().filter(|event| event.number > position).cloned().collect())
+    }
+}
