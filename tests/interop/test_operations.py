@@ -84,5 +84,7 @@ def test_prometheus_reads_the_metrics(server):
 def test_systemd_finds_no_fault_in_the_unit(tmp_path):
     unit = (Path(__file__).parents[2] / "deploy/ebl.service").read_text()
     (tmp_path / "ebl.service").write_text(unit.replace("/usr/local/bin/ebl", os.environ["EBL_BINARY"]))
-    verdict = subprocess.run(["systemd-analyze", "verify", tmp_path / "ebl.service"], capture_output=True, text=True)
+    verdict = subprocess.run(
+        ["systemd-analyze", "verify", tmp_path / "ebl.service"], capture_output=True, text=True, check=False
+    )
     assert (verdict.returncode, verdict.stderr) == (0, "")
