@@ -43,7 +43,7 @@ impl Cluster {
     pub async fn connect(urls: &str, authority: Option<&Path>, storage: &Storage) -> Result<Self> {
         // Nodes of another store must never get this one's calls. A restored copy has the same key.
         let restored_at = storage.restored_at().await?.unwrap_or_default();
-        let name = storage.vault().digest("cluster", &restored_at.to_string());
+        let name = storage.vault().digest("cluster", restored_at.to_string());
         let wire = Wire::connect(urls, authority, &name[..12]).await?;
         let link = NatsLink {
             lanes: Lanes::new(&wire),

@@ -62,6 +62,11 @@ policies! {
         r#"{"type": "integer", "minimum": 1, "maximum": 86400}"#,
         "How long an access token and an ID token last."
     );
+    CODE_LIFETIME: u32 = (
+        "ebl.oidc.code_lifetime_seconds", "60",
+        r#"{"type": "integer", "minimum": 1, "maximum": 600}"#,
+        "How long an app has to exchange a code for tokens."
+    );
     REFRESH_GRACE: u32 = (
         "ebl.oidc.refresh_grace_seconds", "10",
         r#"{"type": "integer", "minimum": 0, "maximum": 60}"#,

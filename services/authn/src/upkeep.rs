@@ -83,10 +83,12 @@ impl Handle<ExportSignIn> for Upkeep {
 mod tests {
     use ebl_api::authn::{CreateSession, HasPassword, PreparePassword};
     use ebl_api::client::{ClientState, ClientStatus, FindClientByUid};
+    use ebl_api::oidc::GetJwks;
     use ebl_api::user::{Account, FindAccount, FindLogin, User, UserFields};
     use ebl_bus::{Bus, Workers};
     use ebl_store::{SledOptions, Storage, Vault};
     use jiff::SignedDuration;
+    use tempfile::TempDir;
 
     use super::*;
 
@@ -134,15 +136,34 @@ mod tests {
         }
     }
 
-    #[tokio::test]
-    async fn what_has_ended_and_passwords_without_a_user_are_swept() -> Result<()> {
-        let folder = tempfile::tempdir().unwrap();
+    fn start(folder: &TempDir) -> Result<Bus> {
         let vault = Vault::new(&Vault::generate_key()?)?;
         let storage = Storage::open(&folder.path().join("store"), vault, &SledOptions::default());
         let mut services = crate::services();
         services.extend([Workers::single(|| Clients), Workers::single(|| Users)]);
         let builder = storage.unwrap().attach(Bus::builder());
-        let bus = services.into_iter().fold(builder, |bus, it| bus.service(it)).start().unwrap();
+        Ok(services.into_iter().fold(builder, |bus, it| bus.service(it)).start().unwrap())
+    }
+
+    #[tokio::test]
+    async fn signing_keys_are_rotated_when_they_fall_due() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let bus = start(&folder)?;
+        let cx = &bus.context_of(crate::CONTEXT);
+        let published_after = async |days: i64| -> Result<_> {
+            Upkeep.sweep(Timestamp::now() + SignedDuration::from_hours(24 * days), cx).await?;
+            Ok(cx.call(GetJwks::new()).await?["keys"].as_array().unwrap().len())
+        };
+        assert_eq!(published_after(0).await?, 4);
+        assert_eq!(published_after(89).await?, 4);
+        assert_eq!(published_after(91).await?, 6);
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn what_has_ended_and_passwords_without_a_user_are_swept() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let bus = start(&folder)?;
         let cx = &bus.context_of(crate::CONTEXT);
 
         for user in ["ada", "never-created"] {

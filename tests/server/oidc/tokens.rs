@@ -18,6 +18,15 @@ async fn a_code_works_once_and_its_reuse_ends_what_it_gave() {
 }
 
 #[tokio::test]
+async fn a_code_expires() {
+    let (acme, shop, mut browser) = shop(json!({})).await;
+    acme.set("ebl.oidc.code_lifetime_seconds", 1).await;
+    let code = shop.code(&mut browser, &[]).await;
+    pass(1.1).await;
+    expect_error(shop.redeem(&code).await, 400, "invalid_grant");
+}
+
+#[tokio::test]
 async fn a_code_is_bound_to_its_app_its_uri_and_its_verifier() {
     let (acme, shop, mut browser) = shop(json!({})).await;
     let wrong = "x".repeat(43);

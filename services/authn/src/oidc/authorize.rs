@@ -21,7 +21,6 @@ use crate::{policy, token};
 /// Apps are registered by administrators, so there is no consent to ask for.
 pub(super) const PROMPTS: [&str; 4] = ["none", "login", "consent", "select_account"];
 
-const CODE_LIFETIME: u32 = 60;
 const MAX_NONCE_BYTES: usize = 512;
 
 /// A request whose app and `redirect_uri` are known to belong together.
@@ -147,7 +146,7 @@ impl<'a> Request<'a> {
             salt: random_secret()?,
             serial: 0,
             rotated_at: Timestamp::now(),
-            expires_at: from_now(CODE_LIFETIME),
+            expires_at: from_now(policy::CODE_LIFETIME.read(cx).await?),
         };
         let code = cx.records().create(grant).await?.token(0, cx)?;
         self.answer(&[("code", Some(code.expose()))], cx)
