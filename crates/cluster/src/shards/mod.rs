@@ -36,7 +36,7 @@ impl Shard {
     pub(crate) fn of(context: &'static str, key: &Key) -> Self {
         let mut hash = crc32fast::Hasher::new();
         [key.client().uid(), "/", key.name()].iter().for_each(|part| hash.update(part.as_bytes()));
-        Self { context, number: hash.finalize() as usize % SHARDS }
+        Self { context, number: (hash.finalize() >> (u32::BITS - SHARDS.ilog2())) as usize }
     }
 }
 
@@ -179,12 +179,12 @@ mod tests {
 
     use super::*;
 
-    /// The CRC-32 of `1234/6789` and of `system/e4`, as zlib computes them.
+    /// The top six bits of the CRC-32 of `1234/6789` and of `system/e4`, as zlib computes them.
     #[test]
     fn the_shard_of_a_key_never_changes() {
         let lease =
             |uid, name| Shard::of("board", &Key::new(&Client::new("any", uid), name)).to_string();
-        assert_eq!(lease("1234", "6789"), "shard/board/5");
-        assert_eq!(lease("system", "e4"), "shard/board/13");
+        assert_eq!(lease("1234", "6789"), "shard/board/56");
+        assert_eq!(lease("system", "e4"), "shard/board/16");
     }
 }
