@@ -42,7 +42,7 @@ static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     Lists { runtime, app, fields, required }
 });
 
-libfuzzer_sys::fuzz_target!(init: _ = &*LISTS, |input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&LISTS), |input: &[u8]| {
     let [list, options, position @ ..] = input else { return };
     let Lists { runtime, app, fields, required } = &*LISTS;
     let (entry, field) = &fields[usize::from(*list) % fields.len()];
