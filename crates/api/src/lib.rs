@@ -9,6 +9,9 @@ pub mod authz;
 pub mod client;
 pub mod config;
 pub mod event;
+// For `config` and the cluster, and not stable.
+#[doc(hidden)]
+pub mod json_schema;
 mod limits;
 pub mod mail;
 // Between the gateway and `authn`, and not stable.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_nats::{Request, RequestErrorKind};
+use ebl_api::json_schema::Validator;
 use ebl_bus::remote::{Body, Courier, Fault, Form, Parcel, overdue};
 use ebl_bus::{Address, Context, Error, Result};
 use ebl_store::new_id;
-use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};

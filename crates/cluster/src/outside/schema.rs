@@ -1,8 +1,7 @@
-//! The JSON Schemas that outside services announce. They fetch nothing, and their patterns run in
-//! linear time.
+//! The JSON Schemas that outside services announce.
 
+use ebl_api::json_schema::{self, Validator};
 use ebl_bus::{Error, Result};
-use jsonschema::{PatternOptions, Validator};
 use serde_json::{Map, Value};
 
 const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "deprecated"];
@@ -18,10 +17,7 @@ pub(super) fn compile(root: &Value, budget: &mut usize) -> Result<(Value, Valida
         keywords.retain(|name, _| name != "$defs" && name != "definitions");
     }
     let schema = inline(&bare, root, 0, budget)?;
-    let options = jsonschema::options()
-        .with_pattern_options(PatternOptions::regex())
-        .should_validate_formats(true);
-    let validator = options.build(&schema);
+    let validator = json_schema::validator(&schema);
     Ok((
         schema,
         validator.map_err(|error| Error::invalid(format!("not a usable JSON Schema: {error}")))?,
@@ -73,7 +69,7 @@ fn target<'a>(reference: &str, root: &'a Value) -> Result<&'a Value> {
 /// Fails, naming the field and never quoting its value, unless `input` satisfies the schema.
 pub(super) fn check(schema: &Validator, input: &Value) -> Result<()> {
     schema.validate(input).map_err(|error| {
-        let path = error.instance_path().to_string().replace('/', ".");
+        let path = json_schema::path_of(&error);
         let field = path.strip_prefix('.').map(|field| format!("`{field}`: ")).unwrap_or_default();
         Error::invalid(format!("{field}{}", error.masked()))
     })
