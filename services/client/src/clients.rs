@@ -4,73 +4,14 @@ use ebl_api::client::{
     ATTRIBUTES_SCHEMA, Client, ClientFields, ClientState, ClientStatus, CreateClient, DeleteClient,
     EnsureSystem, FindClient, FindClientByUid, GetClient, ListClients, UpdateClient,
 };
-use ebl_bus::{
-    Context, Error, Handle, Manifest, Operation, Page, Resource, Result, Service, Versioned,
-};
-use ebl_store::{Index, Kind, Record, Stored, new_id};
+use ebl_bus::{Context, Error, Handle, Manifest, Operation, Page, Result, Service, Versioned};
+use ebl_store::{Stored, new_id};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+
+use crate::record::ClientRecord;
+use crate::rules::{check_attributes, require_not_system, require_same};
 
 const SYSTEM: &str = ebl_bus::Client::SYSTEM;
-
-#[derive(Serialize, Deserialize)]
-struct ClientRecord {
-    client: Client,
-    epoch: u64,
-}
-
-impl Record for ClientRecord {
-    const KIND: Kind = Kind::new("client").server_wide();
-
-    fn id(&self) -> String {
-        self.client.id.to_string()
-    }
-
-    fn index(&self, index: &mut Index) {
-        let Client { id, uid, fields, .. } = &self.client;
-        index.unique("uid", [uid]);
-        if let Some(external_id) = &fields.external_id {
-            index.unique("external_id", [external_id]);
-        }
-        index.words("word", &format!("{id} {}", fields.name));
-    }
-
-    fn resource(&self) -> Resource {
-        Resource::new(["clients", &self.client.id])
-    }
-
-    fn audited(&self) -> Value {
-        json!(self.client.fields)
-    }
-
-    fn home(&self) -> Option<ebl_bus::Client> {
-        Some(ebl_bus::Client::new(&*self.client.id, &*self.client.uid))
-    }
-}
-
-fn view(record: Versioned<ClientRecord>) -> Versioned<Client> {
-    record.map(|record| record.client)
-}
-
-fn state(record: Versioned<ClientRecord>) -> ClientState {
-    let ClientRecord { client: Client { id, uid, fields, .. }, epoch } = record.value;
-    ClientState::new(&*id, uid, &*fields.name, fields.status, epoch)
-}
-
-/// The slug may have gone to another client since this request was let in.
-fn require_same(record: &ClientRecord, cx: &Context) -> Result<()> {
-    if record.client.uid == cx.client().uid() {
-        Ok(())
-    } else {
-        Err(Error::not_found("there is no such client"))
-    }
-}
-
-async fn check_attributes(fields: &ClientFields, cx: &Context) -> Result<()> {
-    let in_system = cx.in_client(ebl_bus::Client::system());
-    ATTRIBUTES_SCHEMA.check("attributes", fields.attributes.clone().into(), &in_system).await
-}
 
 pub(crate) struct Clients;
 
@@ -98,29 +39,22 @@ impl Handle<CreateClient> for Clients {
         (fields.external_id, fields.attributes) = (create.external_id, create.attributes);
         check_attributes(&fields, cx).await?;
         let client = Client::new(create.id, new_id("cli"), fields, Timestamp::now());
-        cx.records().create(ClientRecord { client, epoch: 0 }).await.map(view)
+        Ok(cx.records().create(ClientRecord { client, epoch: 0 }).await?.map(ClientRecord::view))
     }
 }
 
 impl Handle<ListClients> for Clients {
     async fn handle(&mut self, list: ListClients, cx: &Context) -> Result<Page<Client>> {
         let clients = cx.records::<ClientRecord>();
-        let query = match (list.q.as_deref().filter(|q| !q.trim().is_empty()), &list.external_id) {
-            (Some(_), Some(_)) => {
-                return Err(Error::invalid("give `q` or `external_id`, not both"));
-            }
-            (Some(q), None) => clients.by("word").search(q),
-            (None, Some(external_id)) => clients.by("external_id").is(external_id),
-            (None, None) => clients.all(),
-        };
-        Ok(query.page(&list.paging).await?.map(|record| record.client))
+        let query = clients.selected_by(list.q.as_deref(), list.external_id.as_deref())?;
+        Ok(query.page(&list.paging).await?.map(ClientRecord::view))
     }
 }
 
 impl Handle<GetClient> for Clients {
     async fn handle(&mut self, _: GetClient, cx: &Context) -> Result<Versioned<Client>> {
         let record = cx.records().get(cx.client().id()).await?;
-        require_same(&record, cx).map(|()| view(record))
+        require_same(&record, cx).map(|()| record.map(ClientRecord::view))
     }
 }
 
@@ -170,25 +104,16 @@ impl Handle<DeleteClient> for Clients {
     }
 }
 
-fn require_not_system(cx: &Context) -> Result<()> {
-    if cx.client().is_system() {
-        return Err(
-            Error::conflict("`system` cannot be suspended or deleted").with_code("built_in")
-        );
-    }
-    Ok(())
-}
-
 impl Handle<FindClient> for Clients {
     async fn handle(&mut self, find: FindClient, cx: &Context) -> Result<Option<ClientState>> {
-        Ok(cx.records().find(&find.id).await?.map(state))
+        Ok(cx.records::<ClientRecord>().find(&find.id).await?.map(|found| found.value.state()))
     }
 }
 
 impl Handle<FindClientByUid> for Clients {
     async fn handle(&mut self, find: FindClientByUid, cx: &Context) -> Result<Option<ClientState>> {
         let found = cx.records::<ClientRecord>().find_by("uid", [&find.uid]).await?;
-        Ok(found.filter(|record| record.client.uid == find.uid).map(state))
+        Ok(found.filter(|record| record.client.uid == find.uid).map(|found| found.value.state()))
     }
 }
 

@@ -7,6 +7,8 @@
 
 mod apps;
 mod clients;
+mod record;
+mod rules;
 
 pub use apps::check_app;
 use ebl_bus::Workers;

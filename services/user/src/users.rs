@@ -59,14 +59,7 @@ impl Handle<CreateUser> for Users {
 impl Handle<ListUsers> for Users {
     async fn handle(&mut self, list: ListUsers, cx: &Context) -> Result<Page<User>> {
         let users = cx.records::<UserRecord>();
-        let query = match (list.q.as_deref().filter(|q| !q.trim().is_empty()), &list.external_id) {
-            (Some(_), Some(_)) => {
-                return Err(Error::invalid("give `q` or `external_id`, not both"));
-            }
-            (Some(q), None) => users.by("word").search(q),
-            (None, Some(external_id)) => users.by("external_id").is(external_id),
-            (None, None) => users.all(),
-        };
+        let query = users.selected_by(list.q.as_deref(), list.external_id.as_deref())?;
         let status = list.status;
         let query = query.filter(move |found| status.is_none_or(|s| s == found.user.fields.status));
         Ok(query.page(&list.paging).await?.map(UserRecord::view))

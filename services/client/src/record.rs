@@ -1,0 +1,53 @@
+//! A client as it is stored.
+
+use ebl_api::client::{Client, ClientState};
+use ebl_bus::Resource;
+use ebl_store::{Index, Kind, Record};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ClientRecord {
+    pub(crate) client: Client,
+    pub(crate) epoch: u64,
+}
+
+impl ClientRecord {
+    pub(crate) fn view(self) -> Client {
+        self.client
+    }
+
+    pub(crate) fn state(self) -> ClientState {
+        let Client { id, uid, fields, .. } = self.client;
+        ClientState::new(&*id, uid, &*fields.name, fields.status, self.epoch)
+    }
+}
+
+impl Record for ClientRecord {
+    const KIND: Kind = Kind::new("client").server_wide();
+
+    fn id(&self) -> String {
+        self.client.id.to_string()
+    }
+
+    fn index(&self, index: &mut Index) {
+        let Client { id, uid, fields, .. } = &self.client;
+        index.unique("uid", [uid]);
+        if let Some(external_id) = &fields.external_id {
+            index.unique("external_id", [external_id]);
+        }
+        index.words("word", &format!("{id} {}", fields.name));
+    }
+
+    fn resource(&self) -> Resource {
+        Resource::new(["clients", &self.client.id])
+    }
+
+    fn audited(&self) -> Value {
+        json!(self.client.fields)
+    }
+
+    fn home(&self) -> Option<ebl_bus::Client> {
+        Some(ebl_bus::Client::new(&*self.client.id, &*self.client.uid))
+    }
+}
