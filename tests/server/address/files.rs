@@ -258,3 +258,11 @@ async fn a_second_import_mends_dates_and_a_damaged_card_replaces_none() {
     assert_eq!(book.import("", damaged).await["skipped"], 1);
     assert_eq!(book.names("").await, ["Ann", "Jörn"]);
 }
+
+#[tokio::test]
+async fn a_column_of_initials_is_kept() {
+    let (_app, book) = start().await;
+    let report = book.import("", "Initials,Surname\nA. A.,Lovelace\n").await.expect(200);
+    assert_eq!(report["problems"], json!([]));
+    assert!(book.export("vcard4").await.contains("\r\nX-INITIALS:A. A.\r\n"));
+}

@@ -169,6 +169,7 @@ fn column(title: &str) -> Column {
         "assistantsname" => Column::Property("X-ASSISTANT"),
         "managersname" => Column::Property("X-MANAGER"),
         "maidenname" => Column::Property("X-MAIDENNAME"),
+        "initials" => Column::Property("X-INITIALS"),
         "fileas" => Column::Property("X-FILE-AS"),
         "phoneticfirstname" | "givennameyomi" | "givenyomi" => {
             Column::Property("X-PHONETIC-FIRST-NAME")
@@ -177,7 +178,7 @@ fn column(title: &str) -> Column {
         "phoneticlastname" | "familynameyomi" | "surnameyomi" => {
             Column::Property("X-PHONETIC-LAST-NAME")
         }
-        "emaildisplayname" | "organizationtype" | "initials" => Column::Ignored,
+        "emaildisplayname" | "organizationtype" => Column::Ignored,
         _ => entry(&words, number).unwrap_or(Column::Unknown),
     }
 }
