@@ -8,6 +8,7 @@ use ebl_store::{caseless, search_words};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::form;
+use crate::vcard::{Card, Property};
 
 /// A contact has no more keys of one kind, however large it is.
 const MAX_KEYS: usize = 200;
@@ -26,15 +27,21 @@ pub(crate) fn sort_key(name: &str) -> String {
     key.chars().take(40).collect()
 }
 
-pub(crate) fn words(fields: &ContactFields) -> Vec<String> {
+pub(crate) fn words(fields: &ContactFields, further: &[String]) -> Vec<String> {
     let name = form::spelled_out(&fields.name);
     let texts = [&fields.full_name].into_iter().chain(&name).chain(&fields.nicknames);
     let texts = texts.chain(&fields.organization).chain(&fields.department);
     let texts = texts.chain(fields.emails.iter().map(|email| &email.value));
     let texts = texts.chain(fields.addresses.iter().flat_map(|address| &address.locality));
-    let mut words = form::distinct(texts.flat_map(|text| search_words(text)));
+    let mut words = form::distinct(texts.chain(further).flat_map(|text| search_words(text)));
     words.truncate(MAX_KEYS);
     words
+}
+
+/// The words of the organisations after the first, for which the JSON form has no room.
+pub(crate) fn further_words(card: &Card) -> Vec<String> {
+    let units = card.all("ORG").skip(1).flat_map(Property::parts);
+    form::distinct(units.flat_map(|unit| search_words(&unit)).take(MAX_KEYS))
 }
 
 /// With the words of a contact, these let any part of a phone number find it.
@@ -89,7 +96,7 @@ impl PhoneSearch {
     }
 
     /// Either side may have the country code that the other lacks. Digits in a name count too.
-    pub(crate) fn matches(&self, fields: &ContactFields) -> bool {
+    pub(crate) fn matches(&self, fields: &ContactFields, further: &[String]) -> bool {
         let mut phones = fields.phones.iter().map(|phone| (digits(&phone.value), &phone.value));
         let significant = self.digits.trim_start_matches('0');
         let in_phone = phones.any(|(phone, typed)| {
@@ -100,7 +107,7 @@ impl PhoneSearch {
                 || (phone.len() >= RUN && self.digits.ends_with(&phone))
         });
         in_phone || {
-            let words = words(fields);
+            let words = words(fields, further);
             self.words.iter().all(|start| words.iter().any(|word| word.starts_with(start)))
         }
     }
@@ -163,7 +170,7 @@ mod tests {
         fields.phones.push(ContactPoint::new(stored.to_owned()));
         let search = PhoneSearch::of(typed).unwrap();
         digit_runs(&fields).iter().any(|run| run.starts_with(search.key()))
-            && search.matches(&fields)
+            && search.matches(&fields, &[])
     }
 
     #[test]

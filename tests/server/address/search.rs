@@ -2,7 +2,7 @@
 
 use ebl::testing::json;
 
-use super::{start, texts};
+use super::{start, texts, vcard};
 
 const PEOPLE: &str = "\
 Name,Company,Email,Phone,City,Categories
@@ -39,6 +39,16 @@ async fn a_search_finds_the_starts_of_words_and_phones_in_the_order_of_names() {
         .expect(200);
     assert_eq!(book.names("?q=ada").await, [lukasz]);
     assert_eq!(book.names("?q=z").await, [zoe, "Zyx"]);
+}
+
+#[tokio::test]
+async fn a_search_finds_a_contact_by_each_of_its_organisations() {
+    let (_app, book) = start().await;
+    book.import("", vcard("FN:Ada\nORG:Peat\nORG:Studio 54;Förderung")).await.expect(200);
+    book.session.patch(&book.first().await, json!({ "title": "Poet" })).await.expect(200);
+    for query in ["peat", "stud", "54", "ada forder"] {
+        assert_eq!(book.names(&format!("?q={query}")).await, ["Ada"], "{query}");
+    }
 }
 
 #[tokio::test]

@@ -85,9 +85,9 @@ impl Handle<ListContacts> for Addresses {
             (Some(text), category) => {
                 let words = contacts.by("word").is(&book.id);
                 let found = match PhoneSearch::of(&text) {
-                    Some(phone) => words
-                        .search(phone.key())
-                        .filter(move |contact| phone.matches(&contact.fields)),
+                    Some(phone) => words.search(phone.key()).filter(move |contact| {
+                        phone.matches(&contact.fields, &contact.further_words)
+                    }),
                     None => words.search(&text),
                 };
                 found.filter(move |contact| {

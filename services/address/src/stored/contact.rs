@@ -33,6 +33,9 @@ pub(crate) struct ContactRecord {
     /// Enough to index and to sort by. All of them, unless `is_abridged`.
     pub(crate) fields: ContactFields,
     is_abridged: bool,
+    /// What a search finds it by beyond `fields`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) further_words: Vec<String>,
     address_ids: Vec<String>,
     has_photo: bool,
     text: Text,
@@ -61,8 +64,9 @@ impl Record for ContactRecord {
         index.unique("uid", [book, &self.uid]);
         index.add("book", [book]);
         index.add("name", [book, order]);
-        for word in
-            likeness::words(&self.fields).into_iter().chain(likeness::digit_runs(&self.fields))
+        for word in likeness::words(&self.fields, &self.further_words)
+            .into_iter()
+            .chain(likeness::digit_runs(&self.fields))
         {
             index.add("word", [book, &word, order]);
         }
@@ -164,6 +168,7 @@ impl ContactRecord {
             uid: String::new(),
             fields: ContactFields::default(),
             is_abridged: false,
+            further_words: Vec::new(),
             address_ids: Vec::new(),
             has_photo: false,
             text: Text::Inline(String::new()),
@@ -230,6 +235,7 @@ impl ContactRecord {
         self.uid = card.uid().unwrap_or_default().to_owned();
         self.has_photo = card.has_photo();
         (self.fields, self.is_abridged) = within_bounds(form::read(&card))?;
+        self.further_words = likeness::further_words(&card);
         self.updated_at = Timestamp::now();
 
         self.release_text(tx);
