@@ -7,7 +7,7 @@ use ebl::testing::{Reply, Session, Value};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::{ebl, outcome, system};
+use super::{ebl, outcome, processor, system};
 use crate::binary::{Process, serve};
 
 /// A fixture's `expected.json`.
@@ -93,6 +93,8 @@ async fn read_everything(data_dir: &Path, expected: &Expected) {
     // By now it may have been sent, or given up as too old.
     let waits = acme.list("~/mail").await.iter().any(|mail| mail["id"] == *expected.mail);
     assert!(waits || !acme.list(&format!("~/events?record_id={}", expected.mail)).await.is_empty());
+    drop(server);
+    assert_eq!(processor::visit(data_dir, &expected.key).await, 2);
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use ebl::testing::{PASSWORD, Session, Value, json};
 use tempfile::TempDir;
 
 use super::fixtures::{Expected, Probe, folder};
-use super::{ebl, outcome, system};
+use super::{ebl, outcome, processor, system};
 use crate::authn::support::Authenticator;
 use crate::binary::{Process, serve};
 use crate::oidc::support::{Browser, RelyingParty, encoded};
@@ -28,6 +28,7 @@ async fn make_this_versions_fixture() {
     let peer = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(async || ())).into_future());
     let (data_dir, key) = (TempDir::new().unwrap(), Vault::generate_key().unwrap());
+    assert_eq!(processor::visit(data_dir.path(), &key).await, 1);
     let mut command = serve(data_dir.path());
     command.env("EBL_SECRET_KEY", &key).env("EBL_SMTP_URL", format!("smtp://{peer}"));
     let server = Process::start(&mut command);

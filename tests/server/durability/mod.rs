@@ -6,6 +6,7 @@ mod disk;
 mod fixtures;
 mod ledger;
 mod make_fixtures;
+mod processor;
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -1,0 +1,50 @@
+//! A keyed processor for the fixtures, as no built-in service saves a processor's state.
+
+use std::path::Path;
+
+use ebl::bus::{Bus, Client};
+use ebl::prelude::*;
+use ebl::store::{SledOptions, Storage, Vault};
+
+/// Count a visit, and tell how many there have been.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct Visit {
+    door: String,
+}
+
+impl Operation for Visit {
+    type Reply = u64;
+    const SPEC: Spec = Spec::new("doors/visit/door").internal();
+}
+
+struct Door {
+    visits: u64,
+}
+
+impl Service for Door {
+    const CONTEXT: &str = "doors";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.keyed_by(|visit: &Visit| visit.door.clone()).handle();
+        manifest.save_state("visits", Saving::AfterEachMessage, |door| &mut door.visits);
+    }
+}
+
+impl Handle<Visit> for Door {
+    async fn handle(&mut self, _: Visit, _: &Context) -> Result<u64> {
+        self.visits += 1;
+        Ok(self.visits)
+    }
+}
+
+/// The visits that the data folder has seen, with this one. No server may have it open.
+pub(super) async fn visit(data_dir: &Path, key: &str) -> u64 {
+    let vault = Vault::new(key).unwrap();
+    let storage = Storage::open(&data_dir.join("store"), vault, &SledOptions::default()).unwrap();
+    let doors = Workers::keyed(1, |_| Door { visits: 0 });
+    let bus = storage.attach(Bus::builder()).service(doors).build().unwrap();
+    let cx = bus.context_of("doors").in_client(Client::system());
+    let visits = cx.call(Visit { door: "front".into() }).await.unwrap();
+    bus.stop().await;
+    visits
+}
