@@ -43,8 +43,12 @@ impl Process {
         self.anonymous.sign_in("system", "admin", PASSWORD).await
     }
 
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     fn terminate(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        kill_process(self.pid(), Signal::TERM).unwrap();
     }
 
     /// The rest of what it printed, once it has ended well.

@@ -10,6 +10,7 @@ mod catalogue;
 mod cli;
 mod clients;
 mod config;
+mod costs;
 mod durability;
 mod escalation;
 mod events;
