@@ -1,7 +1,7 @@
 //! The steps that concern the store as a whole, and no one service.
 
 use ebl_bus::{Context, Result};
-use ebl_store::{Kind, Record, Stored};
+use ebl_store::{Kind, Log, Record, Stored};
 use serde::{Deserialize, Serialize};
 
 use crate::{Migration, MigrationError};
@@ -9,10 +9,15 @@ use crate::{Migration, MigrationError};
 pub(crate) const CONTEXT: &str = "store";
 
 pub(crate) fn steps() -> Vec<Migration> {
-    vec![Migration::run(1, "tie the store to the server key", async |cx| {
-        let fingerprint = KeyFingerprint::of(&cx)?;
-        cx.transact(async |tx| tx.put(&fingerprint).await).await.map(drop)
-    })]
+    vec![
+        Migration::run(1, "tie the store to the server key", async |cx| {
+            let fingerprint = KeyFingerprint::of(&cx)?;
+            cx.transact(async |tx| tx.put(&fingerprint).await).await.map(drop)
+        }),
+        Migration::run(2, "file the values of events by resource", async |cx| {
+            Log::file_values_by_resource(&cx).await
+        }),
+    ]
 }
 
 /// Under another key every token would be unknown and every secret unreadable, with no word why.

@@ -5,6 +5,7 @@ use ebl_bus::{Context, Event, Manifest, Result, Service};
 
 use crate::keys::Key;
 use crate::kv::{Commit, Range};
+use crate::log::erasure::{self, ERASED};
 use crate::records::table::{Table, decode_index};
 use crate::records::{FORGOTTEN, RETIRED};
 use crate::{Storage, Stored, blob, keys};
@@ -16,7 +17,7 @@ impl Service for Housekeeping {
     const ABOUT: &str = "The store as a whole.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.subscribe_durably(FORGOTTEN, Self::erase);
+        manifest.subscribe_durably(FORGOTTEN, Self::forget).subscribe_durably(ERASED, Self::erase);
         manifest
             .subscribe_durably(RETIRED, Self::purge)
             .task(async |cx| cx.storage()?.log().relay(&cx).await);
@@ -37,6 +38,10 @@ impl Housekeeping {
     }
 
     async fn erase(&mut self, event: Event, cx: &Context) -> Result<()> {
+        erasure::finish(&event, cx).await
+    }
+
+    async fn forget(&mut self, event: Event, cx: &Context) -> Result<()> {
         let Some(person) = &event.record_id else { return Ok(()) };
         delete_under(keys::event_values(&event.client_uid, Some(person)), cx).await
     }

@@ -11,7 +11,8 @@
 //! | `SPACE CONTEXT "" NAME` | nothing: a guard |
 //! | `e NUMBER` | an event, after a line with its address |
 //! | `c UID "" log NUMBER` | nothing: the client has this event |
-//! | `c UID "" values PERSON NUMBER` | the event's values before and after |
+//! | `c UID "" values PERSON PATH… "" NUMBER` | the event's values before and after; `PATH` has a hash of each segment of its resource |
+//! | `c UID "" erasure NUMBER` | the prefix of values that are hidden up to this event, and are being removed |
 //! | `c UID "" forgotten PERSON` | nothing: this person's values are erased |
 //! | `SPACE "" trimmed` | the number of the last event that retention removed |
 //! | `c UID "" blob ID NUMBER` | a chunk of a large value |
@@ -23,7 +24,9 @@
 
 use std::sync::Arc;
 
-use ebl_bus::{Error, Result};
+use aws_lc_rs::digest::{SHA256, digest};
+use data_encoding::BASE64URL_NOPAD;
+use ebl_bus::{Error, Resource, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::kv::Cell;
@@ -131,6 +134,22 @@ pub(crate) fn events_of(client_uid: &str) -> Key {
 
 pub(crate) fn event_values(client_uid: &str, person: Option<&str>) -> Key {
     space(Some(client_uid)).parts(["", "values", person.unwrap_or_default()])
+}
+
+/// The prefix of the values of events about `resource` and all below it. A path may be of any
+/// length, which a key may not.
+pub(crate) fn values_about(
+    client_uid: &str,
+    person: Option<&str>,
+    resource: Option<&Resource>,
+) -> Key {
+    let hash = |text: &str| BASE64URL_NOPAD.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..9]);
+    let segments = resource.into_iter().flat_map(|resource| resource.as_str().split('/'));
+    event_values(client_uid, person).parts(segments.map(hash))
+}
+
+pub(crate) fn erasures(client_uid: &str) -> Key {
+    space(Some(client_uid)).parts(["", "erasure"])
 }
 
 /// Its revision is the last one given out, and its value the number of the last event.

@@ -259,3 +259,53 @@ async fn a_memo_never_gives_what_an_acknowledged_write_has_replaced() {
     }
     rival.abort();
 }
+
+/// The ids of the notes whose events still have values, once for each event.
+async fn with_values(cx: &Context) -> Vec<String> {
+    let (log, mut ids) = (cx.storage().unwrap().log(), Vec::new());
+    for entry in log.after(None, 0, 10_000).await.unwrap() {
+        let event = log.with_values(entry).await.unwrap();
+        if event.changes.iter().any(|change| change.before.is_some() || change.after.is_some()) {
+            ids.extend(event.record_id);
+        }
+    }
+    ids
+}
+
+#[tokio::test]
+async fn an_erasure_takes_the_values_of_one_resource_up_to_its_commit() {
+    let fixture = Fixture::new();
+    let cx = fixture.notes();
+    for id in ["1", "10"] {
+        cx.records().create(note(id, id)).await.unwrap();
+    }
+    let erased = cx.transact(async |tx| {
+        let note: Note = tx.get("1").await?;
+        tx.delete(&note).await?;
+        tx.erase_values(&note.resource(), None).await
+    });
+    erased.await.unwrap();
+    assert_eq!(with_values(&cx).await, ["10"]);
+    cx.records().create(note("1", "again")).await.unwrap();
+    assert_eq!(with_values(&cx).await, ["10", "1"]);
+}
+
+#[tokio::test]
+async fn a_large_erasure_hides_the_values_at_once_and_then_removes_them() {
+    let fixture = Fixture::new();
+    let cx = fixture.notes();
+    let written = cx.transact(async |tx| {
+        for id in 0..600 {
+            tx.put(&note(&id.to_string(), &id.to_string())).await?;
+        }
+        Ok(())
+    });
+    written.await.unwrap();
+    let all = "notes".parse().unwrap();
+    cx.transact(async |tx| tx.erase_values(&all, None).await).await.unwrap();
+    cx.records().create(note("later", "later")).await.unwrap();
+    assert_eq!(with_values(&cx).await, ["later"]);
+    // This also takes the mark away, so a value that was left would show again.
+    settle(&cx).await;
+    assert_eq!(with_values(&cx).await, ["later"]);
+}

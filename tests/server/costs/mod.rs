@@ -53,6 +53,6 @@ impl Capped {
 async fn a_body_past_the_limit_costs_little() {
     let server = Capped::start().await;
     let ada = server.user("ada").await;
-    ada.post("~/books", json!({"name": "x".repeat(2 << 20)})).await.expect(413);
+    ada.post("/v1/me/books", json!({"name": "x".repeat(2 << 20)})).await.expect(413);
     server.assert_unharmed().await;
 }

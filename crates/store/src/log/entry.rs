@@ -56,7 +56,8 @@ impl LogEntry {
     }
 
     pub(super) fn values_prefix(&self) -> Key {
-        keys::event_values(&self.event.client_uid, self.person())
+        let Event { client_uid, resource, .. } = &self.event;
+        keys::values_about(client_uid, self.person(), resource.as_ref()).part("")
     }
 
     pub(crate) async fn is_forgotten(&self, store: &dyn Store) -> Result<bool> {

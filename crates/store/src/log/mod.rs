@@ -2,6 +2,7 @@
 //! in order.
 
 mod entry;
+pub(crate) mod erasure;
 mod follow;
 pub(crate) mod relay;
 mod restore;
@@ -110,10 +111,11 @@ impl Log {
 
     /// The entry's event with the values before and after, unless they have been erased.
     pub async fn with_values(&self, entry: LogEntry) -> Result<Event> {
-        if entry.is_forgotten(&*self.store).await? {
+        let store = &*self.store;
+        if entry.is_forgotten(store).await? || erasure::is_pending(&entry, store).await? {
             return Ok(entry.event);
         }
-        let values = self.store.get(&entry.values_prefix().numbered(entry.number())).await?;
+        let values = store.get(&entry.values_prefix().numbered(entry.number())).await?;
         let mut event = entry.event;
         if let Some(values) = values {
             event.changes = serde_json::from_slice(&values.value).map_err(Error::internal)?;

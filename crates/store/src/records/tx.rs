@@ -240,6 +240,10 @@ impl Tx {
         self.log(LogEntry::new(event).internal())
     }
 
+    pub(crate) fn staged(&self) -> &dyn Store {
+        &*self.staged
+    }
+
     pub(crate) fn pending(&self) -> parking_lot::MutexGuard<'_, Commit> {
         self.staged.pending()
     }
