@@ -103,6 +103,56 @@ async fn nobody_takes_over_an_account_that_holds_more() {
     assert_eq!(take_over(&support, &app.operator()).await, [403, 403]);
 }
 
+/// The statuses of disabling the user, enabling them and deleting them.
+async fn remove(caller: &Session, user: &Session) -> [u16; 3] {
+    let path = format!("~/users/{}", user.id());
+    let disabled = caller.patch(&path, json!({"status": "disabled"})).await;
+    let enabled = caller.patch(&path, json!({"status": "active"})).await;
+    [disabled.status(), enabled.status(), caller.delete(&path).await.status()]
+}
+
+#[tokio::test]
+async fn nobody_disables_or_deletes_a_user_who_holds_more_in_that_client() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let clerk = app.user_with("acme", "clerk", &["user/*/user"]).await;
+    let boss = app.user_with("acme", "boss", &["*/*/*"]).await;
+    let path = format!("~/users/{}", boss.id());
+    for status in ["disabled", "invited"] {
+        clerk.patch(&path, json!({"status": status})).await.expect_problem(403, "not_held");
+    }
+    clerk.delete(&path).await.expect_problem(403, "not_held");
+    let import = clerk.request("POST", "~/users/import");
+    let report = import.body("text/csv", "username,status\nboss,disabled\n").await.expect(200);
+    assert_eq!((&report["updated"], &report["problems"][0]["line"]), (&json!(0), &json!(2)));
+    boss.get("/v1/me").await.expect(200);
+    clerk.patch(&path, json!({"display_name": "The Boss"})).await.expect(200);
+    acme.patch(&path, json!({"status": "disabled"})).await.expect(200);
+    clerk.patch(&path, json!({"status": "active"})).await.expect_problem(403, "not_held");
+
+    let consultant = app.user_with("acme", "con", &["user/get/user"]).await;
+    app.client("other").await.grant(consultant.id(), &["*/*/*"], None).await;
+    assert_eq!(remove(&clerk, &consultant).await, [200, 200, 204]);
+    let support = app.user_with("system", "support", &["user/*/user"]).await;
+    assert_eq!(remove(&support.within("acme"), &boss).await, [200, 200, 204]);
+    let operator = app.user_with("system", "second", &["*/*/*"]).await;
+    assert_eq!(remove(&support, &operator).await, [403, 200, 403]);
+}
+
+#[tokio::test]
+async fn nobody_deletes_an_app_or_a_group_that_holds_more() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let clerk = app.user_with("acme", "clerk", &["client/*/app", "authz/*/group"]).await;
+    for list in ["~/apps", "~/groups"] {
+        for (permission, status) in [("client/get/app", 204), ("*/*/*", 403)] {
+            let id = create(&acme, list, json!({"name": permission})).await;
+            acme.grant(&id, &[permission], None).await;
+            clerk.delete(&format!("{list}/{id}")).await.expect(status);
+        }
+    }
+}
+
 #[tokio::test]
 async fn the_last_working_operator_cannot_be_removed_in_any_way() {
     let app = TestApp::start(App::new()).await;

@@ -1,6 +1,6 @@
 //! What the bus and other services ask before they let something happen.
 
-use ebl_api::authz::{CheckControl, FindReach, GuardOperators};
+use ebl_api::authz::{CheckControl, CheckRightsOf, FindReach, GuardOperators};
 use ebl_bus::{Client, Context, Handle, Manifest, Reach, Result, Service};
 use ebl_store::Stored;
 
@@ -15,7 +15,11 @@ impl Service for Decide {
     const ABOUT: &str = "Roles, grants and groups: who may do what.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<FindReach>().handle::<CheckControl>().handle::<GuardOperators>();
+        manifest
+            .handle::<FindReach>()
+            .handle::<CheckControl>()
+            .handle::<CheckRightsOf>()
+            .handle::<GuardOperators>();
     }
 }
 
@@ -31,6 +35,12 @@ impl Handle<FindReach> for Decide {
 impl Handle<CheckControl> for Decide {
     async fn handle(&mut self, check: CheckControl, cx: &Context) -> Result<()> {
         escalation::require_control(&check.subject, &check.operation, cx).await
+    }
+}
+
+impl Handle<CheckRightsOf> for Decide {
+    async fn handle(&mut self, check: CheckRightsOf, cx: &Context) -> Result<()> {
+        escalation::require_rights_of(&check.subject, &check.operation, cx).await
     }
 }
 

@@ -29,6 +29,11 @@ impl<'a> Holdings<'a> {
             |held: &Held| held.gives(permission) && held.reaches(resource) && held.lasts(until);
         self.cx.caller().limits_allow(permission) && self.held.iter().any(covers)
     }
+
+    /// Whether these include all that a grant gives.
+    fn cover(&self, Held { grant, permissions, .. }: &Held) -> bool {
+        permissions.iter().all(|it| self.include(it, grant.resource.as_ref(), grant.expires_at))
+    }
 }
 
 /// Fails unless the caller holds each of `permissions` in the context's client.
@@ -53,15 +58,11 @@ pub(crate) async fn require_held(
 /// Whether the caller holds all that these grants give, each in its client.
 pub(crate) async fn holds_all(theirs: &[Held], cx: &Context) -> Result<bool> {
     let mut by_client = HashMap::new();
-    for Held { grant, client, permissions } in theirs {
+    for held @ Held { client, .. } in theirs {
         if !by_client.contains_key(client.uid()) {
             by_client.insert(client.uid(), Holdings::in_client(client, cx).await?);
         }
-        let (ours, resource) = (&by_client[client.uid()], grant.resource.as_ref());
-        if !permissions
-            .iter()
-            .all(|permission| ours.include(permission, resource, grant.expires_at))
-        {
+        if !by_client[client.uid()].cover(held) {
             return Ok(false);
         }
     }
@@ -75,7 +76,34 @@ pub(crate) async fn require_control(
     cx: &Context,
 ) -> Result<()> {
     let theirs = View::Now(cx).held_anywhere(subject).await?;
-    let is_support = cx.caller().client().is_system()
+    if is_support(&theirs, operation, cx).await? || holds_all(&theirs, cx).await? {
+        return Ok(());
+    }
+    Err(refusal("this would open an account that holds more rights than you do".into()))
+}
+
+/// Fails unless the caller may disable, enable or delete `subject`, by way of `operation`.
+pub(crate) async fn require_rights_of(
+    subject: &str,
+    operation: &Pattern,
+    cx: &Context,
+) -> Result<()> {
+    let mut theirs = View::Now(cx).held_anywhere(subject).await?;
+    theirs.retain(|held| {
+        held.client.uid() == cx.client().uid() || (held.client.is_system() && held.reaches(None))
+    });
+    let ours = Holdings::in_client(cx.client(), cx).await?;
+    if theirs.iter().all(|held| ours.cover(held)) || is_support(&theirs, operation, cx).await? {
+        return Ok(());
+    }
+    Err(refusal(format!(
+        "{subject} holds rights in this client that you do not, so you cannot disable, enable or delete it"
+    )))
+}
+
+/// Whether the caller does `operation` as the server's staff, on somebody who is not staff.
+async fn is_support(theirs: &[Held], operation: &Pattern, cx: &Context) -> Result<bool> {
+    Ok(cx.caller().client().is_system()
         && !theirs.iter().any(|held| held.client.is_system())
         // A narrowed token must not reach through an account what it may not do itself.
         && theirs.iter().flat_map(|held| &held.permissions).all(|it| cx.caller().limits_allow(it))
@@ -83,11 +111,7 @@ pub(crate) async fn require_control(
             operation,
             None,
             Some(Timestamp::now()),
-        );
-    if is_support || holds_all(&theirs, cx).await? {
-        return Ok(());
-    }
-    Err(refusal("this would open an account that holds more rights than you do".into()))
+        ))
 }
 
 pub(crate) fn refusal(detail: String) -> Error {

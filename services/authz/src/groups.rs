@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ebl_api::authz::{
     CreateGroup, DeleteGroup, DeleteMember, GetGroup, Group, ListGroups, ListMembers, Member,
-    SetMember, UpdateGroup,
+    SetMember, UpdateGroup, require_rights_of,
 };
 use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
 use ebl_store::{Stored, Tx, new_id};
@@ -84,7 +84,9 @@ impl Handle<UpdateGroup> for Groups {
 impl Handle<DeleteGroup> for Groups {
     async fn handle(&mut self, delete: DeleteGroup, cx: &Context) -> Result<()> {
         cx.transact(async |tx| {
-            tx.delete(&edit_here::<GroupRecord>(&tx, &delete.id).await?).await?;
+            let record: GroupRecord = edit_here(&tx, &delete.id).await?;
+            require_rights_of::<DeleteGroup>(&delete.id, cx).await?;
+            tx.delete(&record).await?;
             operators::keep_one(&tx).await
         })
         .await

@@ -197,7 +197,10 @@ impl Handle<RotateAppSecret> for Apps {
 
 impl Handle<DeleteApp> for Apps {
     async fn handle(&mut self, delete: DeleteApp, cx: &Context) -> Result<()> {
-        cx.records::<AppRecord>().delete(&delete.id).await
+        let apps = cx.records::<AppRecord>();
+        apps.get(&delete.id).await?;
+        authz::require_rights_of::<DeleteApp>(&delete.id, cx).await?;
+        apps.delete(&delete.id).await
     }
 }
 

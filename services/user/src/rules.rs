@@ -26,6 +26,9 @@ pub(crate) async fn change(record: &mut UserRecord, new: UserFields, tx: &Tx) ->
         authz::require_control::<UpdateUser>(id, cx).await?;
         record.user.email_verified = false;
     }
+    if new.status != old.status {
+        authz::require_rights_of::<UpdateUser>(id, cx).await?;
+    }
     if old.status == UserStatus::Active && new.status != UserStatus::Active {
         keep_an_operator(id, tx).await?;
         record.epoch += 1;

@@ -1,6 +1,7 @@
 //! Administering users, one at a time.
 
 use ebl_api::authn::PreparePassword;
+use ebl_api::authz::require_rights_of;
 use ebl_api::user::{
     ATTRIBUTES_SCHEMA, ConfirmEmail, CreateUser, DeleteUser, GetUser, ListUsers, SearchUsers,
     UpdateUser, User, UserStatus,
@@ -95,6 +96,7 @@ impl Handle<DeleteUser> for Users {
     async fn handle(&mut self, delete: DeleteUser, cx: &Context) -> Result<()> {
         cx.transact(async |tx| {
             let record: UserRecord = tx.edit(&delete.id).await?;
+            require_rights_of::<DeleteUser>(&delete.id, cx).await?;
             rules::keep_an_operator(&delete.id, &tx).await?;
             tx.forget(&delete.id)?;
             tx.delete(&record).await

@@ -58,6 +58,33 @@ pub async fn require_control<O: Operation>(subject: &str, cx: &Context) -> Resul
     cx.as_service().call(CheckControl::new(subject, O::SPEC.address().into())).await
 }
 
+/// Fail unless the caller may disable, enable or delete a subject. See [`require_rights_of`].
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct CheckRightsOf {
+    /// The id of a user, a group or an app.
+    #[new(into)]
+    pub subject: String,
+    /// The operation that the caller is doing it by.
+    pub operation: Pattern,
+}
+
+impl Operation for CheckRightsOf {
+    type Reply = ();
+    const SPEC: Spec = Spec::new("authz/check/subject").internal();
+}
+
+/// Fails unless the caller may disable, enable or delete `subject` by the operation `O`.
+///
+/// This is [`require_control`] for the rights in this client alone, so that a grant elsewhere does
+/// not keep a client from removing its own user.
+pub async fn require_rights_of<O: Operation>(subject: &str, cx: &Context) -> Result<()> {
+    if cx.has_service_authority() {
+        return Ok(());
+    }
+    cx.as_service().call(CheckRightsOf::new(subject, O::SPEC.address().into())).await
+}
+
 /// Fail unless a working operator would remain without this user of `system`.
 ///
 /// The reply is the token of a guard, which the commit that removes the user must hold.
