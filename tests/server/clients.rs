@@ -190,7 +190,7 @@ async fn an_apps_secret_is_shown_once_and_its_redirects_need_full_rights() {
     );
     acme.grant(&shop.text("id"), &["user/*/*"], None).await;
     clerk.post(&format!("{path}/secret"), json!({})).await.expect_problem(403, "not_held");
-    clerk.delete(&path).await.expect(204);
+    acme.delete(&path).await.expect(204);
     app.settle().await;
     assert!(acme.list(&format!("~/grants?subject={}", shop.text("id"))).await.is_empty());
 }

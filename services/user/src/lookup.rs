@@ -17,7 +17,10 @@ impl Service for Lookup {
 }
 
 fn account(record: Versioned<UserRecord>) -> Account {
-    Account::new(record.value.user, record.value.epoch)
+    let UserRecord { user, epoch, email_epoch, .. } = record.value;
+    let mut account = Account::new(user, epoch);
+    account.email_epoch = email_epoch;
+    account
 }
 
 impl Handle<FindAccount> for Lookup {

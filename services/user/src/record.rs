@@ -12,12 +12,14 @@ pub(crate) struct UserRecord {
     pub(crate) user: User,
     pub(crate) client_uid: String,
     pub(crate) epoch: u64,
+    #[serde(default)]
+    pub(crate) email_epoch: u64,
 }
 
 impl UserRecord {
     pub(crate) fn new(fields: UserFields, cx: &Context) -> Self {
         let user = User::new(new_id("usr"), cx.client().id(), fields, Timestamp::now());
-        Self { user, client_uid: cx.client().uid().into(), epoch: 0 }
+        Self { user, client_uid: cx.client().uid().into(), epoch: 0, email_epoch: 0 }
     }
 
     pub(crate) fn view(self) -> User {

@@ -25,6 +25,7 @@ pub(crate) async fn change(record: &mut UserRecord, new: UserFields, tx: &Tx) ->
         }
         authz::require_control::<UpdateUser>(id, cx).await?;
         record.user.email_verified = false;
+        record.email_epoch += 1;
     }
     if new.status != old.status {
         authz::require_rights_of::<UpdateUser>(id, cx).await?;

@@ -108,7 +108,10 @@ impl Handle<DeleteUser> for Users {
 
 impl Handle<ConfirmEmail> for Users {
     async fn handle(&mut self, confirm: ConfirmEmail, cx: &Context) -> Result<Versioned<User>> {
-        let change = |UserRecord { user, .. }: &mut UserRecord| {
+        let change = |UserRecord { user, email_epoch, .. }: &mut UserRecord| {
+            if user.fields.email.as_ref() != Some(&confirm.email) {
+                *email_epoch += 1;
+            }
             (user.fields.email, user.email_verified) = (Some(confirm.email.clone()), true);
             if user.fields.status == UserStatus::Invited {
                 user.fields.status = UserStatus::Active;

@@ -106,7 +106,7 @@ pub struct User {
 
 /// Create a user.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"username": "ada", "email": "ada@example.com", "display_name": "Ada Lovelace", "password": "plum orchard at dusk"})))]
+#[schema(examples(json!({"username": "ada", "email": "ada@example.com", "display_name": "Ada Lovelace"})))]
 #[non_exhaustive]
 pub struct CreateUser {
     /// Their username and the rest.
@@ -184,7 +184,8 @@ impl Operation for GetUser {
 
 /// Change, disable or enable a user.
 ///
-/// Changing the e-mail address needs all the rights that the user holds.
+/// Changing the e-mail address needs all the rights that the user holds, and changing the status
+/// those that they hold in this client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"display_name": "Ada King"})))]
 #[non_exhaustive]
@@ -204,6 +205,8 @@ impl Operation for UpdateUser {
 }
 
 /// Delete a user, with all that any service holds for them.
+///
+/// It needs the rights that the user holds in this client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct DeleteUser {
@@ -225,6 +228,10 @@ pub struct Account {
     pub user: User,
     /// Raised each time that they stop being active. A session from an earlier epoch has ended.
     pub epoch: u64,
+    /// Raised each time that their e-mail address changes. A link from an earlier epoch has ended.
+    #[serde(default)]
+    #[new(default)]
+    pub email_epoch: u64,
 }
 
 /// Find a user of this client by id.
