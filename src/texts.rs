@@ -1,15 +1,20 @@
 //! Texts for callers outside the program.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
 use ebl_bus::{
     Captures, Context, Error, Handle, ItemStream, Manifest, Operation, Result, Service, Spec,
     Workers,
 };
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// Two pools, so that no sender waits while regexes are compiled.
 pub(crate) fn services() -> Vec<Workers> {
-    vec![Workers::pool(16, || Publishing), Workers::pool(2, || Subscribing)]
+    let publishing = Publishing::default();
+    vec![Workers::pool(16, move || publishing.clone()), Workers::pool(2, || Subscribing)]
 }
 
 /// Send a text to every subscription in this client whose regex is found in it.
@@ -50,7 +55,21 @@ impl Operation for SubscribeTexts {
     const SPEC: Spec = Spec::new("bus/subscribe/text").get("~/texts");
 }
 
-struct Publishing;
+#[derive(Clone, Default)]
+struct Publishing {
+    /// Locked while a text of the client with this uid is matched.
+    turns: Arc<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>>,
+}
+
+impl Publishing {
+    fn turn_of(&self, client_uid: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(client_uid).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(client_uid.into(), Arc::downgrade(&turn));
+        turn
+    }
+}
 
 impl Service for Publishing {
     const CONTEXT: &str = "bus";
@@ -62,7 +81,8 @@ impl Service for Publishing {
 
 impl Handle<PublishText> for Publishing {
     async fn handle(&mut self, input: PublishText, cx: &Context) -> Result<Publication> {
-        // Strangers' regexes may be slow, and must not hold up a thread that answers requests.
+        // However slow its regexes are, a client keeps one thread busy and no more.
+        let _turn = self.turn_of(cx.client().uid()).lock_owned().await;
         let cx = cx.clone();
         let delivered = tokio::task::spawn_blocking(move || cx.publish_text(&input.text));
         Ok(Publication { delivered: delivered.await.map_err(Error::internal)?? })

@@ -17,6 +17,9 @@ use crate::{Client, Error, Result};
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
+/// What a client's regexes may take in sum. Rebuilding the sieve takes as much again for a moment.
+const MAX_COMPILED_MIB: usize = 64;
+
 /// Each of these costs every sender a search of its own.
 const MAX_BACKTRACKING: usize = 64;
 
@@ -36,6 +39,7 @@ pub(crate) struct Switchboard {
 #[derive(Default)]
 struct Board {
     subscribers: BTreeMap<u64, Arc<Subscriber>>,
+    compiled_bytes: usize,
     sieve: Arc<Sieve>,
     staleness: usize,
     is_rebuilding: bool,
@@ -83,6 +87,7 @@ impl Switchboard {
             board.check_room(&subscriber.regex)?;
         }
         Arc::make_mut(&mut board.sieve).loose.push(subscriber.clone());
+        board.compiled_bytes += subscriber.regex.bytes();
         board.subscribers.insert(subscriber.id, subscriber);
         self.note_change(uid, board);
         Ok(())
@@ -93,6 +98,7 @@ impl Switchboard {
         let mut boards = self.boards.write();
         let Some(board) = boards.get_mut(uid) else { return };
         board.subscribers.remove(&subscriber.id);
+        board.compiled_bytes -= subscriber.regex.bytes();
         Arc::make_mut(&mut board.sieve).loose.retain(|loose| loose.id != subscriber.id);
         self.note_change(uid, board);
         if board.subscribers.is_empty() && !board.is_rebuilding {
@@ -156,6 +162,8 @@ impl Board {
             format!("{MAX_SUBSCRIPTIONS} subscriptions to texts")
         } else if regex.linear().is_none() && backtracking().count() >= MAX_BACKTRACKING {
             format!("{MAX_BACKTRACKING} regexes that need backtracking")
+        } else if self.compiled_bytes + regex.bytes() > MAX_COMPILED_MIB << 20 {
+            format!("{MAX_COMPILED_MIB} MiB of compiled regexes")
         } else {
             return Ok(());
         };

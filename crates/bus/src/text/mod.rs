@@ -4,9 +4,11 @@
 //! stays inside its client. Sending never waits for a subscriber.
 
 mod board;
+mod cost;
 mod listener;
 mod regex;
 mod sieve;
+mod spares;
 mod stand_in;
 
 use std::ops::Deref;
@@ -14,18 +16,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
+use tokio::runtime::{Handle, RuntimeFlavor};
 use utoipa::ToSchema;
 
 pub(crate) use self::board::Switchboard;
 use self::listener::Inbox;
 pub use self::listener::{Binding, Heard, Interest, Listener};
 pub(crate) use self::regex::Regex;
+use self::sieve::Sieve;
 pub use self::stand_in::{Ear, StandIn, Wanted};
 use crate::remote::Call;
 use crate::run::Recipient;
 use crate::{Context, Error, Result};
 
 const MAX_TEXT_BYTES: usize = 16 * 1024;
+/// A search of this many steps is over in some milliseconds.
+const MAX_STEPS_ON_THE_RUNTIME: usize = 2_000_000;
 
 /// What the groups of a regex captured, from the first group on. One that took no part in the
 /// match is an empty string.
@@ -123,7 +129,25 @@ impl Context {
         let switchboard = self.bus().switchboard();
         let listening = switchboard.sieve_of(self.client());
         let sieves = [switchboard.declared()].into_iter().chain(listening.as_deref());
-        let candidates = sieves.flat_map(|sieve| sieve.candidates(text));
+        let steps = sieves.clone().map(Sieve::steps).fold(0, usize::saturating_add);
+        let offer = || self.offer_text(text, sieves.flat_map(|sieve| sieve.candidates(text)));
+        let has_other_threads =
+            |runtime: Handle| runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
+        if steps.saturating_mul(text.len()) > MAX_STEPS_ON_THE_RUNTIME
+            && Handle::try_current().is_ok_and(has_other_threads)
+        {
+            // Strangers' regexes may be slow, and must not hold up the other tasks of this thread.
+            tokio::task::block_in_place(offer)
+        } else {
+            offer()
+        }
+    }
+
+    fn offer_text<'a>(
+        &self,
+        text: &str,
+        candidates: impl Iterator<Item = &'a Subscriber>,
+    ) -> Result<usize> {
         let (mut delivered, mut refusal) = (0, None);
         for subscriber in candidates.filter(|subscriber| subscriber.hears(self)) {
             match subscriber.offer(text, self) {

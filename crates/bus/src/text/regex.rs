@@ -1,16 +1,23 @@
 //! The one dialect that every subscriber gets: `fancy-regex`'s, as an unanchored search.
 //!
-//! A regex that needs no backtracking is rewritten for the `regex` crate, which takes linear time
+//! A regex that needs no backtracking is rewritten for `regex-automata`, which takes linear time
 //! and can try many at once. Both read it through one parser, so they cannot differ on its meaning.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use fancy_regex::{Assertion, Expr};
+use regex_automata::{Input, meta};
 
+use super::cost;
+use super::spares::Spares;
 use crate::{Captures, Error, Result};
 
 const MAX_COMPILED_BYTES: usize = 2 << 20;
+/// What the parts of a regex with backtracking may take in sum, and any one search while it runs.
+const MAX_WORKING_BYTES: usize = 16 << 20;
+const MAX_SPARE_CACHE_BYTES: usize = 2 << 10;
+const MAX_DFA_CACHE_BYTES: usize = 32 << 10;
 const MAX_INSTRUCTIONS: usize = 10_000;
 const MAX_GROUPS: usize = 100;
 const MAX_BACKTRACKS: usize = 100_000;
@@ -20,10 +27,11 @@ const MAX_SEARCH_TIME: Duration = Duration::from_millis(250);
 pub(crate) struct Regex {
     source: String,
     engine: Engine,
+    bytes: usize,
 }
 
 enum Engine {
-    Linear(regex::Regex),
+    Linear { source: String, regex: meta::Regex, caches: Spares<meta::Cache>, steps: usize },
     Backtracking(fancy_regex::Regex),
 }
 
@@ -37,46 +45,46 @@ impl Regex {
 
     pub(crate) fn new(source: &str) -> Result<Self> {
         let expression = Expr::parse_tree(source).map_err(refused)?.expr;
-        let engine = if expression.has_descendant_or_self(needs_backtracking) {
-            let mut builder = fancy_regex::RegexOptionsBuilder::new();
-            builder.backtrack_limit(MAX_BACKTRACKS).max_prog_size(MAX_INSTRUCTIONS);
-            builder.delegate_size_limit(MAX_COMPILED_BYTES);
-            Engine::Backtracking(builder.build(source.into()).map_err(refused)?)
+        let (engine, bytes) = if expression.has_descendant_or_self(needs_backtracking) {
+            backtracking(source, &expression)?
         } else {
-            let mut linear = String::new();
-            expression.to_str(&mut linear, 0);
-            // The sieve has found the match already. A DFA for each regex would only find it again.
-            let mut builder = regex::RegexBuilder::new(&linear);
-            let built = builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(0).build();
-            Engine::Linear(built.map_err(|error| match error {
-                regex::Error::CompiledTooBig(_) => refused(
-                    r"it is too large when compiled; write \w+ or [A-Za-z]{1,64} for \w{1,64}",
-                ),
-                error => refused(error),
-            })?)
+            linear(&expression)?
         };
-        let regex = Self { source: source.into(), engine };
+        let regex = Self { source: source.into(), engine, bytes };
         if regex.groups() > MAX_GROUPS {
             return Err(refused(format!("it has over {MAX_GROUPS} groups")));
         }
         Ok(regex)
     }
 
+    /// The memory that it keeps, with its share of a sieve.
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The most steps that one byte of a text can take.
+    pub(super) fn steps(&self) -> usize {
+        match self.engine {
+            Engine::Linear { steps, .. } => steps,
+            Engine::Backtracking(_) => usize::MAX,
+        }
+    }
+
     pub(super) fn source(&self) -> &str {
         &self.source
     }
 
-    /// The same regex for the `regex` crate, unless it needs backtracking.
+    /// The same regex for `regex-automata`, unless it needs backtracking.
     pub(super) fn linear(&self) -> Option<&str> {
         match &self.engine {
-            Engine::Linear(regex) => Some(regex.as_str()),
+            Engine::Linear { source, .. } => Some(source),
             Engine::Backtracking(_) => None,
         }
     }
 
     pub(super) fn groups(&self) -> usize {
         match &self.engine {
-            Engine::Linear(regex) => regex.captures_len() - 1,
+            Engine::Linear { regex, .. } => regex.captures_len() - 1,
             Engine::Backtracking(regex) => regex.captures_len() - 1,
         }
     }
@@ -88,9 +96,17 @@ impl Regex {
 
     fn captures_within(&self, time: Duration, text: &str) -> Result<Option<Captures>> {
         Ok(match &self.engine {
-            Engine::Linear(regex) => regex.captures(text).map(|found| {
-                found.iter().skip(1).map(|group| group.map_or("", |g| g.as_str())).collect()
-            }),
+            Engine::Linear { regex, caches, .. } => {
+                let mut cache = caches.take_or(|| regex.create_cache());
+                let mut found = regex.create_captures();
+                regex.search_captures_with(&mut cache, &Input::new(text), &mut found);
+                if cache.memory_usage() <= MAX_SPARE_CACHE_BYTES {
+                    caches.put_back(cache);
+                }
+                let groups =
+                    found.iter().skip(1).map(|group| group.map_or("", |g| &text[g.range()]));
+                found.is_match().then(|| groups.collect())
+            }
             Engine::Backtracking(regex) => {
                 let started = Instant::now();
                 let found = regex.captures(text).map_err(|error| self.too_costly(error))?;
@@ -111,6 +127,40 @@ impl Regex {
         ))
         .with_code("regex_too_costly")
     }
+}
+
+fn linear(expression: &Expr) -> Result<(Engine, usize)> {
+    let mut source = String::new();
+    expression.to_str(&mut source, 0);
+    // The sieve has found the match already. A DFA for each regex would only find it again.
+    let config = meta::Config::new().dfa(false).hybrid(false).onepass(false);
+    let config = config.nfa_size_limit(Some(MAX_COMPILED_BYTES));
+    let regex = meta::Builder::new().configure(config).build(&source).map_err(|error| {
+        error.syntax_error().map_or_else(|| too_large(MAX_COMPILED_BYTES), refused)
+    })?;
+    // A search notes every group for every state.
+    if regex.memory_usage().saturating_mul(regex.captures_len()) > MAX_WORKING_BYTES {
+        return Err(too_large(MAX_WORKING_BYTES));
+    }
+    let bytes = 2 * (regex.memory_usage() + source.len() + MAX_SPARE_CACHE_BYTES);
+    let (caches, steps) = (Spares::default(), cost::steps(expression));
+    Ok((Engine::Linear { source, regex, caches, steps }, bytes))
+}
+
+fn backtracking(source: &str, expression: &Expr) -> Result<(Engine, usize)> {
+    let bytes = cost::backtracking_bytes(expression, MAX_WORKING_BYTES)
+        .ok_or_else(|| too_large(MAX_WORKING_BYTES))?;
+    let mut builder = fancy_regex::RegexOptionsBuilder::new();
+    builder.backtrack_limit(MAX_BACKTRACKS).max_prog_size(MAX_INSTRUCTIONS);
+    builder.delegate_size_limit(MAX_COMPILED_BYTES).delegate_dfa_size_limit(MAX_DFA_CACHE_BYTES);
+    Ok((Engine::Backtracking(builder.build(source.into()).map_err(refused)?), bytes))
+}
+
+fn too_large(limit: usize) -> Error {
+    refused(format_args!(
+        r"it is too large when compiled, at over {} MiB; write \w+ or [A-Za-z]{{1,64}} for \w{{1,64}}",
+        limit >> 20
+    ))
 }
 
 /// Lists what is safe, since `to_str` panics on the rest and the parser may learn more.

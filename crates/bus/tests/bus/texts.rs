@@ -121,6 +121,7 @@ async fn the_dialect_is_perls_as_an_unanchored_search() {
         (r"(?<=\$)(\d+)(?!%)", "7 for $12", &["12"]),
         (r"(\w+) \1(x)?", "it is is so", &["is", ""]),
         ("(a++)b", "aab", &["aa"]),
+        (r"(\((?:[^()]|\g<1>)*\))", "f(a(b))", &["(a(b))"]),
     ];
     for (regex, text, captures) in cases {
         let mut stream = cx.listen(regex).await.unwrap();
@@ -140,6 +141,43 @@ async fn a_bad_or_oversized_regex_is_refused_with_the_reason() {
         assert!(error.code() == "bad_regex" && error.detail().contains(reason), "{error}");
     }
     assert_eq!(code(cx.publish_text(&"a".repeat(20_000))), "too_large");
+}
+
+#[tokio::test]
+async fn regexes_are_bounded_in_sum_for_each_client_until_one_ends() {
+    let cx = Lab::default().start([]);
+    let heavy = |number: usize| format!(r"(?=x)(\w{{30}}){number}");
+    let mut held = Vec::new();
+    let refusal = loop {
+        match cx.listen(&heavy(held.len())).await {
+            Ok(stream) => held.push(stream),
+            Err(refusal) => break refusal,
+        }
+    };
+    assert!(refusal.detail().contains("64 MiB of compiled regexes"), "{refusal}");
+    cx.in_client(Client::new("acme", "uid-1")).listen(&heavy(0)).await.unwrap();
+    held.pop();
+    cx.listen(&heavy(0)).await.unwrap();
+}
+
+#[tokio::test]
+async fn many_regexes_together_hear_what_each_would_alone() {
+    let cx = Lab::default().start([]);
+    let regexes = [r"\b(é)", "", "^(a)", "(b)$", r"(\d)", "(?m)^(b)", "(?i)(É)", r"\B(a)", "(x)"];
+    let mut streams = Vec::new();
+    for regex in regexes.repeat(8) {
+        streams.push((fancy_regex::Regex::new(regex).unwrap(), cx.listen(regex).await.unwrap()));
+    }
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..200 {
+        let text: String =
+            (0..4).map(|_| random.choice(['a', 'b', 'é', '1', ' ', '\n']).unwrap()).collect();
+        cx.publish_text(&text).unwrap();
+        for (regex, stream) in &mut streams {
+            let matches = usize::from(regex.is_match(&*text).unwrap());
+            assert_eq!(heard(stream).len(), matches, "{regex} on {text:?}");
+        }
+    }
 }
 
 #[tokio::test]
