@@ -5,9 +5,12 @@
 
 use std::collections::VecDeque;
 
+/// A keyed hash of a client's uid, which costs a call less to keep than the text.
+pub(super) type Lane = u64;
+
 pub(super) struct Lanes<T> {
     /// In the order of their turns. None is empty.
-    lanes: VecDeque<(Box<str>, VecDeque<T>)>,
+    lanes: VecDeque<(Lane, VecDeque<T>)>,
     len: usize,
 }
 
@@ -22,27 +25,33 @@ impl<T> Lanes<T> {
         self.len
     }
 
+    pub(super) fn has(&self, lane: Lane) -> bool {
+        self.lanes.iter().any(|(name, _)| *name == lane)
+    }
+
     /// Whether one more fits into `lane`, which alone could hold `capacity`.
-    pub(super) fn has_room(&self, lane: &str, capacity: usize) -> bool {
-        let own = self.lanes.iter().find(|(name, _)| **name == *lane);
+    pub(super) fn has_room(&self, lane: Lane, capacity: usize) -> bool {
+        let own = self.lanes.iter().find(|(name, _)| *name == lane);
         own.map_or(0, |(_, waiting)| waiting.len()) + self.len < capacity.saturating_mul(2)
     }
 
-    pub(super) fn push_back(&mut self, lane: &str, item: T) {
-        match self.lanes.iter_mut().find(|(name, _)| **name == *lane) {
+    pub(super) fn push_back(&mut self, lane: Lane, item: T) {
+        match self.lanes.iter_mut().find(|(name, _)| *name == lane) {
             Some((_, waiting)) => waiting.push_back(item),
-            None => self.lanes.push_back((lane.into(), [item].into())),
+            None => self.lanes.push_back((lane, [item].into())),
         }
         self.len += 1;
     }
 
-    pub(super) fn pop_front(&mut self) -> Option<T> {
-        let (name, mut waiting) = self.lanes.pop_front()?;
-        let item = waiting.pop_front();
+    /// The first item of the first lane that is `wanted`, whose turn is then over.
+    pub(super) fn pop(&mut self, wanted: impl Fn(Lane) -> bool) -> Option<(Lane, T)> {
+        let place = self.lanes.iter().position(|(name, _)| wanted(*name))?;
+        let (name, mut waiting) = self.lanes.remove(place)?;
+        let item = waiting.pop_front()?;
         if !waiting.is_empty() {
             self.lanes.push_back((name, waiting));
         }
         self.len -= 1;
-        item
+        Some((name, item))
     }
 }

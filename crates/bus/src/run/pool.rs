@@ -3,7 +3,8 @@
 //! Idle workers stand in a line and a job takes the first, so jobs go round robin and pass over
 //! busy workers. The queue belongs to the pool and not to a worker, so a death loses no message.
 //! The reserve is counted apart, and each regular place goes to the queue when it comes free, so
-//! nested calls cannot starve the messages that wait.
+//! nested calls cannot starve the messages that wait. Half of the reserve is also lent to clients
+//! that have no worker, one each, so that none waits for the end of another's long jobs.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -18,7 +19,7 @@ use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::job::{Progress, overdue, stopping, too_busy};
-use super::lanes::Lanes;
+use super::lanes::{Lane, Lanes};
 use super::worker::{Factory, Fate, Worker};
 use super::{Admitted, Backoff, Handler, Job, Load, Runner};
 use crate::{Answer, Bus, Client, Context, Error, Result};
@@ -38,6 +39,7 @@ pub(super) struct Pool {
     sizing: Sizing,
     /// Tells it from every other, also on other nodes.
     id: u64,
+    hasher: RandomState,
     state: Mutex<State>,
 }
 
@@ -48,6 +50,8 @@ struct State {
     busy: usize,
     /// The places of the reserve that are taken.
     borrowed: usize,
+    /// The lane of each job that is being handled.
+    serving: Vec<Lane>,
     queue: Lanes<Waiting>,
     backoff: Backoff,
     /// No worker starts before this, because the last one's `init` failed.
@@ -56,10 +60,12 @@ struct State {
     is_stopped: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Regular,
-    Borrowed,
+/// A place that is counted as taken.
+#[derive(Clone, Copy)]
+struct Place {
+    is_borrowed: bool,
+    /// `None` while its worker ends.
+    lane: Option<Lane>,
 }
 
 struct Waiting {
@@ -67,8 +73,8 @@ struct Waiting {
     reply: oneshot::Sender<Result<Answer>>,
 }
 
-/// A job from the queue that has been given a regular place, with the place's worker if that lives.
-struct Turn(Waiting, Option<Worker>);
+/// A job from the queue that has been given a place, with the place's worker if that lives.
+struct Turn(Waiting, Place, Option<Worker>);
 
 struct Idle {
     worker: Worker,
@@ -81,6 +87,19 @@ impl State {
         let delay = self.next_start?.saturating_duration_since(Instant::now());
         (!delay.is_zero()).then_some(delay)
     }
+
+    fn take_place(&mut self, is_borrowed: bool, lane: Option<Lane>) -> Place {
+        *(if is_borrowed { &mut self.borrowed } else { &mut self.busy }) += 1;
+        self.serving.extend(lane);
+        Place { is_borrowed, lane }
+    }
+
+    fn free_place(&mut self, Place { is_borrowed, lane }: Place) {
+        *(if is_borrowed { &mut self.borrowed } else { &mut self.busy }) -= 1;
+        if let Some(index) = self.serving.iter().position(|&serving| Some(serving) == lane) {
+            self.serving.swap_remove(index);
+        }
+    }
 }
 
 impl Pool {
@@ -90,8 +109,14 @@ impl Pool {
         factory: Factory,
         sizing: Sizing,
     ) -> Self {
-        let id = RandomState::new().hash_one(name);
-        Self { name, context, factory, sizing, id, state: Mutex::default() }
+        let hasher = RandomState::new();
+        let id = hasher.hash_one(name);
+        Self { name, context, factory, sizing, id, hasher, state: Mutex::default() }
+    }
+
+    /// Whether a client that has no worker can borrow one.
+    fn can_lend(&self, state: &State) -> bool {
+        state.borrowed < self.sizing.reserve.unwrap_or(0) / 2
     }
 
     /// Handles `job` in a place that is already counted as taken, and then passes the place on.
@@ -111,12 +136,12 @@ impl Pool {
     /// than most jobs.
     async fn serve_queue(self: Arc<Self>, first: Turn, bus: Bus, _in_hand: TaskTrackerToken) {
         let mut next = Some(first);
-        while let Some(Turn(Waiting { job, reply }, worker)) = next {
+        while let Some(Turn(Waiting { job, reply }, place, worker)) = next {
             let (outcome, worker) = match job.is_overdue() {
                 true => (Err(overdue()), worker),
                 false => self.handle(worker, job).await,
             };
-            next = self.release(Place::Regular, worker, &bus);
+            next = self.release(place, worker, &bus);
             let _ = reply.send(outcome);
             tokio::task::coop::consume_budget().await;
         }
@@ -177,22 +202,18 @@ impl Pool {
     #[must_use]
     fn release(self: &Arc<Self>, place: Place, worker: Option<Worker>, bus: &Bus) -> Option<Turn> {
         let mut state = self.state.lock();
-        if place == Place::Borrowed {
-            state.borrowed -= 1;
-            if state.busy + state.idle.len() >= self.sizing.max {
-                drop(state);
-                self.dismiss(worker, bus);
-                return None;
-            }
-            state.busy += 1;
-        }
+        state.free_place(place);
+        let is_surplus = place.is_borrowed && state.busy + state.idle.len() >= self.sizing.max;
         // While none can start, waiting jobs are better left to the workers that live.
-        let leave_to_others = worker.is_none() && state.busy > 1 && state.start_delay().is_some();
-        if !leave_to_others && let Some(waiting) = state.queue.pop_front() {
-            return Some(Turn(waiting, worker));
+        let leave_to_others = worker.is_none() && state.busy > 0 && state.start_delay().is_some();
+        if !leave_to_others && (!is_surplus || self.can_lend(&state)) {
+            let State { queue, serving, .. } = &mut *state;
+            if let Some((lane, waiting)) = queue.pop(|lane| !is_surplus || !serving.contains(&lane))
+            {
+                return Some(Turn(waiting, state.take_place(is_surplus, Some(lane)), worker));
+            }
         }
-        state.busy -= 1;
-        if state.is_stopped {
+        if is_surplus || state.is_stopped {
             drop(state);
             self.dismiss(worker, bus);
             return None;
@@ -235,13 +256,13 @@ impl Pool {
         let now = Some(Instant::now());
         while let Some(Idle { worker, .. }) = state.idle.pop_front_if(|idle| idle.until <= now) {
             // It keeps its place until it has ended, so a single worker never exists twice.
-            state.busy += 1;
+            let place = state.take_place(false, None);
             let (pool, mut cx) = (self.clone(), bus.lifecycle_context(self.context));
             // A new context occupies nothing yet.
             let _ = self.occupy(&mut cx);
             bus.work_in_hand().spawn(async move {
                 worker.end(&cx).await;
-                pool.pass_on(Place::Regular, None, cx.bus());
+                pool.pass_on(place, None, cx.bus());
             });
         }
         let due = state.idle.front().and_then(|idle| idle.until);
@@ -262,6 +283,8 @@ impl Runner for Pool {
         self.occupy(&mut job.cx)?;
         job.cx.enter(self.context);
         let receipt = job.receipt();
+        // A single worker keeps the order of all its messages, so it has one lane.
+        let lane = self.sizing.reserve.map_or(0, |_| self.hasher.hash_one(job.cx.client().uid()));
 
         let mut state = self.state.lock();
         if state.is_stopped {
@@ -270,12 +293,16 @@ impl Runner for Pool {
         let worker = state.idle.pop_front().map(|idle| idle.worker);
         // With no worker to wait for, a job goes ahead to be told that none can start.
         let may_start = || state.busy == 0 || state.start_delay().is_none();
+        let may_borrow = || match reserve {
+            Some(reserve) => state.borrowed < reserve,
+            None => {
+                self.can_lend(&state) && !state.serving.contains(&lane) && !state.queue.has(lane)
+            }
+        };
         let place = if worker.is_some() || (state.busy < self.sizing.max && may_start()) {
-            state.busy += 1;
-            Some(Place::Regular)
-        } else if state.borrowed < reserve.unwrap_or(0) && may_start() {
-            state.borrowed += 1;
-            Some(Place::Borrowed)
+            Some(state.take_place(false, Some(lane)))
+        } else if may_borrow() && may_start() {
+            Some(state.take_place(true, Some(lane)))
         } else {
             None
         };
@@ -283,9 +310,6 @@ impl Runner for Pool {
             drop(state);
             return Ok(Admitted(receipt, Progress::Ready(self.serve(place, worker, job).boxed())));
         }
-        // A single worker keeps the order of all its messages, so it has one lane.
-        let client = job.cx.client().clone();
-        let lane = if self.sizing.reserve.is_some() { client.uid() } else { "" };
         // A nested call must not wait in a pool: every worker might be waiting for its caller.
         if reserve.is_some() || !state.queue.has_room(lane, self.sizing.queue) {
             return Err(too_busy(self.context));

@@ -82,8 +82,9 @@ impl Workers {
     }
 
     /// How many workers a full pool may add for calls from other handlers, which must not wait
-    /// behind the messages that wait for them. The default is the pool's size. A single worker
-    /// and a keyed service have no reserve.
+    /// behind the messages that wait for them. Half of them also serve clients that have no
+    /// worker, one each. The default is the pool's size. A single worker and a keyed service have
+    /// no reserve.
     pub fn reserve(mut self, workers: usize) -> Self {
         self.sizing.reserve = self.sizing.reserve.and(Some(workers));
         self

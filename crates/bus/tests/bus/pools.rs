@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use ebl_bus::{Context, Result, Workers};
+use ebl_bus::{Client, Context, Result, Workers};
 use tokio::task::JoinHandle;
 
 use crate::probe::*;
@@ -183,4 +183,26 @@ async fn nested_calls_that_keep_a_pool_over_its_size_do_not_starve_its_queue() {
     gate.open();
     settle().await;
     assert_eq!(lab.journal.take(), ["queued"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_gets_a_worker_while_another_holds_them_all() {
+    let (lab, gate) = (Lab::default(), Gate::new());
+    let cx = lab.start([lab.pool(2)]);
+    let [busy, second, third] = ["a", "b", "c"].map(|uid| cx.in_client(Client::new(uid, uid)));
+    for _ in 0..4 {
+        begin(&busy, wait_at(&Gate::new())).await;
+    }
+    begin(&second, wait_at(&gate)).await;
+    assert_eq!(load(&cx), (3, 3, 2));
+
+    // Half of the reserve is lent, and goes next to those who have no worker.
+    third.send(note("third")).await.unwrap();
+    second.send(note("second")).await.unwrap();
+    settle().await;
+    assert_eq!(load(&cx), (3, 3, 4));
+    gate.open();
+    settle().await;
+    assert_eq!(lab.journal.take(), ["third", "second"]);
+    assert_eq!(load(&cx), (2, 2, 2));
 }
