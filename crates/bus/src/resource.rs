@@ -1,5 +1,7 @@
 //! The paths that grants are narrowed to.
 
+use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use crate::{Error, Result};
 const MAX_LENGTH: usize = 1024;
 
 /// The path of a thing within its client, such as `books/42`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = String)]
 pub struct Resource(String);
 
@@ -38,6 +40,17 @@ impl Resource {
     /// and not `books/42`.
     pub fn covers(&self, other: &Self) -> bool {
         other.0.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// Each path that covers it, down to itself.
+    pub fn ancestors(&self) -> impl Iterator<Item = &str> {
+        self.0.match_indices('/').map(|(end, _)| &self.0[..end]).chain([self.as_str()])
+    }
+}
+
+impl Borrow<str> for Resource {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 
@@ -66,7 +79,7 @@ impl fmt::Display for Resource {
 /// The resources on which a caller holds some permission.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = Option<Vec<String>>)]
-pub struct Reach(Option<Arc<[Resource]>>);
+pub struct Reach(Option<Arc<BTreeSet<Resource>>>);
 
 impl Reach {
     /// The whole client.
@@ -79,7 +92,7 @@ impl Reach {
 
     /// These resources and what lies below them.
     pub fn only(resources: impl IntoIterator<Item = Resource>) -> Self {
-        Self(Some(resources.into_iter().collect()))
+        Self(Some(Arc::new(resources.into_iter().collect())))
     }
 
     /// Whether it is the whole client.
@@ -94,12 +107,17 @@ impl Reach {
 
     /// Whether `resource` is within reach.
     pub fn covers(&self, resource: &Resource) -> bool {
-        self.0.as_ref().is_none_or(|held| held.iter().any(|held| held.covers(resource)))
+        self.0.as_ref().is_none_or(|held| resource.ancestors().any(|path| held.contains(path)))
     }
 
     /// Whether all of `other` is within reach.
     pub fn includes(&self, other: &Self) -> bool {
-        other.0.as_ref().map_or(self.is_all(), |all| all.iter().all(|each| self.covers(each)))
+        match (&self.0, &other.0) {
+            (Some(ours), Some(theirs)) => {
+                Arc::ptr_eq(ours, theirs) || theirs.iter().all(|each| self.covers(each))
+            }
+            _ => self.is_all(),
+        }
     }
 }
 
@@ -114,6 +132,16 @@ mod tests {
         assert!(book.covers(&Resource::new(["books", "4", "contacts", "1"])));
         assert!(!book.covers(&Resource::new(["books", "42"])));
         assert!(!book.covers(&Resource::new(["books", "4/../42"])));
+    }
+
+    #[test]
+    fn a_reach_covers_what_any_of_its_paths_does() {
+        let paths = ["books", "books/4", "books/42", "books/4/contacts/1", "books%2F4", "users/4"];
+        let paths = paths.map(|path| path.parse::<Resource>().unwrap());
+        for (held, asked) in paths.iter().flat_map(|held| paths.iter().map(move |it| (held, it))) {
+            let reach = Reach::only([Resource::new(["apps"]), held.clone()]);
+            assert_eq!(reach.covers(asked), held.covers(asked), "{held} and {asked}");
+        }
     }
 
     #[test]
