@@ -20,7 +20,8 @@ impl Service for Housekeeping {
         manifest.subscribe_durably(FORGOTTEN, Self::forget).subscribe_durably(ERASED, Self::erase);
         manifest
             .subscribe_durably(RETIRED, Self::purge)
-            .task(async |cx| cx.storage()?.log().relay(&cx).await);
+            .task(async |cx| cx.storage()?.log().relay(&cx).await)
+            .task(async |cx| cx.storage()?.log().wake_followers().await);
         manifest.task(async |cx| {
             let storage = cx.storage()?;
             if storage.leases().is_shared() {

@@ -1,12 +1,20 @@
 //! Reading the log as it grows.
+//!
+//! Those who follow the same clients take turns and share what was read, so that however many they
+//! are, other work never waits behind more than a few of them.
+
+use std::sync::Arc;
 
 use ebl_bus::{Error, Result};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
+use tokio_util::task::AbortOnDropHandle;
+
+use super::feeds::{Feed, Step};
 use super::{Log, LogEntry};
 
-const STEP: usize = 128;
+const STEP: usize = 32;
 
 impl Log {
     /// The events after `number`, without end: of the clients with these uids, or of all if none
@@ -18,17 +26,30 @@ impl Log {
         if sources.is_empty() {
             sources.push(None);
         }
-        let steps =
-            stream::try_unfold((self.clone(), sources, number), async |(log, sources, after)| {
-                log.wait_past(after).await;
-                let (entries, reached) = log.step(&sources, after).await?;
-                Ok::<_, Error>(Some((stream::iter(entries).map(Ok), (log, sources, reached))))
-            });
+        let start = (self.clone(), self.feed_of(sources), number);
+        let steps = stream::try_unfold(start, async |(log, feed, after)| {
+            // On a task of its own, as a reader who stalls must not keep the turn.
+            let next = tokio::spawn(log.clone().next_step(feed.clone(), after));
+            let step = AbortOnDropHandle::new(next).await.map_err(Error::internal)??;
+            let unseen = step.entries.iter().filter(|entry| entry.number() > after).cloned();
+            let entries = stream::iter(Vec::from_iter(unseen)).map(Ok);
+            Ok::<_, Error>(Some((entries, (log, feed, step.reached))))
+        });
         steps.try_flatten().boxed()
     }
 
-    /// The next events of all sources in order, and the number up to which they are complete.
-    async fn step(&self, sources: &[Option<String>], after: u64) -> Result<(Vec<LogEntry>, u64)> {
+    async fn next_step(self, feed: Arc<Feed>, after: u64) -> Result<Arc<Step>> {
+        feed.wait_past(after).await;
+        let mut last_step = feed.last_step.lock().await;
+        if !(last_step.after..last_step.reached).contains(&after) {
+            *last_step = Arc::new(self.step(&feed.sources, after).await?);
+        }
+        // The turn passes on when the runtime has looked for other work.
+        tokio::task::yield_now().await;
+        Ok(last_step.clone())
+    }
+
+    async fn step(&self, sources: &[Option<String>], after: u64) -> Result<Step> {
         let (mut entries, mut reached) = (Vec::new(), self.last());
         for client in sources.iter().map(Option::as_deref) {
             let read = self.after(client, after, STEP).await?;
@@ -40,7 +61,7 @@ impl Log {
         }
         entries.retain(|entry| entry.number() <= reached);
         entries.sort_by_key(LogEntry::number);
-        Ok((entries, reached))
+        Ok(Step { after, reached, entries })
     }
 
     /// Where a reader goes on from: after the event with this id, or else from now.

@@ -3,6 +3,7 @@
 
 mod entry;
 pub(crate) mod erasure;
+mod feeds;
 mod follow;
 pub(crate) mod relay;
 mod restore;
@@ -32,13 +33,14 @@ pub struct Log {
     positions: watch::Sender<BTreeMap<String, u64>>,
     restores: Arc<OnceCell<Vec<Restore>>>,
     tail: Arc<tail::Tail>,
+    feeds: Arc<feeds::Feeds>,
 }
 
 impl Log {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         let opened_at = *store.last_event().borrow();
-        let (positions, restores, tail) = Default::default();
-        Self { store, opened_at, positions, restores, tail }
+        let (positions, restores, tail, feeds) = Default::default();
+        Self { store, opened_at, positions, restores, tail, feeds }
     }
 
     /// The number of the last event that this node has heard of; 0 if there has been none.
