@@ -83,6 +83,10 @@ impl InFlight {
             return Err(refusal);
         }
         check_usable(key, entry, cx)?;
+        // It changes nothing, so it can run again: each look is audited, and no secret is copied.
+        if entry.address().verb() == "reveal" {
+            return cx.call_json(entry.address(), input, None).await?.encode();
+        }
         let vault = cx.storage()?.vault();
         let claim = self.claim(vault.digest(cx.caller().id(), key))?;
         let mut question = json!([cx.client().uid(), entry.address(), input]);

@@ -58,6 +58,18 @@ async fn a_key_belongs_to_one_caller_one_input_and_the_rights_of_now() {
 }
 
 #[tokio::test]
+async fn each_repeat_of_a_reveal_is_audited() {
+    let app = TestApp::start(ebl::App::new()).await;
+    let acme = app.client("acme").await;
+    acme.put("~/config/shop.token", json!({"value": "hunter2", "secret": true})).await.expect(201);
+    for _ in 0..2 {
+        let revealed = keyed(&acme, "~/config/shop.token/reveal", json!({})).await.expect(200);
+        assert_eq!(revealed["value"], "hunter2");
+    }
+    assert_eq!(acme.list("~/events?pattern=config/revealed/setting").await.len(), 2);
+}
+
+#[tokio::test]
 async fn anonymous_and_streamed_calls_refuse_the_header() {
     let app = TestApp::start(App::new()).await;
     let import =
