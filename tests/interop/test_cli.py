@@ -73,8 +73,10 @@ def totp(key):
 
 
 def test_login_asks_without_echo_and_sets_up_a_second_factor(server, environment):
-    server.call("PUT", "~/config/ebl.authn.require_totp", json={"value": True})
-    terminal = Terminal(environment, "login", "--url", server.url)
+    server.call("POST", "/v1/clients", json={"id": "acme", "name": "Acme"})
+    server.call("POST", "/v1/clients/acme/users", json={"username": "admin", "password": PASSWORD})
+    server.call("PUT", "/v1/clients/acme/config/ebl.authn.require_totp", json={"value": True})
+    terminal = Terminal(environment, "login", "--url", server.url, "--client", "acme")
     terminal.answer("Enter the password of admin", PASSWORD)
     while "Enter the code" not in terminal.screen:
         assert terminal.read(), terminal.screen

@@ -103,12 +103,13 @@ pub struct Caller {
     client: Client,
     credential: Option<Arc<str>>,
     limits: Option<Arc<[Pattern]>>,
+    key: Option<Arc<ActorKey>>,
 }
 
 impl Caller {
     /// A caller whose own client is `client`.
     pub fn new(kind: CallerKind, id: impl Into<Arc<str>>, client: Client) -> Self {
-        Self { kind, id: id.into(), client, credential: None, limits: None }
+        Self { kind, id: id.into(), client, credential: None, limits: None, key: None }
     }
 
     /// Somebody who has not signed in.
@@ -120,6 +121,12 @@ impl Caller {
     #[must_use]
     pub fn with_credential(self, handle: impl Into<Arc<str>>) -> Self {
         Self { credential: Some(handle.into()), ..self }
+    }
+
+    /// Names the API key that the caller showed, for the audit trail.
+    #[must_use]
+    pub fn with_key(self, key: ActorKey) -> Self {
+        Self { key: Some(Arc::new(key)), ..self }
     }
 
     /// Limits the caller to these permissions, whatever its grants allow.
@@ -148,6 +155,11 @@ impl Caller {
         self.credential.as_deref()
     }
 
+    /// The API key that the caller showed.
+    pub fn key(&self) -> Option<&ActorKey> {
+        self.key.as_deref()
+    }
+
     /// The permissions that its credential is limited to, if it is.
     pub fn limits(&self) -> Option<&[Pattern]> {
         self.limits.as_deref()
@@ -160,7 +172,8 @@ impl Caller {
 
     /// The caller as the audit trail names it.
     pub fn actor(&self) -> Actor {
-        Actor { id: self.id().into(), kind: self.kind, client: self.client.id().into() }
+        let key = self.key().cloned().map(Box::new);
+        Actor { id: self.id().into(), kind: self.kind, client: self.client.id().into(), key }
     }
 }
 
@@ -174,4 +187,34 @@ pub struct Actor {
     pub kind: CallerKind,
     /// The client that it belongs to.
     pub client: String,
+    /// The API key that it acted through, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(no_recursion)]
+    pub key: Option<Box<ActorKey>>,
+}
+
+impl Actor {
+    /// Whether this is the subject `id`, or a key that this subject made for another.
+    pub fn is_or_made_by(&self, id: &str) -> bool {
+        let maker = self.key.as_ref().and_then(|key| key.made_by.as_ref());
+        self.id == id || maker.is_some_and(|maker| maker.id == id)
+    }
+}
+
+/// The API key through which something was done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ActorKey {
+    /// The key's id.
+    pub id: String,
+    /// Who made it and saw its token, unless that was its owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<Actor>,
+}
+
+impl ActorKey {
+    /// The key with this id.
+    pub fn new(id: impl Into<String>, made_by: Option<Actor>) -> Self {
+        Self { id: id.into(), made_by }
+    }
 }

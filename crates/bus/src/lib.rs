@@ -71,7 +71,7 @@ pub use adaptor::Adaptor;
 pub use address::{Address, Pattern};
 pub use builder::{Builder, StartError};
 pub use bus::Bus;
-pub use caller::{Actor, Caller, CallerKind, Client, ClientStatus};
+pub use caller::{Actor, ActorKey, Caller, CallerKind, Client, ClientStatus};
 pub use catalogue::{Catalogue, Entry, Schemas};
 pub use context::Context;
 pub use envelope::{Answer, Dispatch, Envelope};

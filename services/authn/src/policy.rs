@@ -6,8 +6,12 @@ const SECONDS: &str = r#"{"type": "integer", "minimum": 1, "maximum": 315360000}
 const SWITCH: &str = r#"{"type": "boolean"}"#;
 
 macro_rules! policies {
-    ($($name:ident: $type:ty = ($key:literal, $default:literal, $schema:expr, $about:literal);)*) => {
-        $(pub(crate) const $name: Policy<$type> = Policy::new($key, $about, $default, $schema);)*
+    ($(
+        $name:ident: $type:ty = ($key:literal, $default:literal, $schema:expr, $about:literal)
+        $(guarded by $guard:path)?;
+    )*) => {
+        $(pub(crate) const $name: Policy<$type> =
+            Policy::new($key, $about, $default, $schema)$(.guarded_by($guard))?;)*
 
         pub(crate) const ALL: &[Declaration] = &[$($name.declaration()),*];
     };
@@ -84,5 +88,5 @@ policies! {
     REQUIRE_TOTP: bool = (
         "ebl.authn.require_totp", "false", SWITCH,
         "Whether every user needs a second factor to sign in."
-    );
+    ) guarded by crate::totp::requirement::refuse_lockout;
 }

@@ -4,12 +4,16 @@ use ebl_api::client::{ClientState, ClientStatus, FindClientByUid, LocateApp};
 use ebl_api::user::{Account, FindAccount, UserStatus};
 use ebl_bus::{CallerKind, Context, Error, Result};
 
+pub(crate) async fn find_client(uid: &str, cx: &Context) -> Result<Option<ClientState>> {
+    cx.as_service().call(FindClientByUid::new(uid)).await
+}
+
 /// The client with this uid, if it can be worked in, and a context in it.
 pub(crate) async fn active_client(
     uid: &str,
     cx: &Context,
 ) -> Result<Option<(ClientState, Context)>> {
-    let client = cx.as_service().call(FindClientByUid::new(uid)).await?;
+    let client = find_client(uid, cx).await?;
     Ok(client.filter(|client| client.status == ClientStatus::Active).map(|client| {
         let cx = cx.in_client((&client).into());
         (client, cx)

@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
+use ebl_api::authn::KEY_DELETED;
 use ebl_api::{client, person_export, user};
-use ebl_bus::{Context, Event, Handle, Manifest, Result, Service};
+use ebl_bus::{Context, Event, Handle, Manifest, Pattern, Result, Service};
+use ebl_migrations::Migration;
 use ebl_store::Stored;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::attempts::Tally;
 use crate::expiry::sweep;
-use crate::key::Key;
+use crate::key::{self, Key};
 use crate::link::Link;
 use crate::oidc::{Grant, Revocation, rotate_if_due};
 use crate::password::{Login, settle_prepared};
 use crate::session::Session;
-use crate::totp::Totp;
+use crate::totp::{Totp, requirement};
 
 person_export!(ExportSignIn, "authn");
 
@@ -26,9 +28,16 @@ impl Service for Upkeep {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
+            .annex(Migration::run(1, "note who made each key", key::migration::note_makers))
+            .annex(Migration::rewrite::<Login>(2, "index hashes by their cost", |_| Ok(())));
+        manifest
             .handle::<ExportSignIn>()
             .subscribe_durably(user::DELETED, Self::forget_user)
-            .subscribe_durably(client::APP_DELETED, Self::forget_app)
+            .subscribe_durably(client::APP_DELETED, Self::end_keys_of_subject)
+            .subscribe_durably(Pattern::new("authn/changed/password"), Self::end_keys_of_subject)
+            .subscribe_durably(Pattern::new("user/updated/user"), Self::end_keys_of_maker)
+            .subscribe_durably(KEY_DELETED, Self::end_keys_of_parent)
+            .subscribe_durably(Pattern::new("config/*/*"), Self::enforce_second_factor)
             .every(Duration::from_secs(60), Self::sweep);
     }
 }
@@ -37,7 +46,7 @@ impl Upkeep {
     async fn forget_user(&mut self, event: Event, cx: &Context) -> Result<()> {
         let Some(id) = event.record_id else { return Ok(()) };
         Session::of(&id, cx).delete_all().await?;
-        Key::of(&id, cx).delete_all().await?;
+        key::cleanup::of_subject(&id, cx).await?;
         Grant::of(&id, cx).delete_all().await?;
         Link::forget_user(&id, cx).await?;
         cx.transact(async |tx| {
@@ -48,9 +57,22 @@ impl Upkeep {
         .map(drop)
     }
 
-    async fn forget_app(&mut self, event: Event, cx: &Context) -> Result<()> {
+    async fn end_keys_of_subject(&mut self, event: Event, cx: &Context) -> Result<()> {
         let Some(id) = event.record_id else { return Ok(()) };
-        Key::of(&id, cx).delete_all().await
+        key::cleanup::of_subject(&id, cx).await
+    }
+
+    async fn end_keys_of_maker(&mut self, event: Event, cx: &Context) -> Result<()> {
+        key::cleanup::after_user_change(&event, cx).await
+    }
+
+    async fn end_keys_of_parent(&mut self, event: Event, cx: &Context) -> Result<()> {
+        let Some(id) = event.record_id else { return Ok(()) };
+        key::cleanup::of_parent(&id, cx).await
+    }
+
+    async fn enforce_second_factor(&mut self, event: Event, cx: &Context) -> Result<()> {
+        requirement::end_sessions_after(&event, cx).await
     }
 
     async fn sweep(&mut self, now: Timestamp, cx: &Context) -> Result<()> {

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use ebl_api::Secret;
-use ebl_api::authn::{GetIdentity, HasPassword, Identity, Verified, VerifyCredential, VerifyToken};
+use ebl_api::authn::{
+    GetIdentity, HasPassword, Identity, IsKeyWorking, Verified, VerifyCredential, VerifyToken,
+};
 use ebl_bus::{Client, Context, Handle, Manifest, Result, Service};
 use ebl_store::{Memo, Record, Stored};
 
 use crate::credential::Credential;
-use crate::key::Key;
+use crate::key::{Key, Standing};
 use crate::oidc::AccessClaims;
 use crate::password::Login;
 use crate::session::Session;
@@ -16,13 +18,14 @@ use crate::token;
 
 #[derive(Clone)]
 pub(crate) struct Verifier {
-    by_digest: Memo<String, Verified>,
+    /// By a token's digest, or by a credential's handle.
+    verified: Memo<String, Verified>,
 }
 
 impl Default for Verifier {
     /// A token in use is looked at afresh each second, which also notes its use.
     fn default() -> Self {
-        Self { by_digest: Memo::new(32 << 20).lasting(Duration::from_secs(1)) }
+        Self { verified: Memo::new(32 << 20).lasting(Duration::from_secs(1)) }
     }
 }
 
@@ -33,6 +36,7 @@ impl Service for Verifier {
         manifest
             .handle::<VerifyToken>()
             .handle::<VerifyCredential>()
+            .handle::<IsKeyWorking>()
             .handle::<GetIdentity>()
             .handle::<HasPassword>();
     }
@@ -41,7 +45,7 @@ impl Service for Verifier {
 impl Handle<VerifyToken> for Verifier {
     async fn handle(&mut self, input: VerifyToken, cx: &Context) -> Result<Verified> {
         let (shown, digest) = (&input.token, token::digest(&input.token, cx)?);
-        let verified = self.by_digest.get(digest, cx, async |cx| by_token(shown, &cx).await);
+        let verified = self.verified.get(digest, cx, async |cx| by_token(shown, &cx).await);
         Ok(Verified::clone(&*verified.await?))
     }
 }
@@ -61,18 +65,25 @@ async fn by_token(shown: &Secret, cx: &Context) -> Result<Verified> {
 
 impl Handle<VerifyCredential> for Verifier {
     async fn handle(&mut self, input: VerifyCredential, cx: &Context) -> Result<Verified> {
-        let verified = match Credential::from_handle(&input.credential) {
-            Some(Credential::Session { client_uid, id }) => {
-                by_session(find(&client_uid, &id, cx).await?, cx).await?
-            }
-            Some(Credential::Key { client_uid, id }) => {
-                by_key(find(&client_uid, &id, cx).await?, cx).await?
-            }
-            Some(Credential::AccessToken { claims, .. }) => claims.verify(cx).await?,
-            None => None,
-        };
-        verified.ok_or_else(token::refused)
+        let handle = &input.credential;
+        let verified =
+            self.verified.get(handle.clone(), cx, async |cx| by_handle(handle, &cx).await);
+        Ok(Verified::clone(&*verified.await?))
     }
+}
+
+async fn by_handle(handle: &str, cx: &Context) -> Result<Verified> {
+    let verified = match Credential::from_handle(handle) {
+        Some(Credential::Session { client_uid, id }) => {
+            by_session(find(&client_uid, &id, cx).await?, cx).await?
+        }
+        Some(Credential::Key { client_uid, id }) => {
+            by_key(find(&client_uid, &id, cx).await?, cx).await?
+        }
+        Some(Credential::AccessToken { claims, .. }) => claims.verify(cx).await?,
+        None => None,
+    };
+    verified.ok_or_else(token::refused)
 }
 
 async fn find<T: Record>(client_uid: &str, id: &str, cx: &Context) -> Result<Option<T>> {
@@ -88,6 +99,13 @@ async fn by_session(session: Option<Session>, cx: &Context) -> Result<Option<Ver
 async fn by_key(key: Option<Key>, cx: &Context) -> Result<Option<Verified>> {
     let Some(key) = key else { return Ok(None) };
     key.verify(cx).await
+}
+
+impl Handle<IsKeyWorking> for Verifier {
+    async fn handle(&mut self, input: IsKeyWorking, cx: &Context) -> Result<bool> {
+        let Some(key) = cx.records::<Key>().find(&input.id).await? else { return Ok(false) };
+        Ok(key.standing(cx).await? == Standing::Works)
+    }
 }
 
 impl Handle<GetIdentity> for Verifier {

@@ -8,6 +8,7 @@
 mod defaults;
 mod effective;
 mod entry;
+mod guard;
 mod history;
 mod preferences;
 mod schema;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::effective::{self, Layers, Viewpoint};
 use crate::entry::{self, Content, Entry, Layer};
-use crate::{history, schema};
+use crate::{guard, history, schema};
 
 const MAX_VALUE_BYTES: usize = 64 << 10;
 const MAX_KEYS_AT_ONCE: usize = 100;
@@ -154,6 +154,7 @@ async fn put<L: Layer>(
     }
     tx.put(&entry).await?;
     history::record(&key, old.as_ref(), Some(&entry), tx).await?;
+    guard::consult::<L>(&key, &layers, tx).await?;
     Layers::read(&key, from, cx, Some(tx)).await?.versioned()
 }
 
@@ -163,6 +164,7 @@ async fn remove<L: Layer>(key: &SettingKey, precondition: &Precondition, tx: &Tx
     let Some(old) = admit::<L>(key, &layers, precondition, tx).await? else { return Ok(false) };
     tx.delete(&old).await?;
     history::record(key, Some(&old), None, tx).await?;
+    guard::consult::<L>(key, &layers, tx).await?;
     Ok(true)
 }
 

@@ -50,7 +50,7 @@ impl Selection {
         !entry.is_internal()
             && reaches(self.reader.reach(), event, &self.reader)
             && pattern.as_ref().is_none_or(|pattern| pattern.matches(&event.address))
-            && actor.as_ref().is_none_or(|actor| *actor == event.actor.id)
+            && actor.as_ref().is_none_or(|actor| event.actor.is_or_made_by(actor))
             && (record_id.is_none() || *record_id == event.record_id)
             && self
                 .resource

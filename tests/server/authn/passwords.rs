@@ -108,6 +108,22 @@ async fn an_imported_or_outdated_hash_is_replaced_at_the_next_sign_in() {
 }
 
 #[tokio::test]
+async fn a_refusal_is_no_quicker_for_an_unknown_user_than_an_imported_hash_takes() {
+    let acme = Acme::start().await;
+    let dear = format!("$2b$12${}", ".".repeat(53));
+    acme.admin
+        .post("~/users", json!({ "username": "old", "password_hash": dear }))
+        .await
+        .expect(201);
+    // Only a floor is asserted, so a busy machine cannot fail it: no processor does cost 12 in 0.1 s.
+    for username in ["nobody", "ada", "old", "nobody"] {
+        let started = std::time::Instant::now();
+        acme.try_sign_in(username, "a guess").await.expect(401);
+        assert!(started.elapsed().as_millis() >= 200, "{username}");
+    }
+}
+
+#[tokio::test]
 async fn a_new_users_address_cannot_be_their_password() {
     let (acme, address) = (Acme::start().await, "grace.hopper@example.com");
     let user = json!({ "username": "u1001", "email": address, "password": address });

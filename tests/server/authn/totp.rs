@@ -76,7 +76,48 @@ async fn a_client_can_require_a_second_factor() {
     let session = with_code(&acme, &device.next()).await.expect(201);
     assert_eq!(session["recovery_codes"].as_array().unwrap().len(), 10);
     enroll(PASSWORD).await.expect(409);
-    acme.ada.post("/v1/me/totp/disable", json!({ "password": PASSWORD })).await.expect(409);
+    let ada = acme.ada.with_token(&session.text("token"));
+    ada.post("/v1/me/totp/disable", json!({ "password": PASSWORD })).await.expect(409);
+}
+
+#[tokio::test]
+async fn requiring_a_second_factor_ends_the_sessions_without_one_for_good() {
+    for path in ["~/config/ebl.authn.require_totp", "/v1/config/ebl.authn.require_totp"] {
+        let acme = Acme::start().await;
+        let off = json!({ "value": false });
+        acme.admin.put("/v1/clients/system/config/ebl.authn.require_totp", off).await.expect(201);
+        let older = acme.ada_again().await;
+        let (mut device, _) = Authenticator::enroll(&acme.ada).await;
+        let proven = acme.ada.with_token(&with_code(&acme, &device.next()).await.text("token"));
+
+        acme.admin.put(path, json!({ "value": true })).await.expect(201);
+        older.get("/v1/me").await.expect(401);
+        proven.get("/v1/me").await.expect(200);
+        acme.app.settle().await;
+        acme.admin.delete(path).await.expect(204);
+        older.get("/v1/me").await.expect(401);
+        proven.get("/v1/me").await.expect(200);
+    }
+}
+
+#[tokio::test]
+async fn nobody_requires_a_second_factor_of_themselves_before_they_have_one() {
+    let acme = Acme::start().await;
+    acme.admin.grant(acme.ada.id(), &["*/*/*"], None).await;
+    let (key, on) = ("ebl.authn.require_totp", json!({ "value": true }));
+    let (own, default) = (format!("~/config/{key}"), format!("/v1/config/{key}"));
+    acme.ada.put(&own, on.clone()).await.expect_problem(409, "would_lock_out");
+    acme.admin.put(&default, on.clone()).await.expect_problem(409, "would_lock_out");
+    assert_eq!(acme.ada.get(&own).await["value"], false);
+
+    // Nor by uncovering a default that requires it.
+    acme.ada.put(&own, json!({ "value": false })).await.expect(201);
+    acme.admin.within("system").put(&own, json!({ "value": false })).await.expect(201);
+    acme.admin.put(&default, on.clone()).await.expect(201);
+    acme.ada.delete(&own).await.expect_problem(409, "would_lock_out");
+
+    Authenticator::enroll(&acme.ada).await;
+    acme.ada.put(&own, on).await.expect(200);
 }
 
 #[tokio::test]

@@ -1,12 +1,15 @@
 //! API keys: long-lived tokens for programs.
 
 use derive_new::new;
-use ebl_bus::{Operation, Page, Paging, Pattern, Spec, Versioned};
+use ebl_bus::{Actor, Address, Operation, Page, Paging, Pattern, Spec, Versioned};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Name, Secret};
+
+/// The event of a key that was revoked, or that ended with its owner, its maker or a password.
+pub const KEY_DELETED: Address = Address::new("authn/deleted/key");
 
 /// What a new key is to be.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
@@ -47,6 +50,10 @@ pub struct ApiKey {
     /// When it was last used, to within a minute.
     #[new(default)]
     pub last_used_at: Option<Timestamp>,
+    /// Who made it and saw its token, unless that was its owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[new(default)]
+    pub made_by: Option<Actor>,
 }
 
 /// An API key that has just been made.
@@ -109,7 +116,7 @@ impl Operation for DeleteKey {
 
 /// Make an API key that acts as a user.
 ///
-/// This needs all the rights that the user holds.
+/// This needs all the rights that the user holds. The key ends when its maker is disabled or deleted.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"name": "Phone", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
@@ -221,4 +228,18 @@ impl Operation for DeleteAppKey {
     type Reply = ();
     const SPEC: Spec =
         Spec::new("authn/delete/app-key").delete("~/apps/{id}/keys/{key}").resource("apps/{id}");
+}
+
+/// Say whether a key of this client would be accepted now. This is no use of it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct IsKeyWorking {
+    /// The key's id.
+    #[new(into)]
+    pub id: String,
+}
+
+impl Operation for IsKeyWorking {
+    type Reply = bool;
+    const SPEC: Spec = Spec::new("authn/check/key").internal();
 }

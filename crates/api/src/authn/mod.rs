@@ -7,7 +7,7 @@ mod session;
 mod totp;
 
 use derive_new::new;
-use ebl_bus::{Operation, Pattern, Spec};
+use ebl_bus::{ActorKey, Operation, Pattern, Spec};
 pub use key::*;
 pub use link::*;
 pub use password::*;
@@ -88,15 +88,21 @@ pub struct Verified {
     /// The permissions that the token is limited to, if it is.
     #[new(default)]
     pub limits: Option<Vec<Pattern>>,
+    /// The API key that the token is, if it is one.
+    #[new(default)]
+    pub key: Option<ActorKey>,
 }
 
 impl From<Verified> for ebl_bus::Caller {
     fn from(verified: Verified) -> Self {
-        let caller = Self::new(verified.kind, verified.id, (&verified.client).into())
+        let mut caller = Self::new(verified.kind, verified.id, (&verified.client).into())
             .with_credential(verified.credential);
-        match verified.limits {
-            Some(limits) => caller.limited_to(limits),
-            None => caller,
+        if let Some(limits) = verified.limits {
+            caller = caller.limited_to(limits);
         }
+        if let Some(key) = verified.key {
+            caller = caller.with_key(key);
+        }
+        caller
     }
 }

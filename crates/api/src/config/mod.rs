@@ -9,7 +9,7 @@ use derive_new::new;
 use ebl_bus::{Operation, Spec};
 pub use history::*;
 pub use layers::*;
-pub use policy::{Declaration, Policy};
+pub use policy::{Declaration, Guard, Policy, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;

@@ -1,6 +1,7 @@
 //! Settings that a service declares and obeys.
 
 use std::marker::PhantomData;
+use std::pin::Pin;
 
 use ebl_bus::{Context, Error, Result};
 use serde::de::DeserializeOwned;
@@ -42,7 +43,15 @@ pub struct Declaration {
     pub schema: &'static str,
     /// Whether its value is itself a JSON Schema.
     pub holds_schema: bool,
+    /// What can refuse a change of it.
+    pub guard: Option<Guard>,
 }
+
+/// Judges a change of a [`Policy`] before it is committed: see [`Policy::guarded_by`].
+pub type Guard = fn(Value, &Context) -> Verdict<'_>;
+
+/// A [`Guard`]'s answer. An error refuses the change.
+pub type Verdict<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
 
 impl<T: DeserializeOwned> Policy<T> {
     /// A policy whose `default` and `schema` are given as JSON text.
@@ -52,8 +61,17 @@ impl<T: DeserializeOwned> Policy<T> {
         default: &'static str,
         schema: &'static str,
     ) -> Self {
-        let declaration = Declaration { key, about, default, schema, holds_schema: false };
+        let declaration =
+            Declaration { key, about, default, schema, holds_schema: false, guard: None };
         Self { declaration, value: PhantomData }
+    }
+
+    /// Keeps people from harming themselves with it. `guard` is called for each change that
+    /// reaches its author's own client: in that client, with the value that would hold there.
+    #[must_use]
+    pub const fn guarded_by(mut self, guard: Guard) -> Self {
+        self.declaration.guard = Some(guard);
+        self
     }
 
     /// What a service gives to [`Manifest::annex`](ebl_bus::Manifest::annex).

@@ -16,7 +16,7 @@ pub struct EventFilter {
     /// Only those whose address matches, such as `user/*/user`.
     #[new(default)]
     pub pattern: Option<Pattern>,
-    /// Only those caused by the user or app with this id.
+    /// Only those caused by the user or app with this id, or by a key that they made for another.
     #[new(default)]
     pub actor: Option<String>,
     /// Only those about this path or what lies below it, such as `users/usr_…`.

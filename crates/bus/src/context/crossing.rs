@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Context, Occupied, Request};
 use crate::{
-    Bus, Caller, CallerKind, Client, ClientStatus, Pattern, Precondition, Reach, Revision,
+    ActorKey, Bus, Caller, CallerKind, Client, ClientStatus, Pattern, Precondition, Reach, Revision,
 };
 
 /// All of a sender's [`Context`] but its baggage. Whoever can forge one can act as anyone.
@@ -36,6 +36,7 @@ struct Sender {
     client: Tenant,
     credential: Option<String>,
     limits: Option<Vec<Pattern>>,
+    key: Option<ActorKey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,6 +90,7 @@ impl Circumstances {
                 client: caller.client().into(),
                 credential: caller.credential().map(Into::into),
                 limits: caller.limits().map(Into::into),
+                key: caller.key().cloned(),
             },
             request_id: cx.request_id().into(),
             source: cx.source(),
@@ -103,12 +105,20 @@ impl Circumstances {
 
     /// The sender's context, on this node's bus.
     pub fn resume(self, bus: &Bus) -> Context {
-        let Sender { kind, id, client, credential, limits } = self.caller;
-        let caller = Caller::new(kind, id, client.into_client());
-        let caller = credential.into_iter().fold(caller, Caller::with_credential);
+        let Sender { kind, id, client, credential, limits, key } = self.caller;
+        let mut caller = Caller::new(kind, id, client.into_client());
+        if let Some(credential) = credential {
+            caller = caller.with_credential(credential);
+        }
+        if let Some(limits) = limits {
+            caller = caller.limited_to(limits);
+        }
+        if let Some(key) = key {
+            caller = caller.with_key(key);
+        }
         let request = Request {
             client: self.client.into_client(),
-            caller: limits.into_iter().fold(caller, Caller::limited_to),
+            caller,
             id: self.request_id.into(),
             source: self.source,
             baggage: None,

@@ -1,25 +1,27 @@
-//! API keys. One works while it has not expired and its owner and client are active, and never has
-//! more permissions or a longer life than the key that made it.
+//! API keys. One never has more permissions or a longer life than the key that made it.
+//!
+//! Whether a key works is decided from the present state of all that it depends on, so it stops
+//! with the commit that stops it. [`cleanup`] then deletes those that have ended for good.
 
-use ebl_api::authn::{
-    ApiKey, CreateAppKey, CreateKey, CreateUserKey, DeleteAppKey, DeleteKey, DeleteUserKey,
-    KeyFields, ListAppKeys, ListKeys, ListUserKeys, NewKey, Verified,
-};
-use ebl_api::authz::require_control;
-use ebl_bus::{
-    CallerKind, Client, Context, Error, Handle, Page, Paging, Pattern, Resource, Result, Versioned,
-};
-use ebl_store::{Index, Kind, Query, Record, Stored, new_id};
+pub(crate) mod cleanup;
+mod handlers;
+pub(crate) mod migration;
+mod origin;
+
+use ebl_api::authn::{ApiKey, KEY_DELETED, Verified};
+use ebl_bus::{ActorKey, CallerKind, Client, Context, Error, Event, Resource, Result};
+use ebl_store::{Index, Kind, Query, Record, Stored, Tx};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::accounts::Accounts;
+use self::origin::Origin;
 use crate::credential::Credential;
-use crate::expiry::{Expiring, after, from_now};
+use crate::expiry::{Expiring, after};
+use crate::password::Login;
+use crate::totp::Totp;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
 
-const MAX_PERMISSIONS: usize = 100;
 /// An expired key is still listed for this long, so that its owner can see why it stopped.
 const LISTED_AFTER_EXPIRY: u32 = 30 * 24 * 3600;
 
@@ -30,6 +32,30 @@ pub(crate) struct Key {
     owner_kind: CallerKind,
     client_uid: String,
     digest: String,
+    /// Its owner's [`Login::key_generation`] when it was made.
+    #[serde(default)]
+    generation: u64,
+    #[serde(default)]
+    origin: Origin,
+}
+
+/// Where a key is kept.
+#[derive(Clone, Serialize, Deserialize)]
+struct KeyRef {
+    client_uid: String,
+    id: String,
+}
+
+/// From the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Works,
+    /// It works again when its owner has a second factor.
+    LacksSecondFactor,
+    /// It has expired, or a user or a client that it depends on is not active at present.
+    Stopped,
+    /// It will never work again.
+    Ended,
 }
 
 impl Record for Key {
@@ -43,6 +69,7 @@ impl Record for Key {
         index.add("owner", [&self.shown.owner]);
         token::index(&self.digest, index);
         self.index_end(index);
+        self.origin.index(index);
     }
 
     fn resource(&self) -> Resource {
@@ -73,9 +100,66 @@ impl Used for Key {
     }
 }
 
+impl KeyRef {
+    fn of_caller(cx: &Context) -> Option<Self> {
+        match Credential::of_caller(cx)? {
+            Credential::Key { client_uid, id } => Some(Self { client_uid, id }),
+            _ => None,
+        }
+    }
+
+    async fn find(&self, cx: &Context) -> Result<Option<Key>> {
+        let keys = cx.in_client(Client::new(&*self.client_uid, &*self.client_uid)).records();
+        Ok(keys.find(&self.id).await?.map(|found| found.value))
+    }
+}
+
 impl Key {
     pub(crate) fn of(owner: &str, cx: &Context) -> Query<Self> {
         cx.records().by("owner").is(owner)
+    }
+
+    async fn end(&self, tx: &Tx) -> Result<()> {
+        tx.delete(self).await?;
+        let mut event = Event::new(KEY_DELETED, tx.context()).about(self.resource());
+        event.record_id = Some(self.id());
+        tx.log(event)
+    }
+
+    pub(crate) async fn standing(&self, cx: &Context) -> Result<Standing> {
+        let Some(client) = subject::find_client(&self.client_uid, cx).await? else {
+            return Ok(Standing::Ended);
+        };
+        self.standing_in(&cx.in_client((&client).into())).await
+    }
+
+    /// `cx` is in the key's client, and has that client's present status.
+    async fn standing_in(&self, cx: &Context) -> Result<Standing> {
+        let has_stopped = !cx.client().is_active() || cx.is_past(self.shown.expires_at);
+        let own = if has_stopped { Standing::Stopped } else { Standing::Works };
+        Ok(own.max(self.standing_of_owner(cx).await?).max(self.origin.standing(cx).await?))
+    }
+
+    async fn standing_of_owner(&self, cx: &Context) -> Result<Standing> {
+        let owner = &self.shown.owner;
+        if self.owner_kind == CallerKind::App {
+            let exists = subject::has_app(owner, cx).await?;
+            return Ok(if exists { Standing::Works } else { Standing::Ended });
+        }
+        let Some(account) = subject::find_user(owner, cx).await? else {
+            return Ok(Standing::Ended);
+        };
+        Ok(if Login::read(owner, cx.records(), cx).await?.key_generation != self.generation {
+            Standing::Ended
+        } else if !subject::is_active(&account) {
+            Standing::Stopped
+        } else if policy::REQUIRE_TOTP.read(cx).await?
+            && !Totp::read(owner, cx.records()).await?.is_enabled()
+        {
+            Standing::LacksSecondFactor
+        } else {
+            Standing::Works
+        })
     }
 
     /// Its owner as a caller, if it works.
@@ -83,156 +167,19 @@ impl Key {
         let Some((client, cx)) = subject::active_client(&self.client_uid, cx).await? else {
             return Ok(None);
         };
-        let owner = &self.shown.owner;
-        let has_owner = match self.owner_kind {
-            CallerKind::App => subject::has_app(owner, &cx).await?,
-            _ => subject::find_user(owner, &cx).await?.as_ref().is_some_and(subject::is_active),
-        };
-        if !has_owner || cx.is_past(self.shown.expires_at) {
-            return Ok(None);
+        match self.standing_in(&cx).await? {
+            Standing::Works => note_use(&self, &cx).await,
+            Standing::LacksSecondFactor => {
+                let detail = "this client requires a second factor; the key works again when \
+                              its user has set one up, as signing in will ask them to";
+                return Err(Error::unauthenticated(detail).with_code("mfa_enrollment_required"));
+            }
+            Standing::Stopped | Standing::Ended => return Ok(None),
         }
-        note_use(&self, &cx).await;
-        let credential = Credential::Key { client_uid: self.client_uid, id: self.shown.id };
+        let ApiKey { id, owner, permissions, made_by, .. } = self.shown;
+        let credential = Credential::Key { client_uid: self.client_uid, id: id.clone() };
         let mut verified = Verified::new(owner, self.owner_kind, client, credential.handle());
-        verified.limits = self.shown.permissions;
+        (verified.limits, verified.key) = (permissions, Some(ActorKey::new(id, made_by)));
         Ok(Some(verified))
-    }
-}
-
-async fn create(
-    (owner_kind, owner): (CallerKind, &str),
-    fields: KeyFields,
-    cx: &Context,
-) -> Result<Versioned<NewKey>> {
-    check_permissions(fields.permissions.as_deref(), cx)?;
-    let expires_at = expiry(fields.expires_at, cx).await?;
-    let (token, digest) = token::mint(token::KEY, cx)?;
-    let hint = &token.expose()[..token::KEY.len() + 4];
-    let mut shown =
-        ApiKey::new(new_id("key"), owner, fields.name, hint, Timestamp::now(), expires_at);
-    shown.permissions = fields.permissions;
-    let key = Key { shown, owner_kind, client_uid: cx.client().uid().into(), digest };
-    let stored = cx.transact(async |tx| {
-        tx.insert(&key).await?;
-        tx.log(audit::event("authn/created/key", key.resource(), &key.shown.id, cx))
-    });
-    Ok(stored.await?.map(|()| NewKey::new(key.shown, token)))
-}
-
-fn check_permissions(wanted: Option<&[Pattern]>, cx: &Context) -> Result<()> {
-    const EVERYTHING: &[Pattern] = &[Pattern::new("*/*/*")];
-    let wanted = wanted.unwrap_or(EVERYTHING);
-    if wanted.len() > MAX_PERMISSIONS {
-        return Err(Error::invalid(format!("`permissions` takes {MAX_PERMISSIONS} at most")));
-    }
-    match wanted.iter().find(|permission| !cx.caller().limits_allow(permission)) {
-        Some(permission) => Err(Error::forbidden(format!(
-            "this token's permissions lack {permission}; list only `permissions` that it has"
-        ))),
-        None => Ok(()),
-    }
-}
-
-async fn expiry(wanted: Option<Timestamp>, cx: &Context) -> Result<Timestamp> {
-    let latest = match Credential::of_caller(cx) {
-        Some(Credential::Key { client_uid, id }) => {
-            let keys = cx.in_client(Client::new(&*client_uid, &*client_uid)).records::<Key>();
-            keys.find(&id).await?.ok_or_else(token::refused)?.shown.expires_at
-        }
-        _ => Timestamp::MAX,
-    };
-    match wanted {
-        None => Ok(from_now(policy::KEY_LIFETIME.read(cx).await?).min(latest)),
-        Some(time) if time <= Timestamp::now() => {
-            Err(Error::invalid("`expires_at` must be in the future"))
-        }
-        Some(time) if time > latest => Err(Error::forbidden(format!(
-            "`expires_at` cannot be after {latest}, when the key that you use ends"
-        ))),
-        Some(time) => Ok(time),
-    }
-}
-
-async fn list(owner: &str, paging: &Paging, cx: &Context) -> Result<Page<ApiKey>> {
-    Ok(Key::of(owner, cx).page(paging).await?.map(|key| key.shown))
-}
-
-async fn delete(owner: (CallerKind, &str), id: &str, cx: &Context) -> Result<()> {
-    let deleted = cx.transact(async |tx| match tx.find::<Key>(id).await? {
-        Some(key) if (key.owner_kind, &*key.shown.owner) == owner => {
-            tx.delete(&tx.edit::<Key>(id).await?).await?;
-            tx.log(audit::event("authn/deleted/key", key.resource(), id, cx))
-        }
-        _ => Err(Error::not_found("there is no such key")),
-    });
-    deleted.await.map(drop)
-}
-
-async fn require_app(id: &str, cx: &Context) -> Result<()> {
-    let exists = subject::has_app(id, cx).await?;
-    if exists { Ok(()) } else { Err(Error::not_found("there is no such app")) }
-}
-
-fn oneself(cx: &Context) -> (CallerKind, &str) {
-    (cx.caller().kind(), cx.caller().id())
-}
-
-impl Handle<CreateKey> for Accounts {
-    async fn handle(&mut self, input: CreateKey, cx: &Context) -> Result<Versioned<NewKey>> {
-        create(oneself(cx), input.fields, cx).await
-    }
-}
-
-impl Handle<CreateUserKey> for Accounts {
-    async fn handle(&mut self, input: CreateUserKey, cx: &Context) -> Result<Versioned<NewKey>> {
-        subject::user(&input.id, cx).await?;
-        require_control::<CreateUserKey>(&input.id, cx).await?;
-        create((CallerKind::User, &input.id), input.fields, cx).await
-    }
-}
-
-impl Handle<CreateAppKey> for Accounts {
-    async fn handle(&mut self, input: CreateAppKey, cx: &Context) -> Result<Versioned<NewKey>> {
-        require_app(&input.id, cx).await?;
-        require_control::<CreateAppKey>(&input.id, cx).await?;
-        create((CallerKind::App, &input.id), input.fields, cx).await
-    }
-}
-
-impl Handle<ListKeys> for Accounts {
-    async fn handle(&mut self, input: ListKeys, cx: &Context) -> Result<Page<ApiKey>> {
-        list(cx.caller().id(), &input.paging, cx).await
-    }
-}
-
-impl Handle<ListUserKeys> for Accounts {
-    async fn handle(&mut self, input: ListUserKeys, cx: &Context) -> Result<Page<ApiKey>> {
-        subject::user(&input.id, cx).await?;
-        list(&input.id, &input.paging, cx).await
-    }
-}
-
-impl Handle<ListAppKeys> for Accounts {
-    async fn handle(&mut self, input: ListAppKeys, cx: &Context) -> Result<Page<ApiKey>> {
-        require_app(&input.id, cx).await?;
-        list(&input.id, &input.paging, cx).await
-    }
-}
-
-impl Handle<DeleteKey> for Accounts {
-    async fn handle(&mut self, input: DeleteKey, cx: &Context) -> Result<()> {
-        delete(oneself(cx), &input.id, cx).await
-    }
-}
-
-impl Handle<DeleteUserKey> for Accounts {
-    async fn handle(&mut self, input: DeleteUserKey, cx: &Context) -> Result<()> {
-        delete((CallerKind::User, &input.id), &input.key, cx).await
-    }
-}
-
-impl Handle<DeleteAppKey> for Accounts {
-    async fn handle(&mut self, input: DeleteAppKey, cx: &Context) -> Result<()> {
-        delete((CallerKind::App, &input.id), &input.key, cx).await
     }
 }

@@ -39,7 +39,11 @@ impl SignIn {
             if link.user.as_ref().is_none_or(|then| then.epochs.login != login.generation) {
                 return Err(dead());
             }
-            login.replace(&hash, None, &tx).await
+            if purpose == LinkPurpose::Invitation && login.hash.is_none() {
+                login.replace(&hash, None, &tx).await
+            } else {
+                login.reset(&hash, &tx).await
+            }
         });
         stored.await?;
         if purpose == LinkPurpose::Reset {

@@ -49,7 +49,7 @@ impl Handle<SetPassword> for Accounts {
         require_control::<SetPassword>(&input.id, cx).await?;
         let hash = self.hasher.accept(&input.password, &account, cx).await?;
         let set = cx.transact(async |tx| {
-            Login::read(&input.id, tx.records(), cx).await?.replace(&hash, None, &tx).await
+            Login::read(&input.id, tx.records(), cx).await?.reset(&hash, &tx).await
         });
         set.await?;
         notify(PASSWORD_CHANGED, &input.id, cx).await;
@@ -96,7 +96,7 @@ impl Handle<RecoverAccount> for Accounts {
         let password = Secret::from(random_secret()?);
         let hash = self.hasher.hash(&password, cx).await?;
         cx.transact(async |tx| {
-            Login::read(id, tx.records(), cx).await?.replace(&hash, None, &tx).await?;
+            Login::read(id, tx.records(), cx).await?.reset(&hash, &tx).await?;
             tx.remove::<Totp>(id).await?;
             audit::of_user("authn/recovered/account", id, &tx)
         })

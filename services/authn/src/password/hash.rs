@@ -21,6 +21,24 @@ pub(super) enum Hash {
     Pbkdf2 { algorithm: pbkdf2::Algorithm, iterations: NonZeroU32, salt: Vec<u8>, key: Vec<u8> },
 }
 
+/// How long a hash takes to check, as far as its text tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Cost {
+    /// One of [`Cost::FAMILIES`].
+    pub(super) family: &'static str,
+    /// Grows with the time, within a family.
+    pub(super) work: u64,
+}
+
+impl Cost {
+    pub(super) const FAMILIES: [&str; 5] =
+        ["argon2", "bcrypt", "pbkdf2-sha1", "pbkdf2-sha256", "pbkdf2-sha512"];
+
+    pub(super) fn of_argon2(params: &Params) -> Self {
+        Self { family: "argon2", work: u64::from(params.m_cost()) * u64::from(params.t_cost()) }
+    }
+}
+
 pub(super) struct Argon2Hash {
     algorithm: Algorithm,
     version: Version,
@@ -80,8 +98,33 @@ impl Hash {
         }
     }
 
-    /// Whether it is argon2id at this cost. One that is dearer is replaced as well, as the time
-    /// that it takes would show that its user exists.
+    pub(super) fn cost(&self) -> Cost {
+        match self {
+            Self::Argon2(hash) => Cost::of_argon2(&hash.params),
+            Self::Bcrypt(text) => {
+                Cost { family: "bcrypt", work: bcrypt_cost(text).unwrap_or_default().into() }
+            }
+            Self::Pbkdf2 { algorithm, iterations, key, .. } => {
+                let (family, block_bytes) = if *algorithm == pbkdf2::PBKDF2_HMAC_SHA1 {
+                    ("pbkdf2-sha1", 20)
+                } else if *algorithm == pbkdf2::PBKDF2_HMAC_SHA256 {
+                    ("pbkdf2-sha256", 32)
+                } else {
+                    ("pbkdf2-sha512", 64)
+                };
+                let blocks = key.len().div_ceil(block_bytes) as u64;
+                Cost { family, work: u64::from(iterations.get()) * blocks }
+            }
+        }
+    }
+
+    /// The memory that a check takes.
+    pub(super) fn kib(&self) -> u32 {
+        if let Self::Argon2(hash) = self { hash.params.m_cost() } else { 0 }
+    }
+
+    /// Whether it is argon2id at this cost. One that is dearer is replaced as well, as it slows
+    /// every refusal in its client.
     pub(super) fn is_current(&self, cost: &Params) -> bool {
         let costs = |params: &Params| (params.m_cost(), params.t_cost(), params.p_cost());
         matches!(self, Self::Argon2(hash) if hash.algorithm == Algorithm::Argon2id

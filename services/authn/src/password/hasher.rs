@@ -1,7 +1,8 @@
 //! Runs hashes off the async threads, a few at a time, so that their memory is bounded.
+//! Imported hashes, which can take a second, have turns of their own and hold up no other.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use argon2::{Block, Params};
 use ebl_api::Secret;
@@ -11,6 +12,7 @@ use tokio::sync::Semaphore;
 use unicode_normalization::UnicodeNormalization;
 
 use super::hash::{Hash, unexpected};
+use super::padding::Timings;
 use super::rules::MAX_LENGTH;
 use crate::policy;
 
@@ -19,14 +21,25 @@ const MAX_BYTES: usize = 16 * MAX_LENGTH;
 const MEMORY_KEPT_FOR: Duration = Duration::from_secs(2);
 /// glibc keeps a freed allocation of up to 32 MiB for itself. Pages that stay untouched cost nothing.
 const RESERVED_BLOCKS: usize = (33 << 20) / Block::SIZE;
+/// An imported hash that takes more memory than this runs alone.
+const LARGE_KIB: u32 = 32 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Hasher {
+    at_once: u32,
     turns: Arc<Semaphore>,
+    imported_turns: Arc<Semaphore>,
+    pub(super) timings: Timings,
     /// Argon2's memory, kept from one hash to the next, as fresh pages are slow to touch.
     spare: Arc<Mutex<Vec<Vec<Block>>>>,
     /// Taken while a release of that memory is due.
     release_timer: Arc<Semaphore>,
+}
+
+pub(super) struct Checked {
+    is_right: bool,
+    /// Without the wait for a turn.
+    pub(super) time: Duration,
 }
 
 pub(super) async fn current_cost(cx: &Context) -> Result<Params> {
@@ -38,7 +51,10 @@ pub(super) async fn current_cost(cx: &Context) -> Result<Params> {
 impl Hasher {
     pub(crate) fn new(at_once: usize) -> Self {
         Self {
+            at_once: u32::try_from(at_once).unwrap_or(1),
             turns: Arc::new(Semaphore::new(at_once)),
+            imported_turns: Arc::new(Semaphore::new(at_once)),
+            timings: Timings::default(),
             spare: Arc::default(),
             release_timer: Arc::new(Semaphore::new(1)),
         }
@@ -50,7 +66,7 @@ impl Hasher {
         self.run(move |memory| Hash::make(&password, &cost, memory)).await
     }
 
-    /// Whether `hash` was made from `password`. Without a hash it does the same work, and says no.
+    /// Whether `hash` was made from `password`. A no takes as long for any hash, and for none.
     pub(crate) async fn verify(
         &self,
         password: &Secret,
@@ -65,13 +81,55 @@ impl Hasher {
         let mut forms = vec![String::from_iter(typed.nfc()), typed.into()];
         forms.dedup();
         let (hash, cost) = (hash.map(Hash::parse).transpose()?, current_cost(cx).await?);
-        self.run(move |memory| match hash {
-            Some(hash) => Ok(forms.iter().any(|form| hash.matches(form, memory))),
-            None => {
-                forms.iter().try_fold(false, |no, it| Hash::make(it, &cost, memory).and(Ok(no)))
-            }
-        })
-        .await
+        let tried = if forms.len() == 1 { 1 } else { 2 };
+        let Checked { is_right, time } = self.check(forms, hash, &cost).await?;
+        if !is_right {
+            let wanted = self.time_of_refusal(&cost, cx).await? * tried;
+            tokio::time::sleep(wanted.saturating_sub(time)).await;
+        }
+        Ok(is_right)
+    }
+
+    /// Without a hash it does the work of a `current` one.
+    pub(super) async fn check(
+        &self,
+        forms: Vec<String>,
+        hash: Option<Hash>,
+        current: &Params,
+    ) -> Result<Checked> {
+        let imported_kib = hash.as_ref().filter(|hash| !hash.is_current(current)).map(Hash::kib);
+        let current = current.clone();
+        let work = move |memory: &mut Vec<Block>| {
+            let started = Instant::now();
+            let is_right = match hash {
+                Some(hash) => forms.iter().any(|form| hash.matches(form, memory)),
+                None => {
+                    forms.iter().try_for_each(|it| Hash::make(it, &current, memory).map(drop))?;
+                    false
+                }
+            };
+            Ok(Checked { is_right, time: started.elapsed() })
+        };
+        match imported_kib {
+            Some(kib) => self.run_imported(kib, work).await,
+            None => self.run(work).await,
+        }
+    }
+
+    async fn run_imported<T: Send + 'static>(
+        &self,
+        kib: u32,
+        work: impl FnOnce(&mut Vec<Block>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let wanted = if kib > LARGE_KIB { self.at_once } else { 1 };
+        let turns = self.imported_turns.clone().acquire_many_owned(wanted).await;
+        let turns = turns.map_err(Error::internal)?;
+        let done = tokio::task::spawn_blocking(move || {
+            let outcome = work(&mut Vec::with_capacity(RESERVED_BLOCKS));
+            drop(turns);
+            outcome
+        });
+        done.await.map_err(Error::internal)?
     }
 
     /// Lets an idle node give the memory back.

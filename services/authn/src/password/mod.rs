@@ -1,8 +1,10 @@
-//! Passwords. The commit that changes one also ends the user's other sessions.
+//! Passwords. The commit that changes one also ends the user's other sessions, and a reset
+//! ends their keys too.
 
 mod handlers;
 mod hash;
 mod hasher;
+mod padding;
 mod rules;
 
 use ebl_api::Secret;
@@ -27,6 +29,9 @@ pub(crate) struct Login {
     pub(crate) hash: Option<String>,
     /// Sessions and links from an earlier generation have ended.
     pub(crate) generation: u64,
+    /// Keys from an earlier generation have ended: the user's own, and those that they made.
+    #[serde(default)]
+    pub(crate) key_generation: u64,
     /// Set until the user is known to have been created.
     prepared_until: Option<Timestamp>,
 }
@@ -42,6 +47,7 @@ impl Record for Login {
         if self.prepared_until.is_some() {
             self.index_end(index);
         }
+        padding::index(self.hash(), index);
     }
 }
 
@@ -58,7 +64,14 @@ impl Expiring for Login {
 impl Login {
     fn blank(user_id: &str, cx: &Context) -> Self {
         let (user_id, client_uid) = (user_id.into(), cx.client().uid().into());
-        Self { user_id, client_uid, hash: None, generation: 0, prepared_until: None }
+        Self {
+            user_id,
+            client_uid,
+            hash: None,
+            generation: 0,
+            key_generation: 0,
+            prepared_until: None,
+        }
     }
 
     pub(crate) async fn read(user_id: &str, from: Records<Self>, cx: &Context) -> Result<Self> {
@@ -86,6 +99,12 @@ impl Login {
     pub(crate) async fn replace(self, hash: &str, keep: Option<&str>, tx: &Tx) -> Result<()> {
         audit::of_user("authn/changed/password", &self.user_id, tx)?;
         Self { hash: Some(hash.into()), ..self }.end_sessions(keep, tx).await
+    }
+
+    /// Stores a new hash, and ends every session and key, as any of them may be a thief's.
+    pub(crate) async fn reset(mut self, hash: &str, tx: &Tx) -> Result<()> {
+        self.key_generation += 1;
+        self.replace(hash, None, tx).await
     }
 
     /// Brings an imported or weaker hash up to date, now that its `password` is at hand.

@@ -12,12 +12,16 @@ use crate::accounts::Accounts;
 use crate::credential::current_session;
 use crate::expiry::Expiring;
 use crate::password::Login;
-use crate::{audit, subject};
+use crate::{audit, policy, subject};
 
 async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn::Session>> {
     let epochs = Holder::find(cx.client().uid(), user_id, cx).await?.map(|it| it.epochs());
-    let now = jiff::Timestamp::now();
-    let lasts = move |session: &Session| Some(session.epochs) == epochs && now < session.ends_at();
+    let (now, needs_factor) = (jiff::Timestamp::now(), policy::REQUIRE_TOTP.read(cx).await?);
+    let lasts = move |session: &Session| {
+        Some(session.epochs) == epochs
+            && now < session.ends_at()
+            && (session.has_second_factor || !needs_factor)
+    };
     let page = Session::of(user_id, cx).filter(lasts).page(paging).await?;
     let current = current_session(cx);
     Ok(page.map(|session| session.view(current.as_deref())))

@@ -153,7 +153,13 @@ impl Session {
     /// Its holder, unless it has ended.
     pub(crate) async fn holder(&self, cx: &Context) -> Result<Option<Holder>> {
         let holder = Holder::find(&self.client_uid, &self.user_id, cx).await?;
-        Ok(holder.filter(|holder| holder.epochs() == self.epochs && !self.has_ended(cx)))
+        let Some(holder) = holder.filter(|it| it.epochs() == self.epochs && !self.has_ended(cx))
+        else {
+            return Ok(None);
+        };
+        let home = cx.in_client((&holder.client).into());
+        let is_enough = self.has_second_factor || !policy::REQUIRE_TOTP.read(&home).await?;
+        Ok(is_enough.then_some(holder))
     }
 
     /// [`holder`](Self::holder), which also counts as a use.

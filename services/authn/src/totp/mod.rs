@@ -2,6 +2,7 @@
 
 mod code;
 mod handlers;
+pub(crate) mod requirement;
 
 use data_encoding::BASE32_NOPAD;
 use ebl_api::Secret;
