@@ -6,7 +6,7 @@ use ebl_bus::{
     Bus, ByteStream, Context, Handle, Load, Manifest, Meter, Operation, Result, Service, Spec,
     Workers,
 };
-use ebl_store::{Commits, Storage};
+use ebl_store::{Storage, StoreMetrics};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -76,10 +76,12 @@ fn loads(out: &mut Exposition, loads: &[Load]) {
     out.gauge("ebl_queue_depth", "Messages that wait for a worker.", each(|load| load.queued));
 }
 
-fn store(out: &mut Exposition, storage: &Storage, commits: &Commits) {
-    let commits = [(Labels::default(), commits.meter())];
+fn store(out: &mut Exposition, storage: &Storage, metrics: &StoreMetrics) {
+    let commits = [(Labels::default(), metrics.commits())];
     out.histogram("ebl_commit_duration_seconds", "Commits, until they are durable.", &commits);
     out.counter("ebl_commit_errors_total", "Commits that lost a race or failed.", errors(&commits));
+    let reads = [(Labels::default(), metrics.reads())];
+    out.counter("ebl_store_reads_total", "Keys that were read from the store.", reads);
     let last = [(Labels::default(), storage.log().last())];
     out.gauge("ebl_last_event", "The number of the last event in the log.", last);
     let lags = storage.log().lags().into_iter();

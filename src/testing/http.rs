@@ -162,17 +162,21 @@ impl Pending {
 
     /// Asks for server-sent events, and returns once the stream is open.
     pub async fn events(self) -> Events {
+        self.try_events().await.unwrap_or_else(|refusal| panic!("{refusal:?}"))
+    }
+
+    /// [`events`](Self::events), or the refusal.
+    pub async fn try_events(self) -> Result<Events, Box<Reply>> {
         let response =
             self.header("accept", "text/event-stream").0.send().await.expect("an answer");
-        assert_eq!(response.status(), 200, "{:?}", response.text().await);
-        Events { response, unread: Vec::new() }
+        if response.status() != 200 {
+            return Err(Box::new(Reply::read(response).await.expect("an answer")));
+        }
+        Ok(Events { response, unread: Vec::new() })
     }
 
     async fn exchange(self) -> reqwest::Result<Reply> {
-        let response = self.0.send().await?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let body = response.bytes().await?;
-        Ok(Reply { status, headers, json: serde_json::from_slice(&body).unwrap_or_default(), body })
+        Reply::read(self.0.send().await?).await
     }
 }
 
@@ -195,6 +199,12 @@ pub struct Reply {
 }
 
 impl Reply {
+    async fn read(response: reqwest::Response) -> reqwest::Result<Self> {
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let body = response.bytes().await?;
+        Ok(Self { status, headers, json: serde_json::from_slice(&body).unwrap_or_default(), body })
+    }
+
     /// Panics, showing the body, unless it has this status.
     #[track_caller]
     pub fn expect(self, status: u16) -> Self {

@@ -15,6 +15,7 @@ mod durability;
 mod escalation;
 mod events;
 mod gateway;
+mod growth;
 mod idempotency;
 mod limits;
 mod mail;

@@ -227,3 +227,78 @@ async fn a_role_is_never_deleted_under_a_grant_that_races_with_it() {
         assert!(outcome == [201, 409] || outcome == [204, 422], "{outcome:?}");
     }
 }
+
+#[tokio::test]
+async fn groups_nest_32_levels_deep_from_whichever_end_they_are_joined() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let mut groups = Vec::new();
+    for level in 0..34 {
+        groups.push(create(&acme, "~/groups", json!({"name": format!("Level {level}")})).await);
+    }
+    let join = |outer: usize, inner: &str| {
+        acme.request("PUT", &format!("~/groups/{}/members/{inner}", groups[outer]))
+    };
+    for outer in (1..16).chain(17..32) {
+        assert!(join(outer, &groups[outer + 1]).await.status() < 300);
+    }
+    // Two chains of 16 make one of 32, which takes no more at either end.
+    assert!(join(16, &groups[17]).await.status() < 300);
+    join(0, &groups[1]).await.expect_problem(409, "nested_too_deep");
+    join(32, &groups[33]).await.expect_problem(409, "nested_too_deep");
+    join(32, &groups[1]).await.expect_problem(409, "cycle");
+
+    let ada = app.user("acme", "ada").await;
+    assert!(join(32, ada.id()).await.status() < 300);
+    acme.grant(&groups[1], &["user/list/user"], None).await;
+    ada.get("~/users").await.expect(200);
+}
+
+#[tokio::test]
+async fn a_walk_through_the_holders_names_each_once_and_nobody_who_has_lost_the_right() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let group = create(&acme, "~/groups", json!({"name": "Sales"})).await;
+    let grant = acme.post("~/grants", json!({"subject": group, "role": "viewer"})).await;
+    assert_eq!(grant.expect(201)["client"], "acme");
+    let mut holders = vec![group.clone()];
+    for number in 0..5 {
+        let user = create(&acme, "~/users", json!({"username": format!("user{number}")})).await;
+        acme.request("PUT", &format!("~/groups/{group}/members/{user}")).await;
+        holders.push(user);
+    }
+    acme.grant(&holders[2], &["user/list/user"], None).await;
+    let path = "~/holders?permission=user/list/user&limit=2";
+    assert_eq!(column(&acme, path, "subject").await, holders);
+
+    let second = format!("{path}&cursor={}", acme.get(path).await.text("next_cursor"));
+    for user in &holders[2..4] {
+        acme.delete(&format!("~/groups/{group}/members/{user}")).await.expect(204);
+    }
+    let page = acme.get(&second).await.expect(200);
+    let [right] = &page["items"].as_array().unwrap()[..] else { panic!("{page:?}") };
+    assert!(right["subject"] == holders[2] && right["group"].is_null());
+}
+
+#[tokio::test]
+async fn many_narrowed_grants_reach_what_each_does_and_a_change_holds_at_once() {
+    let app = TestApp::start(App::new()).await;
+    let (acme, ada) = (app.client("acme").await, app.user("acme", "ada").await);
+    let (mut granted, mut grants) = (Vec::new(), Vec::new());
+    for number in 0..140 {
+        let user = create(&acme, "~/users", json!({"username": format!("user{number}")})).await;
+        if number % 2 == 0 {
+            let resource = format!("users/{user}");
+            let grant = json!({"subject": ada.id(), "role": "viewer", "resource": resource});
+            grants.push(create(&acme, "~/grants", grant).await);
+            granted.push(user);
+        }
+    }
+    assert_eq!(column(&ada, "~/users?limit=30", "id").await, granted);
+    acme.delete(&format!("~/grants/{}", grants[0])).await.expect(204);
+    assert_eq!(column(&ada, "~/users?limit=30", "id").await, granted[1..]);
+
+    let rights = format!("~/subjects/{}/rights", ada.id());
+    assert_eq!(acme.list(&format!("{rights}?limit=1000")).await.len(), 69 * 6);
+    assert_eq!(acme.list(&format!("{rights}?limit=50")).await, acme.list(&rights).await);
+}

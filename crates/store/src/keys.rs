@@ -43,6 +43,15 @@ impl Key {
         Ok(Self(str::from_utf8(bytes).map_err(Error::internal)?.into()))
     }
 
+    /// The leading parts that all of `keys` have.
+    pub(crate) fn shared_by(keys: &[Self]) -> Self {
+        let (Some(first), Some(last)) = (keys.iter().min(), keys.iter().max()) else {
+            return Self::default();
+        };
+        let parts = first.0.split_inclusive('\0').zip(last.0.split_inclusive('\0'));
+        Self(parts.take_while(|(a, b)| a == b).map(|(part, _)| part).collect())
+    }
+
     pub(crate) fn parts(self, parts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         parts.into_iter().fold(self, |key, part| key.part(part.as_ref()))
     }

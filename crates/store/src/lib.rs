@@ -68,7 +68,7 @@ pub use self::{
     backup::verify_backup,
     check::CheckReport,
     deferred::{Deferred, HeldBack},
-    kv::metered::Commits,
+    kv::metered::StoreMetrics,
     lease::Roster,
     states::StoredStates,
 };

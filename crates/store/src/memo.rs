@@ -19,6 +19,8 @@ use crate::{Deferred, Stored};
 
 /// Roughly what an entry takes besides the records that it was made from.
 const OVERHEAD_BYTES: u64 = 256;
+/// With more stamps than this, most writes anywhere would share a count with one of them.
+const MAX_KEYS_STAMPED_SINGLY: usize = 64;
 
 /// Values that a service works out from records, for its busiest questions.
 ///
@@ -150,6 +152,15 @@ impl Store for Recorder {
     fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
         self.about_to_read(key);
         self.base.get(key).inspect_ok(|cell| self.has_read(cell)).boxed()
+    }
+
+    fn get_many<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Result<Vec<Option<Cell>>>> {
+        if keys.len() > MAX_KEYS_STAMPED_SINGLY {
+            self.about_to_read(&Key::shared_by(keys));
+        } else {
+            keys.iter().for_each(|key| self.about_to_read(key));
+        }
+        self.base.get_many(keys).inspect_ok(|cells| self.has_read(cells.iter().flatten())).boxed()
     }
 
     fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::housekeeping::Housekeeping;
 use crate::keys;
-use crate::kv::metered::{Commits, Metered};
+use crate::kv::metered::{Metered, StoreMetrics};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
 use crate::kv::{Range, Snapshot, Store};
@@ -47,12 +47,12 @@ impl Storage {
     /// Gives the services of a bus this store, and feeds its log to their subscriptions. The
     /// bus is a node of its own, whose `Storage` is among its [shared](ebl_bus::Bus::shared) values.
     pub fn attach(&self, bus: Builder) -> Builder {
-        let commits = Commits::default();
-        let metered = Arc::new(Metered(self.store.clone(), commits.clone()));
+        let metrics = StoreMetrics::default();
+        let metered = Arc::new(Metered(self.store.clone(), metrics.clone()));
         let storage = Self::over(metered, self.vault.clone());
         let bus = if self.store.is_shared() { bus.share(Rota::new(Duties::turn)) } else { bus };
         bus.share(storage)
-            .share(commits)
+            .share(metrics)
             .states(StoredStates)
             .service(Workers::single(|| Housekeeping))
     }

@@ -1,18 +1,14 @@
-//! The questions that a portal asks: may they, what may they, and who may?
+//! The questions that a portal asks: may they, and what may they?
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ebl_api::authz::{
-    CheckBatch, CheckPermission, Decision, Decisions, ListHolders, ListOwnClients, ListRights,
-    Right, Workplace,
+    CheckBatch, CheckPermission, Decision, Decisions, ListOwnClients, ListRights, Right, Workplace,
 };
 use ebl_bus::{Client, Context, Error, Handle, Manifest, Page, Resource, Result, Service};
-use ebl_store::Stored;
-use futures_util::TryStreamExt;
 
 use crate::known::Known;
 use crate::paging::page_of;
-use crate::records::GrantRecord;
 use crate::rights::View;
 use crate::subject;
 
@@ -29,25 +25,24 @@ impl Service for Checks {
             .handle::<CheckPermission>()
             .handle::<CheckBatch>()
             .handle::<ListRights>()
-            .handle::<ListHolders>()
             .handle::<ListOwnClients>();
     }
 }
 
-fn resource(path: Option<&str>) -> Result<Option<Resource>> {
+pub(crate) fn resource(path: Option<&str>) -> Result<Option<Resource>> {
     path.map(str::parse).transpose()
 }
 
 async fn decide(check: CheckPermission, known: &Known, cx: &Context) -> Result<Decision> {
     let resource = resource(check.resource.as_deref())?;
     let held = known.held(&check.subject, cx).await?;
-    let found =
-        held.iter().find(|held| held.gives(&check.permission) && held.reaches(resource.as_ref()));
-    let Some(held) = found else { return Ok(Decision::new(false, "no grant matches")) };
+    let Some(held) = held.giving(&check.permission, resource.as_ref()).next() else {
+        return Ok(Decision::new(false, "no grant matches"));
+    };
     if !known.is_active(&check.subject, cx).await? {
         return Ok(Decision::new(false, "the subject, or its client, is not active"));
     }
-    let Right { grant, role, group, .. } = held.right(&check.subject, check.permission);
+    let Right { grant, role, group, .. } = held.right(&check.subject, check.permission.clone());
     let through = group.as_ref().map(|group| format!(" to the group {group}")).unwrap_or_default();
     let reason = format!("allowed by the grant {grant} of the role `{role}`{through}");
     let mut decision = Decision::new(true, reason);
@@ -76,42 +71,27 @@ impl Handle<CheckBatch> for Checks {
 
 impl Handle<ListRights> for Checks {
     async fn handle(&mut self, list: ListRights, cx: &Context) -> Result<Page<Right>> {
+        let (size, after) = (list.paging.size()?, list.paging.position()?.unwrap_or_default());
         let mut rights = BTreeMap::new();
         if subject::is_active(&list.subject, cx).await? {
-            for held in View::Now(cx).held_in(&list.subject, cx.client()).await? {
-                for permission in &held.permissions {
+            let held = self.0.held(&list.subject, cx).await?;
+            // Grants times permissions can be millions, so only this page's are written out.
+            let first = after.split(' ').next().unwrap_or_default();
+            let mut grants = Vec::from_iter(held.iter().filter(|held| *held.grant.id >= *first));
+            grants.sort_unstable_by_key(|held| &held.grant.id);
+            for held in grants {
+                for permission in &*held.permissions {
                     let key = format!("{} {permission}", held.grant.id);
-                    rights.insert(key, held.right(&list.subject, permission.clone()));
+                    if key > after {
+                        rights.insert(key, held.right(&list.subject, permission.clone()));
+                    }
+                }
+                if rights.len() > size {
+                    break;
                 }
             }
         }
         page_of(rights, &list.paging)
-    }
-}
-
-impl Handle<ListHolders> for Checks {
-    async fn handle(&mut self, list: ListHolders, cx: &Context) -> Result<Page<Right>> {
-        let (view, resource) = (View::Now(cx), resource(list.resource.as_deref())?);
-        let mut holders = BTreeMap::new();
-        let mut grants = cx.records::<GrantRecord>().by("client").is(cx.client().uid()).stream();
-        while let Some(record) = grants.try_next().await? {
-            for held in view.resolve(vec![record.value.clone()]).await? {
-                if held.gives(&list.permission) && held.reaches(resource.as_ref()) {
-                    for subject in view.with_members(&record).await? {
-                        let right = held.right(&subject, list.permission.clone());
-                        holders.entry(subject).or_insert(right);
-                    }
-                }
-            }
-        }
-        // Asking after each subject is the costly part, so it is done for one page only.
-        let mut page = page_of(holders, &list.paging)?;
-        for right in std::mem::take(&mut page.items) {
-            if subject::is_active(&right.subject, cx).await? {
-                page.items.push(right);
-            }
-        }
-        Ok(page)
     }
 }
 

@@ -25,10 +25,7 @@ impl Service for Decide {
 
 impl Handle<FindReach> for Decide {
     async fn handle(&mut self, find: FindReach, cx: &Context) -> Result<Reach> {
-        let held = self.0.held(&find.subject, cx).await?;
-        let giving = held.iter().filter(|held| held.gives(&find.permission));
-        let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource.clone()).collect();
-        Ok(narrowed.map_or(Reach::ALL, Reach::only))
+        self.0.reach(&find.subject, &find.permission, cx).await
     }
 }
 

@@ -5,17 +5,19 @@ use std::collections::HashMap;
 use ebl_bus::{Client, Context, Error, Pattern, Resource, Result};
 use jiff::Timestamp;
 
-use crate::rights::{Held, View};
+use crate::held::{Held, HeldGrants};
+use crate::rights::View;
 
 /// What the caller holds in one client.
 struct Holdings<'a> {
     cx: &'a Context,
-    held: Vec<Held>,
+    held: HeldGrants,
 }
 
 impl<'a> Holdings<'a> {
     async fn in_client(client: &Client, cx: &'a Context) -> Result<Self> {
-        Ok(Self { cx, held: View::Now(cx).held_in(cx.caller().id(), client).await? })
+        let held = View::Now(cx).held_in(cx.caller().id(), client).await?;
+        Ok(Self { cx, held: HeldGrants::new(held) })
     }
 
     /// One grant must cover the permission, the resource and the time, within the token's limits.
@@ -25,9 +27,8 @@ impl<'a> Holdings<'a> {
         resource: Option<&Resource>,
         until: Option<Timestamp>,
     ) -> bool {
-        let covers =
-            |held: &Held| held.gives(permission) && held.reaches(resource) && held.lasts(until);
-        self.cx.caller().limits_allow(permission) && self.held.iter().any(covers)
+        self.cx.caller().limits_allow(permission)
+            && self.held.giving(permission, resource).any(|held| held.lasts(until))
     }
 
     /// Whether these include all that a grant gives.
@@ -106,7 +107,7 @@ async fn is_support(theirs: &[Held], operation: &Pattern, cx: &Context) -> Resul
     Ok(cx.caller().client().is_system()
         && !theirs.iter().any(|held| held.client.is_system())
         // A narrowed token must not reach through an account what it may not do itself.
-        && theirs.iter().flat_map(|held| &held.permissions).all(|it| cx.caller().limits_allow(it))
+        && theirs.iter().flat_map(|held| &*held.permissions).all(|it| cx.caller().limits_allow(it))
         && Holdings::in_client(&Client::system(), cx).await?.include(
             operation,
             None,

@@ -4,6 +4,7 @@ use ebl_api::authz::{CreateGrant, DeleteGrant, GetGrant, Grant, ListGrants};
 use ebl_bus::{
     Client, Context, Error, Handle, Manifest, Operation, Page, Result, Service, Versioned,
 };
+use ebl_migrations::Migration;
 use ebl_store::{Record, Stored, new_id};
 use jiff::Timestamp;
 
@@ -17,6 +18,14 @@ impl Service for Grants {
     const CONTEXT: &str = "authz";
 
     fn declare(manifest: &mut Manifest<Self>) {
+        manifest.annex(Migration::rewrite::<GrantRecord>(
+            1,
+            "name each grant's client",
+            |record| {
+                record["grant"]["client"] = record["home"]["id"].clone();
+                Ok(())
+            },
+        ));
         manifest
             .handle::<CreateGrant>()
             .handle::<ListGrants>()
@@ -29,7 +38,7 @@ impl Handle<CreateGrant> for Grants {
     async fn handle(&mut self, create: CreateGrant, cx: &Context) -> Result<Versioned<Grant>> {
         let mut grant = Grant::new(new_id("grt"), create.subject, create.role, Timestamp::now());
         grant.resource = create.resource.as_deref().map(str::parse).transpose()?;
-        grant.expires_at = create.expires_at;
+        (grant.client, grant.expires_at) = (cx.client().id().into(), create.expires_at);
         if grant.expires_at.is_some_and(|end| end <= grant.created_at) {
             return Err(Error::invalid("`expires_at` must lie in the future"));
         }

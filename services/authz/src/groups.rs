@@ -7,13 +7,13 @@ use ebl_api::authz::{
     SetMember, UpdateGroup, require_rights_of,
 };
 use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
-use ebl_store::{Stored, Tx, new_id};
+use ebl_store::{Stored, new_id};
 use jiff::Timestamp;
 
 use crate::paging::page_of;
 use crate::records::{GroupRecord, Home, MemberRecord, edit_here, get_here, is_visible};
 use crate::rights::View;
-use crate::{escalation, operators, subject};
+use crate::{escalation, nesting, operators, subject};
 
 pub(crate) struct Groups;
 
@@ -106,7 +106,7 @@ impl Handle<SetMember> for Groups {
                 ));
             }
             if subject::is_group(&set.member) {
-                refuse_cycle(&set, &tx).await?;
+                nesting::admit(&set.id, &set.member, &tx).await?;
             }
             let gained = View::Within(&tx).held_anywhere(&set.id).await?;
             if !cx.has_service_authority() && !escalation::holds_all(&gained, cx).await? {
@@ -117,14 +117,6 @@ impl Handle<SetMember> for Groups {
         });
         Ok(written.await?.map(|()| record.membership))
     }
-}
-
-async fn refuse_cycle(set: &SetMember, tx: &Tx) -> Result<()> {
-    tx.hold(tx.guard("nesting").await?);
-    if View::Within(tx).with_groups(&set.id).await?.contains(&set.member) {
-        return Err(Error::conflict("a group cannot come to contain itself").with_code("cycle"));
-    }
-    Ok(())
 }
 
 impl Handle<ListMembers> for Groups {

@@ -3,15 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebl_bus::{Context, Result};
+use ebl_bus::{Context, Pattern, Reach, Result};
 use ebl_store::Memo;
 
-use crate::rights::{Held, View};
+use crate::held::HeldGrants;
+use crate::rights::View;
 use crate::subject;
+
+/// From so few grants, a reach is worked out faster than it is looked up.
+const FEW_GRANTS: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Known {
-    held: Memo<Holding, Vec<Held>>,
+    held: Memo<Holding, HeldGrants>,
+    reach: Memo<(Holding, Pattern), Reach>,
     is_active: Memo<String, bool>,
 }
 
@@ -22,20 +27,44 @@ struct Holding {
     is_client_active: bool,
 }
 
+impl Holding {
+    fn new(subject: &str, cx: &Context) -> Self {
+        let (client_uid, is_client_active) = (cx.client().uid().into(), cx.client().is_active());
+        Self { subject: subject.into(), client_uid, is_client_active }
+    }
+}
+
+async fn read_grants(subject: &str, cx: Context) -> Result<HeldGrants> {
+    View::Now(&cx).held_in(subject, cx.client()).await.map(HeldGrants::new)
+}
+
 impl Default for Known {
     fn default() -> Self {
         let is_active = Memo::new(32 << 20).lasting(Duration::from_secs(1));
-        Self { held: Memo::new(128 << 20), is_active }
+        Self { held: Memo::new(128 << 20), reach: Memo::new(128 << 20), is_active }
     }
 }
 
 impl Known {
     /// The grants that count for `subject` in the context's client.
-    pub(crate) async fn held(&self, subject: &str, cx: &Context) -> Result<Arc<Vec<Held>>> {
-        let client = cx.client();
-        let (client_uid, is_client_active) = (client.uid().into(), client.is_active());
-        let key = Holding { subject: subject.into(), client_uid, is_client_active };
-        self.held.get(key, cx, async |cx| View::Now(&cx).held_in(subject, client).await).await
+    pub(crate) async fn held(&self, subject: &str, cx: &Context) -> Result<Arc<HeldGrants>> {
+        self.held.get(Holding::new(subject, cx), cx, |cx| read_grants(subject, cx)).await
+    }
+
+    /// The resources of the context's client on which `subject` has `permission`.
+    pub(crate) async fn reach(
+        &self,
+        subject: &str,
+        permission: &Pattern,
+        cx: &Context,
+    ) -> Result<Reach> {
+        let held = self.held(subject, cx).await?;
+        if held.len() <= FEW_GRANTS || held.giving(permission, None).next().is_some() {
+            return Ok(held.reach(permission));
+        }
+        let key = (Holding::new(subject, cx), permission.clone());
+        let work = async |cx| Ok(read_grants(subject, cx).await?.reach(permission));
+        Ok(Reach::clone(&*self.reach.get(key, cx, work).await?))
     }
 
     /// See [`subject::is_active`].

@@ -12,7 +12,10 @@ mod decide;
 mod escalation;
 mod grants;
 mod groups;
+mod held;
+mod holders;
 mod known;
+mod nesting;
 mod operators;
 mod paging;
 mod records;
@@ -25,6 +28,7 @@ use ebl_bus::Workers;
 /// The workers of this context. The access check, which every request needs, has its own.
 pub fn services() -> Vec<Workers> {
     let known = known::Known::default();
+    let holders = holders::Holders::default();
     let (decide, checks) = (decide::Decide(known.clone()), checks::Checks(known));
     vec![
         Workers::pool(256, move || decide.clone()),
@@ -32,6 +36,7 @@ pub fn services() -> Vec<Workers> {
         Workers::pool(128, || grants::Grants),
         Workers::pool(64, || groups::Groups),
         Workers::pool(128, move || checks.clone()),
+        Workers::pool(8, move || holders.clone()),
         Workers::pool(8, || cleanup::Cleanup),
     ]
 }

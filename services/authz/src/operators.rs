@@ -24,17 +24,11 @@ pub(crate) async fn guard(without: Option<&str>, tx: &Tx) -> Result<Guard> {
     let guard = tx.guard("operators").await?;
     let view = View::Within(tx);
     let grants = tx.records::<GrantRecord>().by("client").is(Client::SYSTEM);
-    for record in grants.collect().await? {
-        let held = view.resolve(vec![record.clone()]).await?;
-        if held
-            .iter()
-            .any(|held| held.gives(&Pattern::ALL) && held.reaches(None) && held.lasts(None))
-        {
-            for subject in view.with_members(&record).await? {
-                if Some(&*subject) != without && can_sign_in(&subject, tx.context()).await? {
-                    return Ok(guard);
-                }
-            }
+    let mut held = view.resolve(grants.collect().await?).await?;
+    held.retain(|held| held.gives(&Pattern::ALL) && held.reaches(None) && held.lasts(None));
+    for subject in view.with_members(&held).await? {
+        if Some(&*subject) != without && can_sign_in(&subject, tx.context()).await? {
+            return Ok(guard);
         }
     }
     Err(Error::conflict(

@@ -1,12 +1,13 @@
 //! Working out what a subject holds, from its groups, their grants and the roles.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use ebl_api::authz::{Grant, Right, Role, RoleSource};
-use ebl_bus::{Client, Context, Pattern, Resource, Result, Revision, Versioned};
+use ebl_api::authz::{Role, RoleSource};
+use ebl_bus::{Client, Context, Pattern, Result, Revision, Versioned};
 use ebl_store::{Record, Records, Stored, Tx};
-use jiff::Timestamp;
 
+use crate::held::Held;
 use crate::records::{ClientRole, GrantRecord, GroupRecord, MemberRecord, RoleRecord, ServerRole};
 use crate::subject;
 
@@ -21,38 +22,6 @@ fn built_in(name: &str) -> Option<Vec<Pattern>> {
         _ => return None,
     };
     Some(permissions.iter().map(|text| Pattern::new(text)).collect())
-}
-
-/// A live grant with the permissions of its role.
-pub(crate) struct Held {
-    pub(crate) grant: Grant,
-    pub(crate) client: Client,
-    pub(crate) permissions: Vec<Pattern>,
-}
-
-impl Held {
-    pub(crate) fn gives(&self, permission: &Pattern) -> bool {
-        self.permissions.iter().any(|held| held.covers(permission))
-    }
-
-    /// `None` stands for the whole client.
-    pub(crate) fn reaches(&self, resource: Option<&Resource>) -> bool {
-        self.grant.resource.as_ref().is_none_or(|held| resource.is_some_and(|r| held.covers(r)))
-    }
-
-    /// `None` stands for ever.
-    pub(crate) fn lasts(&self, until: Option<Timestamp>) -> bool {
-        self.grant.expires_at.is_none_or(|end| until.is_some_and(|until| until <= end))
-    }
-
-    /// One permission of this grant, as `subject` has it.
-    pub(crate) fn right(&self, subject: &str, permission: Pattern) -> Right {
-        let Grant { id, role, resource, expires_at, subject: holder, .. } = self.grant.clone();
-        let mut right = Right::new(subject, permission, id, role);
-        (right.resource, right.expires_at) = (resource, expires_at);
-        right.group = (holder != subject).then_some(holder);
-        right
-    }
 }
 
 /// The records as they are now, or as a transaction is about to leave them.
@@ -125,17 +94,17 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
-    /// The subject of a grant and, if that is a group, all that is in it at any depth.
-    pub(crate) async fn with_members(self, grant: &GrantRecord) -> Result<BTreeSet<String>> {
+    /// The subjects of these grants and, where those are groups, all that is in them at any depth.
+    pub(crate) async fn with_members(self, grants: &[Held]) -> Result<BTreeSet<String>> {
         let mut found = BTreeSet::new();
-        let mut open = vec![grant.grant.subject.clone()];
+        let mut open = Vec::from_iter(grants.iter().map(|held| held.grant.subject.clone()));
         while let Some(subject) = open.pop() {
             if subject::is_group(&subject) && !found.contains(&subject) {
-                if self.records::<GroupRecord>().find(&subject).await?.is_none() {
+                let Some(group) = self.records::<GroupRecord>().find(&subject).await? else {
                     continue;
-                }
+                };
                 let members =
-                    self.records::<MemberRecord>().by("group").is(&grant.subject_home).is(&subject);
+                    self.records::<MemberRecord>().by("group").is(&group.home.uid).is(&subject);
                 open.extend(
                     members.collect().await?.into_iter().map(|record| record.membership.member),
                 );
@@ -148,44 +117,48 @@ impl<'a> View<'a> {
     /// The grants that count for `subject` in `client`: those there, and those in `system` that
     /// are not narrowed. A client that is not active is open to the latter alone.
     pub(crate) async fn held_in(self, subject: &str, client: &Client) -> Result<Vec<Held>> {
-        let mut held = Vec::new();
+        let mut records = Vec::new();
         for subject in self.with_groups(subject).await? {
             let grants =
                 |uid| self.records::<GrantRecord>().by("subject").is(&subject).is(uid).collect();
-            let mut records =
-                if client.is_active() { grants(client.uid()).await? } else { Vec::new() };
+            if client.is_active() {
+                records.extend(grants(client.uid()).await?);
+            }
             if !client.is_system() {
                 let everywhere = grants(Client::SYSTEM).await?;
                 records.extend(
                     everywhere.into_iter().filter(|record| record.grant.resource.is_none()),
                 );
             }
-            held.extend(self.resolve(records).await?);
         }
-        Ok(held)
+        self.resolve(records).await
     }
 
     /// The grants that `subject` has in any client.
     pub(crate) async fn held_anywhere(self, subject: &str) -> Result<Vec<Held>> {
-        let mut held = Vec::new();
+        let mut records = Vec::new();
         for subject in self.with_groups(subject).await? {
-            let records =
-                self.records::<GrantRecord>().by("subject").is(&subject).collect().await?;
-            held.extend(self.resolve(records).await?);
+            records
+                .extend(self.records::<GrantRecord>().by("subject").is(&subject).collect().await?);
         }
-        Ok(held)
+        self.resolve(records).await
     }
 
     /// Looks up the roles of those grants that have not expired.
     pub(crate) async fn resolve(self, records: Vec<GrantRecord>) -> Result<Vec<Held>> {
         let mut held = Vec::with_capacity(records.len());
+        let mut roles = HashMap::<_, Option<Arc<[Pattern]>>>::new();
         for GrantRecord { grant, home, .. } in records {
             if grant.expires_at.is_some_and(|end| self.context().is_past(end)) {
                 continue;
             }
-            let client = home.client();
-            if let Some(role) = self.role(&grant.role, Some(&client)).await? {
-                held.push(Held { grant, client, permissions: role.value.permissions });
+            let (client, name) = (home.client(), (home.uid, grant.role.clone()));
+            if !roles.contains_key(&name) {
+                let role = self.role(&grant.role, Some(&client)).await?;
+                roles.insert(name.clone(), role.map(|role| role.value.permissions.into()));
+            }
+            if let Some(permissions) = roles[&name].clone() {
+                held.push(Held { grant, client, permissions });
             }
         }
         Ok(held)

@@ -144,9 +144,7 @@ pub(crate) async fn list(
     let size = paging.size()?;
     let mut after = paging.cursor.clone().unwrap_or_default();
     if !after.is_empty() && (!after.starts_with(prefix) || after.parse::<SettingKey>().is_err()) {
-        return Err(Error::invalid(
-            "`cursor` must be the `next_cursor` of an earlier page of this list",
-        ));
+        return Err(Paging::bad_cursor());
     }
     let mut settings = Vec::new();
     while settings.len() <= size {

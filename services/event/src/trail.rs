@@ -2,7 +2,7 @@
 
 use ebl_api::event::{EventFilter, ListAllEvents, ListEvents};
 use ebl_bus::{
-    Client, Context, Error, Event, Handle, ItemStream, Listing, Manifest, Page, Resource, Result,
+    Client, Context, Event, Handle, ItemStream, Listing, Manifest, Page, Paging, Resource, Result,
     Service,
 };
 use ebl_store::{LogEntry, Stored};
@@ -66,9 +66,7 @@ async fn read(list: ListEvents, client: Option<&str>, cx: &Context) -> Result<Li
     let resource = list.filter.resource.as_deref().map(str::parse).transpose()?;
     let selection = Selection { filter: list.filter, resource, reader: cx.detached() };
     let from = match (&list.paging.cursor, &list.last_event_id) {
-        (Some(cursor), _) => Some(cursor.parse().map_err(|_| {
-            Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
-        })?),
+        (Some(cursor), _) => Some(cursor.parse().map_err(|_| Paging::bad_cursor())?),
         (None, Some(id)) => Some(log.resume_point(Some(id)).await?),
         (None, None) => None,
     };

@@ -2,6 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
+mod texts;
+
 use ebl::testing::{PASSWORD, Session, json};
 use rustix::process::{Resource, Rlimit, prlimit};
 use tempfile::TempDir;

@@ -7,6 +7,7 @@ mod fixtures;
 mod ledger;
 mod make_fixtures;
 mod processor;
+mod upgrades;
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -13,6 +13,9 @@ pub struct Grant {
     /// Its id.
     #[new(into)]
     pub id: String,
+    /// The id of the client that it is given in. One in `system` holds in every client.
+    #[new(default)]
+    pub client: String,
     /// The id of the user, group or app that holds it.
     #[new(into)]
     pub subject: String,

@@ -37,9 +37,12 @@ impl Paging {
     pub fn position(&self) -> Result<Option<String>> {
         let Some(cursor) = &self.cursor else { return Ok(None) };
         let bytes = BASE64URL_NOPAD.decode(cursor.as_bytes()).ok();
-        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(Some).ok_or_else(|| {
-            Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
-        })
+        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(Some).ok_or_else(Self::bad_cursor)
+    }
+
+    /// The refusal of a cursor that the list did not make.
+    pub fn bad_cursor() -> Error {
+        Error::invalid("`cursor` must be the `next_cursor` of an earlier page of this list")
     }
 
     /// The number of items wanted, or an error if it is out of range.

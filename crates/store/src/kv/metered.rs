@@ -1,45 +1,61 @@
-//! Times the commits of a store.
+//! Times the commits of a store, and counts its reads.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ebl_bus::{ErrorKind, Meter, Result, Revision};
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::watch;
 
 use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store};
 use crate::keys::Key;
 
-/// The commits of the services on a bus, which shares this. One that lost a race is a conflict.
+/// What the services on a bus, which shares this, have asked of the store.
 #[derive(Clone, Default)]
-pub struct Commits(Arc<Meter>);
+pub struct StoreMetrics {
+    commits: Arc<Meter>,
+    reads: Arc<AtomicU64>,
+}
 
-impl Commits {
-    /// How many there were, how long each took until it was durable, and how they failed.
-    pub fn meter(&self) -> &Meter {
-        &self.0
+impl StoreMetrics {
+    /// How many commits there were, how long each took until it was durable, and how they failed.
+    /// One that lost a race is a conflict.
+    pub fn commits(&self) -> &Meter {
+        &self.commits
+    }
+
+    /// How many keys were read or looked for.
+    pub fn reads(&self) -> u64 {
+        self.reads.load(Ordering::Relaxed)
+    }
+
+    fn count_reads(&self, keys: usize) {
+        self.reads.fetch_add(keys as u64, Ordering::Relaxed);
     }
 }
 
-pub(crate) struct Metered(pub(crate) Arc<dyn Store>, pub(crate) Commits);
+pub(crate) struct Metered(pub(crate) Arc<dyn Store>, pub(crate) StoreMetrics);
 
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the store's own method")]
 impl Store for Metered {
     fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
+        self.1.count_reads(1);
         self.0.get(key)
     }
 
     fn get_many<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Result<Vec<Option<Cell>>>> {
+        self.1.count_reads(keys.len());
         self.0.get_many(keys)
     }
 
     fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
-        self.0.range(range)
+        self.0.range(range).inspect_ok(|cells| self.1.count_reads(cells.len().max(1))).boxed()
     }
 
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
         async {
-            let meter = self.1.meter();
+            let meter = self.1.commits();
             let _run = meter.start();
             let outcome = self.0.commit(commit).await;
             match &outcome {

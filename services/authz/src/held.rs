@@ -1,0 +1,85 @@
+//! Grants with the permissions that they give.
+
+use std::sync::Arc;
+
+use ebl_api::authz::{Grant, Right};
+use ebl_bus::{Client, Pattern, Reach, Resource};
+use jiff::Timestamp;
+
+/// A live grant with the permissions of its role.
+pub(crate) struct Held {
+    pub(crate) grant: Grant,
+    pub(crate) client: Client,
+    pub(crate) permissions: Arc<[Pattern]>,
+}
+
+impl Held {
+    pub(crate) fn gives(&self, permission: &Pattern) -> bool {
+        self.permissions.iter().any(|held| held.covers(permission))
+    }
+
+    fn path(&self) -> Option<&str> {
+        self.grant.resource.as_ref().map(Resource::as_str)
+    }
+
+    /// `None` stands for the whole client.
+    pub(crate) fn reaches(&self, resource: Option<&Resource>) -> bool {
+        self.grant.resource.as_ref().is_none_or(|held| resource.is_some_and(|r| held.covers(r)))
+    }
+
+    /// `None` stands for ever.
+    pub(crate) fn lasts(&self, until: Option<Timestamp>) -> bool {
+        self.grant.expires_at.is_none_or(|end| until.is_some_and(|until| until <= end))
+    }
+
+    /// One permission of this grant, as `subject` has it.
+    pub(crate) fn right(&self, subject: &str, permission: Pattern) -> Right {
+        let Grant { id, role, resource, expires_at, subject: holder, .. } = self.grant.clone();
+        let mut right = Right::new(subject, permission, id, role);
+        (right.resource, right.expires_at) = (resource, expires_at);
+        right.group = (holder != subject).then_some(holder);
+        right
+    }
+}
+
+/// A subject's grants in one client, in the order of their resources, so that a check looks at
+/// few of them however many there are.
+pub(crate) struct HeldGrants(Vec<Held>);
+
+impl HeldGrants {
+    pub(crate) fn new(mut grants: Vec<Held>) -> Self {
+        grants.sort_by(|a, b| a.grant.resource.cmp(&b.grant.resource));
+        Self(grants)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Held> {
+        self.0.iter()
+    }
+
+    /// Those that give `permission` on `resource`, the widest first. `None` is the whole client.
+    pub(crate) fn giving<'a>(
+        &'a self,
+        permission: &'a Pattern,
+        resource: Option<&'a Resource>,
+    ) -> impl Iterator<Item = &'a Held> {
+        let above = resource.into_iter().flat_map(Resource::ancestors).map(Some);
+        let reaching = [None].into_iter().chain(above).flat_map(|path| self.narrowed_to(path));
+        reaching.filter(|held| held.gives(permission))
+    }
+
+    fn narrowed_to<'a>(&'a self, path: Option<&'a str>) -> impl Iterator<Item = &'a Held> {
+        let first = self.0.partition_point(|held| held.path() < path);
+        self.0[first..].iter().take_while(move |held| held.path() == path)
+    }
+
+    /// The resources on which they give `permission`.
+    pub(crate) fn reach(&self, permission: &Pattern) -> Reach {
+        let giving = self.0.iter().filter(|held| held.gives(permission));
+        let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource.clone()).collect();
+        narrowed.map_or(Reach::ALL, Reach::only)
+    }
+}

@@ -1,0 +1,125 @@
+//! Who may do something.
+//!
+//! The first page finds all who may, and the node keeps their ids for the pages after it. Each is
+//! checked again for the page that shows it, so no page names somebody who has lost the right.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use ebl_api::authz::{ListHolders, Right};
+use ebl_bus::{Context, Handle, Manifest, Page, Paging, Pattern, Resource, Result, Service};
+use ebl_store::{Query, Stored, new_id};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use crate::held::Held;
+use crate::records::GrantRecord;
+use crate::rights::View;
+use crate::{checks, subject};
+
+/// About 50 MB, in all walks together.
+const MAX_KEPT_IDS: u64 = 500_000;
+
+#[derive(Clone)]
+pub(crate) struct Holders {
+    walks: Arc<Cache<Walk, Arc<BTreeSet<String>>, ByLength>>,
+}
+
+/// The pages that follow from one first page.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Walk {
+    id: String,
+    client_uid: String,
+    permission: Pattern,
+    resource: Option<Resource>,
+}
+
+#[derive(Clone)]
+struct ByLength;
+
+impl Weighter<Walk, Arc<BTreeSet<String>>> for ByLength {
+    fn weight(&self, _: &Walk, ids: &Arc<BTreeSet<String>>) -> u64 {
+        ids.len() as u64 + 100
+    }
+}
+
+impl Default for Holders {
+    fn default() -> Self {
+        // Few entries make one shard, so a single walk can take all the room.
+        Self { walks: Arc::new(Cache::with_weighter(16, MAX_KEPT_IDS, ByLength)) }
+    }
+}
+
+impl Service for Holders {
+    const CONTEXT: &str = "authz";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<ListHolders>();
+    }
+}
+
+impl Handle<ListHolders> for Holders {
+    async fn handle(&mut self, list: ListHolders, cx: &Context) -> Result<Page<Right>> {
+        let (size, position) = (list.paging.size()?, list.paging.position()?);
+        let (id, after) = match &position {
+            None => (new_id("wlk"), ""),
+            Some(position) => {
+                let (id, after) = position.split_once(' ').ok_or_else(Paging::bad_cursor)?;
+                (id.into(), after)
+            }
+        };
+        let resource = checks::resource(list.resource.as_deref())?;
+        let client_uid = cx.client().uid().into();
+        let walk = Walk { id, client_uid, permission: list.permission, resource };
+        let ids = match self.walks.get(&walk) {
+            Some(ids) => ids,
+            None => Arc::new(walk.subjects(cx).await?),
+        };
+
+        let mut rest = ids.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+        let shown = Vec::from_iter(rest.by_ref().take(size));
+        let last = shown.last().filter(|_| rest.next().is_some());
+        let next_cursor = last.map(|last| Paging::cursor_at(&format!("{} {last}", walk.id)));
+        let page = Page::new(walk.rights_of(&shown, cx).await?, next_cursor);
+        if page.next_cursor.is_some() {
+            self.walks.insert(walk, ids);
+        } else {
+            self.walks.remove(&walk);
+        }
+        Ok(page)
+    }
+}
+
+impl Walk {
+    async fn giving(&self, grants: Query<GrantRecord>, cx: &Context) -> Result<Vec<Held>> {
+        let mut held = View::Now(cx).resolve(grants.is(&self.client_uid).collect().await?).await?;
+        held.retain(|held| held.gives(&self.permission) && held.reaches(self.resource.as_ref()));
+        Ok(held)
+    }
+
+    async fn subjects(&self, cx: &Context) -> Result<BTreeSet<String>> {
+        View::Now(cx).with_members(&self.giving(cx.records().by("client"), cx).await?).await
+    }
+
+    /// How each of `subjects` has the right now, if they do.
+    async fn rights_of(&self, subjects: &[&String], cx: &Context) -> Result<Vec<Right>> {
+        let (mut rights, mut first_grants) = (Vec::new(), HashMap::new());
+        for subject in subjects {
+            if !subject::is_active(subject, cx).await? {
+                continue;
+            }
+            for grantee in View::Now(cx).with_groups(subject).await? {
+                if !first_grants.contains_key(&grantee) {
+                    let giving = self.giving(cx.records().by("subject").is(&grantee), cx).await?;
+                    first_grants.insert(grantee.clone(), giving.into_iter().next());
+                }
+                if let Some(held) = &first_grants[&grantee] {
+                    rights.push(held.right(subject, self.permission.clone()));
+                    break;
+                }
+            }
+        }
+        Ok(rights)
+    }
+}
