@@ -54,6 +54,9 @@ mod context;
 mod envelope;
 mod error;
 mod event;
+mod fair_semaphore;
+#[doc(hidden)]
+pub mod json;
 mod key;
 mod keying;
 mod meter;
@@ -90,5 +93,7 @@ pub use service::{Callback, Handle, Manifest, Service};
 pub use text::{Binding, Captures, Heard, Interest, Listener};
 
 // For EBL's other crates, and not stable.
+#[doc(hidden)]
+pub use self::fair_semaphore::{FairPermit, FairSemaphore};
 #[doc(hidden)]
 pub use self::{catalogue::FieldType, meter::Meter, run::Rota};

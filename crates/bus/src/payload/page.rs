@@ -22,6 +22,9 @@ pub struct Paging {
 impl Paging {
     const DEFAULT_LIMIT: i64 = 50;
     const MAX_LIMIT: i64 = 1000;
+    /// A page ends early once its items [weigh](crate::json::weight) this much.
+    #[doc(hidden)]
+    pub const MAX_WEIGHT: usize = 16 << 20;
 
     /// The largest page that follows `cursor`, for walking a whole list.
     pub fn after(cursor: Option<String>) -> Self {
