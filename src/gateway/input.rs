@@ -1,14 +1,13 @@
 //! Merges a request's path, query, headers and body into an operation's input.
 
-use std::fmt;
-
 use axum::body::Body;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
+use ebl_bus::json::{self, Members};
 use ebl_bus::{
-    ByteStream, Context, Entry, Error, FieldType, Precondition, Result, Revision, Schemas,
+    ByteStream, Context, Entry, Error, FairPermit, FieldType, Precondition, Result, Revision,
+    Schemas,
 };
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
 use super::admission::Admission;
@@ -18,36 +17,56 @@ use crate::limits::LimitSettings;
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
-/// The input's fields, and its stream if the operation takes one. The stream is not yet read.
+/// A body may have one value for this many bytes of its limit.
+const BYTES_PER_VALUE: usize = 16;
+/// A query waits for no room, so it must stay small as a tree.
+const MAX_PARAMETERS: usize = 256;
+const MAX_PARAMETER_VALUES: usize = 256;
+
+pub(super) struct Read {
+    pub(super) fields: Map<String, Value>,
+    /// The stream, if the operation takes one. It is not yet read.
+    pub(super) upload: Option<ByteStream>,
+    /// Of a large body: to be held until its call has ended.
+    pub(super) room: Option<FairPermit>,
+}
+
 pub(super) async fn read(
     entry: &Entry,
     path: &[(&str, &str)],
     head: &Parts,
     body: Body,
     cx: &Context,
-) -> Result<(Map<String, Value>, Option<ByteStream>)> {
+) -> Result<Read> {
     let (schemas, limits) = (cx.bus().catalogue().schemas(), &Admission::of(cx)?.limits);
     let mut input = Input { entry, schemas, fields: Map::new() };
     for (name, text) in path {
         input.add_text(name, text)?;
     }
-    for (name, text) in form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()) {
+    let query = head.uri.query().unwrap_or_default().as_bytes();
+    if form_urlencoded::parse(query).nth(MAX_PARAMETERS).is_some() {
+        return Err(Error::invalid(format!(
+            "the query may have {MAX_PARAMETERS} parameters at most"
+        )));
+    }
+    for (name, text) in form_urlencoded::parse(query) {
         input.add_text(&name, &text)?;
     }
     let media_type = header(&head.headers, CONTENT_TYPE);
-    let upload = if entry.upload().is_empty() {
-        for (name, value) in json_members(media_type, body, limits.max_json_size).await? {
+    let (upload, room) = if entry.upload().is_empty() {
+        let (text, room) = body::json(body, cx).await?;
+        for (name, value) in json_members(media_type, &text, limits.max_json_size)? {
             input.add(name, value)?;
         }
-        None
+        (None, room)
     } else {
-        Some(upload(entry, media_type, body, limits.max_import_size)?)
+        (Some(upload(entry, media_type, body, limits.max_import_size)?), None)
     };
     input.add_stream_headers(head);
     for (name, value) in &input.fields {
         check_size(name, value, limits.max_json_depth, limits)?;
     }
-    Ok((input.fields, upload))
+    Ok(Read { fields: input.fields, upload, room })
 }
 
 fn check_size(field: &str, value: &Value, depth_left: u8, limits: &LimitSettings) -> Result<()> {
@@ -102,7 +121,7 @@ impl Input<'_> {
     fn typed(&self, schema: &Value, text: &str) -> Value {
         match self.schemas.type_of(schema) {
             FieldType::String | FieldType::Any => text.into(),
-            _ => serde_json::from_str(text)
+            _ => json::parse(text.as_bytes(), MAX_PARAMETER_VALUES)
                 .ok()
                 .filter(|v: &Value| !v.is_null())
                 .unwrap_or_else(|| text.into()),
@@ -140,12 +159,11 @@ fn upload(entry: &Entry, media_type: Option<&str>, body: Body, limit: usize) -> 
     body::stream(media_type, body, limit)
 }
 
-async fn json_members(
+fn json_members(
     media_type: Option<&str>,
-    body: Body,
+    text: &[u8],
     limit: usize,
 ) -> Result<Vec<(String, Value)>> {
-    let text = body::whole(body, limit).await?;
     if text.is_empty() {
         return Ok(Vec::new());
     }
@@ -155,35 +173,7 @@ async fn json_members(
     ) {
         return Err(Error::unsupported_media("send JSON, with `Content-Type: application/json`"));
     }
-    match serde_json::from_slice(&text) {
-        Ok(Members(members)) => Ok(members),
-        Err(error) if error.is_data() => Err(Error::invalid("the body must be a JSON object")),
-        Err(error) => Err(Error::unreadable(format!("the body is not JSON: {error}"))),
-    }
-}
-
-/// An object's members with any repeats, which a map would drop unseen.
-struct Members(Vec<(String, Value)>);
-
-impl<'de> Deserialize<'de> for Members {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
+    json::parse(text, limit / BYTES_PER_VALUE).map(|Members(members)| members)
 }
 
 /// The revisions in a list of entity tags. A weak or foreign tag stands for none.

@@ -6,13 +6,15 @@ use axum::extract::{RawPathParams, Request};
 use axum::http::Method;
 use axum::response::{IntoResponse, Response};
 use ebl_api::client;
-use ebl_bus::{Access, Bus, CallerKind, Client, Context, Entry, Error, Result, Route};
+use ebl_bus::{
+    Access, Bus, ByteStream, CallerKind, Client, Context, Entry, Error, Output, Result, Route,
+};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::admission::Admission;
 use super::idempotency::{self, InFlight};
-use super::input;
+use super::input::{self, Read};
 use super::problem::Problem;
 use super::request::authenticate;
 use super::response::Responder;
@@ -26,7 +28,7 @@ pub(super) enum Target {
 }
 
 pub(super) struct Rest {
-    in_flight: InFlight,
+    in_flight: Arc<InFlight>,
     stopping: CancellationToken,
 }
 
@@ -39,7 +41,7 @@ struct Located<'a> {
 
 impl Rest {
     pub(super) fn new(stopping: CancellationToken) -> Self {
-        Self { in_flight: InFlight::default(), stopping }
+        Self { in_flight: Arc::default(), stopping }
     }
 
     pub(super) async fn serve(
@@ -62,7 +64,7 @@ impl Rest {
     ) -> Result<Response> {
         let path = path.ok_or_else(|| Error::unreadable("the path is not UTF-8"))?;
         let Located { entry, client, fields } = target.locate(&path, cx.bus())?;
-        let entry = &*entry;
+        let (shared_entry, entry) = (&entry, &*entry);
         let (head, body) = request.into_parts();
 
         let signed_in = authenticate(cx, &head.headers).await;
@@ -86,19 +88,45 @@ impl Rest {
             return Err(refusal);
         }
 
-        let (input, upload) = match input::read(entry, &fields, &head, body, &cx).await {
-            Ok(read) => read,
-            Err(unreadable) => return Err(cx.refusal(entry).await.unwrap_or(unreadable)),
-        };
+        let Read { fields: input, upload, room } =
+            match input::read(entry, &fields, &head, body, &cx).await {
+                Ok(read) => read,
+                Err(unreadable) => return Err(cx.refusal(entry).await.unwrap_or(unreadable)),
+            };
         let stream = opens_stream(entry, &input).then(|| admission.stream(&cx)).transpose()?;
         let cx = cx.with_precondition(input::precondition(&head));
-        let output = match idempotency::key(&head.headers).filter(|_| head.method == Method::POST) {
-            Some(key) => self.in_flight.call_once(key, entry, input, &cx).await?,
-            None => cx.call_json(entry.address(), input, upload).await?.encode()?,
+        let key = idempotency::key(&head.headers).filter(|_| head.method == Method::POST);
+        let output = match room {
+            None => call(&self.in_flight, key, entry, input, upload, &cx).await?,
+            // A handler goes on when its caller hangs up, and the input keeps its room until then.
+            Some(room) => {
+                let (in_flight, entry, cx) =
+                    (self.in_flight.clone(), shared_entry.clone(), cx.clone());
+                let key = key.map(ToOwned::to_owned);
+                let call = tokio::spawn(async move {
+                    let _room = room;
+                    call(&in_flight, key.as_deref(), &entry, input, upload, &cx).await
+                });
+                call.await.map_err(Error::internal)??
+            }
         };
         let is_generic = matches!(target, Target::Generic);
         Responder { entry, head: &head, is_generic, cx: &cx, stopping: &self.stopping }
             .respond(output, stream)
+    }
+}
+
+async fn call(
+    in_flight: &InFlight,
+    idempotency_key: Option<&[u8]>,
+    entry: &Entry,
+    input: Map<String, Value>,
+    upload: Option<ByteStream>,
+    cx: &Context,
+) -> Result<Output> {
+    match idempotency_key {
+        Some(key) => in_flight.call_once(key, entry, input, cx).await,
+        None => cx.call_json(entry.address(), input, upload).await?.encode(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebl_bus::{Context, Result, Revision};
+use ebl_bus::{Context, Result, Revision, json};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
@@ -21,6 +21,8 @@ use crate::{Deferred, Stored};
 const OVERHEAD_BYTES: u64 = 256;
 /// With more stamps than this, most writes anywhere would share a count with one of them.
 const MAX_KEYS_STAMPED_SINGLY: usize = 64;
+/// The [`json::weight`] of a record that has only fields, which take about their bytes.
+const PLAIN_WEIGHT: usize = 24 << 10;
 
 /// Values that a service works out from records, for its busiest questions.
 ///
@@ -144,7 +146,10 @@ impl Recorder {
     }
 
     fn has_read<'a>(&self, cells: impl IntoIterator<Item = &'a Cell>) {
-        self.sources.lock().bytes += cells.into_iter().map(|it| it.value.len() as u64).sum::<u64>();
+        // A record of very many values takes far more than its bytes once it is decoded.
+        let bytes =
+            |it: &Cell| it.value.len().max(json::weight(&it.value).saturating_sub(PLAIN_WEIGHT));
+        self.sources.lock().bytes += cells.into_iter().map(bytes).sum::<usize>() as u64;
     }
 }
 

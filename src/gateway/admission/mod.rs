@@ -1,6 +1,7 @@
 //! Who gets in when there is not room for all. A refusal is made before any of the body is read.
 
 mod allowances;
+mod bodies;
 mod shares;
 
 use std::net::{IpAddr, Ipv6Addr};
@@ -15,6 +16,8 @@ use ebl_bus::{CallerKind, Context, Error, Result};
 use rustix::process::{Resource, getrlimit};
 
 use self::allowances::Allowances;
+use self::bodies::Bodies;
+pub(super) use self::bodies::SMALL_TEXT_BYTES;
 pub(super) use self::shares::Place;
 use self::shares::{Shares, Usage};
 use super::problem::Problem;
@@ -26,6 +29,7 @@ const SPARE_FILES: u64 = 512;
 /// The limits of one server, and how much of each is in use. Shared on the bus.
 pub(crate) struct Admission {
     pub(super) limits: LimitSettings,
+    pub(super) bodies: Bodies,
     connections: Arc<Shares>,
     requests: Arc<Shares>,
     streams: Arc<Shares>,
@@ -68,6 +72,7 @@ impl Admission {
             streams: Shares::new(limits.max_streams.get()),
             callers: Allowances::new(limits.caller_rate),
             strangers: Allowances::new(limits.anonymous_rate),
+            bodies: Bodies::new(),
             limits: limits.clone(),
         }
     }

@@ -3,14 +3,15 @@
 //! A cursor is the last key that was returned, so a record that keeps its key throughout a walk
 //! appears exactly once, whatever else is written meanwhile.
 
-use ebl_bus::{Error, Page, Paging, Result, Versioned};
+use ebl_bus::{Error, Page, Paging, Result, Versioned, json};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt, future};
 
 use super::kind::Scope;
 use super::read::{text, versioned};
+use super::table::split_line;
 use crate::keys::{self, Key};
-use crate::kv::Range;
+use crate::kv::{Cell, Range};
 use crate::{Record, Records, Stored, search_words};
 
 /// Records to be listed. Nothing is read until a page, a stream or all of them are asked for.
@@ -29,8 +30,19 @@ pub struct Query<T> {
 
 type Filter<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 
-/// A record, and its position for a cursor.
-pub(super) type Found<T> = (String, Versioned<T>);
+/// A record is decoded only when it is its turn, as it then takes many times the memory.
+pub(super) struct Found<T> {
+    /// For a cursor.
+    position: String,
+    pub(super) record: Versioned<T>,
+    cell: Cell,
+}
+
+impl<T: Record> Found<T> {
+    pub(super) fn decode((position, cell): (String, Cell)) -> Result<Self> {
+        Ok(Self { position, record: versioned(&cell)?, cell })
+    }
+}
 
 impl<T: Record> Query<T> {
     pub(super) fn new(records: Records<T>, scope: Option<Scope>, parts: Key) -> Self {
@@ -90,18 +102,22 @@ impl<T: Record> Query<T> {
         let reach = self.records.cx.reach().clone();
         let reachable =
             self.filter(move |record| reach.is_all() || reach.covers(&record.resource()));
-        let mut found: Vec<_> =
-            reachable.walk(after, size + 1).take(size + 1).try_collect().await?;
-        let has_more = found.len() > size;
-        found.truncate(size);
-        let last = found.last().filter(|_| has_more);
-        let next_cursor = last.map(|(position, _)| Paging::cursor_at(position));
-        Ok(Page::new(found.into_iter().map(|(_, record)| record).collect(), next_cursor))
+        let mut found = reachable.walk(after, size + 1);
+        let (mut records, mut weight, mut last) = (Vec::new(), 0, String::new());
+        while let Some(Found { position, record, cell }) = found.try_next().await? {
+            if records.len() == size || weight > Paging::MAX_WEIGHT {
+                return Ok(Page::new(records, Some(Paging::cursor_at(&last))));
+            }
+            weight += json::weight(split_line(&cell.value)?.1);
+            records.push(record);
+            last = position;
+        }
+        Ok(Page::new(records, None))
     }
 
     /// All of them, read a few hundred at a time, whatever the caller's reach.
     pub fn stream(self) -> BoxStream<'static, Result<Versioned<T>>> {
-        self.walk(None, Range::STEP).map_ok(|(_, record)| record).boxed()
+        self.walk(None, Range::STEP).map_ok(|found| found.record).boxed()
     }
 
     /// All of them at once, whatever the caller's reach: for sets that are known to be small.
@@ -111,7 +127,7 @@ impl<T: Record> Query<T> {
 
     /// The first of them, whatever the caller's reach.
     pub async fn first(self) -> Result<Option<Versioned<T>>> {
-        Ok(self.walk(None, 1).try_next().await?.map(|(_, record)| record))
+        Ok(self.walk(None, 1).try_next().await?.map(|found| found.record))
     }
 
     /// Each value of the index's next part beyond `after`, in order, with the number of entries that
@@ -172,7 +188,7 @@ impl<T: Record> Query<T> {
             self.scan(after, first_step.min(Range::STEP))
         };
         found
-            .try_filter(move |(_, record)| future::ready(filters.iter().all(|keep| keep(record))))
+            .try_filter(move |found| future::ready(filters.iter().all(|keep| keep(&found.record))))
             .boxed()
     }
 
@@ -188,16 +204,16 @@ impl<T: Record> Query<T> {
             let Some(range) = range else { return Ok::<_, Error>(None) };
             let cells = query.records.store()?.range(&range).await?;
             let records = match query.scope {
-                None => cells.iter().map(|(_, cell)| versioned(cell).map(Some)).collect(),
+                None => cells.iter().map(|(_, cell)| Some(cell.clone())).collect(),
                 Some(_) => {
                     let pointers = cells.iter().map(|(_, cell)| text(cell));
-                    query.follow(&pointers.collect::<Result<Vec<_>>>()?).await
+                    query.follow(&pointers.collect::<Result<Vec<_>>>()?).await?
                 }
-            }?;
+            };
             let positions = cells.iter().map(|(key, _)| key.after(&range.prefix).into());
-            let found = positions.zip(records).filter_map(|(at, record)| Some(Ok((at, record?))));
-            let found = Vec::from_iter(found);
-            Ok(Some((stream::iter(found), (query, range.continued(&cells)))))
+            let found = positions.zip(records).filter_map(|(at, record)| Some((at, record?)));
+            let found = stream::iter(Vec::from_iter(found)).map(Found::decode);
+            Ok(Some((found, (query, range.continued(&cells)))))
         });
         steps.try_flatten().boxed()
     }
@@ -209,7 +225,7 @@ impl<T: Record> Query<T> {
     }
 
     /// The record that each index entry points to, unless it or its client has gone since.
-    pub(super) async fn follow(&self, pointers: &[&str]) -> Result<Vec<Option<Versioned<T>>>> {
+    pub(super) async fn follow(&self, pointers: &[&str]) -> Result<Vec<Option<Cell>>> {
         let (store, table) = (self.records.store()?, &self.records.table);
         let (mut records, mut marks) = (Vec::new(), Vec::new());
         for pointer in pointers {
@@ -225,6 +241,6 @@ impl<T: Record> Query<T> {
         for (cell, retired) in cells.iter_mut().zip(store.get_many(&marks).await?) {
             cell.take_if(|_| retired.is_some());
         }
-        cells.iter().map(|cell| cell.as_ref().map(versioned).transpose()).collect()
+        Ok(cells)
     }
 }

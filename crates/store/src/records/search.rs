@@ -39,9 +39,10 @@ impl<T: Record> Query<T> {
                     tokio::task::coop::consume_budget().await;
                     let pointers = Vec::from_iter(step.iter().map(|(_, pointer)| &**pointer));
                     let records = query.follow(&pointers).await?;
-                    let found =
-                        step.into_iter().zip(records).filter_map(move |((at, _), record)| {
-                            Some(Ok((at, record.filter(|record| query.has_all_words(record))?)))
+                    let found = (step.into_iter().zip(records))
+                        .filter_map(|((at, _), record)| Some(Found::decode((at, record?))))
+                        .filter(move |found| {
+                            found.as_ref().map_or(true, |it| query.has_all_words(&it.record))
                         });
                     Ok::<_, Error>(stream::iter(found))
                 }
