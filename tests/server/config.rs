@@ -3,6 +3,7 @@
 use ebl::App;
 use ebl::testing::{Session, TestApp, Value, json};
 
+use crate::durability::fixtures::restore_settings;
 use crate::support::{column, race, statuses};
 
 /// The value of a setting, and its source.
@@ -286,4 +287,89 @@ async fn the_etag_changes_when_another_layer_comes_to_answer() {
     let own = acme.get("~/config/fee").await.expect(200);
     acme.delete("~/config/fee").await.expect(204);
     acme.get("~/config/fee").header("if-none-match", own.header("etag").unwrap()).await.expect(200);
+}
+
+#[tokio::test]
+async fn the_first_change_is_rolled_back_as_a_deletion_is() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let back_to = |caller: &Session, version: u64| {
+        caller.post("~/config/fee/rollback", json!({"version": version}))
+    };
+    back_to(&acme, 0).await.expect(404);
+    acme.put("/v1/config/fee", json!({"value": "default"})).await.expect(201);
+    acme.put("~/config/fee", json!({"value": "own"})).await.expect(201);
+    back_to(&app.user_with("acme", "clerk", &["config/set/setting"]).await, 0).await.expect(403);
+    for (version, value) in [(0, "default"), (1, "own"), (2, "default")] {
+        assert_eq!(back_to(&acme, version).await.expect(200)["value"], value);
+        assert_eq!(acme.get("~/config/fee").await["value"], value);
+    }
+    acme.post("/v1/config/fee/rollback", json!({"version": 0})).await.expect(200);
+    acme.get("~/config/fee").await.expect(404);
+}
+
+/// All that the histories of these settings and the audit trail show.
+async fn past(operator: &Session, paths: &[&str]) -> String {
+    let mut shown = operator.list("/v1/events").await;
+    for path in paths {
+        shown.extend(operator.list(&format!("{path}/history")).await);
+    }
+    json!(shown).to_string()
+}
+
+#[tokio::test]
+async fn making_a_setting_secret_erases_its_clear_values() {
+    let app = TestApp::start(App::new()).await;
+    let (acme, ada) = (app.client("acme").await, app.user("acme", "ada").await);
+    let paths = ["/v1/config/a", "~/config/b", "~/config/again", "~/config/b.c"];
+    acme.put(paths[3], json!({"value": "harmless", "open_to_users": true})).await.expect(201);
+    let own = "/v1/me/config/b.c";
+    for (caller, path) in [(&acme, paths[0]), (&acme, paths[1]), (&acme, paths[2]), (&ada, own)] {
+        caller.put(path, json!({"value": "swordfish-1"})).await.expect(201);
+        caller.put(path, json!({"value": "swordfish-2"})).await.expect(200);
+        assert!(past(&acme, &paths).await.contains("swordfish"));
+        if path.ends_with("again") {
+            caller.delete(path).await.expect(204);
+        }
+        caller.put(path, json!({"value": "swordfish-2", "secret": true})).await;
+        assert!(!past(&acme, &paths).await.contains("swordfish"), "{path}");
+        assert_eq!(caller.post(&format!("{path}/reveal"), json!({})).await["value"], "swordfish-2");
+    }
+    assert!(past(&acme, &[]).await.contains("harmless"));
+    assert_eq!(acme.list("~/config/b/history").await.len(), 3);
+    acme.post("~/config/b/rollback", json!({"version": 1})).await.expect(422);
+    acme.post("~/config/b/rollback", json!({"version": 3})).await.expect(200);
+}
+
+#[tokio::test]
+async fn an_upgrade_erases_the_clear_values_of_earlier_secrets() {
+    let (_folder, server) = restore_settings();
+    let acme = server.operator().await.within("acme");
+    let shown =
+        past(&acme, &["/v1/config/mail.key", "~/config/shop.key", "~/config/gone.key"]).await;
+    assert!(!shown.contains("swordfish") && shown.contains("nineteen"), "{shown}");
+    assert_eq!(acme.post("~/config/shop.key/reveal", json!({})).await["value"], "swordfish-2");
+}
+
+#[tokio::test]
+async fn a_number_is_kept_exactly_or_refused() {
+    let app = TestApp::start(App::new()).await;
+    let put = |number| {
+        let body = format!(r#"{{"value": [{number}]}}"#);
+        app.operator().request("PUT", "~/config/n").body("application/json", body)
+    };
+    for rounded in ["123456789012345678901", "0.12345678901234567890123", "1e-400"] {
+        assert!(
+            put(rounded)
+                .await
+                .expect_problem(422, "inexact_number")
+                .text("detail")
+                .contains("`value`")
+        );
+    }
+    for exact in ["18446744073709551615", "-9007199254740993", "0.1", "1.7976931348623157e+308"] {
+        put(exact).await;
+        let stored = app.operator().get("~/config/n").await;
+        assert!(String::from_utf8_lossy(stored.bytes()).contains(&format!("[{exact}]")), "{exact}");
+    }
 }

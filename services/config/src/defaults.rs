@@ -87,6 +87,7 @@ impl Handle<RestoreDefault> for Defaults {
         restore: RestoreDefault,
         cx: &Context,
     ) -> Result<Versioned<Setting>> {
-        history::restore::<OfServer>(restore.key, restore.version, &in_system(cx)).await
+        history::restore::<OfServer, DeleteDefault>(restore.key, restore.version, &in_system(cx))
+            .await
     }
 }

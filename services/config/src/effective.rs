@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ebl_api::config::{Declaration, Setting, SettingKey, Source};
-use ebl_bus::{Context, Error, Page, Paging, Result, Revision, Versioned};
+use ebl_bus::{Context, Error, Page, Paging, Result, Revision, Versioned, json};
 use ebl_store::{Record, Records, Stored, Tx};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::Value;
@@ -146,8 +146,8 @@ pub(crate) async fn list(
     if !after.is_empty() && (!after.starts_with(prefix) || after.parse::<SettingKey>().is_err()) {
         return Err(Paging::bad_cursor());
     }
-    let mut settings = Vec::new();
-    while settings.len() <= size {
+    let (mut settings, mut weight) = (Vec::<Setting>::new(), 0);
+    loop {
         let declared = declarations(cx).map(|declared| declared.key);
         let declared = declared.filter(|key| key.starts_with(prefix) && **key > *after);
         let mut keys = declared.map(str::parse).collect::<Result<BTreeSet<SettingKey>>>()?;
@@ -159,13 +159,18 @@ pub(crate) async fn list(
             return Ok(Page::new(settings, None));
         }
         for key in keys.into_iter().take(size + 1) {
-            settings.extend(Layers::read(&key, from, cx, None).await?.setting()?.filter(&keep));
             after = key.to_string();
+            let layers = Layers::read(&key, from, cx, None).await?;
+            let Some(setting) = layers.setting()?.filter(&keep) else { continue };
+            if settings.len() == size || weight > Paging::MAX_WEIGHT {
+                let next_cursor = settings.last().map(|setting| setting.key.to_string());
+                return Ok(Page::new(settings, next_cursor));
+            }
+            weight +=
+                setting.schema.iter().chain([&setting.value]).map(json::weight_of).sum::<usize>();
+            settings.push(setting);
         }
     }
-    settings.truncate(size);
-    let next_cursor = settings.last().map(|setting| setting.key.to_string());
-    Ok(Page::new(settings, next_cursor))
 }
 
 async fn keys_of<L: Layer>(

@@ -50,6 +50,8 @@ impl Layer for OfUser {
 pub(crate) enum Content {
     Plain(Value),
     Sealed(String),
+    /// In the history alone: it was in clear, and the key has been made secret since.
+    Erased,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -110,13 +112,13 @@ impl<L: Layer> Record for Entry<L> {
 
 impl<L: Layer> Entry<L> {
     pub(crate) fn is_secret(&self) -> bool {
-        matches!(self.content, Content::Sealed(_))
+        !matches!(self.content, Content::Plain(_))
     }
 
     pub(crate) fn masked(&self) -> Setting {
         let value = match &self.content {
             Content::Plain(value) => value.clone(),
-            Content::Sealed(_) => MASK.into(),
+            Content::Sealed(_) | Content::Erased => MASK.into(),
         };
         let mut setting = Setting::new(self.key.clone(), value, L::SOURCE);
         (setting.secret, setting.schema) = (self.is_secret(), self.schema.clone());
@@ -132,6 +134,9 @@ impl<L: Layer> Entry<L> {
                 let json = cx.storage()?.vault().open(&self.purpose(cx), sealed)?;
                 serde_json::from_slice(&json).map_err(Error::internal)
             }
+            Content::Erased => Err(Error::invalid(
+                "the value of this `version` was erased when the key was made secret",
+            )),
         }
     }
 

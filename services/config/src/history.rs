@@ -1,13 +1,15 @@
 //! The earlier versions of a key, written in the same commit as each change.
 
 use ebl_api::config::{Setting, SettingKey, SettingVersion};
-use ebl_bus::{Actor, Context, Error, Page, Paging, Resource, Result, Versioned};
+use ebl_bus::{Actor, Context, Operation, Page, Paging, Resource, Result, Versioned};
 use ebl_store::{Kind, Query, Record, Records, Stored, Tx};
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::entry::{self, Entry, Layer};
+use crate::effective::not_set;
+use crate::entry::{self, Content, Entry, Layer};
 use crate::write::{self, Wish};
 
 const KEPT: u64 = 100;
@@ -85,17 +87,46 @@ pub(crate) async fn list<L: Layer>(
     }))
 }
 
-/// Sets the key as it was, under today's rules.
-pub(crate) async fn restore<L: Layer>(
+/// Erases the clear values of the versions before this one, and their schemas, which may spell them out.
+pub(crate) async fn erase_clear<L: Layer>(key: &str, before: u64, tx: &Tx) -> Result<()> {
+    let mut versions = newest_first::<L>(&tx.records(), key).stream();
+    while let Some(Versioned { value: mut version, .. }) = versions.try_next().await? {
+        if let Some(entry) = version.entry.as_mut().filter(|entry| !entry.is_secret())
+            && version.number < before
+        {
+            (entry.content, entry.schema) = (Content::Erased, None);
+            tx.put(&version).await?;
+        }
+    }
+    Ok(())
+}
+
+/// [`erase_clear`] for each key of the layer, up to its last secret version.
+pub(crate) async fn erase_clear_before_secrets<L: Layer>(cx: &Context) -> Result<()> {
+    let mut versions = cx.records::<Version<L>>().all().reversed().stream();
+    let mut done = None;
+    while let Some(version) = versions.try_next().await? {
+        let Version { key, number, entry, .. } = version.value;
+        if done.as_ref() != Some(&key) && entry.as_ref().is_some_and(Entry::is_secret) {
+            cx.transact(async |tx| erase_clear::<L>(&key, number, &tx).await).await?;
+            done = Some(key);
+        }
+    }
+    Ok(())
+}
+
+/// Sets the key as it was, under today's rules. Before the first version, it had no value.
+pub(crate) async fn restore<L: Layer, Delete: Operation>(
     key: SettingKey,
     number: u64,
     cx: &Context,
 ) -> Result<Versioned<Setting>> {
-    let Some(entry) = cx.records::<Version<L>>().get(&id(&key, number)).await?.value.entry else {
-        return Err(Error::invalid(
-            "`version` is one where the key was deleted; delete the key instead",
-        ));
+    let versions = cx.records::<Version<L>>();
+    let entry = match number {
+        0 => newest_first(&versions, &key).first().await?.ok_or_else(not_set).map(|_| None)?,
+        _ => versions.get(&id(&key, number)).await?.value.entry,
     };
+    let Some(entry) = entry else { return write::unset::<L, Delete>(&key, cx).await };
     let wish = Wish {
         key,
         value: entry.value(cx)?,

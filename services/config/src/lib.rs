@@ -5,6 +5,7 @@
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod changes;
 mod defaults;
 mod effective;
 mod entry;
@@ -12,6 +13,7 @@ mod guard;
 mod history;
 mod preferences;
 mod schema;
+mod secrecy;
 mod settings;
 mod watch;
 mod write;
@@ -24,6 +26,7 @@ pub fn services() -> Vec<Workers> {
     let settings = settings::Settings::default();
     vec![
         Workers::pool(256, move || settings.clone()),
+        Workers::pool(128, || changes::Changes).reserve(256),
         Workers::pool(32, || defaults::Defaults),
         Workers::pool(128, || preferences::Preferences),
     ]

@@ -1,11 +1,10 @@
-//! A client's layer.
+//! Reading a client's layer.
 
 use std::sync::Arc;
 
 use ebl_api::config::{
-    CheckAgainstPolicy, DeleteSetting, GetSetting, ListSettingHistory, ListSettings,
-    ResolveSetting, Resolved, RestoreSetting, RevealSetting, SetSetting, Setting, SettingKey,
-    SettingVersion, WatchSettings, WriteSettings, WrittenSettings,
+    GetSetting, ListSettingHistory, ListSettings, ResolveSetting, Resolved, RevealSetting, Setting,
+    SettingKey, SettingVersion, WatchSettings,
 };
 use ebl_bus::{Context, Handle, Manifest, Page, Result, Service, Versioned};
 use ebl_store::Memo;
@@ -13,7 +12,7 @@ use serde_json::Value;
 
 use crate::effective::{self, Layers, Viewpoint};
 use crate::entry::{self, Entry, OfClient};
-use crate::{history, schema, write};
+use crate::{history, secrecy};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -33,23 +32,13 @@ impl Service for Settings {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
-            .handle::<SetSetting>()
             .handle::<GetSetting>()
-            .handle::<DeleteSetting>()
             .handle::<ListSettings>()
-            .handle::<WriteSettings>()
             .handle::<RevealSetting>()
             .handle::<ListSettingHistory>()
-            .handle::<RestoreSetting>()
             .handle::<WatchSettings>()
             .handle::<ResolveSetting>()
-            .handle::<CheckAgainstPolicy>();
-    }
-}
-
-impl Handle<SetSetting> for Settings {
-    async fn handle(&mut self, set: SetSetting, cx: &Context) -> Result<Versioned<Setting>> {
-        write::set::<OfClient>(set.into(), cx).await
+            .annex(secrecy::migration());
     }
 }
 
@@ -59,12 +48,6 @@ impl Handle<GetSetting> for Settings {
         let read = async |cx| Layers::read(key, from, &cx, None).await?.versioned();
         let place = (cx.client().uid().into(), get.user.clone(), key.clone());
         self.in_effect.get(place, cx, read).await.map(Arc::unwrap_or_clone)
-    }
-}
-
-impl Handle<DeleteSetting> for Settings {
-    async fn handle(&mut self, delete: DeleteSetting, cx: &Context) -> Result<()> {
-        write::delete::<OfClient>(&delete.key, cx).await
     }
 }
 
@@ -79,13 +62,6 @@ impl Handle<ListSettings> for Settings {
             cx,
         )
         .await
-    }
-}
-
-impl Handle<WriteSettings> for Settings {
-    async fn handle(&mut self, write: WriteSettings, cx: &Context) -> Result<WrittenSettings> {
-        let wishes = write.set.into_iter().map(Into::into).collect();
-        write::several::<OfClient, SetSetting, DeleteSetting>(wishes, write.delete, cx).await
     }
 }
 
@@ -105,30 +81,12 @@ impl Handle<ListSettingHistory> for Settings {
     }
 }
 
-impl Handle<RestoreSetting> for Settings {
-    async fn handle(
-        &mut self,
-        restore: RestoreSetting,
-        cx: &Context,
-    ) -> Result<Versioned<Setting>> {
-        history::restore::<OfClient>(restore.key, restore.version, cx).await
-    }
-}
-
-async fn resolve(key: &str, cx: &Context) -> Result<Option<Value>> {
+pub(crate) async fn resolve(key: &str, cx: &Context) -> Result<Option<Value>> {
     Layers::read(&key.parse()?, Viewpoint::Client, cx, None).await?.value(cx)
 }
 
 impl Handle<ResolveSetting> for Settings {
     async fn handle(&mut self, ask: ResolveSetting, cx: &Context) -> Result<Resolved> {
         resolve(&ask.key, cx).await.map(Resolved::new)
-    }
-}
-
-impl Handle<CheckAgainstPolicy> for Settings {
-    async fn handle(&mut self, check: CheckAgainstPolicy, cx: &Context) -> Result<()> {
-        resolve(&check.key, cx)
-            .await?
-            .map_or(Ok(()), |held| schema::check(&check.field, &check.value, &held))
     }
 }

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::marker::PhantomData;
 
 use ebl_api::config::{SetDefault, SetSetting, Setting, SettingKey, Source, WrittenSettings};
+use ebl_api::json_schema::in_turn;
 use ebl_bus::{Context, Error, Operation, Pattern, Precondition, Result, Versioned};
 use ebl_store::{Stored, Tx};
 use serde_json::Value;
 
 use crate::effective::{self, Layers, Viewpoint};
 use crate::entry::{self, Content, Entry, Layer};
-use crate::{guard, history, schema};
+use crate::{guard, history, schema, secrecy};
 
 const MAX_VALUE_BYTES: usize = 64 << 10;
 const MAX_KEYS_AT_ONCE: usize = 100;
@@ -66,6 +67,21 @@ pub(crate) async fn set<L: Layer>(wish: Wish, cx: &Context) -> Result<Versioned<
 pub(crate) async fn delete<L: Layer>(key: &SettingKey, cx: &Context) -> Result<()> {
     let removed = cx.transact(async |tx| remove::<L>(key, cx.precondition(), &tx).await).await?;
     if *removed { Ok(()) } else { Err(effective::not_set()) }
+}
+
+/// Leaves the layer without a value, and returns the setting that holds then.
+pub(crate) async fn unset<L: Layer, Delete: Operation>(
+    key: &SettingKey,
+    cx: &Context,
+) -> Result<Versioned<Setting>> {
+    require::<Delete>(vec![key], cx).await?;
+    let inherited = cx.transact(async |tx| {
+        remove::<L>(key, cx.precondition(), &tx).await?;
+        let layers = Layers::read(key, viewpoint::<L>(cx), cx, Some(&tx)).await?;
+        let nothing = || Setting::new(key.clone(), Value::Null, Source::Default);
+        Ok(Versioned::new(layers.setting()?.unwrap_or_else(nothing), layers.revision()))
+    });
+    Ok(inherited.await?.value)
 }
 
 /// Changes several keys in one commit. The caller needs, for each, what it would need singly.
@@ -135,7 +151,7 @@ async fn put<L: Layer>(
     let was_open = old.as_ref().is_some_and(|old| old.open_to_users);
     let open_to_users = open_to_users.unwrap_or(was_open && !locked);
     let schema = schema.or_else(|| old.as_ref()?.schema.clone()).filter(|schema| *schema != true);
-    check_value::<L>(&key, &value, schema.as_ref(), &layers)?;
+    check_value::<L>(&key, &value, schema.as_ref(), &layers, cx).await?;
 
     let mut entry = Entry::<L> {
         key: key.clone(),
@@ -152,7 +168,7 @@ async fn put<L: Layer>(
     if secret.or(was_secret).unwrap_or(false) {
         entry.seal(cx)?;
     }
-    tx.put(&entry).await?;
+    secrecy::put(old.as_ref(), &entry, tx).await?;
     history::record(&key, old.as_ref(), Some(&entry), tx).await?;
     guard::consult::<L>(&key, &layers, tx).await?;
     Layers::read(&key, from, cx, Some(tx)).await?.versioned()
@@ -196,11 +212,12 @@ async fn admit<L: Layer>(
 }
 
 /// The value must satisfy the schema of its own layer, and of each one above.
-fn check_value<L: Layer>(
+async fn check_value<L: Layer>(
     key: &str,
     value: &Value,
     own: Option<&Value>,
     layers: &Layers,
+    cx: &Context,
 ) -> Result<()> {
     for (field, json) in [("value", Some(value)), ("schema", own)] {
         if json.is_some_and(|json| json.to_string().len() > MAX_VALUE_BYTES) {
@@ -216,11 +233,16 @@ fn check_value<L: Layer>(
         default.and_then(|entry| entry.schema.as_ref()),
         client.and_then(|entry| entry.schema.as_ref()),
     ];
-    for schema in [declared.as_ref(), own].into_iter().chain(above).flatten() {
-        schema::check(key, value, schema)?;
+    let schemas =
+        Vec::from_iter([declared.as_ref(), own].into_iter().chain(above).flatten().cloned());
+    if schemas.is_empty() {
+        return Ok(());
     }
-    if layers.declared.is_some_and(|declared| declared.holds_schema) {
-        schema::compile("value", value)?;
-    }
-    Ok(())
+    let holds_schema = layers.declared.is_some_and(|declared| declared.holds_schema);
+    let (key, value) = (key.to_owned(), value.clone());
+    in_turn(cx, move || {
+        schemas.iter().try_for_each(|schema| schema::check(&key, &value, schema))?;
+        if holds_schema { schema::compile("value", &value).map(drop) } else { Ok(()) }
+    })
+    .await
 }

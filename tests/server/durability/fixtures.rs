@@ -116,3 +116,18 @@ async fn every_kind_of_record_in_an_earlier_backup_is_read() {
         read_everything(data_dir.path(), &expected).await;
     }
 }
+
+/// A server on a backup that 0.1.0 made of these settings:
+///
+/// - The default `mail.key`, acme's `shop.key` and `gone.key`, and a user's `own.key` were each
+///   `swordfish-1` in clear and then the secret `swordfish-2`. `gone.key` was deleted after that.
+/// - `shop.vat` is `nineteen`.
+/// - `costly` is open to users, and its schema has 30 definitions that each refer twice to the next.
+pub(crate) fn restore_settings() -> (TempDir, Process) {
+    let (_, Expected { key, .. }) =
+        all().into_iter().find(|(at, _)| at.ends_with("0.1.0")).unwrap();
+    let (backup, data_dir) = (folder("../settings-0.1.0.backup"), TempDir::new().unwrap());
+    outcome(ebl("restore", data_dir.path()).arg(backup).env("EBL_SECRET_KEY", &key)).unwrap();
+    let server = Process::start(serve(data_dir.path()).env("EBL_SECRET_KEY", key));
+    (data_dir, server)
+}

@@ -3,7 +3,7 @@
 mod backup;
 mod crash;
 mod disk;
-mod fixtures;
+pub(crate) mod fixtures;
 mod ledger;
 mod make_fixtures;
 mod processor;

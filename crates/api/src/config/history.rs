@@ -43,13 +43,16 @@ impl Operation for ListSettingHistory {
 }
 
 /// Put an earlier version of this client's value back, as a new version.
+///
+/// Going back to no value needs `config/delete/setting` as well. The reply is then the inherited
+/// setting, whose value is null if there is none.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"key": "shop.currency", "version": 1})))]
 #[non_exhaustive]
 pub struct RestoreSetting {
     /// The key.
     pub key: SettingKey,
-    /// The version's number.
+    /// The version's number, or 0 for the time before the first.
     pub version: u64,
 }
 
@@ -81,13 +84,16 @@ impl Operation for ListDefaultHistory {
 }
 
 /// Put an earlier version of a default back, as a new version.
+///
+/// Going back to no value needs `config/delete/default` as well. The reply's value is then null,
+/// unless a service declares the key.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"key": "shop.currency", "version": 1})))]
 #[non_exhaustive]
 pub struct RestoreDefault {
     /// The key.
     pub key: SettingKey,
-    /// The version's number.
+    /// The version's number, or 0 for the time before the first.
     pub version: u64,
 }
 

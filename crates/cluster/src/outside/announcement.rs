@@ -45,7 +45,7 @@ pub(super) fn install(context: &str, json: &[u8], line: &Line, bus: &Bus) -> Res
     if operations.len() > MAX_OPERATIONS {
         return Err(Error::too_large(format!("a service has {MAX_OPERATIONS} operations at most")));
     }
-    let mut budget = schema::MAX_BYTES;
+    let mut budget = schema::Budget::new();
     let operations = operations.into_iter().map(|announced| {
         let address = announced.address.clone();
         let checked = announced.check(context, line, &mut budget);
@@ -55,7 +55,12 @@ pub(super) fn install(context: &str, json: &[u8], line: &Line, bus: &Bus) -> Res
 }
 
 impl Announced {
-    fn check(self, context: &str, line: &Line, budget: &mut usize) -> Result<GuestOperation> {
+    fn check(
+        self,
+        context: &str,
+        line: &Line,
+        budget: &mut schema::Budget,
+    ) -> Result<GuestOperation> {
         let Self { address, summary, description, resource, .. } = self;
         if address.context() != context {
             return Err(Error::invalid(format!("the address must start with `{context}/`")));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_nats::{Request, RequestErrorKind};
-use ebl_api::json_schema::Validator;
+use ebl_api::json_schema::{Schema, in_turn};
 use ebl_bus::remote::{Body, Courier, Fault, Form, Parcel, overdue};
 use ebl_bus::{Address, Context, Error, Result};
 use ebl_store::new_id;
@@ -24,7 +24,7 @@ struct Answer {
 
 struct Recipient {
     address: Address,
-    input: Validator,
+    input: Schema,
     has_reply: bool,
     line: Line,
 }
@@ -37,14 +37,16 @@ pub(super) struct Line {
     pub(super) gone: CancellationToken,
 }
 
-pub(super) fn to(address: Address, input: Validator, has_reply: bool, line: Line) -> Courier {
+pub(super) fn to(address: Address, input: Schema, has_reply: bool, line: Line) -> Courier {
     let recipient = Arc::new(Recipient { address, input, has_reply, line });
     Box::new(move |cx, input| Box::pin(recipient.clone().call(cx, input)))
 }
 
 impl Recipient {
     async fn call(self: Arc<Self>, cx: Context, input: Value) -> Result<Parcel> {
-        schema::check(&self.input, &input)?;
+        let (is_quick, recipient) = (self.input.is_quick(&input), self.clone());
+        let check = move || schema::check(&recipient.input, &input).map(|()| input);
+        let input = if is_quick { check() } else { in_turn(&cx, check).await }?;
         let deadline = cx.deadline().unwrap_or_else(Instant::now);
         let call = to_json(&json!({
             "address": self.address,

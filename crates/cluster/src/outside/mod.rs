@@ -22,6 +22,9 @@ use tokio::sync::watch;
 
 use crate::wire::{Wire, to_json};
 
+/// In one message, as in a body over HTTP.
+const MAX_VALUES: usize = 1 << 16;
+
 /// The contexts that an operator has approved.
 type Approved = watch::Receiver<BTreeSet<String>>;
 
@@ -45,7 +48,9 @@ fn require_approval(context: &str, approved: &Approved) -> Result<()> {
 }
 
 fn read<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| Error::invalid(error.to_string()))
+    let value =
+        ebl_bus::json::parse(json, MAX_VALUES).map_err(|it| Error::invalid(it.to_string()))?;
+    serde_json::from_value(value).map_err(|error| Error::invalid(error.to_string()))
 }
 
 /// The sender chooses the subject of the reply, which a node publishes with its own permissions.

@@ -1,23 +1,35 @@
 //! The JSON Schemas that outside services announce.
 
-use ebl_api::json_schema::{self, Validator};
+use ebl_api::json_schema::{self, Schema, Violation};
 use ebl_bus::{Error, Result};
 use serde_json::{Map, Value};
 
 const ANNOTATIONS: [&str; 5] = ["title", "description", "default", "examples", "deprecated"];
 const MAX_DEPTH: u8 = 48;
 /// For all schemas of a service, once their references are filled in.
-pub(super) const MAX_BYTES: usize = 2 << 20;
+const MAX_BYTES: usize = 2 << 20;
+
+/// What is left for the schemas of one service.
+pub(super) struct Budget {
+    filled: usize,
+    compiled: json_schema::Budget,
+}
+
+impl Budget {
+    pub(super) fn new() -> Self {
+        Self { filled: MAX_BYTES, compiled: json_schema::Budget::default() }
+    }
+}
 
 /// The schema with each reference filled in, since it is spliced into another document, and what
 /// checks values against it. Its size is taken from `budget`.
-pub(super) fn compile(root: &Value, budget: &mut usize) -> Result<(Value, Validator)> {
+pub(super) fn compile(root: &Value, budget: &mut Budget) -> Result<(Value, Schema)> {
     let mut bare = root.clone();
     if let Some(keywords) = bare.as_object_mut() {
         keywords.retain(|name, _| name != "$defs" && name != "definitions");
     }
-    let schema = inline(&bare, root, 0, budget)?;
-    let validator = json_schema::validator(&schema);
+    let schema = inline(&bare, root, 0, &mut budget.filled)?;
+    let validator = Schema::compile(&schema, &mut budget.compiled);
     Ok((
         schema,
         validator.map_err(|error| Error::invalid(format!("not a usable JSON Schema: {error}")))?,
@@ -67,11 +79,13 @@ fn target<'a>(reference: &str, root: &'a Value) -> Result<&'a Value> {
 }
 
 /// Fails, naming the field and never quoting its value, unless `input` satisfies the schema.
-pub(super) fn check(schema: &Validator, input: &Value) -> Result<()> {
-    schema.validate(input).map_err(|error| {
-        let path = json_schema::path_of(&error);
+pub(super) fn check(schema: &Schema, input: &Value) -> Result<()> {
+    let violation = schema.check(input).map_err(|error| {
+        Error::invalid(format!("the input cannot be checked against its schema: {error}"))
+    })?;
+    violation.map_or(Ok(()), |Violation { path, message }| {
         let field = path.strip_prefix('.').map(|field| format!("`{field}`: ")).unwrap_or_default();
-        Error::invalid(format!("{field}{}", error.masked()))
+        Err(Error::invalid(format!("{field}{message}")))
     })
 }
 
@@ -87,7 +101,7 @@ mod tests {
             "$defs": { "Name": { "type": "string", "maxLength": 3 } },
             "properties": { "name": { "$ref": "#/$defs/Name", "title": "Who" } },
         });
-        let (filled, validator) = compile(&schema, &mut { MAX_BYTES }).unwrap();
+        let (filled, validator) = compile(&schema, &mut Budget::new()).unwrap();
         let name = json!({ "type": "string", "maxLength": 3, "title": "Who" });
         assert_eq!(filled, json!({ "properties": { "name": name } }));
         let refusal = check(&validator, &json!({ "name": "hunter2" })).unwrap_err();
@@ -97,16 +111,16 @@ mod tests {
     #[test]
     fn keywords_beside_a_reference_add_to_those_behind_it() {
         let schema = json!({ "$defs": { "A": { "required": ["a"] } }, "$ref": "#/$defs/A", "required": ["b"] });
-        let (_, validator) = compile(&schema, &mut { MAX_BYTES }).unwrap();
+        let (_, validator) = compile(&schema, &mut Budget::new()).unwrap();
         let inputs = [json!({ "a": 1 }), json!({ "b": 1 }), json!({ "a": 1, "b": 1 })];
-        assert_eq!(inputs.map(|input| validator.is_valid(&input)), [false, false, true]);
+        assert_eq!(inputs.map(|input| check(&validator, &input).is_ok()), [false, false, true]);
     }
 
     #[test]
     fn references_that_lead_away_or_never_end_are_refused() {
         for reference in ["#", "#/items", "#/missing", "other.json", "#/components/schemas/User"] {
             let schema = json!({ "items": { "$ref": reference }, "not": { "$ref": reference } });
-            assert!(compile(&schema, &mut { MAX_BYTES }).is_err(), "{reference}");
+            assert!(compile(&schema, &mut Budget::new()).is_err(), "{reference}");
         }
     }
 }

@@ -1,0 +1,73 @@
+//! Making a setting secret erases the values that it had in clear.
+
+use std::collections::HashSet;
+
+use ebl_bus::{Client, Context, Pattern, Result};
+use ebl_migrations::Migration;
+use ebl_store::{Record, Stored, Tx};
+
+use crate::entry::{Entry, Layer, OfClient, OfServer};
+use crate::history;
+
+const STEP: usize = 256;
+
+/// Puts `new` in place of `old`.
+pub(crate) async fn put<L: Layer>(old: Option<&Entry<L>>, new: &Entry<L>, tx: &Tx) -> Result<()> {
+    if !new.is_secret() || old.is_some_and(Entry::is_secret) {
+        return tx.put(new).await;
+    }
+    history::erase_clear::<L>(&new.key, u64::MAX, tx).await?;
+    let (resource, person) = (new.resource(), new.user.as_deref());
+    if old.is_some() {
+        // The event of this very change has the clear value as its `before`.
+        tx.put(new).await?;
+        return tx.erase_values(&resource, person).await;
+    }
+    // The key may have had clear values before it was deleted.
+    tx.erase_values(&resource, person).await?;
+    tx.put(new).await
+}
+
+/// Does the same for settings that were made secret while that erased nothing.
+pub(crate) fn migration() -> Migration {
+    Migration::run(1, "erase the clear values of secrets", async |cx| {
+        history::erase_clear_before_secrets::<OfServer>(&cx).await?;
+        let mut last = None;
+        while let Some(uid) = cx.storage()?.client_after(last.as_deref()).await? {
+            let cx = cx.in_client(Client::new(&*uid, &*uid));
+            history::erase_clear_before_secrets::<OfClient>(&cx).await?;
+            last = Some(uid);
+        }
+        erase_events(&cx).await
+    })
+}
+
+async fn erase_events(cx: &Context) -> Result<()> {
+    const OURS: Pattern = Pattern::new("config/*/*");
+    let (log, mut position, mut deleted) = (cx.storage()?.log(), 0, HashSet::new());
+    loop {
+        let entries = log.after(None, position, STEP).await?;
+        let Some(last) = entries.last() else { return Ok(()) };
+        position = last.number();
+        for entry in entries.into_iter().filter(|entry| OURS.matches(&entry.event.address)) {
+            let person = entry.person().map(String::from);
+            let event = log.with_values(entry).await?;
+            let Some(resource) = &event.resource else { continue };
+            let key = (event.client_uid.clone(), resource.to_string());
+            let had_values = match event.address.verb() {
+                "deleted" => {
+                    deleted.insert(key);
+                    continue;
+                }
+                "created" => deleted.contains(&key),
+                _ => true,
+            };
+            if had_values
+                && event.changes.iter().any(|it| it.field == "secret" && it.after.is_some())
+            {
+                let cx = cx.in_client(Client::new(&*event.client, &*event.client_uid));
+                cx.transact(async |tx| tx.erase_values(resource, person.as_deref()).await).await?;
+            }
+        }
+    }
+}
