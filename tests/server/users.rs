@@ -212,3 +212,75 @@ async fn a_person_is_exported_from_every_service_and_deleted_from_every_service(
         assert!(!trail.contains(detail), "{detail} is still in the audit trail");
     }
 }
+
+#[tokio::test]
+async fn an_address_is_marked_verified_by_whoever_may_change_it() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let clerk = app.user_with("acme", "clerk", &["user/*/user"]).await;
+    clerk.post("~/users", json!({"username": "ada", "email_verified": true})).await.expect(422);
+    let ada = json!({"username": "ada", "email": "ada@example.com", "email_verified": true});
+    let ada = create(&clerk, "~/users", ada).await;
+    let path = format!("~/users/{ada}");
+    for (patch, is_verified) in [
+        (json!({"display_name": "Ada"}), true),
+        (json!({"email": "king@example.com"}), false),
+        (json!({"email_verified": true}), true),
+        (json!({"email": "ada@example.org", "email_verified": true}), true),
+        (json!({"email_verified": false}), false),
+    ] {
+        assert_eq!(clerk.patch(&path, patch).await.expect(200)["email_verified"], is_verified);
+    }
+    let verified = || json!({"email_verified": true});
+    acme.grant(&ada, &["*/*/*"], None).await;
+    clerk.patch(&path, verified()).await.expect_problem(403, "not_held");
+    let own = format!("~/users/{}", clerk.id());
+    acme.patch(&own, json!({"email": "clerk@example.com"})).await.expect(200);
+    clerk.patch(&own, verified()).await.expect_problem(403, "password_required");
+    clerk.patch("/v1/me/profile", verified()).await.expect_problem(422, "unknown_field");
+}
+
+#[tokio::test]
+async fn given_and_family_names_are_edited_and_found() {
+    let app = TestApp::start(App::new()).await;
+    let (acme, ada) = (app.client("acme").await, app.user("acme", "ada").await);
+    create(
+        &acme,
+        "~/users",
+        json!({"username": "gh", "given_name": "Grace", "family_name": "Hopper"}),
+    )
+    .await;
+    ada.patch("/v1/me/profile", json!({"family_name": "Lovelace"})).await.expect(200);
+    assert_eq!(column(&acme, "~/users?q=hop gra", "given_name").await, ["Grace"]);
+    assert_eq!(column(&acme, "/v1/users?q=love", "username").await, ["ada"]);
+}
+
+#[tokio::test]
+async fn an_export_has_the_events_about_and_by_the_person_with_their_own_values_alone() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let ada = app.user_with("acme", "ada", &["user/*/user"]).await;
+    let path = format!("~/users/{}", ada.id());
+    for name in ["Miss Byron", "Countess"] {
+        acme.patch(&path, json!({"display_name": name})).await.expect(200);
+    }
+    let bob = create(&ada, "~/users", json!({"username": "bob", "display_name": "Babbage"})).await;
+    let stranger = create(&acme, "~/users", json!({"username": "cy"})).await;
+
+    let trail = acme.get(&format!("{path}/export")).await.expect(200)["event"].clone();
+    let text = trail.to_string();
+    assert!(text.contains("Miss Byron") && text.contains(&bob), "{text}");
+    assert!(!text.contains("Babbage") && !text.contains(&stranger), "{text}");
+    assert!(trail["omitted_before"].is_null());
+    assert_eq!(
+        column(&acme, "~/events?pattern=user/revealed/person", "record_id").await,
+        [ada.id()]
+    );
+
+    for n in 0..15 {
+        let preferences = json!({"a": vec![n; 9000]});
+        ada.patch("/v1/me/profile", json!({"preferences": preferences})).await.expect(200);
+    }
+    let trail = acme.get(&format!("{path}/export")).await.expect(200)["event"].clone();
+    assert_eq!(trail["omitted_before"], trail["events"].as_array().unwrap().last().unwrap()["id"]);
+}

@@ -5,6 +5,7 @@
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod person;
 mod retention;
 mod trail;
 mod visibility;
@@ -16,6 +17,7 @@ use ebl_bus::Workers;
 pub fn services() -> Vec<Workers> {
     vec![
         Workers::pool(32, || trail::Trail),
+        Workers::pool(2, || person::PersonExports).reserve(8),
         Workers::pool(16, || webhook::Webhooks),
         Workers::pool(2, || webhook::Dispatcher),
         Workers::single(|| retention::Retention),

@@ -1,40 +1,24 @@
-//! A person's own profile, and the export of all that is held about them.
+//! The export of all that is held about a person.
 
 use ebl_api::authz::require_control;
-use ebl_api::user::{ExportPerson, GetProfile, UpdateProfile, User};
-use ebl_bus::{Access, Context, Error, Handle, Manifest, Output, Result, Service, Versioned};
-use ebl_store::Stored;
+use ebl_api::user::ExportPerson;
+use ebl_bus::{Access, Context, Error, Event, Handle, Manifest, Output, Result, Service};
+use ebl_store::{Record, Stored};
 use serde_json::{Map, Value, json};
 
 use crate::record::UserRecord;
 
-pub(crate) struct Person;
+pub(crate) struct PersonExports;
 
-impl Service for Person {
+impl Service for PersonExports {
     const CONTEXT: &str = "user";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<GetProfile>().handle::<UpdateProfile>().handle::<ExportPerson>();
+        manifest.handle::<ExportPerson>();
     }
 }
 
-impl Handle<GetProfile> for Person {
-    async fn handle(&mut self, _: GetProfile, cx: &Context) -> Result<Versioned<User>> {
-        Ok(cx.records::<UserRecord>().get(cx.caller().id()).await?.map(UserRecord::view))
-    }
-}
-
-impl Handle<UpdateProfile> for Person {
-    async fn handle(&mut self, update: UpdateProfile, cx: &Context) -> Result<Versioned<User>> {
-        let change = |record: &mut UserRecord| {
-            record.user.fields.profile = update.patch.apply(&record.user.fields.profile)?;
-            Ok(())
-        };
-        Ok(cx.records().update(cx.caller().id(), change).await?.map(UserRecord::view))
-    }
-}
-
-impl Handle<ExportPerson> for Person {
+impl Handle<ExportPerson> for PersonExports {
     async fn handle(&mut self, export: ExportPerson, cx: &Context) -> Result<Value> {
         let record = cx.records::<UserRecord>().get(&export.id).await?;
         require_control::<ExportPerson>(&export.id, cx).await?;
@@ -52,6 +36,9 @@ impl Handle<ExportPerson> for Person {
             };
             parts[address.context()] = serde_json::from_slice(&body).map_err(Error::internal)?;
         }
+        let mut event = Event::new("user/revealed/person".parse()?, cx).about(record.resource());
+        event.record_id = Some(export.id);
+        cx.transact(async |tx| tx.log(event.clone())).await?;
         Ok(parts)
     }
 }

@@ -58,8 +58,9 @@ impl Record for UserRecord {
             index.unique("external_id", [external_id]);
         }
         index.across_clients("id", [&self.user.id]);
-        let texts = [Some(&**username), email.as_deref(), profile.display_name.as_deref()];
-        for word in texts.into_iter().flatten().flat_map(search_words) {
+        let names = [&profile.display_name, &profile.given_name, &profile.family_name];
+        let texts = [Some(&**username), email.as_deref()].into_iter();
+        for word in texts.chain(names.map(Option::as_deref)).flatten().flat_map(search_words) {
             index.add("word", [&word]);
             index.across_clients("word", [word]);
         }

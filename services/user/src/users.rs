@@ -1,10 +1,10 @@
-//! Administering users, one at a time.
+//! Administering users. Each of these calls is quick: an export only starts its stream.
 
 use ebl_api::authn::PreparePassword;
 use ebl_api::authz::require_rights_of;
 use ebl_api::user::{
-    ATTRIBUTES_SCHEMA, ConfirmEmail, CreateUser, DeleteUser, GetUser, ListUsers, SearchUsers,
-    UpdateUser, User, UserStatus,
+    ATTRIBUTES_SCHEMA, ConfirmEmail, CreateUser, DeleteUser, ExportUsers, GetUser, ListUsers,
+    SearchUsers, UpdateUser, User, UserStatus,
 };
 use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
 use ebl_store::Stored;
@@ -26,6 +26,7 @@ impl Service for Users {
             .handle::<UpdateUser>()
             .handle::<DeleteUser>()
             .handle::<SearchUsers>()
+            .handle::<ExportUsers>()
             .handle::<ConfirmEmail>()
             .annex(ATTRIBUTES_SCHEMA.declaration());
     }
@@ -33,8 +34,9 @@ impl Service for Users {
 
 /// Checks a new user and stores its password, so that committing the record makes both real.
 pub(crate) async fn prepare(create: CreateUser, dry_run: bool, cx: &Context) -> Result<UserRecord> {
-    rules::check_attributes(&create.fields, cx).await?;
-    let record = UserRecord::new(create.fields, cx);
+    let mut record = UserRecord::new(create.fields, cx);
+    record.user.email_verified = create.email_verified;
+    rules::check(None, &record.user, cx).await?;
     match (create.password, create.password_hash) {
         (None, None) => {}
         (Some(_), Some(_)) => {
@@ -84,7 +86,7 @@ impl Handle<UpdateUser> for Users {
     async fn handle(&mut self, update: UpdateUser, cx: &Context) -> Result<Versioned<User>> {
         cx.transact(async |tx| {
             let mut record: UserRecord = tx.edit(&update.id).await?;
-            let new = update.patch.keeping("status")?.apply(&record.user.fields)?;
+            let new = rules::patched(&record.user, &update.patch)?;
             rules::change(&mut record, new, &tx).await?;
             Ok(record.user)
         })

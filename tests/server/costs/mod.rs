@@ -2,6 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
+mod json;
+mod schemas;
 mod texts;
 
 use ebl::testing::{PASSWORD, Session, json};
@@ -25,11 +27,15 @@ struct Capped {
 impl Capped {
     async fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        let process = Process::start(&mut serve(folder.path()));
+        let server = Self::of(Process::start(&mut serve(folder.path())), folder).await;
+        server.acme.post("/v1/clients", json!({"id": "acme", "name": "Acme"})).await.expect(201);
+        server
+    }
+
+    async fn of(process: Process, folder: TempDir) -> Self {
         let cap = Rlimit { current: Some(CAP_BYTES), maximum: Some(CAP_BYTES) };
         prlimit(Some(process.pid()), Resource::Data, cap).unwrap();
         let acme = process.operator().await.within("acme");
-        acme.post("/v1/clients", json!({"id": "acme", "name": "Acme"})).await.expect(201);
         Self { process, acme, _folder: folder }
     }
 

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 ///
 /// A row updates the user with its `external_id`, or else with its username, so an import can be
 /// repeated. An empty cell changes nothing, a password counts only for a new user, and no mail is sent.
-/// This needs `user/create/user` and `user/update/user` as well.
+/// Whatever is left out is reported. This needs `user/create/user` and `user/update/user` as well.
 #[derive(Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct ImportUsers {
@@ -69,7 +69,7 @@ pub struct UserImport {
     #[serde(default)]
     #[new(default)]
     pub rows: Vec<ImportedRow>,
-    /// Each row that was not, and each column that was not understood.
+    /// Each row that was not, each column that was not understood, and each value that was left out.
     #[serde(default)]
     #[new(default)]
     pub problems: Vec<RowProblem>,

@@ -96,7 +96,7 @@ pub struct User {
     /// What can be changed.
     #[serde(flatten)]
     pub fields: UserFields,
-    /// Whether they have shown that the present e-mail address is theirs.
+    /// Whether they have shown, or an administrator has said, that the e-mail address is theirs.
     #[serde(default)]
     #[new(default)]
     pub email_verified: bool,
@@ -112,6 +112,10 @@ pub struct CreateUser {
     /// Their username and the rest.
     #[serde(flatten)]
     pub fields: UserFields,
+    /// Whether the e-mail address is known to be theirs.
+    #[serde(default)]
+    #[new(default)]
+    pub email_verified: bool,
     /// Without one, they cannot sign in until one is set.
     #[new(default)]
     pub password: Option<Secret>,
@@ -129,7 +133,7 @@ impl Operation for CreateUser {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct ListUsers {
-    /// Only those in whose name, username or e-mail each of these words starts a word, ignoring case and accents.
+    /// Only those in whose names, username or e-mail each of these words starts a word, ignoring case and accents.
     #[new(default)]
     pub q: Option<String>,
     /// Only the one with this external id.
@@ -154,7 +158,7 @@ impl Operation for ListUsers {
 #[schema(examples(json!({"q": "ada"})))]
 #[non_exhaustive]
 pub struct SearchUsers {
-    /// Words that each start a word of the name, username or e-mail, ignoring case and accents.
+    /// Words that each start a word of the names, username or e-mail, ignoring case and accents.
     #[new(into)]
     pub q: String,
     /// Which page.
@@ -182,10 +186,24 @@ impl Operation for GetUser {
     const SPEC: Spec = Spec::new("user/get/user").get("~/users/{id}").resource("users/{id}");
 }
 
+/// What a patch of a user can change.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct UserChanges {
+    /// Their username and the rest.
+    #[serde(flatten)]
+    pub fields: UserFields,
+    /// Whether the e-mail address is known to be theirs. Left out, it stays as it was, but is false
+    /// for a new address.
+    #[schema(nullable = false)]
+    #[new(default)]
+    pub email_verified: Option<bool>,
+}
+
 /// Change, disable or enable a user.
 ///
-/// Changing the e-mail address needs all the rights that the user holds, and changing the status
-/// those that they hold in this client.
+/// Changing the e-mail address or `email_verified` needs all the rights that the user holds, and
+/// changing the status those that they hold in this client.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"display_name": "Ada King"})))]
 #[non_exhaustive]
@@ -195,7 +213,7 @@ pub struct UpdateUser {
     pub id: String,
     /// The changes.
     #[serde(flatten)]
-    #[schema(value_type = UserFields)]
+    #[schema(value_type = UserChanges)]
     pub patch: MergePatch,
 }
 

@@ -16,6 +16,12 @@ pub struct Profile {
     /// What people call them.
     #[new(default)]
     pub display_name: Option<Name>,
+    /// Their first name.
+    #[new(default)]
+    pub given_name: Option<Name>,
+    /// Their last name.
+    #[new(default)]
+    pub family_name: Option<Name>,
     /// The language that they prefer.
     #[new(default)]
     pub locale: Option<Locale>,
@@ -36,7 +42,7 @@ impl Operation for GetProfile {
     const SPEC: Spec = Spec::new("user/get/profile").own().get("/v1/me/profile");
 }
 
-/// Change one's own display name, locale or preferences.
+/// Change one's own names, locale or preferences.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"locale": "en-GB"})))]
 #[non_exhaustive]
@@ -55,7 +61,8 @@ impl Operation for UpdateProfile {
 /// Export all that the services hold about a person.
 ///
 /// The reply has a field for each service that holds anything about people. It includes their
-/// personal books, so it needs all the rights that they hold, and `viewer` does not give it.
+/// personal books and their part of the audit trail, so it needs all the rights that they hold, and
+/// `viewer` does not give it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct ExportPerson {

@@ -1,105 +1,200 @@
-//! What the columns of a sheet of users mean.
+//! What the columns of a file of users mean. In JSON Lines, the names of the members are its titles.
 
-use ebl_bus::{Error, Result};
+use ebl_api::user::UserStatus;
+use ebl_bus::{Error, Result, json};
 use ebl_sheet::column_key;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+use super::cells;
+use crate::rules::MAX_VALUES;
+
+/// A title is stored again with each row.
+const MAX_TITLE_BYTES: usize = 256;
 
 /// What a column holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Column {
     Text(&'static str),
-    Status,
+    /// The whole name or, beside a first name alone, the last name.
+    Name,
+    EmailVerified,
     Json(&'static str),
-    /// One attribute, as text: `attributes.department`.
+    /// One attribute: `attributes.department`.
     Attribute(String),
-    GivenName,
-    FamilyName,
-    /// What an export writes and only the server can set.
-    ReadOnly,
+    Status,
+    /// Yes or no, where yes means that they can sign in.
+    Enabled,
+    /// Yes or no, where yes means that they cannot.
+    Disabled,
+    /// Active Directory's flags.
+    AccountControl,
 }
 
 impl Column {
     pub(super) fn titled(title: &str) -> Option<Self> {
+        if title.len() > MAX_TITLE_BYTES {
+            return None;
+        }
         if let Some((head, name)) = title.trim().split_once('.')
             && column_key(head) == "attributes"
         {
             return Some(Self::Attribute(name.into()));
         }
-        Some(match column_key(title).as_str() {
-            "username" | "user" | "login" | "loginname" => Self::Text("username"),
+        // Google and Entra add remarks, as in `Status [READ ONLY]`.
+        let key = column_key(title.split_once(" [").map_or(title, |(title, _)| title));
+        Some(match key.as_str() {
+            "username" | "user" | "login" | "loginname" | "userprincipalname" => {
+                Self::Text("username")
+            }
             "email" | "emailaddress" | "mail" => Self::Text("email"),
-            "displayname" | "name" | "fullname" => Self::Text("display_name"),
-            "firstname" | "givenname" => Self::GivenName,
-            "lastname" | "familyname" | "surname" => Self::FamilyName,
+            "emailverified" => Self::EmailVerified,
+            "displayname" | "fullname" => Self::Text("display_name"),
+            "name" => Self::Name,
+            "firstname" | "givenname" => Self::Text("given_name"),
+            "lastname" | "familyname" | "surname" => Self::Text("family_name"),
             "externalid" => Self::Text("external_id"),
             "locale" | "language" => Self::Text("locale"),
             "password" => Self::Text("password"),
             "passwordhash" => Self::Text("password_hash"),
-            "status" => Self::Status,
             "attributes" => Self::Json("attributes"),
             "preferences" => Self::Json("preferences"),
             "id" => Self::Text("id"),
-            "client" | "createdat" | "emailverified" => Self::ReadOnly,
-            _ => return None,
+            "client" => Self::Text("client"),
+            "createdat" => Self::Text("created_at"),
+            "useraccountcontrol" => Self::AccountControl,
+            key => return Self::of_status(key),
         })
+    }
+
+    /// Such as `Account status`, `isActive` or `Block sign in (Yes/No)`.
+    fn of_status(key: &str) -> Option<Self> {
+        let key = key.strip_suffix("yesno").unwrap_or(key);
+        let starts = ["is", "account", "user", "login", "signin", "is"];
+        match starts.iter().fold(key, |key, start| key.strip_prefix(start).unwrap_or(key)) {
+            "status" => Some(Self::Status),
+            "enabled" | "active" | "activated" | "aktiv" | "actif" => Some(Self::Enabled),
+            "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "blocksignin"
+            | "blockcredential" | "locked" | "lockedout" | "banned" | "archived" | "deleted"
+            | "gesperrt" | "deaktiviert" => Some(Self::Disabled),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_flag(&self) -> bool {
+        matches!(self, Self::Enabled | Self::Disabled)
+    }
+
+    /// What two columns of one file cannot both be. Several may speak of the status.
+    pub(super) fn meaning(&self) -> Option<Self> {
+        match self {
+            Self::Status | Self::Enabled | Self::Disabled | Self::AccountControl => None,
+            Self::Name => Some(Self::Text("display_name")),
+            other => Some(other.clone()),
+        }
     }
 }
 
+/// One column of one row. A sheet's cells are strings.
+pub(super) struct Cell<'a> {
+    pub(super) title: &'a str,
+    pub(super) column: &'a Column,
+    pub(super) value: Value,
+}
+
 /// The fields that a row's cells set. An empty cell sets none.
-pub(super) fn fields(columns: &[Option<Column>], cells: &[String]) -> Result<Map<String, Value>> {
-    if is_remark(cells) {
-        return Err(Error::invalid("the row looks like a total or a remark, and was left out"));
-    }
-    let mut fields = Map::new();
-    let (mut given, mut family, mut attributes) = (None, None, Map::new());
-    let filled = columns.iter().zip(cells).filter(|(_, cell)| !cell.trim().is_empty());
-    for (column, cell) in filled.filter_map(|(column, cell)| Some((column.as_ref()?, cell))) {
-        let text = cell.trim();
-        let (field, value) = match column {
-            // A space may be part of it.
-            Column::Text(field @ "password") => (*field, cell.as_str().into()),
-            Column::Text(field) => (*field, text.into()),
-            Column::Status => ("status", text.to_lowercase().into()),
-            Column::Json(field) => (*field, object(field, text)?.into()),
-            Column::Attribute(name) => {
-                attributes.insert(name.clone(), text.into());
-                continue;
+pub(super) fn fields<'a>(row: impl Iterator<Item = Cell<'a>>) -> Result<Map<String, Value>> {
+    let (mut fields, mut attributes, mut statuses) = (Map::new(), Map::new(), Vec::new());
+    for Cell { title, column, value } in row {
+        let is_unset = value.is_null() && (column.is_flag() || *column == Column::EmailVerified);
+        if is_unset || value.as_str().is_some_and(|text| text.trim().is_empty()) {
+            continue;
+        }
+        let text = || value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let must_be = |what| Error::invalid(format!("`{title}` must be {what}"));
+        let flag = || cells::flag(&text()).ok_or_else(|| must_be("true or false"));
+        let active_if = |is_so| if is_so { UserStatus::Active } else { UserStatus::Disabled };
+        match column {
+            Column::Text(field) => {
+                fields.extend(checked(field, value)?.map(|value| ((*field).into(), value)));
             }
-            Column::GivenName | Column::FamilyName => {
-                *if *column == Column::GivenName { &mut given } else { &mut family } = Some(text);
-                continue;
+            Column::Name => drop(fields.insert("display_name".into(), value)),
+            Column::EmailVerified => drop(fields.insert("email_verified".into(), flag()?.into())),
+            Column::Json(field) => drop(fields.insert((*field).into(), object(field, value)?)),
+            Column::Attribute(name) => drop(attributes.insert(name.clone(), value)),
+            Column::Status => statuses.push(
+                cells::status(&text()).ok_or_else(|| must_be("active, disabled or invited"))?,
+            ),
+            Column::Enabled => statuses.push(active_if(flag()?)),
+            Column::Disabled => statuses.push(active_if(!flag()?)),
+            Column::AccountControl => {
+                const ACCOUNT_DISABLE: u32 = 2;
+                let flags: u32 = text().parse().map_err(|_| must_be("a number such as 512"))?;
+                statuses.push(active_if(flags & ACCOUNT_DISABLE == 0));
             }
-            Column::ReadOnly => continue,
-        };
-        fields.insert(field.into(), value);
+        }
     }
-    // Beside `First name` alone, `Name` is the surname, unless it is the whole name.
-    if let Some(given) = given.filter(|_| !columns.contains(&Some(Column::FamilyName)))
-        && let Some(Value::String(name)) = fields.get_mut("display_name")
-        && !name.contains(given)
-    {
-        *name = format!("{given} {name}");
-    }
-    let name: Vec<&str> = given.into_iter().chain(family).collect();
-    if !name.is_empty() {
-        fields.entry("display_name").or_insert(name.join(" ").into());
-    }
+    // Whichever column keeps a user out holds.
+    let by_rank = [UserStatus::Disabled, UserStatus::Invited, UserStatus::Active];
+    let status = by_rank.into_iter().find(|status| statuses.contains(status));
+    fields.extend(status.map(|status| ("status".into(), json!(status))));
     for (name, value) in attributes {
-        fields.entry("attributes").or_insert(Value::Null)[name] = value;
+        let known = &mut fields.entry("attributes").or_insert(Value::Null)[&name];
+        if !known.is_null() && *known != value {
+            let detail = format!("`attributes` and `attributes.{name}` differ; remove one");
+            return Err(Error::invalid(detail));
+        }
+        *known = value;
     }
     Ok(fields)
 }
 
-/// Words in the first cell of an otherwise empty row, such as `Total: 12 users`.
-fn is_remark(cells: &[String]) -> bool {
-    let [first, rest @ ..] = cells else { return false };
-    !rest.is_empty()
-        && rest.iter().all(String::is_empty)
-        && (first.contains([' ', ':']) || column_key(first) == "total")
+/// Refuses a value that would do harm in this field.
+fn checked(field: &str, value: Value) -> Result<Option<Value>> {
+    match (field, value.as_str()) {
+        ("id" | "external_id" | "username", Some(id)) if cells::is_rewritten_number(id.trim()) => {
+            Err(Error::invalid(format!(
+                "`{field}` looks like a number that a spreadsheet rewrote or rounded ({id}); \
+                 export the file again, and open that column as text"
+            )))
+        }
+        ("password", Some(password)) if cells::is_hash(password) => Err(Error::invalid(
+            "`password` looks like a hash, which would become the password itself; \
+             put it in `password_hash`",
+        )),
+        ("password", Some(password)) if cells::is_mask(password) => Ok(None),
+        _ => Ok(Some(value)),
+    }
 }
 
-fn object(field: &str, text: &str) -> Result<Map<String, Value>> {
-    serde_json::from_str(text).map_err(|_| {
-        Error::invalid(format!(r#"`{field}` must be a JSON object such as {{"a": 1}}"#))
-    })
+/// Gives a row of a sheet without display names the one that its other names make.
+pub(super) fn add_name(fields: &mut Map<String, Value>, columns: &[Option<Column>]) {
+    let has = |field| columns.contains(&Some(Column::Text(field)));
+    if has("display_name") {
+        return;
+    }
+    let mut name = fields.shift_remove("display_name");
+    let text = |fields: &Map<_, Value>, field| Some(fields.get(field)?.as_str()?.to_owned());
+    if let Some(given) = text(fields, "given_name").filter(|_| !has("family_name")) {
+        let is_last_name = |name: &mut Value| name.as_str().is_some_and(|it| !it.contains(&given));
+        fields.extend(name.take_if(is_last_name).map(|name| ("family_name".into(), name)));
+    }
+    let parts =
+        Vec::from_iter(["given_name", "family_name"].iter().filter_map(|it| text(fields, *it)));
+    let name = name.or_else(|| (!parts.is_empty()).then(|| parts.join(" ").into()));
+    fields.extend(name.map(|name| ("display_name".into(), name)));
+}
+
+fn object(field: &str, value: Value) -> Result<Value> {
+    let value = match value {
+        Value::String(text) => match json::parse(text.as_bytes(), MAX_VALUES + 1) {
+            Ok(value) => value,
+            Err(error) if error.code() == "unreadable" => text.into(),
+            Err(error) => return Err(Error::invalid(format!("`{field}`: {error}"))),
+        },
+        value => value,
+    };
+    if value.is_object() || value.is_null() {
+        return Ok(value);
+    }
+    Err(Error::invalid(format!(r#"`{field}` must be a JSON object such as {{"a": 1}}"#)))
 }

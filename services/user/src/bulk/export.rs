@@ -4,13 +4,13 @@ use ebl_api::user::ExportUsers;
 use ebl_bus::{ByteStream, Context, Handle, Result};
 use ebl_sheet::write_row;
 use ebl_store::Stored;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::Bulk;
 use crate::record::UserRecord;
+use crate::users::Users;
 
-const COLUMNS: [&str; 10] = [
+const COLUMNS: [&str; 13] = [
     "id",
     "username",
     "email",
@@ -21,22 +21,23 @@ const COLUMNS: [&str; 10] = [
     "attributes",
     "preferences",
     "created_at",
+    "given_name",
+    "family_name",
+    "email_verified",
 ];
 
-impl Handle<ExportUsers> for Bulk {
+impl Handle<ExportUsers> for Users {
     async fn handle(&mut self, _: ExportUsers, cx: &Context) -> Result<ByteStream> {
         // Without the mark, Excel reads UTF-8 as a Windows code page.
         let mut header = String::from('\u{feff}');
         write_row(&mut header, COLUMNS);
-        let users = cx.records::<UserRecord>().all().stream();
-        let rows = users.chunks(256).map(|records| {
-            let mut rows = String::new();
-            for record in records {
-                let user = json!(record?.user);
-                write_row(&mut rows, COLUMNS.map(|column| cell(&user[column])));
-            }
-            Ok(rows.into())
+        let rows = cx.records::<UserRecord>().all().stream().map_ok(|record| {
+            let (user, mut row) = (json!(record.user), String::new());
+            write_row(&mut row, COLUMNS.map(|column| cell(&user[column])));
+            row
         });
+        let rows =
+            rows.chunks(64).map(|rows| Ok(rows.into_iter().collect::<Result<String>>()?.into()));
         let file = stream::iter([Ok(header.into())]).chain(rows);
         Ok(ByteStream::new("text/csv; charset=utf-8", file).with_file_name("users.csv"))
     }

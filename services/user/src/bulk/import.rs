@@ -1,112 +1,139 @@
-//! Importing rows. Each is taken whole or reported, and a few dozen share one commit.
+//! Imports a file as it arrives. Each row is taken or reported, and a few share one commit.
+//!
+//! The file is read on a thread of its own. What was stored before an interruption stays, and
+//! counts as unchanged when the import is repeated.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::mem;
 
 use ebl_api::Limits;
-use ebl_api::user::{
-    CreateUser, ImportUsers, ImportedRow, RowProblem, UpdateUser, UserFields, UserImport,
-};
-use ebl_bus::{Context, Error, ErrorKind, Handle, MergePatch, Operation, Result};
+use ebl_api::user::{CreateUser, ImportUsers, UpdateUser, User, UserFields, UserImport};
+use ebl_bus::{Context, Error, ErrorKind, Handle, MergePatch, Operation, Result, json};
 use ebl_store::{Deferred, Stored, caseless};
+use jiff::Timestamp;
 use serde_json::{Map, Value};
+use tokio::sync::mpsc;
 
-use super::Bulk;
-use super::rows::{self, Row};
+use super::report::{Omission, Outcome, Report, Taken};
+use super::rows::{self, Row, Rows};
+use super::{Imports, cells};
 use crate::record::UserRecord;
 use crate::{rules, users};
 
-/// Keeps the reply, which has a line for each row, to a size that can be held.
-const MAX_ROWS: usize = 250_000;
 const ROWS_PER_COMMIT: usize = 16;
+/// Large rows come in smaller batches.
+const WEIGHT_PER_COMMIT: usize = 1 << 20;
 /// The fields that tell one user from another.
 const IDENTIFIERS: [&str; 3] = ["external_id", "username", "email"];
 
-enum Outcome {
-    Created(String),
-    Updated(String),
-    Unchanged(String),
+/// The first line that has each identifier. These are kept as keyed hashes, which are small.
+#[derive(Default)]
+struct FirstLines {
+    hasher: RandomState,
+    lines: HashMap<u64, u64>,
 }
 
-/// The line that is about each user, who may go by another identifier in a later one.
-#[derive(Default)]
-struct Taken(HashMap<String, u64>);
+impl FirstLines {
+    /// Two rows for one user would undo each other each time that the import is repeated.
+    fn claim_identifiers(&mut self, fields: &Map<String, Value>, line: u64) -> Result<()> {
+        let keys = IDENTIFIERS.map(|field| {
+            let text = fields.get(field)?.as_str()?;
+            let spelling = if field == "external_id" { text.into() } else { caseless(text) };
+            Some((field, self.hasher.hash_one((field, spelling))))
+        });
+        for (field, key) in keys.iter().flatten() {
+            if let Some(first) = self.lines.get(key) {
+                return Err(Error::conflict(format!("line {first} has the same `{field}`")));
+            }
+        }
+        self.lines.extend(keys.into_iter().flatten().map(|(_, key)| (key, line)));
+        Ok(())
+    }
 
-impl Taken {
-    fn claim(&mut self, user_id: &str, line: u64) -> Result<()> {
-        match *self.0.entry(user_id.into()).or_insert(line) {
+    /// A user may go by another identifier in a later line.
+    fn claim_user(&mut self, id: &str, line: u64) -> Result<()> {
+        match *self.lines.entry(self.hasher.hash_one(id)).or_insert(line) {
             first if first == line => Ok(()),
             first => Err(Error::conflict(format!("line {first} is about the same user"))),
         }
     }
 }
 
-impl Handle<ImportUsers> for Bulk {
+impl Handle<ImportUsers> for Imports {
     async fn handle(&mut self, import: ImportUsers, cx: &Context) -> Result<UserImport> {
         // An import does the work of these, and must not be a way around them.
         cx.require(&CreateUser::SPEC.address().into()).await?;
         cx.require(&UpdateUser::SPEC.address().into()).await?;
-        let file = import.file.read_all(Limits::of(cx).import_bytes).await?;
-        let mut first_lines = HashMap::new();
-        let rows = rows::read(&file, import.charset.as_deref())?;
-        let mut rows = rows.map(|row| refuse_repeats(row, &mut first_lines));
-        let (mut report, mut taken) = (UserImport::new(), Taken::default());
-        while report.rows.len() + report.problems.len() < MAX_ROWS {
-            let batch: Vec<Row> = rows.by_ref().take(ROWS_PER_COMMIT).collect();
-            if batch.is_empty() {
-                return Ok(report);
+        let ImportUsers { file, charset, dry_run, .. } = import;
+        let file = file.into_blocking_reader(Limits::of(cx).import_bytes);
+        let (sender, mut batches) = mpsc::channel(1);
+        let reader = tokio::task::spawn_blocking(move || {
+            send_batches(rows::read(file, charset.as_deref())?, &sender)
+        });
+        let (mut report, mut users) = (Report::new(), FirstLines::default());
+        while let Some(batch) = batches.recv().await {
+            if let Some((first, limit)) = batch.first().zip(report.limit()) {
+                report.refused(first.line, &limit);
+                return Ok(report.finish());
             }
-            let outcomes = take_batch(&batch, &mut taken, import.dry_run, cx).await?;
+            let outcomes = take_batch(&batch, &mut users, dry_run, cx).await?;
             for (row, outcome) in batch.iter().zip(outcomes) {
-                record(&mut report, row.line, outcome, import.dry_run);
+                match outcome {
+                    Ok(taken) => report.taken(row.line, taken),
+                    Err(message) => report.refused(row.line, &message),
+                }
             }
             tokio::task::yield_now().await;
         }
-        if let Some(Row { line, .. }) = rows.next() {
-            let message =
-                format!("an import takes {MAX_ROWS} rows; send those from here on in another");
-            report.problems.push(RowProblem::new(line, message));
-        }
-        Ok(report)
+        reader.await.map_err(Error::internal)??;
+        Ok(report.finish())
     }
 }
 
-/// Two rows for one user would undo each other each time that the import is repeated.
-fn refuse_repeats(row: Row, first_lines: &mut HashMap<(&'static str, String), u64>) -> Row {
-    let Ok(fields) = &row.fields else { return row };
-    let spelling =
-        |field, text| if field == "external_id" { String::from(text) } else { caseless(text) };
-    let keys =
-        IDENTIFIERS.map(|field| Some((field, spelling(field, fields.get(field)?.as_str()?))));
-    if let Some(((field, _), line)) =
-        keys.iter().flatten().find_map(|key| first_lines.get_key_value(key))
-    {
-        return Row {
-            fields: Err(Error::conflict(format!("line {line} has the same `{field}`"))),
-            ..row
-        };
+/// Ends early when nobody takes them any more.
+fn send_batches(rows: Rows, sender: &mpsc::Sender<Vec<Row>>) -> Result<()> {
+    let (mut batch, mut weight, mut identifiers) = (Vec::new(), 0, FirstLines::default());
+    for row in rows {
+        let mut row = row?;
+        row.fields = row.fields.and_then(|fields| {
+            identifiers.claim_identifiers(&fields, row.line)?;
+            weight += fields.values().map(json::weight_of).sum::<usize>();
+            Ok(fields)
+        });
+        batch.push(row);
+        if batch.len() == ROWS_PER_COMMIT || weight >= WEIGHT_PER_COMMIT {
+            weight = 0;
+            if sender.blocking_send(mem::take(&mut batch)).is_err() {
+                return Ok(());
+            }
+        }
     }
-    first_lines.extend(keys.into_iter().flatten().map(|key| (key, row.line)));
-    row
+    let _ = sender.blocking_send(batch);
+    Ok(())
 }
 
 /// A dry run does all the same work, and leaves out the commit.
 async fn take_batch(
     batch: &[Row],
-    taken: &mut Taken,
+    users: &mut FirstLines,
     dry_run: bool,
     cx: &Context,
-) -> Result<Vec<Result<Outcome, String>>> {
+) -> Result<Vec<Result<Taken, String>>> {
     loop {
         let (deferred, cx) = Deferred::begin(cx)?;
         let mut outcomes = Vec::new();
-        for Row { line, fields } in batch {
+        for Row { line, fields, has_untitled_cell } in batch {
+            let claim = |id: &str| users.claim_user(id, *line);
             outcomes.push(match fields {
-                Ok(fields) => {
-                    match take(fields.clone(), |id| taken.claim(id, *line), dry_run, &cx).await {
-                        Err(error) if !is_the_rows_fault(&error) => return Err(error),
-                        outcome => outcome.map_err(|error| error.to_string()),
+                Ok(fields) => match take(fields.clone(), claim, dry_run, &cx).await {
+                    Ok(mut taken) => {
+                        taken.omissions.extend(has_untitled_cell.then_some(Omission::UntitledCell));
+                        Ok(taken)
                     }
-                }
+                    Err(error) if is_the_rows_fault(&error) => Err(error.to_string()),
+                    Err(error) => return Err(error),
+                },
                 Err(unreadable) => Err(unreadable.to_string()),
             });
         }
@@ -126,51 +153,85 @@ async fn take(
     claim: impl FnOnce(&str) -> Result<()>,
     dry_run: bool,
     cx: &Context,
-) -> Result<Outcome> {
-    let mut secret = |field| match fields.remove(field) {
-        Some(Value::String(text)) => Ok(Some(text.into())),
+) -> Result<Taken> {
+    let mut remove = |field| match fields.shift_remove(field) {
+        Some(Value::String(text)) => Ok(Some(text)),
         None | Some(Value::Null) => Ok(None),
         Some(_) => Err(Error::invalid(format!("`{field}` must be a string"))),
     };
-    let (password, password_hash) = (secret("password")?, secret("password_hash")?);
-    let existing = find(&fields, cx).await?;
-    if existing.is_none() && !fields.contains_key("username") {
+    let (password, password_hash) = (remove("password")?, remove("password_hash")?);
+    let (mut id, created_at) = (remove("id")?, remove("created_at")?);
+    if let Some(client) = remove("client")?.filter(|it| !it.eq_ignore_ascii_case(cx.client().id()))
+    {
+        return Err(Error::invalid(format!(
+            "the row is meant for the client `{client:.63}`, and this is `{}`; import it there",
+            cx.client().id()
+        )));
+    }
+    // Only a UUID is sure to mean the same person in the next file. Other ids may count rows.
+    if let Some(id) = id.take_if(|id| cells::is_uuid(id) && !fields.contains_key("external_id")) {
+        fields.insert("external_id".into(), id.into());
+    }
+    let existing = find(id.as_deref(), &fields, cx).await?;
+    let is_other_time = |time: String| {
+        existing.as_ref().is_none_or(|user| time.parse::<Timestamp>().ok() != Some(user.created_at))
+    };
+    let omissions = [
+        (Omission::Id, id.is_some_and(|id| existing.as_ref().is_none_or(|user| user.id != id))),
+        (Omission::CreatedAt, created_at.is_some_and(is_other_time)),
+        (Omission::Password, password.is_some() && existing.is_some()),
+        (Omission::PasswordHash, password_hash.is_some() && existing.is_some()),
+    ];
+    let omissions = omissions.into_iter().filter_map(|(it, is_so)| is_so.then_some(it)).collect();
+    let Some(User { id, .. }) = existing else {
+        let mut create = new_user(fields)?;
+        (create.password, create.password_hash) =
+            (password.map(Into::into), password_hash.map(Into::into));
+        let record = users::prepare(create, dry_run, cx).await?;
+        let id = cx.records().create(record).await?.value.user.id;
+        claim(&id)?;
+        let user_id = (!dry_run).then_some(id);
+        return Ok(Taken { outcome: Outcome::Created, user_id, omissions });
+    };
+    claim(&id)?;
+    Ok(Taken { outcome: update(&id, &patch(fields), cx).await?, user_id: Some(id), omissions })
+}
+
+fn new_user(mut fields: Map<String, Value>) -> Result<CreateUser> {
+    if !fields.contains_key("username") {
         let email = fields.get("email").cloned();
         let missing =
             || Error::invalid("a new user needs a `username`, or an `email` to serve as one");
         fields.insert("username".into(), email.ok_or_else(missing)?);
     }
-    let patch = patch(fields)?;
-    let Some(id) = existing else {
-        let mut create = CreateUser::new(patch.apply(&UserFields::new("-".parse()?))?);
-        (create.password, create.password_hash) = (password, password_hash);
-        let record = users::prepare(create, dry_run, cx).await?;
-        let id = cx.records().create(record).await?.value.user.id;
-        return claim(&id).map(|()| Outcome::Created(id));
-    };
-    claim(&id)?;
-    let is_changed = cx.transact(async |tx| {
-        let mut record: UserRecord = tx.get(&id).await?;
-        let before = record.user.fields.clone();
-        rules::change(&mut record, patch.keeping("status")?.apply(&before)?, &tx).await?;
-        Ok(record.user.fields != before)
-    });
-    Ok(if *is_changed.await? { Outcome::Updated(id) } else { Outcome::Unchanged(id) })
+    patch(fields).apply(&CreateUser::new(UserFields::new("-".parse()?)))
 }
 
-/// The id of the user that a row is about.
-async fn find(fields: &Map<String, Value>, cx: &Context) -> Result<Option<String>> {
+async fn update(id: &str, patch: &MergePatch, cx: &Context) -> Result<Outcome> {
+    let outcome = cx.transact(async |tx| {
+        let mut record: UserRecord = tx.get(id).await?;
+        let (old, new) = (&record.user, rules::patched(&record.user, patch)?);
+        if (&new.fields, new.email_verified) == (&old.fields, old.email_verified) {
+            return Ok(Outcome::Unchanged);
+        }
+        rules::change(&mut record, new, &tx).await.map(|()| Outcome::Updated)
+    });
+    Ok(outcome.await?.value)
+}
+
+/// The user that a row is about.
+async fn find(id: Option<&str>, fields: &Map<String, Value>, cx: &Context) -> Result<Option<User>> {
     let users = cx.records::<UserRecord>();
-    if let Some(id) = fields.get("id").and_then(Value::as_str)
-        && users.find(id).await?.is_some()
+    if let Some(id) = id
+        && let Some(found) = users.find(id).await?
     {
-        return Ok(Some(id.into()));
+        return Ok(Some(found.value.user));
     }
     let [external_id, username, email] = IDENTIFIERS.map(|field| fields.get(field)?.as_str());
     if let Some(external_id) = external_id
         && let Some(found) = users.find_by("external_id", [external_id]).await?
     {
-        return Ok(Some(found.value.user.id));
+        return Ok(Some(found.value.user));
     }
     let found = match (username, email) {
         (Some(username), _) => users.find_by("username", [caseless(username)]).await?,
@@ -181,37 +242,9 @@ async fn find(fields: &Map<String, Value>, cx: &Context) -> Result<Option<String
     if external_id.is_some() && user.fields.external_id.is_some() {
         return Err(Error::conflict("this name belongs to a user with another `external_id`"));
     }
-    Ok(Some(user.id))
+    Ok(Some(user))
 }
 
-fn patch(fields: Map<String, Value>) -> Result<MergePatch> {
-    const WRITABLE: [&str; 8] = [
-        "username",
-        "email",
-        "display_name",
-        "locale",
-        "preferences",
-        "external_id",
-        "attributes",
-        "status",
-    ];
-    const READ_ONLY: [&str; 4] = ["id", "client", "created_at", "email_verified"];
-    fields.into_iter().try_fold(MergePatch::default(), |patch, (field, value)| match &*field {
-        field if WRITABLE.contains(&field) => Ok(patch.set(field, value)),
-        field if READ_ONLY.contains(&field) => Ok(patch),
-        _ => Err(Error::invalid(format!("`{field}` is not a field; use {}", WRITABLE.join(", ")))),
-    })
-}
-
-fn record(report: &mut UserImport, line: u64, outcome: Result<Outcome, String>, dry_run: bool) {
-    let (count, id) = match outcome {
-        Ok(Outcome::Created(id)) => (&mut report.created, (!dry_run).then_some(id)),
-        Ok(Outcome::Updated(id)) => (&mut report.updated, Some(id)),
-        Ok(Outcome::Unchanged(id)) => (&mut report.unchanged, Some(id)),
-        Err(message) => return report.problems.push(RowProblem::new(line, message)),
-    };
-    *count += 1;
-    let mut row = ImportedRow::new(line);
-    row.id = id;
-    report.rows.push(row);
+fn patch(fields: Map<String, Value>) -> MergePatch {
+    fields.into_iter().fold(MergePatch::default(), |patch, (field, value)| patch.set(&field, value))
 }

@@ -1,19 +1,21 @@
 //! Many users at once, from and to a file.
 
+mod cells;
 mod columns;
 mod export;
 mod import;
+mod report;
 mod rows;
 
-use ebl_api::user::{ExportUsers, ImportUsers};
+use ebl_api::user::ImportUsers;
 use ebl_bus::{Manifest, Service};
 
-pub(crate) struct Bulk;
+pub(crate) struct Imports;
 
-impl Service for Bulk {
+impl Service for Imports {
     const CONTEXT: &str = "user";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<ImportUsers>().handle::<ExportUsers>();
+        manifest.handle::<ImportUsers>();
     }
 }

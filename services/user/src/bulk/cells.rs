@@ -1,0 +1,170 @@
+//! What the text of a cell says, and when it is not what its column promises.
+
+use ebl_api::user::UserStatus;
+
+/// Yes or no, as exports and spreadsheets write it.
+pub(super) fn flag(text: &str) -> Option<bool> {
+    match &*text.to_lowercase() {
+        "true" | "t" | "yes" | "y" | "on" | "1" | "wahr" | "ja" | "vrai" | "oui" => Some(true),
+        "false" | "f" | "no" | "n" | "off" | "0" | "falsch" | "nein" | "faux" | "non" => {
+            Some(false)
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn status(text: &str) -> Option<UserStatus> {
+    match &*text.to_lowercase() {
+        "active" | "enabled" => Some(UserStatus::Active),
+        "invited" => Some(UserStatus::Invited),
+        "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "locked"
+        | "archived" => Some(UserStatus::Disabled),
+        _ => None,
+    }
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub(super) fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.split('-').all(is_hex)
+}
+
+/// Whether an id looks like a number that a spreadsheet has written its own way. It then matches
+/// no user, or, having lost digits, somebody else.
+pub(super) fn is_rewritten_number(id: &str) -> bool {
+    let decimal =
+        |text| str::split_once(text, ['.', ',']).filter(|(a, b)| is_digits(a) && is_digits(b));
+    let is_zeros = |text: &str| text.bytes().all(|byte| byte == b'0');
+    // 1.08234E+20, 1E+21 and 1.08234E20, but not the hexadecimal 12E345.
+    let is_scientific = id.split_once(['E', 'e']).is_some_and(|(digits, exponent)| match exponent
+        .strip_prefix('+')
+    {
+        Some(exponent) => is_digits(exponent) && (is_digits(digits) || decimal(digits).is_some()),
+        None => is_digits(exponent) && decimal(digits).is_some(),
+    });
+    let is_grouped = id.split_once(',').is_some_and(|(first, rest)| {
+        first.len() <= 3
+            && is_digits(first)
+            && rest.split(',').all(|it| it.len() == 3 && is_digits(it))
+    });
+    // A spreadsheet keeps 15 digits. Fewer than four zeros after them may well be real.
+    let is_cut_off = id.len() >= 19 && is_digits(id) && !id.starts_with('0') && is_zeros(&id[15..]);
+    is_scientific || is_grouped || is_cut_off || decimal(id).is_some_and(|(_, it)| is_zeros(it))
+}
+
+/// Whether a password is really the hash of one, in any scheme, also one that cannot be imported.
+pub(super) fn is_hash(password: &str) -> bool {
+    const STARTS: [&str; 27] = [
+        "$1$",
+        "$2$",
+        "$2a$",
+        "$2b$",
+        "$2x$",
+        "$2y$",
+        "$5$",
+        "$6$",
+        "$7$",
+        "$y$",
+        "$P$",
+        "$H$",
+        "$S$",
+        "$wp$",
+        "$apr1$",
+        "$argon2",
+        "$bcrypt",
+        "$pbkdf2",
+        "$scrypt",
+        "argon2$",
+        "bcrypt$",
+        "bcrypt_sha256$",
+        "md5$",
+        "sha1$",
+        "pbkdf2",
+        "scrypt",
+        "AQAAAA",
+    ];
+    // LDAP's and Spring's `{SSHA}…` and `{bcrypt}…`.
+    let has_scheme = password.strip_prefix('{').and_then(|rest| rest.split_once('}')).is_some_and(
+        |(scheme, _)| {
+            let scheme = scheme.to_ascii_lowercase();
+            ["sha", "md5", "crypt", "argon2", "pbkdf2"].iter().any(|name| scheme.contains(name))
+        },
+    );
+    // MD5, SHA-1 and SHA-2. MySQL puts a star before its own.
+    let digest = password.strip_prefix('*').unwrap_or(password);
+    let is_digest = matches!(digest.len(), 32 | 40 | 64 | 96 | 128) && is_hex(digest);
+    password.len() >= 24
+        && !password.contains(' ')
+        && (is_digest || has_scheme || STARTS.iter().any(|start| password.starts_with(start)))
+}
+
+/// What an export shows in place of a password.
+pub(super) fn is_mask(password: &str) -> bool {
+    password.chars().all(|c| matches!(c, '*' | '•'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_that_a_spreadsheet_rewrote_are_told_from_ids() {
+        for rewritten in [
+            "1.08234E+20",
+            "1,08234E+20",
+            "1.08234e+20",
+            "1.08234E20",
+            "1E+21",
+            "1001.0",
+            "1001,00",
+            "1,001",
+            "12,345,678",
+            "108234567890123000000",
+        ] {
+            assert!(is_rewritten_number(rewritten), "{rewritten}");
+        }
+        for id in [
+            "1001",
+            "007",
+            "12E345",
+            "4.2",
+            "10.0.0.1",
+            "e+1",
+            "a.0",
+            "1234567890123450",
+            "108234567890123456789",
+            "auth0|6500",
+            "Eve",
+        ] {
+            assert!(!is_rewritten_number(id), "{id}");
+        }
+    }
+
+    #[test]
+    fn hashes_are_told_from_passwords() {
+        for hash in [
+            "$2y$04$Uw3MX28MmQau8ZsgljJaIe3XQQ5AmcCVR7v3JdtjskkgB/b.M6DAS",
+            "$P$6u7/GKK4wxLX9UnpibQD4Ad.zhTyEl/",
+            "pbkdf2_sha256$20000$Gq8s5CG0gzdI$mAo7uhAgrflv",
+            "scrypt:32768:8:1$vehU4oe7VbkHL7c6$6a552add",
+            "{SSHA}QkObEvKmZsRsVFzUkhoA/FHQYetASEnp",
+            "5f4dcc3b5aa765d61d8327deb882cf99",
+        ] {
+            assert!(is_hash(hash), "{hash}");
+        }
+        for password in [
+            "plum orchard at dusk",
+            "$2b$ecret",
+            "{curly}-braces-and-a-long-tail",
+            "scrypt is not my password at all",
+        ] {
+            assert!(!is_hash(password), "{password}");
+        }
+    }
+}
