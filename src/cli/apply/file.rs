@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ebl_api::client::ClientStatus;
 use ebl_api::config::SettingKey;
 use ebl_api::{Name, Slug};
-use ebl_bus::Pattern;
+use ebl_bus::{Pattern, json};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -156,6 +156,12 @@ impl Source {
             DeValue::Array(items) => items.iter_mut().map(|item| (ITEM, item)).collect(),
             DeValue::Float(number) if !number.as_str().parse().is_ok_and(f64::is_finite) => {
                 return Err(anyhow!("{}: a number must be finite", self.place(span.start)));
+            }
+            DeValue::Float(number) if !json::is_exact(number.as_str()) => {
+                let place = self.place(span.start);
+                return Err(anyhow!(
+                    "{place}: a number has more digits than can be kept exactly; put it in quotes"
+                ));
             }
             _ => Vec::new(),
         };

@@ -5,6 +5,7 @@
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
+use ebl_bus::json;
 use serde_json::{Map, Value};
 
 use crate::introspection::{FieldDescription, ValueKind};
@@ -26,28 +27,32 @@ pub(super) fn read(words: &[String], fields: &[FieldDescription]) -> Result<Map<
 /// The fields that one word gives.
 fn members(word: &str, place: u32, fields: &[FieldDescription]) -> Result<Map<String, Value>> {
     if word == "-" {
-        return object(&io::read_to_string(io::stdin())?).context("stdin is not a JSON object");
+        return object(&io::read_to_string(io::stdin())?)
+            .context("stdin is not a usable JSON object");
     }
     if let Some(path) = word.strip_prefix('@') {
         let json = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
-        return object(&json).with_context(|| format!("{path} is not a JSON object"));
+        return object(&json).with_context(|| format!("{path} is not a usable JSON object"));
     }
     if word.trim_start().starts_with('{') {
-        return object(word).with_context(|| format!("input {place} is not a JSON object"));
+        return object(word).with_context(|| format!("input {place} is not a usable JSON object"));
     }
     let (name, text) = (word.split_once('='))
         .with_context(|| format!("input {place} is neither FIELD=VALUE nor a JSON object"))?;
     let (name, value) = match name.strip_suffix(':') {
-        Some(name) => {
-            (name, serde_json::from_str(text).with_context(|| format!("`{name}` is not JSON"))?)
-        }
+        Some(name) => (name, parse(text).with_context(|| format!("`{name}` is not usable JSON"))?),
         None => (name, typed(text, fields.iter().find(|field| field.name == name))?),
     };
     Ok(Map::from_iter([(name.into(), value)]))
 }
 
+/// Refuses a number that would be rounded on its way to the server.
+fn parse(text: &str) -> ebl_bus::Result<Value> {
+    json::parse(text.as_bytes(), usize::MAX)
+}
+
 fn object(json: &str) -> Result<Map<String, Value>> {
-    match serde_json::from_str(json.trim_start_matches('\u{feff}'))? {
+    match parse(json.trim_start_matches('\u{feff}'))? {
         Value::Object(members) => Ok(members),
         _ => bail!("it must start with {{"),
     }
@@ -56,7 +61,7 @@ fn object(json: &str) -> Result<Map<String, Value>> {
 /// An unknown field and text of the wrong type go as they are, for the server to report.
 fn typed(text: &str, field: Option<&FieldDescription>) -> Result<Value> {
     let Some(field) = field else { return Ok(text.into()) };
-    let json = serde_json::from_str::<Value>(text);
+    let json = parse(text);
     if field.list && text.starts_with('[') {
         let advice = || format!("`{}` starts as a JSON list, but is none", field.name);
         return json.with_context(advice);

@@ -96,7 +96,10 @@ impl Call {
         if operation.download {
             return transfer::deliver(response, self.output.as_deref()).await;
         }
-        print::reply(response).await
+        match &self.file {
+            Some(file) => print::report(response, file).await,
+            None => print::reply(response).await,
+        }
     }
 
     /// The client that the operation's own route would act in.

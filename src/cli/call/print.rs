@@ -1,8 +1,9 @@
 //! Replies on stdout: one value as indented JSON, and many as a line each.
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::TryStreamExt;
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
@@ -21,10 +22,26 @@ pub(super) async fn reply(response: Response) -> Result<()> {
     if is_live(&response) {
         return events(response).await;
     }
-    match response.json().await.context("the answer is not JSON")? {
-        Value::Null => Ok(()),
-        value => Ok(writeln!(io::stdout(), "{value:#}")?),
+    whole(response).await.map(drop)
+}
+
+async fn whole(response: Response) -> Result<Value> {
+    let value: Value = response.json().await.context("the answer is not JSON")?;
+    if !value.is_null() {
+        writeln!(io::stdout(), "{value:#}")?;
     }
+    Ok(value)
+}
+
+/// The reply to a file. An import answers with 200 whatever it has left out.
+pub(super) async fn report(response: Response, file: &Path) -> Result<()> {
+    if is_live(&response) {
+        return events(response).await;
+    }
+    let report = whole(response).await?;
+    let problems = report["problems"].as_array().map_or(0, Vec::len);
+    ensure!(problems == 0, "problems in {}: {problems}", file.display());
+    Ok(())
 }
 
 pub(super) fn lines(items: &[Value]) -> io::Result<()> {

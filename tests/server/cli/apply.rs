@@ -48,6 +48,7 @@ async fn the_example_is_shown_then_applied_once() {
     assert_eq!(acme.get("~/config/shop.payment_key").await["secret"], true);
     assert_eq!(acme.post("~/config/shop.payment_key/reveal", json!({})).await["value"], "hunter2");
     let shop = &column(&acme, "~/apps", "id").await[0];
+    assert!(made.contains(&format!("    id: {shop}\n")), "{made}");
     assert!(may(&acme, shop, "user/list/user").await);
     assert!(!may(&acme, shop, "address/get/book").await);
     assert_eq!(
@@ -188,4 +189,17 @@ async fn a_clients_administrator_applies_its_part_and_a_refusal_names_its_line()
     let refused = apply(&shell, &format!("{own}external_id = '7'")).await;
     refused.fails("portal.toml:1: stopped at client acme, after 0 of 1 changes");
     apply(&shell, "roles.clerk = []").await.fails("(forbidden)");
+}
+
+#[tokio::test]
+async fn a_number_is_applied_exactly_or_refused() {
+    let (app, shell) = start().await;
+    for rounded in ["0.12345678901234567890123", "123456789012345678901"] {
+        apply(&shell, &format!("[defaults]\nn = {rounded}\n")).await.fails("portal.toml:2");
+    }
+    settle(&shell, "[defaults]\nn = [+1_000.50, 9007199254740993]\n").await;
+    assert_eq!(
+        app.operator().get("/v1/config/n").await["value"],
+        json!([1000.5, 9007199254740993_u64])
+    );
 }

@@ -165,3 +165,16 @@ async fn a_closed_pipe_ends_a_command_quietly() {
         assert_eq!((outcome.status, &*outcome.err), (Some(141), ""), "{line}");
     }
 }
+
+#[tokio::test]
+async fn an_import_with_problems_and_a_number_that_would_be_rounded_fail() {
+    let app = TestApp::start(App::new()).await;
+    let shell = Shell::of(&app.operator());
+    shell.write("users.csv", "username,email\nada,ada@example.com\nbob,nonsense\n");
+    let import = shell.run("call user/import/user --file users.csv").await;
+    assert_eq!((import.status, &*import.err), (Some(1), "error: problems in users.csv: 1\n"));
+    assert_eq!(serde_json::from_str::<Value>(&import.out).unwrap()["created"], 1);
+    for value in ["value:=123456789012345678901", "value=[123456789012345678901]"] {
+        shell.run(&format!("call config/set/setting key=n {value}")).await.fails("exactly");
+    }
+}
