@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 /// The longest line that SMTP carries (RFC 5322, 2.1.1).
 const MAX_LINE: usize = 998;
+/// A short template can name a long value many times. Sealed, this much still fits into a record.
+const MAX_WORDS_BYTES: usize = 180 << 10;
 
 /// A mail with its values filled in.
 #[derive(Serialize, Deserialize)]
@@ -28,14 +30,16 @@ impl Words {
         template: &MailTemplate,
         mut values: BTreeMap<String, String>,
         client_name: String,
-    ) -> Self {
+    ) -> Result<Self> {
         values.insert("client_name".into(), client_name.clone());
-        Self {
+        let mut room = MAX_WORDS_BYTES;
+        let mut fill = |template, escape| fill(template, &values, escape, &mut room);
+        Ok(Self {
             sender_name: client_name,
-            subject: fill(&template.subject, &values, str::to_owned).replace(char::is_control, " "),
-            text: fill(&template.text, &values, str::to_owned),
-            html: template.html.as_ref().map(|html| fill(html, &values, escape_html)),
-        }
+            subject: fill(&template.subject, str::to_owned)?.replace(char::is_control, " "),
+            text: fill(&template.text, str::to_owned)?,
+            html: template.html.as_ref().map(|html| fill(html, escape_html)).transpose()?,
+        })
     }
 
     /// The message keeps its `id` from one attempt to the next, so a second copy can be told.
@@ -78,18 +82,33 @@ fn part(content_type: ContentType, text: String) -> SinglePart {
     SinglePart::builder().header(content_type).body(body)
 }
 
-/// What is not the name of a value stays as it was written.
-fn fill(template: &str, values: &BTreeMap<String, String>, escape: fn(&str) -> String) -> String {
+/// What is not the name of a value stays as it was written. The bytes are taken from `room`.
+fn fill(
+    template: &str,
+    values: &BTreeMap<String, String>,
+    escape: fn(&str) -> String,
+    room: &mut usize,
+) -> Result<String> {
+    let mut filled = String::new();
+    let mut append = |text: &str| -> Result<()> {
+        *room = room.checked_sub(text.len()).ok_or_else(|| {
+            Error::too_large(format!(
+                "a mail may have {MAX_WORDS_BYTES} bytes with its values filled in"
+            ))
+        })?;
+        filled.push_str(text);
+        Ok(())
+    };
     let mut pieces = template.split("{{");
-    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    append(pieces.next().unwrap_or_default())?;
     for piece in pieces {
         let named = piece.split_once("}}");
         match named.and_then(|(name, rest)| Some((values.get(name.trim())?, rest))) {
-            Some((value, rest)) => filled.extend([&escape(value), rest]),
-            None => filled.extend(["{{", piece]),
+            Some((value, rest)) => append(&escape(value)).and_then(|()| append(rest))?,
+            None => append("{{").and_then(|()| append(piece))?,
         }
     }
-    filled
+    Ok(filled)
 }
 
 fn escape_html(text: &str) -> String {
@@ -106,7 +125,7 @@ mod tests {
             MailTemplate::new("For {{name}}", "{{ name }}, {{ link }} {{ other }} {{");
         template.html = Some("<p title='{{name}}'>".into());
         let values = [("name".into(), name.into()), ("link".into(), "x".repeat(200))];
-        Words::new(&template, values.into(), "Acme, \"Ltd\" <a@evil.example>".into())
+        Words::new(&template, values.into(), "Acme, \"Ltd\" <a@evil.example>".into()).unwrap()
     }
 
     fn formatted(words: Words) -> String {

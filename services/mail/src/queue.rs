@@ -95,7 +95,7 @@ impl Handle<SendMail> for Queue {
         let client = cx.call(FindClientByUid::new(cx.client().uid())).await?;
         let client = client.ok_or_else(|| Error::not_found("there is no such client"))?;
         let (id, now) = (new_id("msg"), Timestamp::now());
-        let words = json!(Words::new(&mail.template, mail.values, client.name)).to_string();
+        let words = json!(Words::new(&mail.template, mail.values, client.name)?).to_string();
         let letter = Letter {
             words: cx.storage()?.vault().seal(&id, words.as_bytes())?,
             shown: QueuedMail::new(
