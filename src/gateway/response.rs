@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use ebl_bus::{ByteStream, Context, Entry, Error, Item, Output, Result, Revision};
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, stream};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -91,9 +92,17 @@ fn event(item: Item) -> Event {
 /// An error breaks the connection off, so that half a file cannot pass for a whole one.
 fn file(bytes: ByteStream, place: Option<Place>) -> Response {
     let media_type = [(CONTENT_TYPE, bytes.media_type().to_owned())];
-    let disposition = bytes.file_name().map(|name| {
-        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_. ".contains(c), "_");
-        [(CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))]
-    });
+    let disposition = bytes.file_name().map(|name| [(CONTENT_DISPOSITION, attachment(name))]);
     (media_type, disposition, Body::from_stream(holding(bytes, place))).into_response()
+}
+
+/// The name in ASCII, and as it is for those who read RFC 6266. Neither is a path.
+fn attachment(name: &str) -> String {
+    let name = name.replace(|c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c), "_");
+    let ascii = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_. ".contains(c), "_");
+    if ascii == name {
+        return format!("attachment; filename=\"{name}\"");
+    }
+    let encoded = utf8_percent_encode(&name, const { &NON_ALPHANUMERIC.remove(b'.').remove(b'-') });
+    format!("attachment; filename=\"{ascii}\"; filename*=UTF-8''{encoded}")
 }

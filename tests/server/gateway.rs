@@ -133,3 +133,13 @@ async fn an_answer_that_leaves_the_body_unread_says_that_the_connection_closes()
     assert_eq!(post(app.anonymous()).await.expect(401).header("connection"), Some("close"));
     assert_eq!(post(app.operator()).await.expect(422).header("connection"), None);
 }
+
+#[tokio::test]
+async fn a_download_keeps_the_accents_of_its_name_and_is_no_path() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let book = acme.post("~/books", json!({ "name": "Zoë/\"B\"" })).await.expect(201).text("id");
+    let file = acme.get(&format!("~/books/{book}/export")).await.expect(200);
+    let named = "attachment; filename=\"Zo_--B-.vcf\"; filename*=UTF-8''Zo%C3%AB--B-.vcf";
+    assert_eq!(file.header("content-disposition"), Some(named));
+}
