@@ -1,30 +1,24 @@
 //! `Idempotency-Key`: a repeated `POST` gets the first answer and does nothing more.
 //!
-//! All that the call writes is held back and committed together with its answer, so after a crash
-//! there is either both or neither. A failure is not kept, and the same key may try again.
-//!
-//! A node refuses a key that it is still working on. Two nodes may both begin, but only one can
-//! commit, and the other then gives that one's answer.
+//! After a failure the same key may try again. A node refuses a key that it is still working on.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use axum::http::HeaderMap;
 use ebl_bus::{
-    CallerKind, Client, Context, Entry, Error, Manifest, Output, Pattern, Reach, Result, Revision,
-    Service, Versioned,
+    CallerKind, Context, Entry, Error, Output, Pattern, Reach, Result, Revision, Versioned,
 };
-use ebl_store::{Deferred, Index, Kind, Record, Stored};
-use futures_util::TryStreamExt;
-use jiff::{SignedDuration, Timestamp};
+use ebl_store::{Deferred, Stored};
+use jiff::SignedDuration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::once::{Once, Outcome};
+
 pub(super) const HEADER: &str = "idempotency-key";
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 const MAX_KEY_BYTES: usize = 255;
-const MAX_ATTEMPTS: usize = 100;
 
 pub(super) fn key(headers: &HeaderMap) -> Option<&[u8]> {
     headers.get(HEADER).map(|key| key.as_bytes())
@@ -33,9 +27,6 @@ pub(super) fn key(headers: &HeaderMap) -> Option<&[u8]> {
 /// The first answer under a key. It is kept in the caller's own client.
 #[derive(Serialize, Deserialize)]
 struct FirstAnswer {
-    /// A digest of the caller and the key.
-    id: String,
-    client_uid: String,
     /// A digest of the client, the address and the input.
     question: String,
     /// What the caller could reach then, and must still.
@@ -44,19 +35,6 @@ struct FirstAnswer {
     limits: Vec<Pattern>,
     sealed_body: Option<String>,
     revision: Option<Revision>,
-    expires_at: Timestamp,
-}
-
-impl Record for FirstAnswer {
-    const KIND: Kind = Kind::new("answer").silent();
-
-    fn id(&self) -> String {
-        self.id.clone()
-    }
-
-    fn index(&self, index: &mut Index) {
-        index.across_clients("expiry", [format!("{:020}", self.expires_at.as_second())]);
-    }
 }
 
 /// The keys of the calls that are running.
@@ -93,48 +71,28 @@ impl InFlight {
         question.sort_all_objects();
         let question = vault.digest("question", question.to_string());
         let reach = cx.reach_of(entry.permission()).await?;
-        let home = cx.caller().client();
 
-        for _ in 0..MAX_ATTEMPTS {
-            let (deferred, held) = Deferred::begin(cx)?;
-            let answers = held.in_client(home.clone());
-            if let Some(earlier) = find_answer(&claim.1, &answers).await? {
-                return replay(earlier, &question, &reach, cx);
-            }
-            let outcome =
-                async { held.call_json(entry.address(), input.clone(), None).await?.encode() }
-                    .await;
-            let (body, revision) = match outcome {
-                Ok(Output::Json { body, revision, .. }) => (Some(body), revision),
-                Ok(_) => (None, None),
-                // The handler may still be running, and half of its work is worse than none.
-                Err(error) if error.kind() == ebl_bus::ErrorKind::DeadlineExceeded => {
-                    return Err(error);
-                }
-                // It may have run into what the same call has just done on another node.
-                Err(_) if find_answer(&claim.1, &cx.in_client(home.clone())).await?.is_some() => {
-                    continue;
-                }
-                // What a failure has written, such as a count of attempts, still stands.
-                Err(error) if deferred.clone().commit().await?.is_some() => return Err(error),
-                Err(_) => continue,
+        let (id, input, question, reach) = (&*claim.1, &input, &question, &reach);
+        let call = |held: Context| async move {
+            let answer = held.call_json(entry.address(), input.clone(), None).await?;
+            let (body, revision) = match answer.encode()? {
+                Output::Json { body, revision, .. } => (Some(body), revision),
+                _ => (None, None),
             };
             let answer = FirstAnswer {
-                id: claim.1.clone(),
-                client_uid: home.uid().into(),
                 question: question.clone(),
                 reach: reach.clone(),
                 limits: cx.caller().limits().unwrap_or(&[Pattern::ALL]).into(),
-                sealed_body: body.as_ref().map(|body| vault.seal(&claim.1, body)).transpose()?,
+                sealed_body: body.as_ref().map(|body| vault.seal(id, body)).transpose()?,
                 revision,
-                expires_at: Timestamp::now() + KEPT_FOR,
             };
-            answers.transact(async |tx| tx.put(&answer).await).await?;
-            if let Some(committed) = deferred.commit().await? {
-                return Ok(output(body, revision, committed));
-            }
+            Ok(((body, revision), Some(answer)))
+        };
+        let once = Once { id, home: cx.caller().client(), kept_for: KEPT_FOR };
+        match once.run(cx, call).await? {
+            Outcome::First((body, revision), committed) => Ok(output(body, revision, committed)),
+            Outcome::Repeat(earlier) => replay(id, earlier, question, reach, cx),
         }
-        Err(Error::overloaded("too many others are writing the same records; try again shortly"))
     }
 
     fn claim(&self, id: String) -> Result<Claim<'_>> {
@@ -144,11 +102,6 @@ impl InFlight {
         }
         Ok(Claim(self, id))
     }
-}
-
-async fn find_answer(id: &str, cx: &Context) -> Result<Option<Versioned<FirstAnswer>>> {
-    let found = cx.records::<FirstAnswer>().find(id).await?;
-    Ok(found.filter(|answer| answer.expires_at > Timestamp::now()))
 }
 
 /// Whether calls of this operation can have a key.
@@ -170,6 +123,7 @@ fn check_usable(key: &[u8], entry: &Entry, cx: &Context) -> Result<()> {
 }
 
 fn replay(
+    id: &str,
     earlier: Versioned<FirstAnswer>,
     question: &str,
     reach: &Reach,
@@ -185,8 +139,7 @@ fn replay(
         return Err(Error::forbidden("you no longer hold the rights that this call was made with"));
     }
     let vault = cx.storage()?.vault();
-    let body =
-        earlier.sealed_body.as_ref().map(|sealed| vault.open(&earlier.id, sealed)).transpose()?;
+    let body = earlier.sealed_body.as_ref().map(|sealed| vault.open(id, sealed)).transpose()?;
     Ok(output(body, earlier.value.revision, earlier.revision))
 }
 
@@ -194,29 +147,4 @@ fn replay(
 fn output(body: Option<Vec<u8>>, revision: Option<Revision>, committed: Revision) -> Output {
     let revision = revision.map(|seen| if seen == Deferred::PENDING { committed } else { seen });
     body.map_or(Output::Empty, |body| Output::from_json(body, revision))
-}
-
-/// Deletes answers whose day is over.
-pub(super) struct Sweeper;
-
-impl Service for Sweeper {
-    const CONTEXT: &str = "gateway";
-
-    fn declare(manifest: &mut Manifest<Self>) {
-        manifest.every(Duration::from_secs(600), Self::sweep);
-    }
-}
-
-impl Sweeper {
-    async fn sweep(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
-        let mut oldest_first = cx.records::<FirstAnswer>().across_clients("expiry").stream();
-        while let Some(answer) =
-            oldest_first.try_next().await?.filter(|answer| answer.expires_at <= now)
-        {
-            let home = cx.in_client(Client::new("", &*answer.client_uid));
-            let answers = home.records::<FirstAnswer>().all().starting_with(&answer.id);
-            answers.filter(move |answer| answer.expires_at <= now).delete_all().await?;
-        }
-        Ok(())
-    }
 }

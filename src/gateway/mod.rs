@@ -11,6 +11,7 @@ mod health;
 mod idempotency;
 mod input;
 mod oidc;
+mod once;
 pub(crate) mod openapi;
 mod outside;
 mod problem;
@@ -35,7 +36,7 @@ use self::problem::Problem;
 use self::rest::Rest;
 
 pub(crate) fn services() -> Vec<Workers> {
-    vec![Workers::single(|| idempotency::Sweeper)]
+    vec![Workers::single(|| once::Sweeper)]
 }
 
 /// All routes. A handler finds its request's [`Context`], still anonymous, as an [`Extension`].
@@ -57,10 +58,11 @@ pub(crate) fn router(
         api = api.layer(cors::layer(cors_origins));
     }
     // CardDAV has its own use for OPTIONS, and OpenID Connect its own rule for origins.
-    let edges = dav::router(public_url).merge(oidc::router());
-    Ok(api.merge(edges.method_not_allowed_fallback(wrong_method)))
+    let dav = dav::router(public_url).method_not_allowed_fallback(wrong_method);
+    Ok(api.merge(dav).merge(oidc::router(public_url)))
 }
 
+/// Set it before any layer, or it replaces that layer for the methods that it answers.
 async fn wrong_method(Extension(cx): Extension<Context>) -> Problem {
     let detail = "this path does not take this method; the Allow header lists those that it does";
     Problem::plain(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail).of(&cx)

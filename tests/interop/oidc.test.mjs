@@ -1,33 +1,16 @@
 // OpenID Connect with the openid-client package as the app, and Chromium as its user on a phone.
 
 import assert from "node:assert/strict";
-import { createHmac } from "node:crypto";
-import { once } from "node:events";
-import { readFile, readdir } from "node:fs/promises";
-import { createServer } from "node:http";
-import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
 import axe from "axe-core";
 import * as oidc from "openid-client";
 
-import { PASSWORD, openPage, screenshot, startServer } from "./support.mjs";
+import { ACME, PASSWORD, mailedLink, openPage, screenshot, serve, startWithAcme, totp } from "./support.mjs";
 
-const ACME = "/v1/clients/acme";
+const LATENCY = 1000;
 const PHONE = { viewport: { width: 360, height: 640 } };
-
-/** The code that an authenticator shows for `key`, `ahead` steps from now. */
-function totp(key, ahead) {
-  const bits = [...key.replaceAll(" ", "")].map((letter) =>
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567".indexOf(letter).toString(2).padStart(5, "0"),
-  );
-  const secret = Buffer.from(bits.join("").match(/.{8}/g).map((byte) => parseInt(byte, 2)));
-  const step = Buffer.alloc(8);
-  step.writeUInt32BE(Math.floor(Date.now() / 30_000) + ahead, 4);
-  const tag = createHmac("sha1", secret).update(step).digest();
-  return String((tag.readUInt32BE(tag[19] & 15) & 0x7fffffff) % 1e6).padStart(6, "0");
-}
 
 /** Waits for the page with this heading, and checks it with axe-core in both colour schemes. */
 async function arrive(page, heading, name) {
@@ -55,14 +38,8 @@ async function type(page, ...texts) {
 
 /** A server with the client Acme, its user Ada and its app, which has a site of its own. */
 async function startAcme(t) {
-  const server = await startServer(t);
-  const site = createServer((_, response) => response.end("The shop")).listen(0, "127.0.0.1");
-  t.after(() => site.close().closeAllConnections());
-  await once(site, "listening");
-  const shop = `http://127.0.0.1:${site.address().port}`;
-  await server.call("POST", "/v1/clients", { id: "acme", name: "Acme Ltd" });
-  const user = { username: "ada", email: "ada@example.com", password: PASSWORD };
-  const ada = await server.call("POST", `${ACME}/users`, user);
+  const { server, ada } = await startWithAcme(t);
+  const shop = await serve(t, (_, response) => response.end("The shop"));
   const fields = { name: "Shop", redirect_uris: [`${shop}/callback`], post_logout_redirect_uris: [`${shop}/bye`] };
   const { id, secret } = await server.call("POST", `${ACME}/apps`, fields);
   const execute = [oidc.allowInsecureRequests, oidc.enableNonRepudiationChecks];
@@ -88,19 +65,6 @@ async function authorize(page, app, shop) {
     const checks = { pkceCodeVerifier, expectedState: state, expectedNonce: nonce, maxAge: 600 };
     return oidc.authorizationCodeGrant(app, new URL(page.url()), checks);
   };
-}
-
-/** The mailed link that comes after `seen` others. */
-async function mailedLink(server, seen) {
-  const folder = join(server.dataDir, "mail");
-  for (let tries = 0; tries < 1200; tries++) {
-    const files = (await readdir(folder).catch(() => [])).filter((name) => name.endsWith(".eml")).sort();
-    const mails = await Promise.all(files.map((file) => readFile(join(folder, file), "utf8")));
-    const link = mails.flatMap((mail) => mail.match(/^http\S+/m) ?? [])[seen];
-    if (link) return link;
-    await setTimeout(50);
-  }
-  assert.fail("no mail came");
 }
 
 /** The browser logs each page that is refused, as those for a wrong entry are. */
@@ -158,9 +122,11 @@ test("the pages for reset, invitation, registration and verification", async (t)
   const password = "quince hedge at dawn";
 
   await authorize(page, app, shop);
+  await page.getByLabel("Username").fill("ada");
   await page.getByRole("link", { name: "Forgot your password?" }).click();
   await arrive(page, "Reset your password", "forgot");
-  await type(page, "ada");
+  assert.equal(await page.getByLabel("Username").inputValue(), "ada");
+  await page.keyboard.press("Enter");
   await arrive(page, "Check your mail", "check-mail");
   const reset = await mailedLink(server, 0);
   await page.goto(reset);
@@ -200,30 +166,69 @@ test("the pages for reset, invitation, registration and verification", async (t)
   assert.deepEqual(besidesRefusals(faults), []);
 });
 
-test("the Authorize button of /docs signs in by the code flow, at any client", async (t) => {
-  const { server } = await startAcme(t);
-  const { page, faults } = await openPage(t);
-  for (const [query, client, username] of [["", "system", "admin"], ["?client=acme", "acme", "ada"]]) {
-    await page.goto(`${server.url}/docs${query}`);
-    await page.getByRole("button", { name: "Authorize" }).first().click();
-    await page.getByLabel("client_id").waitFor();
-    assert.ok(await page.getByLabel("client_secret").isHidden());
-    await screenshot(page, "oidc-docs-authorize");
-    const opened = page.waitForEvent("popup");
-    await page.getByRole("button", { name: "Apply given OAuth2 credentials" }).click();
-    const popup = await opened;
-    await popup.getByLabel("Username").fill(username);
-    await popup.getByLabel("Password").fill(PASSWORD);
-    await popup.getByRole("button").click({ noWaitAfter: true });
-    await page.getByRole("heading", { name: "Authorized" }).waitFor();
+/** Clicks twice, the second time while the first answer is still on its way. */
+async function doubleClick(page, name) {
+  const box = await page.getByRole("button", { name }).boundingBox();
+  const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
+  let posts = 0;
+  const count = (request) => (posts += Number(request.method() === "POST"));
+  page.on("request", count);
+  const loaded = page.waitForEvent("load");
+  await page.mouse.click(x, y);
+  await setTimeout(LATENCY / 2);
+  await page.mouse.click(x, y);
+  await loaded;
+  page.off("request", count);
+  assert.equal(posts, 2);
+}
 
-    await page.goto("about:blank");
-    await page.goto(`${server.url}/docs${query}#/authn/authn_get_identity`);
-    await page.locator("button.execute").waitFor();
-    const answer = page.waitForResponse(/\/v1\/me$/);
-    await page.locator("button.execute").click();
-    assert.equal((await (await answer).json()).client, client);
-    await page.evaluate("localStorage.clear()");
-  }
+test("on a slow line, a double click or a reload loses nothing, and each page leads on", async (t) => {
+  const { server, shop } = await startAcme(t);
+  await server.call("PUT", `${ACME}/config/ebl.authn.require_totp`, { value: true });
+  const { page, faults } = await openPage(t, { viewport: { width: 360, height: 900 } });
+  const network = await page.context().newCDPSession(page);
+  await network.send("Network.enable");
+  const conditions = { offline: false, latency: LATENCY, downloadThroughput: -1, uploadThroughput: -1 };
+  await network.send("Network.emulateNetworkConditions", conditions);
+  const heading = () => page.getByRole("heading").textContent();
+
+  const grace = await server.call("POST", `${ACME}/invitations`, { email: "grace@example.com", username: "grace" });
+  await page.goto(await mailedLink(server, 0));
+  await page.getByLabel("Password").fill(PASSWORD);
+  await doubleClick(page, "Create account");
+  assert.equal(await heading(), "Your account is ready");
+  await page.getByRole("link", { name: "Sign in" }).click();
+  await arrive(page, "Sign in", "sign-in-alone");
+  await type(page, PASSWORD);
+
+  const key = await page.locator("#key").textContent();
+  await page.reload();
+  assert.equal(await page.locator("#key").textContent(), key);
+  await page.getByLabel("Code", { exact: true }).fill(totp(key, 0));
+  await doubleClick(page, "Continue");
+  const codes = await page.getByRole("listitem").allTextContents();
+  assert.equal(codes.length, 10);
+  await page.reload();
+  assert.deepEqual(await page.getByRole("listitem").allTextContents(), codes);
+  await page.getByRole("link", { name: "I have saved them" }).click();
+  await arrive(page, "You are signed in", "signed-in");
+  await page.getByRole("link", { name: "Go to Shop" }).click();
+  await page.waitForURL(`${shop}/`);
+
+  await server.call("POST", `${ACME}/users/${grace.id}/verification`, {});
+  await page.goto(await mailedLink(server, 1));
+  await doubleClick(page, "Yes, confirm it");
+  assert.equal(await heading(), "Your address is confirmed");
+
+  await server.call("POST", `${ACME}/password-resets`, { username: "grace" });
+  await page.goto(await mailedLink(server, 2));
+  await page.getByLabel("New password").fill("quince hedge at dawn");
+  await doubleClick(page, "Change password");
+  assert.equal(await heading(), "Your password is changed");
+  await page.getByRole("link", { name: "Sign in" }).click();
+  await type(page, "quince hedge at dawn");
+  await page.getByLabel("Code", { exact: true }).fill(codes[0]);
+  await doubleClick(page, "Continue");
+  assert.equal(await heading(), "You are signed in");
   assert.deepEqual(faults, []);
 });

@@ -2,15 +2,21 @@
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
+import { createHmac } from "node:crypto";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readFile, readdir, rm } from "node:fs/promises";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 
 import { chromium } from "playwright-core";
 
 export const PASSWORD = "plum orchard at dusk";
+export const ACME = "/v1/clients/acme";
+/** Where apps listen: on loopback, and yet another site than the server's. */
+export const APP_HOST = "127.0.0.2";
 
 /** A server for the test `t`. `call` acts as its first administrator, with `~` for `system`. */
 export async function startServer(t, ...flags) {
@@ -42,21 +48,59 @@ export async function startServer(t, ...flags) {
   return { url, dataDir, call };
 }
 
+/** A server with the client Acme and its user Ada. */
+export async function startWithAcme(t, more = {}) {
+  const server = await startServer(t);
+  await server.call("POST", "/v1/clients", { id: "acme", name: "Acme Ltd" });
+  const user = { username: "ada", email: "ada@example.com", password: PASSWORD, ...more };
+  return { server, ada: await server.call("POST", `${ACME}/users`, user), issuer: `${server.url}/oidc/acme` };
+}
+
+/** Serves a site for the test `t`, and gives its origin. */
+export async function serve(t, handler) {
+  const site = createServer(handler).listen(0, APP_HOST);
+  t.after(() => site.close().closeAllConnections());
+  await once(site, "listening");
+  return `http://${APP_HOST}:${site.address().port}`;
+}
+
+/** The mailed link that comes after `seen` others. */
+export async function mailedLink(server, seen) {
+  const folder = join(server.dataDir, "mail");
+  for (let tries = 0; tries < 1200; tries++) {
+    const files = (await readdir(folder).catch(() => [])).filter((name) => name.endsWith(".eml")).sort();
+    const mails = await Promise.all(files.map((file) => readFile(join(folder, file), "utf8")));
+    const link = mails.flatMap((mail) => mail.match(/^http\S+/m) ?? [])[seen];
+    if (link) return link;
+    await setTimeout(50);
+  }
+  assert.fail("no mail came");
+}
+
+/** The code that an authenticator shows for `key`, `ahead` steps from now. */
+export function totp(key, ahead) {
+  const bits = [...key.replaceAll(" ", "")].map((letter) =>
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567".indexOf(letter).toString(2).padStart(5, "0"),
+  );
+  const secret = Buffer.from(bits.join("").match(/.{8}/g).map((byte) => parseInt(byte, 2)));
+  const step = Buffer.alloc(8);
+  step.writeUInt32BE(Math.floor(Date.now() / 30_000) + ahead, 4);
+  const tag = createHmac("sha1", secret).update(step).digest();
+  return String((tag.readUInt32BE(tag[19] & 15) & 0x7fffffff) % 1e6).padStart(6, "0");
+}
+
 /** A page for the test `t`. `faults` gathers console errors, and requests that leave loopback. */
 export async function openPage(t, options = {}) {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath });
+  // Not by Playwright's routes: with those it answers CORS preflights itself.
+  const args = [`--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE ${APP_HOST}`];
+  const browser = await chromium.launch({ executablePath, args });
   t.after(() => browser.close());
   const context = await browser.newContext(options);
   context.setDefaultTimeout(120_000);
   const faults = [];
-  await context.route(
-    (url) => url.hostname !== "127.0.0.1",
-    (route) => {
-      faults.push(`outside request: ${route.request().url()}`);
-      return route.abort();
-    },
-  );
+  const isOutside = (url) => /^https?:/.test(url) && !["127.0.0.1", APP_HOST].includes(new URL(url).hostname);
+  context.on("request", (request) => isOutside(request.url()) && faults.push(`outside request: ${request.url()}`));
   context.on("console", (message) => message.type() === "error" && faults.push(message.text()));
   context.on("weberror", (error) => faults.push(String(error.error())));
   return { page: await context.newPage(), faults };
@@ -64,4 +108,11 @@ export async function openPage(t, options = {}) {
 
 export function screenshot(page, name) {
   return page.screenshot({ path: join(process.env.EBL_SCREENSHOTS, `${name}.png`), fullPage: true });
+}
+
+/** Fills in the issuer's sign-in page. */
+export async function signIn(page, username) {
+  await page.getByLabel("Username").fill(username);
+  await page.getByLabel("Password").fill(PASSWORD);
+  await page.getByRole("button", { name: "Sign in" }).click({ noWaitAfter: true });
 }

@@ -1,6 +1,6 @@
 //! The OpenAPI document, and the examples in it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ebl::App;
 use ebl::testing::{PASSWORD, TestApp, Value, json};
@@ -43,7 +43,7 @@ async fn every_operation_is_documented_and_every_reference_leads_somewhere() {
     }
 }
 
-/// An example may name a thing that is not there, or a password that is not the caller's. It must
+/// An example may name a thing that is not there, and its password is a placeholder. It must
 /// not be refused for its form.
 #[tokio::test]
 async fn every_example_is_accepted_as_it_stands() {
@@ -85,10 +85,24 @@ async fn every_example_is_accepted_as_it_stands() {
         let caller = if path.starts_with("/v1/me") { admin } else { here };
         let reply =
             caller.request(&method, &segments.join("/")).body("application/json", body).await;
-        let is_unknown_link = reply.status() == 422 && reply["code"] == "invalid_link";
-        if !is_unknown_link && !matches!(reply.status(), 200..300 | 401 | 403 | 404 | 409) {
+        let is_placeholder = reply.status() == 422
+            && (reply["code"] == "invalid_link" || reply["code"] == "password_too_short");
+        if !is_placeholder && !matches!(reply.status(), 200..300 | 401 | 403 | 404 | 409) {
             refused.push(format!("{}: {}", operation["operationId"], reply["detail"]));
         }
     }
     assert!(refused.is_empty(), "{refused:#?}");
+}
+
+#[tokio::test]
+async fn no_example_names_a_client_to_work_in_or_has_a_usable_password() {
+    let app = TestApp::start(App::new()).await;
+    let document = app.anonymous().get("/openapi.json").await.json().clone();
+    let parameters = operations(&document).flat_map(|it| it.2["parameters"].as_array().unwrap());
+    let clients = Vec::from_iter(parameters.filter(|it| it["name"] == "client"));
+    assert!(clients.len() > 100 && clients.iter().all(|it| it["example"].is_null()));
+
+    let text = document.to_string();
+    let passwords = text.split(r#"password":""#).skip(1).map(|it| it.split('"').next().unwrap());
+    assert_eq!(HashSet::<_>::from_iter(passwords), ["…"].into());
 }

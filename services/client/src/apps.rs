@@ -1,13 +1,18 @@
 //! Apps: the programs that sign in to a client.
 
+use std::future::ready;
+
 use ebl_api::PublicUrl;
 use ebl_api::client::{
-    App, AppFields, AppState, AppWithSecret, CreateApp, DeleteApp, FindApp, GetApp, ListApps,
-    LocateApp, RotateAppSecret, UpdateApp,
+    App, AppFields, AppSite, AppState, AppWithSecret, CreateApp, DeleteApp, FindApp, GetApp,
+    ListAppSites, ListApps, LocateApp, RotateAppSecret, UpdateApp,
 };
 use ebl_api::{Secret, authz};
-use ebl_bus::{Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned};
+use ebl_bus::{
+    Client, Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned,
+};
 use ebl_store::{Index, Kind, Record, Stored, new_id, random_secret};
+use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,6 +21,7 @@ use url::{Host, Url};
 const MAX_REDIRECT_URIS: usize = 32;
 const MAX_PERMISSIONS: usize = 100;
 const MAX_URI_BYTES: usize = 2000;
+const MAX_SITES: usize = 50;
 
 #[derive(Serialize, Deserialize)]
 struct AppRecord {
@@ -62,7 +68,9 @@ async fn check_sign_in(old: &AppFields, new: &AppFields, cx: &Context) -> Result
     let is_unchanged = old.redirect_uris == new.redirect_uris
         && old.post_logout_redirect_uris == new.post_logout_redirect_uris
         && old.permissions == new.permissions
-        && old.all_clients == new.all_clients;
+        && old.all_clients == new.all_clients
+        && old.require_pkce == new.require_pkce
+        && old.access_token_alg == new.access_token_alg;
     if is_unchanged {
         return Ok(());
     }
@@ -79,12 +87,23 @@ async fn check_sign_in(old: &AppFields, new: &AppFields, cx: &Context) -> Result
 }
 
 fn travels_in_clear(uri: &str) -> bool {
-    let Some(url) = Url::parse(uri).ok().filter(|url| url.scheme() == "http") else { return false };
-    !url.host().is_some_and(|host| match host {
+    Url::parse(uri).is_ok_and(|url| url.scheme() == "http" && !is_loopback(&url))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
         Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
         Host::Ipv4(address) => address.is_loopback(),
         Host::Ipv6(address) => address.is_loopback(),
     })
+}
+
+/// A public app on loopback is a program on the user's machine, which serves no page.
+fn site(app: &App) -> Option<AppSite> {
+    let mut urls = app.fields.redirect_uris.iter().filter_map(|uri| Url::parse(uri).ok());
+    let is_web = |url: &Url| matches!(url.scheme(), "http" | "https");
+    let url = urls.find(|url| is_web(url) && !(app.public && is_loopback(url)))?;
+    Some(AppSite::new(app.fields.name.clone(), url.origin().ascii_serialization()))
 }
 
 /// Fails unless an app can have these fields, in `system` or in another client.
@@ -129,6 +148,7 @@ impl Service for Apps {
             .handle::<UpdateApp>()
             .handle::<RotateAppSecret>()
             .handle::<DeleteApp>()
+            .handle::<ListAppSites>()
             .handle::<FindApp>()
             .handle::<LocateApp>();
     }
@@ -201,6 +221,18 @@ impl Handle<DeleteApp> for Apps {
         apps.get(&delete.id).await?;
         authz::require_rights_of::<DeleteApp>(&delete.id, cx).await?;
         apps.delete(&delete.id).await
+    }
+}
+
+impl Handle<ListAppSites> for Apps {
+    async fn handle(&mut self, _: ListAppSites, cx: &Context) -> Result<Vec<AppSite>> {
+        let mut apps = cx.records::<AppRecord>().all().stream();
+        if !cx.client().is_system() {
+            let of_system = cx.in_client(Client::system()).records::<AppRecord>().all();
+            apps = apps.chain(of_system.filter(|it| it.app.fields.all_clients).stream()).boxed();
+        }
+        let sites = apps.try_filter_map(|record| ready(Ok(site(&record.app))));
+        sites.take(MAX_SITES).try_collect().await
     }
 }
 

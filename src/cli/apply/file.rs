@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ebl_api::client::ClientStatus;
+use ebl_api::client::{ClientStatus, SigningAlgorithm};
 use ebl_api::config::SettingKey;
 use ebl_api::{Name, Slug};
 use ebl_bus::{Pattern, json};
@@ -56,6 +56,8 @@ pub(super) struct App {
     post_logout_redirect_uris: Option<Vec<String>>,
     permissions: Option<Vec<Pattern>>,
     all_clients: Option<bool>,
+    require_pkce: Option<bool>,
+    access_token_alg: Option<SigningAlgorithm>,
     #[serde(skip_serializing)]
     pub(super) grants: Grants,
 }

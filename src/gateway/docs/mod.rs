@@ -1,8 +1,12 @@
 //! The OpenAPI document, and Swagger UI over it. All is built in and asks no other host.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
+use axum::http::Uri;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
@@ -17,6 +21,35 @@ use super::problem::Problem;
 const POLICY: &str = "default-src 'self'; img-src 'self' data: blob:; \
                       style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
 
+/// Each with its name and media type.
+const OWN_FILES: [(&str, &str, &str); 4] = [
+    ("page.css", "text/css", include_str!("page.css")),
+    ("start.js", "text/javascript", include_str!("start.js")),
+    ("session.js", "text/javascript", include_str!("session.js")),
+    ("filter.js", "text/javascript", include_str!("filter.js")),
+];
+
+/// Each with its media type. All responses share one copy, however slowly they are read.
+static SWAGGER_FILES: LazyLock<HashMap<&str, (String, Bytes)>> = LazyLock::new(|| {
+    let config = Arc::new(utoipa_swagger_ui::Config::from("../openapi.json"));
+    let load = |name| {
+        let file = utoipa_swagger_ui::serve(name, config.clone()).ok()??;
+        let bytes = match file.bytes {
+            Cow::Borrowed(bytes) => Bytes::from_static(bytes),
+            Cow::Owned(bytes) => bytes.into(),
+        };
+        Some((name, (file.content_type, bytes)))
+    };
+    let names = [
+        "swagger-ui-bundle.js",
+        "swagger-ui.css",
+        "oauth2-redirect.html",
+        "oauth2-redirect.js",
+        "favicon-32x32.png",
+    ];
+    names.into_iter().filter_map(load).collect()
+});
+
 pub(super) fn router() -> Router {
     // Made when it is first asked for, which keeps the start quick.
     let made = FromCatalogue::new();
@@ -25,30 +58,34 @@ pub(super) fn router() -> Router {
         ([(CONTENT_TYPE, "application/json")], json)
     };
     let page = async || ([(CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("index.html")));
-    let script = async || ([(CONTENT_TYPE, "text/javascript")], include_str!("start.js"));
     Router::new()
-        .route("/", get(async || Redirect::temporary("docs")))
+        .route("/", get(async |uri: Uri| Redirect::temporary(&with_query("docs", &uri))))
         .route("/openapi.json", get(document))
         .route("/docs", get(page))
-        .route("/docs/", get(async || Redirect::temporary("../docs")))
-        .route("/docs/start.js", get(script))
+        .route("/docs/", get(async |uri: Uri| Redirect::temporary(&with_query("../docs", &uri))))
         .route("/docs/{file}", get(asset))
+}
+
+/// The query names the client.
+fn with_query(path: &str, uri: &Uri) -> String {
+    uri.query().map_or_else(|| path.into(), |query| format!("{path}?{query}"))
 }
 
 async fn asset(
     Extension(cx): Extension<Context>,
-    name: Result<Path<String>, axum::extract::rejection::PathRejection>,
+    name: Result<Path<String>, PathRejection>,
 ) -> Response {
-    let config = Arc::new(utoipa_swagger_ui::Config::from("../openapi.json").validator_url("none"));
-    match name.ok().and_then(|name| utoipa_swagger_ui::serve(&name, config).ok().flatten()) {
-        Some(file) => {
-            let headers = [
-                (CONTENT_TYPE, &*file.content_type),
-                (CACHE_CONTROL, "max-age=3600"),
-                (CONTENT_SECURITY_POLICY, POLICY),
-            ];
-            (headers, file.bytes.into_owned()).into_response()
-        }
-        None => Problem::new(&Error::not_found("there is no such file"), &cx).into_response(),
-    }
+    let name = name.map(|name| name.0).unwrap_or_default();
+    let own = OWN_FILES.iter().find(|(it, ..)| *it == name);
+    let own = own.map(|(_, media_type, text)| (*media_type, "no-cache", Bytes::from(*text)));
+    let of_swagger = || {
+        let (media_type, bytes) = SWAGGER_FILES.get(&*name)?;
+        Some((&**media_type, "max-age=3600", bytes.clone()))
+    };
+    let Some((media_type, caching, bytes)) = own.or_else(of_swagger) else {
+        return Problem::new(&Error::not_found("there is no such file"), &cx).into_response();
+    };
+    let headers =
+        [(CONTENT_TYPE, media_type), (CACHE_CONTROL, caching), (CONTENT_SECURITY_POLICY, POLICY)];
+    (headers, bytes).into_response()
 }

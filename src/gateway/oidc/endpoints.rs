@@ -1,9 +1,12 @@
 //! The endpoints that programs call. They read no cookie, so a page of any origin may call them.
 
+use std::time::Duration;
+
 use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Json, Router};
@@ -15,31 +18,46 @@ use ebl_bus::{Error, ErrorKind, Operation, Result};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::json;
-use tower_http::cors::{Any, CorsLayer};
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
+use url::Url;
 
 use super::parameters::{Parameters, malformed};
-use super::{at_issuer, log_if_internal};
+use super::{ISSUER, at_issuer, log_if_internal};
+use crate::gateway::admission::{Rated, admit};
 use crate::gateway::problem::status_of;
 use crate::gateway::request::header;
+use crate::gateway::wrong_method;
 
 /// Adds what the `Authorization` header holds to the parameters.
 type Credentials = fn(&Parts, &mut Parameters) -> Result<()>;
 
-pub(super) fn router() -> Router {
+pub(super) fn router(public_url: &Url) -> Router {
     let (get, post, open): (_, _, Credentials) =
         (MethodFilter::GET, MethodFilter::POST, |_, _| Ok(()));
-    let cors = CorsLayer::new()
-        .allow_origin(Any)
-        .allow_methods([Method::GET, Method::POST])
-        .allow_headers([AUTHORIZATION, CONTENT_TYPE, HeaderName::from_static("x-requested-with")])
-        .expose_headers([WWW_AUTHENTICATE]);
-    Router::new()
-        .route("/.well-known/openid-configuration", endpoint::<GetDiscovery>(get, open))
+    let below_issuer = Router::new()
         .route("/jwks", endpoint::<GetJwks>(get, open))
         .route("/token", endpoint::<IssueTokens>(post, basic))
         .route("/introspect", endpoint::<IntrospectToken>(post, basic))
         .route("/revoke", endpoint::<RevokeToken>(post, basic))
-        .route("/userinfo", endpoint::<GetUserInfo>(get.or(post), bearer))
+        .route("/userinfo", endpoint::<GetUserInfo>(get.or(post), bearer));
+    let mut router = Router::new().nest(ISSUER, below_issuer);
+    // OpenID Connect puts the name after the issuer's path, and RFC 8414 before it.
+    let root = public_url.path().trim_end_matches('/');
+    for name in ["/.well-known/openid-configuration", "/.well-known/oauth-authorization-server"] {
+        for path in [format!("{ISSUER}{name}"), format!("{name}{root}{ISSUER}")] {
+            router = router.route(&path, endpoint::<GetDiscovery>(get, open));
+        }
+    }
+    // Libraries add headers of their own.
+    let cors = CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([RETRY_AFTER, WWW_AUTHENTICATE])
+        .max_age(Duration::from_hours(1));
+    router
+        .method_not_allowed_fallback(wrong_method)
+        .layer(from_fn_with_state(Rated::No, admit))
         .layer(cors)
 }
 
@@ -84,8 +102,10 @@ fn basic(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
 fn bearer(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
     parameters.add("access_token", authorization(parts, "bearer").unwrap_or_default().into())?;
     parameters.get("access_token").map(drop).ok_or_else(|| {
-        Error::unauthenticated("send the token as Authorization: Bearer TOKEN")
-            .with_code("invalid_token")
+        Error::unauthenticated(
+            "send the token as Authorization: Bearer TOKEN, or post access_token",
+        )
+        .with_code("invalid_token")
     })
 }
 

@@ -12,13 +12,17 @@ use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
 use ebl_api::client;
 use ebl_bus::{Context, Error, Result};
+use url::Url;
 
 use super::admission::{Rated, admit};
+use super::wrong_method;
 
-pub(super) fn router() -> Router {
-    let endpoints = endpoints::router().layer(from_fn_with_state(Rated::No, admit));
-    let pages = pages::router().layer(from_fn_with_state(Rated::Yes, admit));
-    Router::new().nest("/oidc/{client}", endpoints.merge(pages))
+const ISSUER: &str = "/oidc/{client}";
+
+pub(super) fn router(public_url: &Url) -> Router {
+    let pages = pages::router().method_not_allowed_fallback(wrong_method);
+    let pages = pages.layer(from_fn_with_state(Rated::Yes, admit));
+    Router::new().nest(ISSUER, pages).merge(endpoints::router(public_url))
 }
 
 /// The request's context, in the client that its path names. Its caller stays anonymous: each

@@ -15,6 +15,8 @@ use crate::gateway::request::header;
 
 const MAX_FORM_BYTES: usize = 64 * 1024;
 const TIME_TO_SEND: Duration = Duration::from_secs(30);
+/// RFC 8707 and RFC 8693 let these repeat. Neither is read: the audience of a token is its app.
+const REPEATABLE: [&str; 2] = ["resource", "audience"];
 
 #[derive(Clone, Default)]
 pub(super) struct Parameters(BTreeMap<String, String>);
@@ -39,7 +41,8 @@ impl Parameters {
     fn parse(text: &[u8]) -> Result<Self> {
         let mut all = BTreeMap::new();
         for (name, value) in form_urlencoded::parse(text).filter(|(_, value)| !value.is_empty()) {
-            if all.insert(name.into_owned(), value.into_owned()).is_some() {
+            let may_repeat = REPEATABLE.contains(&&*name);
+            if all.insert(name.into_owned(), value.into_owned()).is_some() && !may_repeat {
                 return Err(malformed("a parameter is given twice"));
             }
         }
@@ -55,11 +58,11 @@ impl Parameters {
         self.get(name).unwrap_or_default()
     }
 
-    /// Fails if it is there with another value.
+    /// Fails if it is there with another value. An empty `value` is none.
     pub(super) fn add(&mut self, name: &str, value: String) -> Result<()> {
         match self.0.get(name) {
-            Some(other) if *other != value => Err(malformed(&format!("{name} is given twice"))),
             _ if value.is_empty() => Ok(()),
+            Some(other) if *other != value => Err(malformed(&format!("{name} is given twice"))),
             _ => Ok(_ = self.0.insert(name.into(), value)),
         }
     }

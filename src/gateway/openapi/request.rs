@@ -48,8 +48,8 @@ impl RequestForm<'_> {
         let text = |description| json!({ "type": "string", "description": description });
         let mut parameters = Vec::new();
         if self.path.starts_with(CLIENT_ROOT) {
-            let schema = json!({ "type": "string", "description": "The client's id.", "examples": ["system"] });
-            parameters.push(parameter("client", ParameterIn::Path, true, schema));
+            // No example: one that is sent unnoticed would do the work in the wrong client.
+            parameters.push(parameter("client", ParameterIn::Path, true, text("The client's id.")));
         }
         for (name, schema) in self.entry.fields() {
             if let Some(place) = self.place(name) {

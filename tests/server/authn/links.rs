@@ -189,3 +189,34 @@ async fn people_register_only_where_it_is_on_and_learn_nothing_of_others() {
     complete("grace2").await.expect_problem(422, "invalid_link");
     acme.try_sign_in("grace", NEW_PASSWORD).await.expect(201);
 }
+
+#[tokio::test]
+async fn a_link_stays_dead_when_the_address_changes_back() {
+    let acme = Acme::start().await;
+    let mut mailbox = acme.mailbox().await;
+    ask_for_reset(&acme, "ada").await.expect(204);
+    let old = mailbox.next().await;
+    for email in ["ada@example.org", "ada@example.com"] {
+        acme.admin.patch(&acme.of_ada(""), json!({ "email": email })).await.expect(200);
+    }
+    reset(&acme, old.token()).await.expect_problem(422, "invalid_link");
+    ask_for_reset(&acme, "ada").await.expect(204);
+    reset(&acme, mailbox.next().await.token()).await.expect(204);
+}
+
+#[tokio::test]
+async fn an_invitation_comes_in_its_locale_and_again_in_place_of_a_reset() {
+    let acme = Acme::start().await;
+    let mut mailbox = acme.mailbox().await;
+    let german = json!({ "de": { "subject": "Einladung", "text": "{{ link }}" } });
+    let template = json!({ "subject": "Invitation", "text": "{{ link }}", "translations": german });
+    acme.set("ebl.mail.template.invitation", template).await;
+    let invitation = json!({ "email": "grace@example.com", "locale": "de-CH" });
+    assert_eq!(acme.admin.post("~/invitations", invitation).await.expect(201)["locale"], "de-CH");
+    assert_eq!(mailbox.next().await.header("Subject"), "Einladung");
+
+    ask_for_reset(&acme, "grace@example.com").await.expect(204);
+    let again = mailbox.next().await;
+    assert_eq!(again.header("Subject"), "Einladung");
+    choose(&acme, "~/invitations/accept", again.token(), NEW_PASSWORD).await.expect(204);
+}

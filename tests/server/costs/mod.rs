@@ -4,6 +4,7 @@
 
 mod json;
 mod schemas;
+mod sign_in;
 mod texts;
 
 use ebl::testing::{PASSWORD, Session, json};

@@ -72,14 +72,14 @@ async fn nothing_is_sent_to_a_uri_that_is_not_exactly_the_apps() {
 }
 
 #[tokio::test]
-async fn a_request_without_pkce_or_for_another_flow_is_refused_to_the_app() {
+async fn a_malformed_request_or_one_for_another_flow_is_refused_to_the_app() {
     let (_acme, shop, mut browser) = shop(json!({})).await;
     shop.code(&mut browser, &[]).await;
     for (name, value, error) in [
         ("response_type", "token", "unsupported_response_type"),
         ("response_type", "code id_token", "unsupported_response_type"),
-        ("response_mode", "fragment", "invalid_request"),
-        ("code_challenge", "", "invalid_request"),
+        ("response_mode", "web_message", "invalid_request"),
+        ("code_challenge", "short", "invalid_request"),
         ("code_challenge_method", "plain", "invalid_request"),
         ("code_challenge_method", "", "invalid_request"),
         ("prompt", "none login", "invalid_request"),

@@ -2,6 +2,8 @@
 
 mod authorize;
 mod issuers;
+mod libraries;
 mod pages;
+mod repeats;
 pub(crate) mod support;
 mod tokens;

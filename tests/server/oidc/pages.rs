@@ -83,15 +83,13 @@ async fn a_required_second_factor_is_set_up_on_the_way_in() {
     browser.open(&shop.link(&[("max_age", "0")])).await.expect(200);
     browser.clone().open(&shop.link(&[])).await.expect(200);
     browser.sign_in("ada").await.expect(200);
-    let key = |browser: &Browser| browser.between(r#"<code id="key">"#, "<").unwrap();
-    let shown = key(&browser);
+    let shown = browser.authenticator_key();
     browser.submit(&[("code", "12345")]).await.expect(400);
-    assert_eq!(key(&browser), shown);
+    assert_eq!(browser.authenticator_key(), shown);
 
     browser.submit(&[("code", &Authenticator::new(&shown).next())]).await.expect(200);
     assert_eq!(browser.html.matches("<li>").count(), 10);
-    let onward = browser.between(r#"class="button" href=""#, "\"").unwrap();
-    assert!(returned(&browser.open(&onward).await, "code").is_some());
+    assert!(returned(&browser.go_on().await, "code").is_some());
 }
 
 #[tokio::test]
@@ -109,4 +107,56 @@ async fn opening_a_link_does_not_use_it_up_but_its_form_does() {
     browser.submit(&[("password", NEW_PASSWORD)]).await.expect(200);
     browser.open(mail.link()).await.expect(400);
     acme.try_sign_in("ada", NEW_PASSWORD).await.expect(201);
+}
+
+#[tokio::test]
+async fn a_link_leads_on_to_a_sign_in_and_then_to_the_clients_apps() {
+    let (acme, shop, mut browser) = shop(json!({})).await;
+    let operator = acme.app.operator();
+    for (admin, name, uri, more) in [
+        (&operator, "Portal", "https://portal.example/back", json!({ "all_clients": true })),
+        (&operator, "Billing", "https://billing.example/back", json!({})),
+        (&acme.admin, "Desktop", "http://127.0.0.1/back", json!({ "public": true })),
+    ] {
+        let mut app = more;
+        (app["name"], app["redirect_uris"]) = (json!(name), json!([uri]));
+        admin.post("~/apps", app).await.expect(201);
+    }
+    let mut mailbox = acme.mailbox().await;
+    let grace = json!({ "email": "grace@example.com", "username": "grace" });
+    acme.admin.post("~/invitations", grace).await.expect(201);
+    let mail = mailbox.next().await;
+    assert_eq!(browser.open("signed-in").await.header("location"), Some("sign-in"));
+    browser.open(mail.link()).await.expect(200);
+    browser.submit(&[("password", PASSWORD)]).await.expect(200);
+    browser.go_on().await.expect(200);
+    assert!(browser.html.contains(r#"value="grace""#) && !browser.html.contains("ebl_lnk_"));
+
+    let signed_in = browser.sign_in("grace").await;
+    browser.follow(signed_in).await.expect(200);
+    let sites = browser.html.split("Go to ").skip(1).map(|it| it.split('<').next().unwrap());
+    assert_eq!(Vec::from_iter(sites), ["Shop", "Portal"]);
+    assert!(returned(&browser.open(&shop.link(&[])).await, "code").is_some());
+
+    browser.open(mail.link()).await.expect(400);
+    assert!(browser.html.contains(r#"href="forgot""#));
+    browser.go_on().await.expect(200);
+    assert!(browser.html.contains("<h1>Sign in</h1>"));
+}
+
+#[tokio::test]
+async fn forgetting_the_password_keeps_the_username_and_the_way_back() {
+    let (_acme, shop, mut browser) = shop(json!({})).await;
+    browser.open(&shop.link(&[("login_hint", "grace"), ("state", "s")])).await.expect(200);
+    let forgot =
+        browser.submit(&[("username", "ada"), ("password", "a guess"), ("forgot", "1")]).await;
+    assert!(!forgot.header("location").unwrap().contains("guess"));
+    browser.follow(forgot).await.expect(200);
+    assert!(
+        browser.html.contains("Reset your password") && browser.html.contains(r#"value="ada""#)
+    );
+    browser.submit(&[("username", "ada")]).await.expect(200);
+    browser.go_on().await.expect(200);
+    assert!(browser.html.contains(r#"value="ada""#));
+    assert_eq!(returned(&browser.sign_in("ada").await, "state").unwrap(), "s");
 }

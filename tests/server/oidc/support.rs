@@ -78,17 +78,38 @@ impl Browser {
     pub(crate) fn form(&mut self, fields: &Pairs) -> Pending {
         let hidden =
             |name| self.between(&format!(r#"name="{name}" value=""#), "\"").unwrap_or_default();
-        let (csrf, ticket) = (hidden("csrf"), hidden("ticket"));
+        let (csrf, nonce, ticket) = (hidden("csrf"), hidden("nonce"), hidden("ticket"));
         let action = self.between(r#" action=""#, "\"").unwrap_or_default();
         with_form(
             self.request("POST", &action),
-            &[&[("csrf", &*csrf), ("ticket", &ticket)], fields].concat(),
+            &[&[("csrf", &*csrf), ("nonce", &nonce), ("ticket", &ticket)], fields].concat(),
         )
     }
 
     pub(crate) async fn submit(&mut self, fields: &Pairs<'_>) -> Reply {
         let request = self.form(fields);
         self.load(request).await
+    }
+
+    /// Sends the form twice at once and then once more, and gives the three answers.
+    pub(crate) async fn submit_thrice(&mut self, fields: &Pairs<'_>) -> [Reply; 3] {
+        let [first, second, third] = [(); 3].map(|()| self.form(fields));
+        let (first, second) = tokio::join!(first.into_future(), second.into_future());
+        [first, second, self.load(third).await]
+    }
+
+    /// Follows the page's button.
+    pub(crate) async fn go_on(&mut self) -> Reply {
+        self.open(&self.between(r#"class="button" href=""#, "\"").unwrap()).await
+    }
+
+    /// Follows a redirect.
+    pub(crate) async fn follow(&mut self, reply: Reply) -> Reply {
+        self.open(reply.expect(303).header("location").unwrap()).await
+    }
+
+    pub(crate) fn authenticator_key(&self) -> String {
+        self.between(r#"<code id="key">"#, "<").unwrap()
     }
 
     pub(crate) async fn sign_in(&mut self, username: &str) -> Reply {
@@ -103,7 +124,7 @@ impl Browser {
         self.server.request(method, path).header("cookie", &cookies.join("; "))
     }
 
-    async fn load(&mut self, request: Pending) -> Reply {
+    pub(crate) async fn load(&mut self, request: Pending) -> Reply {
         let reply = request.await;
         for line in reply.headers("set-cookie") {
             let (name, value) = line.split(';').next().unwrap().split_once('=').unwrap();

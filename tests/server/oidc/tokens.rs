@@ -3,8 +3,8 @@
 use data_encoding::BASE64URL_NOPAD;
 use ebl::testing::json;
 
-use super::support::{RelyingParty, expect_error, part, shop};
-use crate::authn::support::{at_once, count, pass, status_of};
+use super::support::{RelyingParty, expect_error, part, returned, shop};
+use crate::authn::support::{Authenticator, at_once, count, pass, status_of};
 
 #[tokio::test]
 async fn a_code_works_once_and_its_reuse_ends_what_it_gave() {
@@ -236,5 +236,25 @@ async fn a_mistyped_scope_does_not_leave_an_app_all_its_rights() {
     let (_acme, shop, _) = shop(json!({})).await;
     for scope in ["address/*", "address:read", "address/*/*,user/get/user"] {
         expect_error(shop.as_itself(scope).await, 400, "invalid_scope");
+    }
+}
+
+#[tokio::test]
+async fn what_has_shown_a_second_factor_lasts_when_one_is_required() {
+    let (acme, shop, mut browser) = shop(json!({})).await;
+    let without = shop.tokens(&mut browser, "offline_access").await;
+    let code_without = shop.code(&mut browser, &[("scope", "offline_access")]).await;
+    let (mut device, _) = Authenticator::enroll(&acme.ada).await;
+    browser.open(&shop.link(&[("prompt", "login"), ("scope", "offline_access")])).await;
+    browser.sign_in("ada").await.expect(200);
+    let code = returned(&browser.submit(&[("code", &device.next())]).await, "code").unwrap();
+    let with = shop.redeem(&code).await.expect(200);
+    let redeemed_late = shop.redeem(&code_without).await.expect(200);
+
+    acme.set("ebl.authn.require_totp", true).await;
+    assert_eq!(status_of(&acme.ada).await, 200);
+    shop.refresh(&with).await.expect(200);
+    for tokens in [without, redeemed_late] {
+        expect_error(shop.refresh(&tokens).await, 400, "invalid_grant");
     }
 }

@@ -9,12 +9,13 @@ use ebl_bus::{Operation, Spec, Versioned};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::user::{User, Username};
+use crate::user::{Locale, User, Username};
 use crate::{Email, Name, Secret};
 
 /// Ask for a mail with a link that resets a password.
 ///
-/// The answer is the same whether or not there is such a user.
+/// The answer is the same whether or not there is such a user. One who is invited gets the
+/// invitation again.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"username": "ada@example.com"})))]
 #[non_exhaustive]
@@ -33,7 +34,7 @@ impl Operation for RequestReset {
 ///
 /// This ends all of the user's sessions. Their second factor stays.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"token": "ebl_lnk_…", "password": "plum orchard at dusk"})))]
+#[schema(examples(json!({"token": "ebl_lnk_…", "password": "…"})))]
 #[non_exhaustive]
 pub struct ResetPassword {
     /// The token from the link.
@@ -64,6 +65,9 @@ pub struct CreateInvitation {
     /// What people call them.
     #[new(default)]
     pub display_name: Option<Name>,
+    /// The language that they prefer, which picks the mail's translation.
+    #[new(default)]
+    pub locale: Option<Locale>,
 }
 
 impl Operation for CreateInvitation {
@@ -88,7 +92,7 @@ impl Operation for SendInvitation {
 
 /// Accept an invitation with the token of its link.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"token": "ebl_lnk_…", "password": "plum orchard at dusk"})))]
+#[schema(examples(json!({"token": "ebl_lnk_…", "password": "…"})))]
 #[non_exhaustive]
 pub struct AcceptInvitation {
     /// The token from the link.
@@ -135,7 +139,7 @@ impl Operation for SendVerification {
 ///
 /// The new address gets a link, and the change holds when it is used. The old one gets a notice.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"email": "ada@example.org", "password": "the password"})))]
+#[schema(examples(json!({"email": "ada@example.org", "password": "…"})))]
 #[non_exhaustive]
 pub struct ChangeEmail {
     /// The new address.
@@ -184,7 +188,7 @@ impl Operation for RequestRegistration {
 
 /// Create one's account with the token of a registration link.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"token": "ebl_lnk_…", "password": "plum orchard at dusk"})))]
+#[schema(examples(json!({"token": "ebl_lnk_…", "password": "…"})))]
 #[non_exhaustive]
 pub struct CompleteRegistration {
     /// The token from the link.

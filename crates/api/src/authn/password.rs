@@ -11,7 +11,7 @@ use crate::Secret;
 ///
 /// This needs all the rights that the user holds.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"password": "plum orchard at dusk"})))]
+#[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct SetPassword {
     /// The user's id.
@@ -33,7 +33,7 @@ impl Operation for SetPassword {
 
 /// Change one's own password, and end one's other sessions.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"current_password": "the password", "password": "plum orchard at dusk"})))]
+#[schema(examples(json!({"current_password": "…", "password": "…"})))]
 #[non_exhaustive]
 pub struct ChangePassword {
     /// The present password.

@@ -13,7 +13,7 @@ use crate::Secret;
 /// A 401 has the code `invalid_credentials`, `mfa_required` (send `code` too), `invalid_code`, or
 /// `mfa_enrollment_required` (call `POST …/sessions/totp`, then send the first `code` here).
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"username": "admin", "password": "the password"})))]
+#[schema(examples(json!({"username": "admin", "password": "…"})))]
 #[non_exhaustive]
 pub struct CreateSession {
     /// A username or an e-mail address.

@@ -12,7 +12,7 @@ use crate::Secret;
 ///
 /// It counts, in place of any earlier one, when a code has confirmed it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"password": "the password"})))]
+#[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct CreateTotp {
     /// One's password.
@@ -29,7 +29,7 @@ impl Operation for CreateTotp {
 ///
 /// This follows `mfa_enrollment_required`. Signing in with the first `code` confirms it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"username": "ada", "password": "plum orchard at dusk"})))]
+#[schema(examples(json!({"username": "ada", "password": "…"})))]
 #[non_exhaustive]
 pub struct EnrollTotp {
     /// A username or an e-mail address.
@@ -74,7 +74,7 @@ impl Operation for ConfirmTotp {
 
 /// Replace one's own recovery codes.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"password": "the password"})))]
+#[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct RenewRecoveryCodes {
     /// One's password.
@@ -136,7 +136,7 @@ pub struct TotpStatus {
 
 /// Remove one's own second factor.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
-#[schema(examples(json!({"password": "the password"})))]
+#[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct DisableTotp {
     /// One's password.

@@ -18,7 +18,8 @@ pub struct AppFields {
     /// What people call it.
     #[schema(value_type = String, examples("Shop"))]
     pub name: Name,
-    /// Where a sign-in may return to. A request must name one of them exactly.
+    /// Where a sign-in may return to. A request must name one of them exactly, but for the port
+    /// of one on loopback.
     #[serde(default)]
     #[new(default)]
     pub redirect_uris: Vec<String>,
@@ -34,6 +35,25 @@ pub struct AppFields {
     #[serde(default)]
     #[new(default)]
     pub all_clients: bool,
+    /// Whether it must use PKCE although it has a secret. A public app always must.
+    #[serde(default)]
+    #[new(default)]
+    pub require_pkce: bool,
+    /// How its access tokens are signed: `ES256`, the default, or `RS256`.
+    #[serde(default)]
+    #[new(default)]
+    pub access_token_alg: SigningAlgorithm,
+}
+
+/// An algorithm that signs tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum SigningAlgorithm {
+    /// ECDSA with P-256, which is the quicker to sign with.
+    #[default]
+    Es256,
+    /// RSA, which every library can check.
+    Rs256,
 }
 
 /// A program that signs in.
@@ -170,6 +190,26 @@ pub struct LocateApp {
 impl Operation for LocateApp {
     type Reply = Option<String>;
     const SPEC: Spec = Spec::new("client/locate/app").internal();
+}
+
+/// List the web sites of the apps that this client's users can sign in to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct ListAppSites {}
+
+impl Operation for ListAppSites {
+    type Reply = Vec<AppSite>;
+    const SPEC: Spec = Spec::new("client/list/app-site").internal();
+}
+
+/// Where people find an app.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct AppSite {
+    /// What they call it.
+    pub name: Name,
+    /// The origin that its sign-ins return to.
+    pub url: String,
 }
 
 /// Find an app of any client, and check its secret.

@@ -17,7 +17,7 @@ pub struct LogoutRequest {
     /// The app's id.
     #[new(default)]
     pub client_id: Option<String>,
-    /// Exactly one of the app's.
+    /// One of the app's.
     #[new(default)]
     pub post_logout_redirect_uri: Option<String>,
     /// Returned as it is.

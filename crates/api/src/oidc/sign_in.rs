@@ -1,5 +1,7 @@
 //! A browser's way from an authorization request back to the app.
 
+use std::collections::BTreeMap;
+
 use derive_new::new;
 use ebl_bus::{Operation, Spec};
 use serde::{Deserialize, Serialize};
@@ -15,13 +17,13 @@ pub struct AuthorizationRequest {
     /// The app's id.
     #[new(default)]
     pub client_id: Option<String>,
-    /// Exactly one of the app's.
+    /// One of the app's.
     #[new(default)]
     pub redirect_uri: Option<String>,
     /// `code`.
     #[new(default)]
     pub response_type: Option<String>,
-    /// `query`, if any.
+    /// `query`, which is the default, `fragment` or `form_post`.
     #[new(default)]
     pub response_mode: Option<String>,
     /// What the app asks for.
@@ -78,10 +80,13 @@ impl Operation for Authorize {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct SignInToApp {
-    /// The request that led here.
-    pub request: AuthorizationRequest,
+    /// The request that led here. Without one, the user signs in at the issuer alone.
+    pub request: Option<AuthorizationRequest>,
     /// What the user has entered.
     pub proof: SignInProof,
+    /// A secret of this browser, which is shown the same authenticator key each time.
+    #[new(into)]
+    pub browser: Secret,
     /// The browser's session so far.
     #[new(default)]
     pub session: Option<Secret>,
@@ -90,6 +95,19 @@ pub struct SignInToApp {
 impl Operation for SignInToApp {
     type Reply = SignInStep;
     const SPEC: Spec = Spec::new("authn/create/browser-session").internal();
+}
+
+/// Find the username that a browser is signed in with at this issuer.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct FindBrowserUser {
+    /// The browser's session.
+    pub session: Option<Secret>,
+}
+
+impl Operation for FindBrowserUser {
+    type Reply = Option<String>;
+    const SPEC: Spec = Spec::new("authn/find/browser-user").internal();
 }
 
 /// What a user has entered.
@@ -119,8 +137,8 @@ pub struct SignInStep {
     /// The page to show, or where to go.
     pub next: SignInNext,
     /// What people call the app.
-    #[new(into)]
-    pub app_name: String,
+    #[new(default)]
+    pub app_name: Option<String>,
     /// What was wrong with the last entry.
     #[new(default)]
     pub problem: Option<SignInProblem>,
@@ -136,6 +154,15 @@ pub struct SignInStep {
 pub enum SignInNext {
     /// Back to the app, with a code or an error.
     Redirect(String),
+    /// The same by a form that posts itself.
+    Post {
+        /// Where it goes.
+        url: String,
+        /// Its names and values.
+        fields: BTreeMap<String, String>,
+    },
+    /// The user has signed in, and no app waits for them.
+    SignedIn,
     /// Ask for the username and the password.
     Password,
     /// Ask for a code.
@@ -156,6 +183,8 @@ pub enum SignInNext {
 pub enum SignInProblem {
     /// The username, the password or the code.
     Wrong,
+    /// The key that the code is from has been replaced, by a set-up that began elsewhere.
+    KeyReplaced,
     /// The second step came too late.
     Expired,
     /// There were too many attempts; the next may come after this many seconds.

@@ -36,6 +36,8 @@ pub(crate) struct Link {
 struct Snapshot {
     id: String,
     email: Option<Email>,
+    #[serde(default)]
+    email_epoch: u64,
     epochs: Epochs,
 }
 
@@ -70,7 +72,8 @@ impl Snapshot {
             .ok_or_else(|| Error::conflict("this client is suspended"))?;
         let login = Login::read(&account.user.id, cx.records(), cx).await?;
         let epochs = Holder { client, account: account.clone(), login }.epochs();
-        Ok(Self { id: account.user.id.clone(), email: account.user.fields.email.clone(), epochs })
+        let (id, email) = (account.user.id.clone(), account.user.fields.email.clone());
+        Ok(Self { id, email, email_epoch: account.email_epoch, epochs })
     }
 }
 

@@ -104,6 +104,10 @@ impl Handle<MailLink> for Mailer {
                 Some(to) if subject::is_active(account) => {
                     (LinkPurpose::Reset, Letter { template, to, account: Some(account) })
                 }
+                Some(to) if account.user.fields.status == UserStatus::Invited => {
+                    let template = templates::INVITATION;
+                    (LinkPurpose::Invitation, Letter { template, to, account: Some(account) })
+                }
                 _ => return Ok(()),
             },
             (None, MailLink::Registration(to)) => (
@@ -153,7 +157,7 @@ impl Handle<CreateInvitation> for Accounts {
     async fn handle(&mut self, input: CreateInvitation, cx: &Context) -> Result<Versioned<User>> {
         let mut fields = UserFields::new(input.username.map_or_else(|| input.email.parse(), Ok)?);
         (fields.email, fields.status) = (Some(input.email), UserStatus::Invited);
-        fields.profile.display_name = input.display_name;
+        (fields.profile.display_name, fields.profile.locale) = (input.display_name, input.locale);
         let user = cx.call(CreateUser::new(fields)).await?;
         invite(&user.id, cx).await?;
         Ok(user)

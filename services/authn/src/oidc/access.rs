@@ -2,7 +2,7 @@
 
 use ebl_api::Secret;
 use ebl_api::authn::Verified;
-use ebl_api::client::{AppState, ClientState};
+use ebl_api::client::{App, AppState, ClientState};
 use ebl_api::oidc::IssuedTokens;
 use ebl_bus::{CallerKind, Context, Error, Pattern, Result};
 use ebl_store::{Index, Kind, Record, Stored, new_id};
@@ -123,12 +123,13 @@ impl AccessClaims {
     pub(super) fn issue(
         &self,
         more: Claims,
+        app: &App,
         signer: &Signer,
         cx: &Context,
     ) -> Result<IssuedTokens> {
         let mut all = self.all(cx)?;
         all.extend(more);
-        let token = signer.sign(TokenKind::Access, &all.into())?;
+        let token = signer.sign(TokenKind::Access, app.fields.access_token_alg, &all.into())?;
         Ok(IssuedTokens::new(token, self.exp - self.iat, self.scope.as_str().into()))
     }
 
@@ -174,9 +175,7 @@ impl AccessClaims {
             }
             Some((session, holder)) => {
                 note_use(&session, cx).await;
-                let allowed = &app.app.fields.permissions;
-                let within = |asked| allowed.iter().filter_map(move |it| it.intersection(asked));
-                let limits = Vec::from_iter(asked.iter().flat_map(within));
+                let limits = common(&asked, &app.app.fields.permissions);
                 (CallerKind::User, holder.client, limits, Some(session.id))
             }
             None => {
@@ -193,4 +192,13 @@ impl AccessClaims {
         verified.limits = Some(limits).filter(|limits| !limits.contains(&Pattern::ALL));
         Ok(Some(verified))
     }
+}
+
+/// The patterns of each list that the other covers. Intersecting every pair would give as many
+/// patterns as the product of the lists, to be held for each request and each stream.
+fn common(one: &[Pattern], other: &[Pattern]) -> Vec<Pattern> {
+    let is_within = |list: &[Pattern], it: &Pattern| list.iter().any(|wide| wide.covers(it));
+    let of_one = one.iter().filter(|it| is_within(other, it));
+    let of_other = other.iter().filter(|it| is_within(one, it) && !one.contains(it));
+    of_one.chain(of_other).cloned().collect()
 }

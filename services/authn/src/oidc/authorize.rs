@@ -3,7 +3,9 @@
 use ebl_api::Secret;
 use ebl_api::authn::SessionKind;
 use ebl_api::client::App;
-use ebl_api::oidc::{AuthorizationRequest, Authorize, DOCS_APP, SignInNext, SignInStep};
+use ebl_api::oidc::{
+    AuthorizationRequest, Authorize, DOCS_APP, FindBrowserUser, SignInNext, SignInStep,
+};
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_store::{Stored, new_id, random_secret};
 use jiff::Timestamp;
@@ -13,7 +15,7 @@ use super::grant::{Challenge, Grant};
 use super::jws::TokenKind;
 use super::keyring::Keyring;
 use super::scope::Scope;
-use super::{Provider, app, issuer_url, issuing_client, refusal, required, with_query};
+use super::{Provider, app, issuer_url, issuing_client, redirect, refusal, required};
 use crate::expiry::{after, from_now};
 use crate::session::{Holder, Session};
 use crate::{policy, token};
@@ -33,7 +35,7 @@ pub(super) struct Request<'a> {
 /// What a sound request asks for.
 pub(super) struct Terms {
     scope: Scope,
-    code_challenge: String,
+    code_challenge: Option<String>,
     must_not_ask: bool,
     max_age: Option<u32>,
 }
@@ -60,7 +62,7 @@ impl<'a> Request<'a> {
         let app = app::find(required("client_id", &parameters.client_id)?, cx).await?;
         let app = app.ok_or_else(|| refusal("invalid_client", "this issuer has no such app"))?.app;
         let redirect_uri = required("redirect_uri", &parameters.redirect_uri)?;
-        if !app.fields.redirect_uris.contains(redirect_uri) {
+        if !redirect::is_among(redirect_uri, &app.fields.redirect_uris, &app) {
             let detail = match &*app.id {
                 DOCS_APP => "open /docs at the server's public URL, which --public-url sets",
                 _ => "redirect_uri is not exactly one of the app's redirect_uris",
@@ -81,16 +83,13 @@ impl<'a> Request<'a> {
             return Err(refusal("request_uri_not_supported", "send the parameters themselves"));
         }
         if required("response_type", &given.response_type)? != "code" {
-            return Err(refusal("unsupported_response_type", "response_type must be code"));
+            let detail = "there is no implicit or hybrid flow: set response_type (in some libraries \
+                          responseType or ResponseType) to code";
+            return Err(refusal("unsupported_response_type", detail));
         }
-        if given.response_mode.as_ref().is_some_and(|mode| mode != "query") {
-            return Err(malformed("response_mode must be query"));
+        if given.response_mode.as_deref().is_some_and(|mode| !redirect::MODES.contains(&mode)) {
+            return Err(malformed("response_mode is query, fragment or form_post"));
         }
-        let is_s256 = given.code_challenge_method.as_deref() == Some("S256");
-        let code_challenge = given.code_challenge.clone().filter(|it| is_s256 && it.len() == 43);
-        let code_challenge = code_challenge.ok_or_else(|| {
-            malformed("PKCE is required: send code_challenge, with code_challenge_method S256")
-        })?;
         if given.nonce.as_ref().is_some_and(|nonce| nonce.len() > MAX_NONCE_BYTES) {
             return Err(malformed(&format!("nonce has over {MAX_NONCE_BYTES} bytes")));
         }
@@ -104,14 +103,32 @@ impl<'a> Request<'a> {
         let must_ask = prompts.contains(&"login") || prompts.contains(&"select_account");
         Ok(Terms {
             scope: Scope::granted(given.scope.as_deref(), &self.app.fields.permissions)?,
-            code_challenge,
+            code_challenge: self.code_challenge()?,
             must_not_ask,
             max_age: if must_ask { Some(0) } else { max_age },
         })
     }
 
+    /// An app with a secret may do without PKCE (RFC 9700, 2.1.1).
+    fn code_challenge(&self) -> Result<Option<String>> {
+        let is_s256 = self.parameters.code_challenge_method.as_deref() == Some("S256");
+        let detail = match &self.parameters.code_challenge {
+            Some(challenge) if is_s256 && challenge.len() == 43 => {
+                return Ok(Some(challenge.clone()));
+            }
+            Some(_) => "code_challenge must have 43 characters, and code_challenge_method be S256",
+            None if self.app.public || self.app.fields.require_pkce => {
+                "PKCE is required of this app: send code_challenge, with code_challenge_method S256"
+            }
+            None => return Ok(None),
+        };
+        Err(refusal("invalid_request", detail))
+    }
+
     pub(super) fn step(&self, next: SignInNext) -> SignInStep {
-        SignInStep::new(next, &*self.app.fields.name)
+        let mut step = SignInStep::new(next);
+        step.app_name = Some(self.app.fields.name.to_string());
+        step
     }
 
     pub(super) fn refuse(&self, error: &Error, cx: &Context) -> Result<SignInStep> {
@@ -162,8 +179,8 @@ impl<'a> Request<'a> {
     fn answer(&self, parameters: &[(&str, Option<&str>)], cx: &Context) -> Result<SignInStep> {
         let issuer = issuer_url(cx)?;
         let always = [("state", self.parameters.state.as_deref()), ("iss", Some(&*issuer))];
-        let url = with_query(self.redirect_uri, &[parameters, &always].concat());
-        Ok(self.step(SignInNext::Redirect(url)))
+        let all = [parameters, &always].concat();
+        Ok(self.step(redirect::answer(self.parameters, self.redirect_uri, &all)))
     }
 }
 
@@ -190,7 +207,6 @@ impl Handle<Authorize> for Provider {
         };
         if let Some((session, _)) = browser_session(input.session.as_ref(), cx).await?
             && terms.max_age.is_none_or(|age| after(session.signed_in_at, age) > Timestamp::now())
-            && (session.has_second_factor || !policy::REQUIRE_TOTP.read(cx).await?)
             && request.is_for(&session.user_id, cx).await?
         {
             return request.approve(terms, &session, cx).await;
@@ -199,5 +215,12 @@ impl Handle<Authorize> for Provider {
             return request.refuse(&refusal("login_required", "the user must sign in"), cx);
         }
         Ok(request.step(SignInNext::Password))
+    }
+}
+
+impl Handle<FindBrowserUser> for Provider {
+    async fn handle(&mut self, input: FindBrowserUser, cx: &Context) -> Result<Option<String>> {
+        let session = browser_session(input.session.as_ref(), cx).await?;
+        Ok(session.map(|(_, holder)| holder.account.user.fields.username.to_string()))
     }
 }

@@ -8,7 +8,7 @@ use ebl_store::Stored;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::authorize::{Request, browser_session};
+use super::authorize::{Request, Terms, browser_session};
 use super::refusal;
 use crate::attempts::Success;
 use crate::expiry::from_now;
@@ -67,49 +67,70 @@ fn problem(error: Error) -> Result<SignInProblem> {
 
 impl Handle<SignInToApp> for SignIn {
     async fn handle(&mut self, input: SignInToApp, cx: &Context) -> Result<SignInStep> {
-        let request = Request::new(&input.request, cx).await?;
-        let terms = match request.terms() {
-            Ok(terms) => terms,
-            Err(error) => return request.refuse(&error, cx),
-        };
-        let again = |next, problem| {
-            let mut step = request.step(next);
+        let Some(parameters) = &input.request else { return self.advance(&input, None, cx).await };
+        let request = Request::new(parameters, cx).await?;
+        match request.terms() {
+            Ok(terms) => self.advance(&input, Some((&request, terms)), cx).await,
+            Err(error) => request.refuse(&error, cx),
+        }
+    }
+}
+
+impl SignIn {
+    /// Judges what the user has entered. `app` is the request that waits for them, if one does.
+    async fn advance(
+        &self,
+        input: &SignInToApp,
+        app: Option<(&Request<'_>, Terms)>,
+        cx: &Context,
+    ) -> Result<SignInStep> {
+        let request = app.as_ref().map(|(request, _)| *request);
+        let show = |next, problem| {
+            let mut step = match request {
+                Some(request) => request.step(next),
+                None => SignInStep::new(next),
+            };
             step.problem = problem;
             Ok(step)
         };
-        let ((holder, success), second_step) = match input.proof {
+        let ((holder, success), second_step) = match &input.proof {
             SignInProof::Password { username, password } => {
-                match self.by_password(&username, &password, cx).await {
+                match self.by_password(username, password, cx).await {
                     Ok(proven) => (proven, None),
-                    Err(error) => return again(SignInNext::Password, Some(problem(error)?)),
+                    Err(error) => return show(SignInNext::Password, Some(problem(error)?)),
                 }
             }
-            SignInProof::Code { ticket, code } => match Ticket::open(&ticket, cx).await? {
-                Some(proven) => (proven, Some((ticket, code))),
-                None => return again(SignInNext::Password, Some(SignInProblem::Expired)),
+            SignInProof::Code { ticket, code } => match Ticket::open(ticket, cx).await? {
+                Some(proven) => (proven, Some((ticket.clone(), code))),
+                None => return show(SignInNext::Password, Some(SignInProblem::Expired)),
             },
-            _ => return again(SignInNext::Password, None),
+            _ => return show(SignInNext::Password, None),
         };
         let (ticket, code) = second_step.unzip();
-        let passed = match totp::challenge(holder.user_id(), code.as_ref(), cx).await {
+        let passed = match totp::challenge(holder.user_id(), code, cx).await {
             Ok(passed) => passed,
             Err(error) => {
-                let problem = Some(problem(error)?).filter(|_| code.is_some());
-                let enroll = totp::enrollment(&holder, code.is_none(), cx).await?;
+                let problem = problem(error)?;
+                let (enroll, is_new) = totp::enrollment(&holder, &input.browser, cx).await?.unzip();
+                let problem =
+                    if is_new == Some(true) { SignInProblem::KeyReplaced } else { problem };
                 let ticket = ticket.map_or_else(|| Ticket::issue(&holder, success, cx), Ok)?;
-                return again(SignInNext::Code { ticket, enroll }, problem);
+                return show(SignInNext::Code { ticket, enroll }, code.and(Some(problem)));
             }
         };
-        if !request.is_for(holder.user_id(), cx).await? {
+        if let Some(request) = request
+            && !request.is_for(holder.user_id(), cx).await?
+        {
             let error = refusal("login_required", "this is not the user of id_token_hint");
             return request.refuse(&error, cx);
         }
         let earlier = browser_session(input.session.as_ref(), cx).await?.map(|(it, _)| it);
         let (cookie, session) =
             begin(&holder, &success, passed.has_second_factor, earlier, cx).await?;
-        let mut step = match passed.recovery_codes {
-            Some(codes) => request.step(SignInNext::RecoveryCodes(codes)),
-            None => request.approve(terms, &session, cx).await?,
+        let mut step = match (passed.recovery_codes, app) {
+            (Some(codes), _) => show(SignInNext::RecoveryCodes(codes), None)?,
+            (None, Some((request, terms))) => request.approve(terms, &session, cx).await?,
+            (None, None) => show(SignInNext::SignedIn, None)?,
         };
         step.session = Some(cookie);
         Ok(step)

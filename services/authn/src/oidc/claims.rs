@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use ebl_api::authz::{Group, ListGrants, ListGroups};
+use ebl_api::authz::{ListGrants, ListGroups};
 use ebl_api::user::User;
-use ebl_bus::{Context, Operation, Page, Paging, Result};
+use ebl_bus::{Context, Page, Paging, Result};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::refusal;
 use super::scope::Scope;
+
+/// With more, a token would not fit into the head of a request. It is refused and not cut short,
+/// as an app may deny something to a group.
+const MAX_RIGHTS_BYTES: usize = 64 << 10;
 
 pub(super) const SUPPORTED: [&str; 17] = [
     "iss",
@@ -62,48 +67,45 @@ pub(super) async fn of_rights(subject: &str, scope: &Scope, cx: &Context) -> Res
     if !scope.has("groups") && !scope.has("roles") {
         return Ok(claims);
     }
-    let groups: Vec<Group> = all(cx, |paging| {
-        let mut list = ListGroups::new();
-        (list.member, list.paging) = (Some(subject.into()), paging);
-        list
-    })
-    .await?;
+    let mut list = ListGroups::new();
+    (list.member, list.paging) = (Some(subject.into()), Paging::after(None));
+    let Page { items: groups, next_cursor, .. } = cx.as_service().call(list).await?;
+    if next_cursor.is_some() {
+        let detail = format!("groups and roles are given for up to {} groups", groups.len());
+        return Err(refusal("invalid_scope", detail));
+    }
     if scope.has("groups") {
         let names = BTreeSet::from_iter(groups.iter().map(|group| &group.fields.name));
         claims.insert("groups".into(), json!(names));
     }
     if scope.has("roles") {
-        let mut holders = vec![subject];
-        holders.extend(groups.iter().map(|group| &*group.id));
-        let mut roles = BTreeSet::new();
-        for holder in holders {
-            let grants = all(cx, |paging| {
-                let mut list = ListGrants::new();
-                (list.subject, list.paging) = (Some(holder.into()), paging);
-                list
-            });
-            for grant in grants.await? {
-                let lasts = grant.expires_at.is_none_or(|end| end > Timestamp::now());
-                roles.extend((lasts && grant.resource.is_none()).then_some(grant.role));
-            }
+        let mut roles = roles_of(subject, cx).await?;
+        for group in &groups {
+            roles.extend(roles_of(&group.id, cx).await?);
         }
         claims.insert("roles".into(), json!(roles));
+    }
+    if json!(claims).to_string().len() > MAX_RIGHTS_BYTES {
+        let detail = format!("groups and roles may have {MAX_RIGHTS_BYTES} bytes together");
+        return Err(refusal("invalid_scope", detail));
     }
     Ok(claims)
 }
 
-async fn all<T, O>(cx: &Context, list: impl Fn(Paging) -> O) -> Result<Vec<T>>
-where
-    O: Operation<Reply = Page<T>>,
-    Page<T>: ebl_bus::Receivable,
-{
-    let (mut items, mut cursor) = (Vec::new(), None);
+/// Those that were granted to `holder` itself.
+async fn roles_of(holder: &str, cx: &Context) -> Result<BTreeSet<String>> {
+    let (mut roles, mut cursor) = (BTreeSet::new(), None);
     loop {
-        let page = cx.as_service().call(list(Paging::after(cursor))).await?;
-        items.extend(page.items);
+        let mut list = ListGrants::new();
+        (list.subject, list.paging) = (Some(holder.into()), Paging::after(cursor));
+        let page = cx.as_service().call(list).await?;
+        for grant in page.items {
+            let lasts = grant.expires_at.is_none_or(|end| end > Timestamp::now());
+            roles.extend((lasts && grant.resource.is_none()).then_some(grant.role));
+        }
         cursor = page.next_cursor;
         if cursor.is_none() {
-            return Ok(items);
+            return Ok(roles);
         }
     }
 }

@@ -42,7 +42,8 @@ pub(crate) struct Grant {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Challenge {
     pub(super) redirect_uri: String,
-    pub(super) code_challenge: String,
+    /// `None` where the app did without PKCE.
+    pub(super) code_challenge: Option<String>,
     pub(super) nonce: Option<String>,
 }
 

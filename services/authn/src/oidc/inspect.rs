@@ -36,6 +36,7 @@ impl Handle<IntrospectToken> for Provider {
         if let Some((access, _)) = AccessClaims::at_issuer(token, cx).await? {
             let mut answer = claims::of(json!({"active": true, "token_type": "Bearer"}));
             answer.extend(access.all(cx)?);
+            answer.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
             return Ok(answer.into());
         }
         if let Some((grant, serial @ 1..)) =
@@ -43,7 +44,7 @@ impl Handle<IntrospectToken> for Provider {
             && serial == grant.serial
             && let Some((session, _)) = grant.standing(cx).await?
         {
-            return Ok(json!({
+            let mut answer = claims::of(json!({
                 "active": true,
                 "iss": issuer_url(cx)?,
                 "sub": grant.user_id,
@@ -51,6 +52,8 @@ impl Handle<IntrospectToken> for Provider {
                 "scope": grant.scope,
                 "exp": session.ends_at().as_second(),
             }));
+            answer.extend(claims::of_rights(&grant.user_id, &grant.scope, cx).await?);
+            return Ok(answer.into());
         }
         Ok(json!({"active": false}))
     }

@@ -1,5 +1,5 @@
-//! Signed tokens in compact JWS form. The kind of token fixes the whole header, so nothing that a
-//! token says of itself chooses the algorithm or the key's use.
+//! Signed tokens in compact JWS form. A key and a kind of token fix the whole header, so nothing
+//! that a token says of itself chooses the algorithm, and no kind passes for another.
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
@@ -10,6 +10,7 @@ use aws_lc_rs::signature::{
 };
 use data_encoding::BASE64URL_NOPAD as BASE64;
 use ebl_api::Secret;
+use ebl_api::client::SigningAlgorithm::{self, Es256, Rs256};
 use ebl_bus::{Context, Error, Result};
 use ebl_store::{Stored, Vault, new_id};
 use serde::de::DeserializeOwned;
@@ -22,7 +23,7 @@ pub(super) enum TokenKind {
     Access,
 }
 
-/// One key for each kind of token. Bytes are in base64url, and private keys sealed PKCS #8.
+/// One key for each algorithm. Bytes are in base64url, and private keys sealed PKCS #8.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Generation {
     id: String,
@@ -61,42 +62,51 @@ impl Generation {
         })
     }
 
-    pub(super) fn kid(&self, kind: TokenKind) -> String {
-        match kind {
-            TokenKind::Id => format!("{}_rs", self.id),
-            TokenKind::Access => format!("{}_es", self.id),
+    pub(super) fn kid(&self, algorithm: SigningAlgorithm) -> String {
+        match algorithm {
+            Rs256 => format!("{}_rs", self.id),
+            Es256 => format!("{}_es", self.id),
         }
     }
 
-    /// The first part of every token of this kind that it signs.
-    fn header(&self, kind: TokenKind) -> String {
-        let (alg, typ) = match kind {
-            TokenKind::Id => ("RS256", "JWT"),
-            TokenKind::Access => ("ES256", "at+jwt"),
+    /// The first part of every token of this kind that it signs with this algorithm.
+    fn header(&self, kind: TokenKind, algorithm: SigningAlgorithm) -> String {
+        let typ = match kind {
+            TokenKind::Id => "JWT",
+            TokenKind::Access => "at+jwt",
         };
-        BASE64.encode(json!({"alg": alg, "typ": typ, "kid": self.kid(kind)}).to_string().as_bytes())
+        let header = json!({"alg": algorithm, "typ": typ, "kid": self.kid(algorithm)});
+        BASE64.encode(header.to_string().as_bytes())
     }
 
     pub(super) fn jwks(&self) -> [Value; 2] {
         let Self { n, e, x, y, .. } = self;
-        let [rs, es] = [TokenKind::Id, TokenKind::Access].map(|kind| self.kid(kind));
+        let [rs, es] = [Rs256, Es256].map(|algorithm| self.kid(algorithm));
         [
             json!({"kid": rs, "use": "sig", "alg": "RS256", "kty": "RSA", "n": n, "e": e}),
             json!({"kid": es, "use": "sig", "alg": "ES256", "kty": "EC", "crv": "P-256", "x": x, "y": y}),
         ]
     }
 
-    pub(super) fn public_key(&self, kind: TokenKind) -> Result<PublicKey> {
+    pub(super) fn public_key(
+        &self,
+        kind: TokenKind,
+        algorithm: SigningAlgorithm,
+    ) -> Result<PublicKey> {
         let bytes = |text: &str| BASE64.decode(text.as_bytes()).map_err(Error::internal);
-        let key = match kind {
-            TokenKind::Id => RsaPublicKeyComponents { n: bytes(&self.n)?, e: bytes(&self.e)? }
+        let key = match algorithm {
+            Rs256 => RsaPublicKeyComponents { n: bytes(&self.n)?, e: bytes(&self.e)? }
                 .to_parsed_public_key(&RSA_PKCS1_2048_8192_SHA256),
-            TokenKind::Access => {
+            Es256 => {
                 let point = [vec![4], bytes(&self.x)?, bytes(&self.y)?].concat();
                 ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point)
             }
         };
-        Ok(PublicKey { kind, header: self.header(kind), key: key.map_err(Error::internal)? })
+        Ok(PublicKey {
+            kind,
+            header: self.header(kind, algorithm),
+            key: key.map_err(Error::internal)?,
+        })
     }
 }
 
@@ -122,8 +132,7 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 
 /// The private keys of a generation.
 pub(super) struct Signer {
-    id_header: String,
-    access_header: String,
+    generation: Generation,
     rsa: rsa::KeyPair,
     ecdsa: EcdsaKeyPair,
 }
@@ -134,26 +143,27 @@ impl Signer {
         let ecdsa = vault.open(&generation.id, &generation.ecdsa)?;
         let ecdsa = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &ecdsa);
         Ok(Self {
-            id_header: generation.header(TokenKind::Id),
-            access_header: generation.header(TokenKind::Access),
+            generation: generation.clone(),
             rsa: rsa.map_err(Error::internal)?,
             ecdsa: ecdsa.map_err(Error::internal)?,
         })
     }
 
-    pub(super) fn sign(&self, kind: TokenKind, claims: &Value) -> Result<Secret> {
-        let header = match kind {
-            TokenKind::Id => &self.id_header,
-            TokenKind::Access => &self.access_header,
-        };
+    pub(super) fn sign(
+        &self,
+        kind: TokenKind,
+        algorithm: SigningAlgorithm,
+        claims: &Value,
+    ) -> Result<Secret> {
+        let header = self.generation.header(kind, algorithm);
         let message = format!("{header}.{}", BASE64.encode(claims.to_string().as_bytes()));
         let (random, bytes) = (SystemRandom::new(), message.as_bytes());
-        let signature = match kind {
-            TokenKind::Id => {
+        let signature = match algorithm {
+            Rs256 => {
                 let mut out = vec![0; self.rsa.public_modulus_len()];
                 self.rsa.sign(&RSA_PKCS1_SHA256, &random, bytes, &mut out).map(|()| out)
             }
-            TokenKind::Access => self.ecdsa.sign(&random, bytes).map(|it| it.as_ref().to_vec()),
+            Es256 => self.ecdsa.sign(&random, bytes).map(|it| it.as_ref().to_vec()),
         };
         Ok(format!("{message}.{}", BASE64.encode(&signature.map_err(Error::internal)?)).into())
     }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use ebl_api::Secret;
+use ebl_api::client::SigningAlgorithm::{Es256, Rs256};
 use ebl_bus::{Context, Error, Result, Revision};
 use ebl_store::{Kind, Record, Stored};
 use jiff::Timestamp;
@@ -79,8 +80,10 @@ impl Keyring {
         let set = KeySet::get(cx).await?;
         let mut public_keys = Vec::new();
         for (generation, until) in set.published() {
-            for kind in [TokenKind::Access, TokenKind::Id] {
-                public_keys.push((generation.public_key(kind)?, until));
+            for (kind, algorithm) in
+                [(TokenKind::Access, Es256), (TokenKind::Access, Rs256), (TokenKind::Id, Rs256)]
+            {
+                public_keys.push((generation.public_key(kind, algorithm)?, until));
             }
         }
         let signer = Signer::open(&set.current, cx.storage()?.vault())?;

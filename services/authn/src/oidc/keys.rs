@@ -3,6 +3,7 @@
 //! A key is published one rotation before it signs and for a week after, so that no app meets one
 //! that its cached set lacks.
 
+use ebl_api::client::SigningAlgorithm::{Es256, Rs256};
 use ebl_api::oidc::{GetJwks, RotateSigningKeys, SigningKeys};
 use ebl_bus::{Address, Client, Context, Event, Handle, Result, Versioned};
 use ebl_store::{Kind, Record, Stored};
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::jws::{Generation, TokenKind};
+use super::jws::Generation;
 use super::{Provider, issuing_client};
 use crate::expiry::{after, from_now};
 use crate::policy;
@@ -124,6 +125,6 @@ impl Handle<RotateSigningKeys> for Provider {
         })
         .await?;
         let KeySet { current, rotated_at, .. } = KeySet::get(cx).await?.value;
-        Ok(SigningKeys::new(current.kid(TokenKind::Id), current.kid(TokenKind::Access), rotated_at))
+        Ok(SigningKeys::new(current.kid(Rs256), current.kid(Es256), rotated_at))
     }
 }

@@ -5,7 +5,8 @@ use ebl_bus::{Context, Handle, Result};
 use ebl_store::Stored;
 
 use super::authorize::{Hint, browser_session};
-use super::{Provider, app, issuing_client, refusal, with_query};
+use super::redirect::{is_among, with_query};
+use super::{Provider, app, issuing_client, refusal};
 use crate::session::Session;
 
 impl Handle<LogOut> for Provider {
@@ -55,8 +56,9 @@ async fn destination(
         )
     })?;
     let is_registered = app::find(app_id, cx).await?.is_some_and(|found| {
-        let fields = found.app.fields;
-        fields.post_logout_redirect_uris.contains(uri) || fields.redirect_uris.contains(uri)
+        let (app, fields) = (&found.app, &found.app.fields);
+        is_among(uri, &fields.post_logout_redirect_uris, app)
+            || is_among(uri, &fields.redirect_uris, app)
     });
     if !is_registered {
         let detail = "post_logout_redirect_uri is not exactly one of the app's";

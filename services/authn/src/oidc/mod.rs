@@ -14,6 +14,7 @@ mod jws;
 mod keyring;
 mod keys;
 mod logout;
+mod redirect;
 mod scope;
 mod tokens;
 
@@ -42,6 +43,7 @@ impl Service for Provider {
             .handle::<GetJwks>()
             .handle::<RotateSigningKeys>()
             .handle::<Authorize>()
+            .handle::<FindBrowserUser>()
             .handle::<IssueTokens>()
             .handle::<GetUserInfo>()
             .handle::<IntrospectToken>()
@@ -73,15 +75,6 @@ fn required<'a, T>(name: &str, parameter: &'a Option<T>) -> Result<&'a T> {
     parameter.as_ref().ok_or_else(|| refusal("invalid_request", format!("{name} is missing")))
 }
 
-/// `uri` with more parameters in its query.
-fn with_query(uri: &str, parameters: &[(&str, Option<&str>)]) -> String {
-    let given = parameters.iter().filter_map(|(name, value)| Some((name, (*value)?)));
-    match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
-        query if query.is_empty() => uri.into(),
-        query => format!("{uri}{}{query}", if uri.contains('?') { '&' } else { '?' }),
-    }
-}
-
 impl Handle<DescribeIssuer> for Provider {
     async fn handle(&mut self, _: DescribeIssuer, cx: &Context) -> Result<Issuer> {
         let name = issuing_client(cx).await?.name;
@@ -107,7 +100,7 @@ impl Handle<GetDiscovery> for Provider {
             "scopes_supported": scope::NAMED,
             "claims_supported": claims::SUPPORTED,
             "response_types_supported": ["code"],
-            "response_modes_supported": ["query"],
+            "response_modes_supported": redirect::MODES,
             "grant_types_supported": ["authorization_code", "refresh_token", "client_credentials"],
             "code_challenge_methods_supported": ["S256"],
             "prompt_values_supported": authorize::PROMPTS,

@@ -4,7 +4,7 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
 use ebl_api::authn::SessionKind;
-use ebl_api::client::App;
+use ebl_api::client::{App, SigningAlgorithm};
 use ebl_api::oidc::{DOCS_APP, IssueTokens, IssuedTokens};
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_store::{Stored, Tx, random_secret};
@@ -43,7 +43,7 @@ impl Handle<IssueTokens> for Provider {
                 return Err(refusal("unsupported_grant_type", detail));
             }
         };
-        for_user(advanced.value?, cx).await
+        for_user(advanced.value?, &app, cx).await
     }
 }
 
@@ -71,7 +71,7 @@ async fn redeem(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanc
         let lifetime = policy::OFFLINE_LIFETIME.read(cx).await?;
         session = Session {
             app_id: Some(app.id.clone()),
-            has_second_factor: session.has_second_factor,
+            has_second_factor: grant.has_second_factor,
             source: session.source,
             idle_seconds: lifetime,
             expires_at: from_now(lifetime),
@@ -91,14 +91,19 @@ fn check(challenge: &Challenge, input: &IssueTokens) -> Result<()> {
     if input.redirect_uri.as_ref() != Some(&challenge.redirect_uri) {
         return Err(invalid_grant("redirect_uri is not the one that the code was sent to"));
     }
-    let verifier = input.code_verifier.as_ref().map_or("", |verifier| verifier.expose());
-    let hashed = BASE64URL_NOPAD.encode(digest(&SHA256, verifier.as_bytes()).as_ref());
-    if !(43..=128).contains(&verifier.len()) || hashed != challenge.code_challenge {
-        return Err(invalid_grant(
+    let proves = |challenge: &str, verifier: &str| {
+        let hashed = BASE64URL_NOPAD.encode(digest(&SHA256, verifier.as_bytes()).as_ref());
+        (43..=128).contains(&verifier.len()) && hashed == challenge
+    };
+    match (&challenge.code_challenge, &input.code_verifier) {
+        (None, None) => Ok(()),
+        // Somebody may have taken the challenge out of the request (RFC 9700, 4.8).
+        (None, Some(_)) => Err(invalid_grant("code_verifier was sent, but no code_challenge was")),
+        (Some(challenge), Some(verifier)) if proves(challenge, verifier.expose()) => Ok(()),
+        (Some(_), _) => Err(invalid_grant(
             "code_verifier must have 43 to 128 characters and match code_challenge",
-        ));
+        )),
     }
-    Ok(())
 }
 
 async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanced>> {
@@ -124,7 +129,7 @@ async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advan
     Ok(Ok(Advanced { grant, session, holder, scope, nonce: None }))
 }
 
-async fn for_user(advanced: Advanced, cx: &Context) -> Result<IssuedTokens> {
+async fn for_user(advanced: Advanced, app: &App, cx: &Context) -> Result<IssuedTokens> {
     let Advanced { grant, session, holder, scope, nonce } = advanced;
     note_use(&session, cx).await;
     // The API's page cannot refresh a token, and only this server reads it.
@@ -141,7 +146,7 @@ async fn for_user(advanced: Advanced, cx: &Context) -> Result<IssuedTokens> {
         "amr": if grant.has_second_factor { json!(["pwd", "otp", "mfa"]) } else { json!(["pwd"]) },
     })));
     let signer = &Keyring::get(cx).await?.signer;
-    let mut issued = access.issue(shared.clone(), signer, cx)?;
+    let mut issued = access.issue(shared.clone(), app, signer, cx)?;
     issued.refresh_token = Some(grant.token(grant.serial, cx)?);
     if access.scope.has("openid") {
         let hash = digest(&SHA256, issued.access_token.expose().as_bytes());
@@ -155,7 +160,7 @@ async fn for_user(advanced: Advanced, cx: &Context) -> Result<IssuedTokens> {
         }));
         id.extend(claims::of_user(&holder.account.user, &access.scope, cx));
         id.extend(shared);
-        issued.id_token = Some(signer.sign(TokenKind::Id, &id.into())?);
+        issued.id_token = Some(signer.sign(TokenKind::Id, SigningAlgorithm::Rs256, &id.into())?);
     }
     Ok(issued)
 }
@@ -168,5 +173,5 @@ async fn for_app(app: &App, scope: Option<&str>, cx: &Context) -> Result<IssuedT
     let end = from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?);
     let access = AccessClaims::new(&app.id, &app.id, &issuing_client(cx).await?, scope, end);
     let rights = claims::of_rights(&app.id, &access.scope, cx).await?;
-    access.issue(rights, &Keyring::get(cx).await?.signer, cx)
+    access.issue(rights, app, &Keyring::get(cx).await?.signer, cx)
 }

@@ -12,10 +12,12 @@ use ebl_store::{Kind, Record, Records, Stored, Tx, Vault};
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::attempts::{FREE_TRIES, Tally};
+use crate::credential::current_session;
 use crate::link::templates::{RECOVERY_CODE_USED, SECOND_FACTOR_CHANGED, notify};
-use crate::session::Holder;
+use crate::session::{Holder, Session};
 use crate::{audit, policy};
 
 const RECOVERY_CODES: usize = 10;
@@ -27,6 +29,8 @@ pub(crate) struct Totp {
     key: Option<String>,
     /// A key that no code has confirmed yet, sealed.
     proposed_key: Option<String>,
+    /// A digest of the browser that it was shown in, if it was in one.
+    proposed_to: Option<String>,
     confirmed_at: Option<Timestamp>,
     /// Codes of this time step and earlier ones are used up.
     last_step: i64,
@@ -97,6 +101,15 @@ impl Totp {
             return Ok(None);
         }
         Ok(Some(Passed { has_second_factor: true, recovery_codes: None }))
+    }
+
+    /// Stores a new key that waits for its first code, and returns it.
+    async fn propose(mut self, to: Option<String>, tx: &Tx) -> Result<Vec<u8>> {
+        let key = random::<20>()?;
+        self.proposed_key = Some(tx.context().storage()?.vault().seal(&self.purpose(), &key)?);
+        self.proposed_to = to;
+        tx.put(&self).await?;
+        Ok(key.into())
     }
 
     /// Puts the proposed key into use, if `code` is from it.
@@ -180,6 +193,9 @@ async fn judge(
         if passed.is_some() {
             tx.put(&totp).await?;
             tally.forget(&tx).await?;
+            if matches!(against, Against::Proposed) {
+                note_in_current_session(&tx).await?;
+            }
         } else {
             tally.fail(&tx).await?;
             audit::of_user("authn/refused/totp", user_id, &tx)?;
@@ -193,33 +209,46 @@ async fn judge(
     Ok(passed)
 }
 
-/// Makes a key that waits for its first code.
-pub(crate) async fn propose(holder: &Holder, cx: &Context) -> Result<TotpSecret> {
-    let key = random::<20>()?;
-    cx.transact(async |tx| {
-        let mut totp = Totp::read(holder.user_id(), tx.records()).await?;
-        totp.proposed_key = Some(cx.storage()?.vault().seal(&totp.purpose(), &key)?);
-        tx.put(&totp).await
-    })
-    .await?;
-    Ok(describe(&key, holder))
+/// The session that confirms a key has shown the factor, so it lasts when one is required.
+async fn note_in_current_session(tx: &Tx) -> Result<()> {
+    let Some(id) = current_session(tx.context()) else { return Ok(()) };
+    match tx.find::<Session>(&id).await? {
+        Some(session) => tx.put(&Session { has_second_factor: true, ..session }).await,
+        None => Ok(()),
+    }
 }
 
-/// The key that a user without a second factor is to set up: a new one, or the one proposed before.
+/// Makes a key that waits for its first code.
+pub(crate) async fn propose(holder: &Holder, cx: &Context) -> Result<TotpSecret> {
+    let proposed = cx.transact(async |tx| {
+        Totp::read(holder.user_id(), tx.records()).await?.propose(None, &tx).await
+    });
+    Ok(describe(&proposed.await?, holder))
+}
+
+/// The key that a user without a second factor is to set up, and whether it is new.
+///
+/// A browser is shown the same key again, as it may have been scanned already. No other is, so that
+/// whoever else has had the password does not come to share the key.
 pub(crate) async fn enrollment(
     holder: &Holder,
-    anew: bool,
+    browser: &Secret,
     cx: &Context,
-) -> Result<Option<TotpSecret>> {
-    let totp = Totp::read(holder.user_id(), cx.records()).await?;
-    match &totp.proposed_key {
-        _ if totp.is_enabled() => Ok(None),
-        Some(sealed) if !anew => {
-            let key = cx.storage()?.vault().open(&totp.purpose(), sealed)?;
-            Ok(Some(describe(&key, holder)))
-        }
-        _ => propose(holder, cx).await.map(Some),
-    }
+) -> Result<Option<(TotpSecret, bool)>> {
+    let vault = cx.storage()?.vault();
+    let viewer = json!([browser, holder.epochs()]).to_string();
+    let viewer = Some(vault.digest("authn totp viewer", viewer));
+    let proposed = cx.transact(async |tx| {
+        let totp = Totp::read(holder.user_id(), tx.records()).await?;
+        Ok(match &totp.proposed_key {
+            _ if totp.is_enabled() => None,
+            Some(sealed) if totp.proposed_to == viewer => {
+                Some((vault.open(&totp.purpose(), sealed)?, false))
+            }
+            _ => Some((totp.propose(viewer.clone(), &tx).await?, true)),
+        })
+    });
+    Ok(proposed.await?.value.map(|(key, is_new)| (describe(&key, holder), is_new)))
 }
 
 fn describe(key: &[u8], holder: &Holder) -> TotpSecret {

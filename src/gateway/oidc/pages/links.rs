@@ -2,91 +2,132 @@
 //! too; only its form does.
 
 use axum::response::Response;
+use ebl_api::Email;
 use ebl_api::authn::{
     AcceptInvitation, CompleteRegistration, InspectLink, LinkPurpose, RequestRegistration,
     RequestReset, ResetPassword, VerifyEmail,
 };
-use ebl_bus::{Context, Error, ErrorKind, Result};
+use ebl_bus::{Context, Error, ErrorKind, Operation, Result};
 use serde_json::json;
 
 use super::Page;
 use super::visit::Visit;
 use crate::gateway::oidc::parameters::Parameters;
 
-/// Shows `done`, or else `form` again with what the visitor can put right.
-fn conclude(visit: &Visit, outcome: Result<()>, form: Page, done: Page) -> Result<Response> {
-    use ErrorKind::{Conflict, Invalid, RateLimited};
-    match outcome {
-        Ok(()) => visit.show(done),
-        Err(error) if matches!(error.kind(), Invalid | Conflict | RateLimited) => {
-            visit.show(form.with_problem(&error))
+/// `form` again, if `error` is something that the visitor can put right.
+fn try_again(form: Page, error: Error) -> Result<Page> {
+    match error.kind() {
+        ErrorKind::Invalid | ErrorKind::Conflict | ErrorKind::RateLimited => {
+            Ok(form.with_problem(&error))
         }
-        Err(error) => Err(error),
+        _ => Err(error),
     }
 }
 
-fn check_your_mail(text: &str) -> Page {
-    let mut page = Page::message("Check your mail", text);
-    page.values["offers_sign_in"] = true.into();
-    page
-}
-
 pub(super) async fn forgot(visit: Visit) -> Result<Response> {
-    let page =
-        |typed| Page::new("ask_for_link.html", json!({ "registers": false, "typed": typed }));
-    let Some(form) = visit.form()? else { return visit.show(page("")) };
-    let outcome = visit.cx.call(RequestReset::new(form.text("username"))).await;
     let done = "If there is such an account with an e-mail address, a link is on its way to it.";
-    conclude(&visit, outcome, page(form.text("username")), check_your_mail(done))
+    ask(visit, "username", done, |typed| Ok(RequestReset::new(typed))).await
 }
 
 pub(super) async fn register(visit: Visit) -> Result<Response> {
     if !visit.issuer.self_registration {
         return Err(Error::not_found("accounts are made by invitation here"));
     }
-    let page = |typed| Page::new("ask_for_link.html", json!({ "registers": true, "typed": typed }));
-    let Some(form) = visit.form()? else { return visit.show(page("")) };
-    let email = form.text("email").trim();
-    let outcome = async { visit.cx.call(RequestRegistration::new(email.parse()?)).await };
     let done = "A link is on its way to you. Open it to go on.";
-    conclude(&visit, outcome.await, page(email), check_your_mail(done))
+    ask(visit, "email", done, |typed| typed.parse::<Email>().map(RequestRegistration::new)).await
+}
+
+/// The form with this one `field`, from which `request` asks for a link.
+async fn ask<O: Operation<Reply = ()>>(
+    visit: Visit,
+    field: &str,
+    done: &str,
+    request: fn(&str) -> Result<O>,
+) -> Result<Response> {
+    let form = visit.form()?;
+    let typed = form.map_or(visit.query.text("login_hint"), |form| form.text(field)).trim();
+    let back = visit.link("sign-in", typed)?;
+    let values = json!({ "registers": field == "email", "typed": typed, "back": back });
+    let page = Page::new("ask_for_link.html", values);
+    let Some(form) = form else { return visit.show(page) };
+    // The mail cannot be held back, so neither is the count of requests for it.
+    let call = |_held| async { visit.cx.call(request(typed)?).await };
+    let page = match visit.submit_once(form, |()| true, call).await {
+        Ok(_) => Page::message("Check your mail", done).leading_to("Back to sign-in", back),
+        Err(error) => try_again(page, error)?,
+    };
+    visit.show(page)
 }
 
 pub(super) async fn follow(purpose: LinkPurpose, visit: Visit) -> Result<Response> {
-    let token = visit.query.text("token");
-    let link = match visit.cx.call(InspectLink::new(purpose, token)).await {
-        Err(error) if purpose == LinkPurpose::Reset && error.kind() == ErrorKind::Invalid => {
-            let mut page = Page::failure(&error);
-            page.values["offers_reset"] = true.into();
-            return visit.show(page);
+    let page = match page_of_link(purpose, &visit).await {
+        Err(error) if error.code() == "invalid_link" => {
+            let mut page = Page::failure(&error).leading_to("Sign in", "sign-in".into());
+            page.values["new_link"] = json!(match purpose {
+                LinkPurpose::Reset | LinkPurpose::Invitation => Some("forgot"),
+                LinkPurpose::Registration if visit.issuer.self_registration => Some("register"),
+                _ => None,
+            });
+            page
         }
-        link => link?,
+        page => page?,
     };
-    let mut values = json!({ "purpose": purpose, "link": link });
+    visit.show(page)
+}
+
+async fn page_of_link(purpose: LinkPurpose, visit: &Visit) -> Result<Page> {
+    let token = visit.query.text("token");
     let (template, title) = match purpose {
         LinkPurpose::Verification => ("verification.html", "Your address is confirmed"),
         LinkPurpose::Reset => ("choose_password.html", "Your password is changed"),
         _ => ("choose_password.html", "Your account is ready"),
     };
-    let Some(form) = visit.form()? else { return visit.show(Page::new(template, values)) };
-    values["typed"] = json!({ "username": form.get("username"), "name": form.get("display_name") });
-    let done = Page::message(title, "You can go back to where you came from, and sign in there.");
-    let outcome = redeem(purpose, token, form, &visit.cx).await;
-    conclude(&visit, outcome, Page::new(template, values), done)
+    let inspect = || InspectLink::new(purpose, token);
+    let Some(form) = visit.form()? else {
+        let link = visit.cx.call(inspect()).await?;
+        return Ok(Page::new(template, json!({ "purpose": purpose, "link": link })));
+    };
+    let use_link = |held: Context| async move {
+        let link = held.call(inspect()).await?;
+        Ok(redeem(purpose, token, form, &held).await?.unwrap_or(link.username))
+    };
+    match visit.submit_once(form, |_| true, use_link).await {
+        Ok(submitted) => {
+            let username = submitted.reply;
+            let done = Page::message(title, &format!("You can sign in as {username}."));
+            Ok(done.leading_to("Sign in", visit.link("sign-in", &username)?))
+        }
+        Err(error) => {
+            let link = visit.cx.call(inspect()).await?;
+            let typed =
+                json!({ "username": form.get("username"), "name": form.get("display_name") });
+            try_again(
+                Page::new(template, json!({ "purpose": purpose, "link": link, "typed": typed })),
+                error,
+            )
+        }
+    }
 }
 
-async fn redeem(purpose: LinkPurpose, token: &str, form: &Parameters, cx: &Context) -> Result<()> {
+/// Gives the username of the account that it has created, if it has.
+async fn redeem(
+    purpose: LinkPurpose,
+    token: &str,
+    form: &Parameters,
+    cx: &Context,
+) -> Result<Option<String>> {
     let password = form.text("password");
     match purpose {
-        LinkPurpose::Reset => cx.call(ResetPassword::new(token, password)).await,
-        LinkPurpose::Invitation => cx.call(AcceptInvitation::new(token, password)).await,
+        LinkPurpose::Reset => cx.call(ResetPassword::new(token, password)).await?,
+        LinkPurpose::Invitation => cx.call(AcceptInvitation::new(token, password)).await?,
         LinkPurpose::Registration => {
             let typed = |name| form.get(name).map(str::trim).filter(|text| !text.is_empty());
             let mut complete = CompleteRegistration::new(token, password);
             complete.username = typed("username").map(str::parse).transpose()?;
             complete.display_name = typed("display_name").map(str::parse).transpose()?;
-            cx.call(complete).await.map(drop)
+            return Ok(Some(cx.call(complete).await?.fields.username.to_string()));
         }
-        _ => cx.call(VerifyEmail::new(token)).await,
+        _ => cx.call(VerifyEmail::new(token)).await?,
     }
+    Ok(None)
 }

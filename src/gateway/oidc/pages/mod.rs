@@ -1,10 +1,12 @@
-//! The pages that people see. They have no script and load nothing from elsewhere.
+//! The pages that people see. They need no script and load nothing from elsewhere.
 //!
 //! Every page lies directly below the issuer and links to the others relatively. The request that
-//! led to a page travels on in its query, so the server keeps nothing for a visitor.
+//! led to a page travels on in its query, so the server keeps nothing for one who only looks.
 
 mod links;
+mod repeat;
 mod sign_in;
+mod sign_out;
 mod visit;
 
 use std::sync::LazyLock;
@@ -30,13 +32,21 @@ use crate::gateway::problem::status_of;
 const POLICY: &str =
     "default-src 'none'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
 
+const ENDS_HERE: &str = "; form-action 'self'";
+const LEADS_TO_APP: &str = "";
+/// The digest is that of the one line of script in `form_post.html`.
+const POSTS_TO_APP: &str = "; script-src 'sha256-ePniVEkSivX/c7XWBGafqh8tSpiRrKiqYeqbG7N1TOE='";
+
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     macro_rules! sources {
         ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
     }
     const SOURCES: &[(&str, &str)] = &sources![
         "layout.html",
+        "form_guard.html",
         "sign_in.html",
+        "signed_in.html",
+        "form_post.html",
         "code.html",
         "recovery_codes.html",
         "sign_out.html",
@@ -62,8 +72,9 @@ pub(super) fn router() -> Router {
         .route("/style.css", get(style))
         .route("/authorize", page(either, sign_in::authorize))
         .route("/sign-in", page(either, sign_in::sign_in))
-        .route("/logout", page(either, sign_in::logout))
-        .route("/sign-out", page(write, sign_in::sign_out))
+        .route("/signed-in", page(read, sign_in::signed_in))
+        .route("/logout", page(either, sign_out::logout))
+        .route("/sign-out", page(write, sign_out::sign_out))
         .route("/forgot", page(either, links::forgot))
         .route("/register", page(either, links::register));
     let purposes = [
@@ -118,12 +129,13 @@ struct Page {
     values: Value,
     status: StatusCode,
     retry_after: Option<u64>,
-    leads_to_app: bool,
+    /// What it adds to [`POLICY`].
+    policy: &'static str,
 }
 
 impl Page {
     fn new(template: &'static str, values: Value) -> Self {
-        Self { template, values, status: StatusCode::OK, retry_after: None, leads_to_app: false }
+        Self { template, values, status: StatusCode::OK, retry_after: None, policy: ENDS_HERE }
     }
 
     fn message(title: &str, text: &str) -> Self {
@@ -132,6 +144,12 @@ impl Page {
 
     fn failure(error: &Error) -> Self {
         Self::message("This did not work", &sentence(error)).after(error)
+    }
+
+    /// Gives a message a button that leads on.
+    fn leading_to(mut self, label: &str, link: String) -> Self {
+        self.values["onward"] = json!({ "label": label, "link": link });
+        self
     }
 
     /// Gives it the status of `error`.
@@ -152,8 +170,7 @@ impl Page {
     fn render(self, common: &Value) -> Result<Response> {
         let values = context! { page => Serde(&self.values), visit => Serde(common) };
         let html = TEMPLATES.get_template(self.template).and_then(|it| it.render(values));
-        let policy =
-            if self.leads_to_app { POLICY.into() } else { format!("{POLICY}; form-action 'self'") };
+        let policy = format!("{POLICY}{}", self.policy);
         let html = Html(html.map_err(Error::internal)?);
         let mut response = (self.status, [(CONTENT_SECURITY_POLICY, policy)], html).into_response();
         response.headers_mut().extend(self.retry_after.map(|wait| (RETRY_AFTER, wait.into())));

@@ -1,35 +1,55 @@
-//! Signing in to an app, and out again.
+//! Signing in: to an app, or at the issuer alone.
 
 use std::time::Duration;
 
 use axum::response::Response;
 use data_encoding::BASE64;
+use ebl_api::Secret;
 use ebl_api::authn::TotpSecret;
+use ebl_api::client::ListAppSites;
 use ebl_api::oidc::{
-    Authorize, LogOut, LogoutStep, SignInNext, SignInProblem, SignInProof, SignInStep, SignInToApp,
+    Authorize, FindBrowserUser, SignInNext, SignInProblem, SignInProof, SignInStep, SignInToApp,
 };
-use ebl_bus::{Error, Result};
+use ebl_bus::{Context, Error, Result};
 use qrcode::QrCode;
 use qrcode::render::svg;
 use serde_json::{Value, json};
 
-use super::Page;
+use super::repeat::Submitted;
 use super::visit::{Visit, see_other};
+use super::{LEADS_TO_APP, POSTS_TO_APP, Page};
+use crate::gateway::oidc::parameters::Parameters;
 
 pub(super) async fn authorize(visit: Visit) -> Result<Response> {
     // Another site's POST comes without cookies, and the GET that it is turned into has them.
     if let Some(posted) = &visit.posted {
         return Ok(see_other(&format!("authorize?{}", posted.to_query())));
     }
-    let mut authorize = Authorize::new(visit.query.read()?);
-    authorize.session = visit.session();
-    let step = visit.cx.call(authorize).await?;
+    let step = step_for(&visit.query, visit.session(), &visit.cx).await?;
     respond(&visit, step, visit.query.text("login_hint"))
 }
 
+async fn step_for(
+    request: &Parameters,
+    session: Option<Secret>,
+    cx: &Context,
+) -> Result<SignInStep> {
+    let mut authorize = Authorize::new(request.read()?);
+    authorize.session = session;
+    cx.call(authorize).await
+}
+
+/// The app's request, once the user has signed in just now, which is what these two ask for.
+fn after_sign_in(visit: &Visit) -> Parameters {
+    visit.query.clone().without(&["prompt", "max_age"])
+}
+
 pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
-    let Some(form) = visit.form()? else { return authorize(visit).await };
+    let Some(form) = visit.form()? else { return start(visit).await };
     let username = form.text("username");
+    if form.get("forgot").is_some() {
+        return Ok(see_other(&visit.link("forgot", username)?));
+    }
     let proof = match form.get("ticket") {
         Some(ticket) => SignInProof::Code { ticket: ticket.into(), code: form.text("code").into() },
         None => SignInProof::Password {
@@ -37,14 +57,55 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
             password: form.text("password").into(),
         },
     };
-    let mut sign_in = SignInToApp::new(visit.query.read()?, proof);
+    let request = visit.is_for_app().then(|| visit.query.read()).transpose()?;
+    let mut sign_in = SignInToApp::new(request, proof, form.text("csrf"));
     sign_in.session = visit.session();
-    respond(&visit, visit.cx.call(sign_in).await?, username)
+    // A password is not used up, so it can simply be judged again.
+    if form.get("ticket").is_none() {
+        return respond(&visit, visit.cx.call(sign_in).await?, username);
+    }
+    let has_used_a_try =
+        |step: &SignInStep| step.session.is_some() || step.problem == Some(SignInProblem::Wrong);
+    let call = |held: Context| {
+        let sign_in = sign_in.clone();
+        async move { held.call(sign_in).await }
+    };
+    let Submitted { reply: mut step, is_repeat } =
+        visit.submit_once(form, has_used_a_try, call).await?;
+    if is_repeat && step.session.is_some() {
+        // After a sign-out, the next person at this browser must not see the recovery codes.
+        if visit.cx.call(FindBrowserUser::new(step.session.clone())).await?.is_none() {
+            return Ok(see_other(&visit.link("sign-in", "")?));
+        }
+        // The app may have got the first code, and a code that is used twice ends its tokens.
+        if matches!(step.next, SignInNext::Redirect(_) | SignInNext::Post { .. }) {
+            step.next =
+                step_for(&after_sign_in(&visit), step.session.clone(), &visit.cx).await?.next;
+        }
+    }
+    respond(&visit, step, username)
+}
+
+async fn start(visit: Visit) -> Result<Response> {
+    if visit.is_for_app() {
+        return authorize(visit).await;
+    }
+    respond(&visit, SignInStep::new(SignInNext::Password), visit.query.text("login_hint"))
+}
+
+/// Where a sign-in ends that no app has asked for.
+pub(super) async fn signed_in(visit: Visit) -> Result<Response> {
+    let Some(username) = visit.cx.call(FindBrowserUser::new(visit.session())).await? else {
+        return Ok(see_other("sign-in"));
+    };
+    let sites = visit.cx.call(ListAppSites::new()).await?;
+    let values = json!({ "username": username, "sites": sites, "client": visit.cx.client().id() });
+    visit.show(Page::new("signed_in.html", values))
 }
 
 fn respond(visit: &Visit, step: SignInStep, username: &str) -> Result<Response> {
     let form = |template, values, wrong| {
-        let page = Page { leads_to_app: true, ..Page::new(template, values) };
+        let page = Page { policy: LEADS_TO_APP, ..Page::new(template, values) };
         visit.show(match step.problem {
             Some(problem) => page.with_problem(&in_words(problem, wrong)),
             None => page,
@@ -52,14 +113,21 @@ fn respond(visit: &Visit, step: SignInStep, username: &str) -> Result<Response> 
     };
     let response = match &step.next {
         SignInNext::Redirect(url) => see_other(url),
+        SignInNext::Post { url, fields } => {
+            let values = json!({ "app": step.app_name, "url": url, "fields": fields });
+            visit.show(Page { policy: POSTS_TO_APP, ..Page::new("form_post.html", values) })?
+        }
+        SignInNext::SignedIn => see_other("signed-in"),
         SignInNext::Code { ticket, enroll } => {
             let enroll = enroll.as_ref().map(enrollment);
             let wrong = "that code is wrong or has been used; try the next one";
             form("code.html", json!({ "ticket": ticket, "enroll": enroll }), wrong)?
         }
         SignInNext::RecoveryCodes(codes) => {
-            // The user has signed in just now, which is what these two ask for.
-            let next = visit.query.clone().without(&["prompt", "max_age"]).to_query();
+            let next = match visit.is_for_app() {
+                true => format!("authorize?{}", after_sign_in(visit).to_query()),
+                false => "signed-in".into(),
+            };
             form("recovery_codes.html", json!({ "codes": codes, "next": next }), "")?
         }
         _ => {
@@ -83,6 +151,9 @@ fn in_words(problem: SignInProblem, wrong: &str) -> Error {
             Error::rate_limited(format!("there have been too many attempts; try again in {wait}"))
                 .with_retry_after(Duration::from_secs(seconds))
         }
+        SignInProblem::KeyReplaced => Error::invalid(
+            "a set-up that began elsewhere has replaced your key; use the new one below",
+        ),
         SignInProblem::Expired => Error::invalid("that took too long; sign in again"),
         _ => Error::invalid(wrong),
     }
@@ -94,31 +165,4 @@ fn enrollment(totp: &TotpSecret) -> Value {
     let qr = qr.map(|code| BASE64.encode(code.render::<svg::Color>().build().as_bytes()));
     let groups = totp.secret.expose().as_bytes().chunks(4).map(String::from_utf8_lossy);
     json!({ "qr": qr, "uri": totp.uri, "key": Vec::from_iter(groups).join(" ") })
-}
-
-pub(super) async fn logout(visit: Visit) -> Result<Response> {
-    match &visit.posted {
-        Some(posted) => Ok(see_other(&format!("logout?{}", posted.to_query()))),
-        None => log_out(&visit, false).await,
-    }
-}
-
-pub(super) async fn sign_out(visit: Visit) -> Result<Response> {
-    log_out(&visit, visit.form()?.is_some()).await
-}
-
-async fn log_out(visit: &Visit, confirmed: bool) -> Result<Response> {
-    let mut log_out = LogOut::new(visit.query.read()?, confirmed);
-    log_out.session = visit.session();
-    let response = match visit.cx.call(log_out).await? {
-        LogoutStep::Done(Some(url)) => see_other(&url),
-        LogoutStep::Done(None) => {
-            visit.show(Page::message("You have signed out", "You can close this page."))?
-        }
-        _ => {
-            return visit
-                .show(Page { leads_to_app: true, ..Page::new("sign_out.html", json!({})) });
-        }
-    };
-    visit.keep_session(None, response)
 }

@@ -20,6 +20,7 @@ use crate::gateway::request::header;
 pub(super) struct Visit {
     pub(super) cx: Context,
     pub(super) issuer: Issuer,
+    pub(super) path: String,
     pub(super) query: Parameters,
     /// What was posted, by whichever site.
     pub(super) posted: Option<Parameters>,
@@ -42,7 +43,8 @@ impl Visit {
             _ => None,
         };
         let query = Parameters::of_query(parts)?;
-        Ok(Self { cx, issuer, query, posted, headers: std::mem::take(&mut parts.headers) })
+        let (path, headers) = (parts.uri.path().into(), std::mem::take(&mut parts.headers));
+        Ok(Self { cx, issuer, path, query, posted, headers })
     }
 
     /// What was posted, if anything. Fails unless it came from one of these pages in this browser.
@@ -58,6 +60,21 @@ impl Visit {
             return Ok(Some(form));
         }
         Err(Error::forbidden("this form has expired; allow cookies, go back and load it again"))
+    }
+
+    /// Whether an app's request travels in the query.
+    pub(super) fn is_for_app(&self) -> bool {
+        self.query.get("client_id").is_some()
+    }
+
+    /// The link to `page`, with the app's request if there is one, and `username` filled in.
+    pub(super) fn link(&self, page: &str, username: &str) -> Result<String> {
+        let mut query = match self.is_for_app() {
+            true => self.query.clone().without(&["login_hint"]),
+            false => Parameters::default(),
+        };
+        query.add("login_hint", username.into())?;
+        Ok(format!("{page}?{}", query.to_query()).trim_end_matches('?').into())
     }
 
     pub(super) fn session(&self) -> Option<Secret> {
@@ -80,8 +97,8 @@ impl Visit {
             "client": self.issuer.name,
             "self_registration": self.issuer.self_registration,
             "query": self.query.to_query(),
-            "is_for_app": self.query.get("client_id").is_some(),
             "csrf": csrf,
+            "nonce": random_secret()?,
         }))?;
         self.set_cookie(Cookie::Csrf, Some(&csrf), response)
     }
