@@ -1,0 +1,131 @@
+// Programs that people already run sign in, each given only what it needs for any provider.
+// docs/oidc-recipes.md shows the same settings.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { chmod, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
+
+import { ACME, APP_HOST, openPage, serve, signIn, startWithAcme } from "./support.mjs";
+
+/** Acme with an app that returns to `callback` on a free port, and a browser. */
+async function startApp(t, callback, user) {
+  const probe = createServer().listen(0, APP_HOST);
+  await once(probe, "listening");
+  const address = `${APP_HOST}:${probe.address().port}`;
+  await once(probe.close(), "close");
+  const site = `http://${address}`;
+  const acme = await startWithAcme(t, user);
+  const fields = { name: "Shop", redirect_uris: [site + callback], post_logout_redirect_uris: [`${site}/`] };
+  const app = await acme.server.call("POST", `${ACME}/apps`, fields);
+  return { ...acme, ...(await openPage(t)), address, site, app };
+}
+
+async function makeFolder(t) {
+  const folder = await mkdtemp(join(tmpdir(), "ebl-app-"));
+  t.after(() => rm(folder, { recursive: true }));
+  return folder;
+}
+
+/** Runs a program until the test ends, and waits for it to answer at `site`. */
+async function run(t, site, command, ...flags) {
+  // In a process group of its own, as Apache signals the whole of its group when it stops.
+  const program = spawn(command, flags, { env: { PATH: process.env.PATH }, detached: true });
+  let log = "";
+  for (const output of [program.stdout, program.stderr]) output.on("data", (text) => (log += text));
+  const ended = once(program, "exit");
+  t.after(async () => {
+    program.kill();
+    await ended;
+    if (!t.passed) t.diagnostic(log);
+  });
+  for (let tries = 0; tries < 1200 && program.exitCode === null; tries++) {
+    if (await fetch(site, { redirect: "manual" }).catch(() => false)) return;
+    await setTimeout(50);
+  }
+  assert.fail(`${command} did not start: ${log}`);
+}
+
+for (const [name, setting] of [["as it comes", ""], ["with form_post", "OIDCResponseMode form_post"]]) {
+  test(`Apache's mod_auth_openidc signs in and out, ${name}`, async (t) => {
+    const { issuer, ada, page, address, site, app } = await startApp(t, "/callback");
+    const folder = await makeFolder(t);
+    await chmod(folder, 0o755);
+    await writeFile(join(folder, "index.html"), 'Hello <!--#echo var="OIDC_CLAIM_sub" -->');
+    const modules = ["mpm_event", "authn_core", "authz_core", "authz_user", "dir", "include", "auth_openidc"];
+    const settings = `
+      ${modules.map((it) => `LoadModule ${it}_module /usr/lib/apache2/modules/mod_${it}.so`).join("\n")}
+      ServerName ${APP_HOST}
+      Listen ${address}
+      User nobody
+      Group nogroup
+      PidFile pid
+      ErrorLog "|/bin/cat"
+      DocumentRoot ${folder}
+      Options +Includes
+      SetOutputFilter INCLUDES
+
+      OIDCProviderMetadataURL ${issuer}/.well-known/openid-configuration
+      OIDCClientID ${app.id}
+      OIDCClientSecret ${app.secret}
+      OIDCRedirectURI ${site}/callback
+      OIDCCryptoPassphrase ${randomBytes(16).toString("hex")}
+      ${setting}
+      <Location />
+        ForceType text/html
+        AuthType openid-connect
+        Require valid-user
+      </Location>
+    `;
+    await writeFile(join(folder, "apache.conf"), settings);
+    await run(t, site, "/usr/sbin/apache2", "-d", folder, "-f", "apache.conf", "-DFOREGROUND");
+
+    await page.goto(site);
+    await signIn(page, "ada");
+    await page.getByText(`Hello ${ada.id}`).waitFor();
+    await page.goto(`${site}/callback?logout=${encodeURIComponent(`${site}/`)}`);
+    await page.getByText("to continue to Shop").waitFor();
+  });
+}
+
+test("mozilla-django-oidc signs in", async (t) => {
+  const { issuer, page, address, site, app } = await startApp(t, "/oidc/callback/");
+  const database = join(await makeFolder(t), "site.db");
+  await run(t, site, "python", join(import.meta.dirname, "django_site.py"), address, issuer, app.id, app.secret, database);
+
+  await page.goto(`${site}/oidc/authenticate/`);
+  await signIn(page, "ada");
+  await page.getByText("Hello ada@example.com").waitFor();
+});
+
+test("a browser app on oidc-client-ts signs in, reads userinfo, renews its tokens and signs out", async (t) => {
+  const { server, issuer, ada } = await startWithAcme(t);
+  const library = await readFile(join(import.meta.dirname, "node_modules/oidc-client-ts/dist/browser/oidc-client-ts.js"));
+  const site = await serve(t, (request, response) => {
+    if (request.url === "/library.js") return response.end(library);
+    const settings = { authority: issuer, client_id: app.id, redirect_uri: `${site}/callback`, loadUserInfo: true };
+    response.setHeader("content-type", "text/html; charset=utf-8");
+    response.end(`<link rel="icon" href="data:,"><script src="/library.js"></script>
+      <script>const users = new oidc.UserManager(${JSON.stringify(settings)})</script>`);
+  });
+  const app = await server.call("POST", `${ACME}/apps`, { name: "Shop", public: true, redirect_uris: [`${site}/callback`] });
+  const { page, faults } = await openPage(t);
+
+  await page.goto(site);
+  await page.evaluate("void users.signinRedirect()");
+  await signIn(page, "ada");
+  await page.waitForURL(`${site}/callback?*`);
+  const userinfo = page.waitForResponse((it) => it.url() === `${issuer}/userinfo` && it.request().method() === "GET");
+  const first = await page.evaluate("users.signinCallback()");
+  assert.deepEqual([first.profile.sub, (await userinfo).status()], [ada.id, 200]);
+  assert.notEqual((await page.evaluate("users.signinSilent()")).access_token, first.access_token);
+  await page.evaluate("void users.signoutRedirect()");
+  await page.getByRole("heading", { name: "You have signed out" }).waitFor();
+  assert.deepEqual(faults, []);
+});
