@@ -104,6 +104,30 @@ test("mozilla-django-oidc signs in", async (t) => {
   await page.getByText("Hello ada@example.com").waitFor();
 });
 
+test("oauth2-proxy signs in a user whose address an administrator has vouched for", async (t) => {
+  const { issuer, page, address, site, app } = await startApp(t, "/oauth2/callback", { email_verified: true });
+  const upstream = await serve(t, (request, response) => response.end(`Hello ${request.headers["x-forwarded-email"]}`));
+  await run(
+    t,
+    site,
+    "oauth2-proxy",
+    "--provider=oidc",
+    `--oidc-issuer-url=${issuer}`,
+    `--client-id=${app.id}`,
+    `--client-secret=${app.secret}`,
+    `--redirect-url=${site}/oauth2/callback`,
+    `--cookie-secret=${randomBytes(16).toString("hex")}`,
+    "--email-domain=*",
+    `--http-address=${address}`,
+    `--upstream=${upstream}`,
+  );
+
+  await page.goto(site);
+  await page.getByRole("button", { name: "Sign in with OpenID Connect" }).click();
+  await signIn(page, "ada");
+  await page.getByText("Hello ada@example.com").waitFor();
+});
+
 test("a browser app on oidc-client-ts signs in, reads userinfo, renews its tokens and signs out", async (t) => {
   const { server, issuer, ada } = await startWithAcme(t);
   const library = await readFile(join(import.meta.dirname, "node_modules/oidc-client-ts/dist/browser/oidc-client-ts.js"));

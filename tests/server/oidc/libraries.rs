@@ -196,3 +196,19 @@ async fn introspection_gives_the_present_groups_and_roles_within_the_scope() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_claims_have_the_names_and_the_verified_address_that_an_administrator_set() {
+    let (acme, shop, mut browser) = shop(json!({})).await;
+    let mut set = json!({ "given_name": "Ada", "family_name": "King", "email_verified": true });
+    acme.admin.patch(&acme.of_ada(""), set.clone()).await.expect(200);
+    set["name"] = json!("Ada King");
+    for (scope, expected) in [("openid profile email", set), ("openid", json!({}))] {
+        let tokens = shop.tokens(&mut browser, scope).await;
+        for claims in [&part(&tokens.text("id_token"), 1), shop.userinfo(&tokens).await.json()] {
+            for name in ["name", "given_name", "family_name", "email_verified"] {
+                assert_eq!(claims[name], expected[name], "{name}");
+            }
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ebl_api::authz::{ListGrants, ListGroups};
-use ebl_api::user::User;
+use ebl_api::user::{Profile, User};
 use ebl_bus::{Context, Page, Paging, Result};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
@@ -15,7 +15,7 @@ use super::scope::Scope;
 /// as an app may deny something to a group.
 const MAX_RIGHTS_BYTES: usize = 64 << 10;
 
-pub(super) const SUPPORTED: [&str; 17] = [
+pub(super) const SUPPORTED: [&str; 19] = [
     "iss",
     "sub",
     "aud",
@@ -27,6 +27,8 @@ pub(super) const SUPPORTED: [&str; 17] = [
     "client",
     "client_uid",
     "name",
+    "given_name",
+    "family_name",
     "preferred_username",
     "locale",
     "email",
@@ -50,7 +52,9 @@ pub(super) fn of_user(user: &User, scope: &Scope, cx: &Context) -> Claims {
     if scope.has("profile") {
         claims.extend(of(json!({
             "preferred_username": fields.username,
-            "name": fields.profile.display_name,
+            "name": full_name(&fields.profile),
+            "given_name": fields.profile.given_name,
+            "family_name": fields.profile.family_name,
             "locale": fields.profile.locale,
         })));
     }
@@ -58,6 +62,13 @@ pub(super) fn of_user(user: &User, scope: &Scope, cx: &Context) -> Claims {
         claims.extend(of(json!({"email": fields.email, "email_verified": user.email_verified})));
     }
     claims
+}
+
+/// Most apps show `name` and read none of its parts.
+fn full_name(profile: &Profile) -> Option<String> {
+    let parts = [&profile.given_name, &profile.family_name].into_iter().flatten();
+    let joined = Vec::from_iter(parts.map(|part| &**part)).join(" ");
+    profile.display_name.as_deref().map(Into::into).or((!joined.is_empty()).then_some(joined))
 }
 
 /// `groups` and `roles`, by name. A role counts if it is held, directly or through a group, in the
