@@ -109,3 +109,17 @@ async fn a_browser_keeps_its_authenticator_key_and_shares_it_with_no_other() {
     assert_ne!(other.authenticator_key(), key);
     browser.submit(&[("code", &Authenticator::new(&key).next())]).await.expect(200);
 }
+
+#[tokio::test]
+async fn signing_in_again_with_a_double_click_leaves_one_session_for_logout_to_end() {
+    let (_acme, shop, mut browser) = shop(json!({})).await;
+    let earlier = shop.tokens(&mut browser, "openid").await;
+    browser.open(&shop.link(&[("prompt", "login")])).await.expect(200);
+    browser.form(&[("username", "ada"), ("password", PASSWORD)]).await.expect(303);
+    assert!(returned(&browser.sign_in("ada").await, "code").is_some());
+    shop.userinfo(&earlier).await.expect(200);
+
+    browser.open("logout").await.expect(200);
+    browser.submit(&[]).await.expect(200);
+    shop.userinfo(&earlier).await.expect(401);
+}

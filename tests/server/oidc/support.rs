@@ -78,11 +78,11 @@ impl Browser {
     pub(crate) fn form(&mut self, fields: &Pairs) -> Pending {
         let hidden =
             |name| self.between(&format!(r#"name="{name}" value=""#), "\"").unwrap_or_default();
-        let (csrf, nonce, ticket) = (hidden("csrf"), hidden("nonce"), hidden("ticket"));
+        let (csrf, ticket) = (hidden("csrf"), hidden("ticket"));
         let action = self.between(r#" action=""#, "\"").unwrap_or_default();
         with_form(
             self.request("POST", &action),
-            &[&[("csrf", &*csrf), ("nonce", &nonce), ("ticket", &ticket)], fields].concat(),
+            &[&[("csrf", &*csrf), ("ticket", &ticket)], fields].concat(),
         )
     }
 

@@ -43,7 +43,6 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     }
     const SOURCES: &[(&str, &str)] = &sources![
         "layout.html",
-        "form_guard.html",
         "sign_in.html",
         "signed_in.html",
         "form_post.html",

@@ -30,7 +30,7 @@ pub(super) struct Submitted<T> {
 impl Visit {
     /// The reply of `work`, or the one that was kept when this browser sent this very `form`.
     ///
-    /// Each showing of a page has its own `nonce` field, so filling a form in anew is no repeat.
+    /// Each showing of a page has its own `csrf` field, so filling a form in anew is no repeat.
     pub(super) async fn submit_once<
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T>>,

@@ -58,17 +58,15 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
         },
     };
     let request = visit.is_for_app().then(|| visit.query.read()).transpose()?;
-    let mut sign_in = SignInToApp::new(request, proof, form.text("csrf"));
+    let mut sign_in = SignInToApp::new(request, proof, visit.browser());
     sign_in.session = visit.session();
-    // A password is not used up, so it can simply be judged again.
-    if form.get("ticket").is_none() {
-        return respond(&visit, visit.cx.call(sign_in).await?, username);
-    }
     let has_used_a_try =
         |step: &SignInStep| step.session.is_some() || step.problem == Some(SignInProblem::Wrong);
     let call = |held: Context| {
+        // A password is not used up, and if it were held back, each conflict would cost a hash.
+        let cx = if form.get("ticket").is_some() { held } else { visit.cx.clone() };
         let sign_in = sign_in.clone();
-        async move { held.call(sign_in).await }
+        async move { cx.call(sign_in).await }
     };
     let Submitted { reply: mut step, is_repeat } =
         visit.submit_once(form, has_used_a_try, call).await?;

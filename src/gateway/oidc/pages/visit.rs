@@ -51,8 +51,9 @@ impl Visit {
     pub(super) fn form(&self) -> Result<Option<&Parameters>> {
         let Some(form) = &self.posted else { return Ok(None) };
         let vault = self.cx.storage()?.vault();
+        let shown = form.text("csrf").split('.').next().unwrap_or_default();
         // Comparing digests takes no time that depends on the secret.
-        let matches = |it| vault.digest("csrf", it) == vault.digest("csrf", form.text("csrf"));
+        let matches = |it| vault.digest("csrf", it) == vault.digest("csrf", shown);
         let site = header(&self.headers, "sec-fetch-site");
         if self.cookie(Cookie::Csrf).is_some_and(matches)
             && site.is_none_or(|it| it == "same-origin")
@@ -77,6 +78,11 @@ impl Visit {
         Ok(format!("{page}?{}", query.to_query()).trim_end_matches('?').into())
     }
 
+    /// What tells this browser from others, once its [`form`](Self::form) has been accepted.
+    pub(super) fn browser(&self) -> Secret {
+        self.cookie(Cookie::Csrf).unwrap_or_default().into()
+    }
+
     pub(super) fn session(&self) -> Option<Secret> {
         self.cookie(Cookie::Session).map(Into::into)
     }
@@ -97,8 +103,8 @@ impl Visit {
             "client": self.issuer.name,
             "self_registration": self.issuer.self_registration,
             "query": self.query.to_query(),
-            "csrf": csrf,
-            "nonce": random_secret()?,
+            // The second part tells this showing of a form from the next.
+            "csrf": format!("{csrf}.{}", random_secret()?),
         }))?;
         self.set_cookie(Cookie::Csrf, Some(&csrf), response)
     }
