@@ -97,6 +97,8 @@ pub(crate) async fn erase_clear<L: Layer>(key: &str, before: u64, tx: &Tx) -> Re
             (entry.content, entry.schema) = (Content::Erased, None);
             tx.put(&version).await?;
         }
+        // A write of several keys can have thousands of large versions to go through.
+        tokio::task::coop::consume_budget().await;
     }
     Ok(())
 }

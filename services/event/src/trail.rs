@@ -3,7 +3,7 @@
 use ebl_api::event::{EventFilter, ListAllEvents, ListEvents};
 use ebl_bus::{
     Client, Context, Event, Handle, ItemStream, Listing, Manifest, Page, Paging, Resource, Result,
-    Service,
+    Service, json,
 };
 use ebl_store::{LogEntry, Stored};
 use futures_util::{TryStreamExt, future};
@@ -103,7 +103,7 @@ async fn page(
 ) -> Result<Page<Event>> {
     let log = cx.storage()?.log();
     let mut position = from.unwrap_or(if newest_first { u64::MAX } else { 0 });
-    let mut events: Vec<Event> = Vec::new();
+    let (mut events, mut weight) = (Vec::<Event>::new(), 0);
     loop {
         let entries = if newest_first {
             log.before(client, position, STEP).await?
@@ -113,11 +113,14 @@ async fn page(
         let Some(last) = entries.last() else { return Ok(Page::new(events, None)) };
         position = last.number();
         for entry in entries.into_iter().filter(|entry| selection.includes(entry)) {
-            if events.len() == size {
+            if events.len() == size || weight > Paging::MAX_WEIGHT {
                 let next_cursor = events.last().map(|event| event.id.clone());
                 return Ok(Page::new(events, next_cursor));
             }
-            events.push(shown(entry, cx).await?);
+            let event = shown(entry, cx).await?;
+            let values = event.changes.iter().flat_map(|change| [&change.before, &change.after]);
+            weight += values.flatten().map(json::weight_of).sum::<usize>();
+            events.push(event);
         }
     }
 }

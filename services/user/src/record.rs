@@ -7,6 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// No username or address is longer in any Unicode form, and folding a long text takes long.
+pub(crate) const MAX_LOGIN_BYTES: usize = 4096;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct UserRecord {
     pub(crate) user: User,
@@ -31,6 +34,9 @@ impl UserRecord {
         users: &Records<Self>,
         login: &str,
     ) -> Result<Option<Versioned<Self>>> {
+        if login.len() > MAX_LOGIN_BYTES {
+            return Ok(None);
+        }
         let login = caseless(login);
         users.find_by(if login.contains('@') { "email" } else { "username" }, [login]).await
     }

@@ -38,6 +38,7 @@ async fn settings_of_many_values_are_read_and_listed_in_little_memory() {
         server.acme.get(&path).await.expect(200);
     }
     assert_eq!(server.acme.list("~/config?prefix=big.&limit=1000").await.len(), 40);
+    assert_eq!(server.acme.list("~/events?pattern=config/*/*&limit=1000").await.len(), 40);
     server.assert_unharmed().await;
 }
 
@@ -69,5 +70,18 @@ async fn large_files_of_users_are_not_held_whole_or_as_trees() {
     }
     let long_rows = format!("{{{}\n", "x".repeat(4 << 20)).repeat(22);
     assert_eq!(statuses(&race((0..4).map(|_| import(&long_rows))).await), [200; 4]);
+    server.assert_unharmed().await;
+}
+
+#[tokio::test]
+async fn a_long_search_or_query_is_refused() {
+    let server = Capped::start().await;
+    // Each of these letters unfolds to 18.
+    let search = json!({"q": "\u{fdfa}".repeat(300_000)});
+    let refusal = server.acme.post("~/bus/user/list/user", search).await.expect(422);
+    assert!(refusal.text("detail").contains("1024 bytes"));
+    let query = String::from_iter((0..300).map(|n| format!("a{n}=&")));
+    let refusal = server.acme.get(&format!("~/users?{query}")).await.expect(422);
+    assert!(refusal.text("detail").contains("256 parameters"));
     server.assert_unharmed().await;
 }

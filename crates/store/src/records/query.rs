@@ -12,7 +12,7 @@ use super::read::{text, versioned};
 use super::table::split_line;
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Range};
-use crate::{Record, Records, Stored, search_words};
+use crate::{Record, Records, Stored};
 
 /// Records to be listed. Nothing is read until a page, a stream or all of them are asked for.
 #[must_use]
@@ -22,7 +22,7 @@ pub struct Query<T> {
     pub(super) scope: Option<Scope>,
     /// The index's name and the leading parts.
     pub(super) parts: Key,
-    pub(super) words: Option<Vec<String>>,
+    search: Option<String>,
     reverse: bool,
     beyond: Option<String>,
     filters: Vec<Filter<T>>,
@@ -50,7 +50,7 @@ impl<T: Record> Query<T> {
             records,
             scope,
             parts,
-            words: None,
+            search: None,
             reverse: false,
             beyond: None,
             filters: Vec::new(),
@@ -69,9 +69,9 @@ impl<T: Record> Query<T> {
 
     /// Only records in which each word of `text` starts a word of the index's next part, ignoring
     /// case and accents. They come in the order of the parts after the word, and then of their ids.
-    /// A text without words finds nothing.
+    /// A text without words finds nothing, and one of more than 16 words or 1,024 bytes is refused.
     pub fn search(self, text: &str) -> Self {
-        Self { words: Some(search_words(text)), ..self }
+        Self { search: Some(text.into()), ..self }
     }
 
     /// In a walk by id, only the records that come after this id, unless a cursor says otherwise.
@@ -181,9 +181,9 @@ impl<T: Record> Query<T> {
     ) -> BoxStream<'static, Result<Found<T>>> {
         let after = after.or(self.beyond.take());
         let filters = std::mem::take(&mut self.filters);
-        let found = if self.words.is_some() {
+        let found = if let Some(text) = self.search.take() {
             let reverse = self.reverse;
-            self.matches(after, reverse)
+            self.matches(text, after, reverse)
         } else {
             self.scan(after, first_step.min(Range::STEP))
         };

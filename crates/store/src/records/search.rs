@@ -13,20 +13,24 @@ use super::query::Found;
 use super::read::text;
 use crate::keys::Key;
 use crate::kv::Range;
-use crate::{Index, Query, Record};
+use crate::{Index, Query, Record, search_words};
 
 const MAX_WORDS: usize = 16;
+/// Folding case and Unicode forms can make a text ten times as long.
+const MAX_BYTES: usize = 1024;
 const LOADED_AT_ONCE: usize = 32;
 
 impl<T: Record> Query<T> {
     pub(super) fn matches(
         self,
+        text: String,
         after: Option<String>,
         reverse: bool,
     ) -> BoxStream<'static, Result<Found<T>>> {
         let query = Arc::new(self);
         let found = async move {
-            let mut pointers = Vec::from_iter(query.candidates().await?);
+            let words: Arc<[String]> = words_of(&text)?.into();
+            let mut pointers = Vec::from_iter(query.candidates(&words).await?);
             if let Some(after) = after {
                 pointers.retain(|(at, _)| if reverse { *at < after } else { *at > after });
             }
@@ -34,7 +38,7 @@ impl<T: Record> Query<T> {
                 pointers.reverse();
             }
             let load = move |step: Vec<(String, String)>| {
-                let query = query.clone();
+                let (query, words) = (query.clone(), words.clone());
                 async move {
                     tokio::task::coop::consume_budget().await;
                     let pointers = Vec::from_iter(step.iter().map(|(_, pointer)| &**pointer));
@@ -42,7 +46,7 @@ impl<T: Record> Query<T> {
                     let found = (step.into_iter().zip(records))
                         .filter_map(|((at, _), record)| Some(Found::decode((at, record?))))
                         .filter(move |found| {
-                            found.as_ref().map_or(true, |it| query.has_all_words(&it.record))
+                            found.as_ref().map_or(true, |it| query.has_all(&words, &it.record))
                         });
                     Ok::<_, Error>(stream::iter(found))
                 }
@@ -54,15 +58,12 @@ impl<T: Record> Query<T> {
 
     /// Reads the entries of all words in step, until those of one are exhausted. Returns their
     /// pointers by position, which is what follows the word in an entry.
-    async fn candidates(&self) -> Result<BTreeMap<String, String>> {
-        let words = self.words.as_deref().unwrap_or_default();
-        if words.len() > MAX_WORDS {
-            return Err(Error::invalid(format!("a search may have {MAX_WORDS} words at most")));
-        }
+    async fn candidates(&self, words: &[String]) -> Result<BTreeMap<String, String>> {
         let prefix = self.prefix();
         let start = |word: &String| (Range::of(prefix.clone().start_of(word)), BTreeMap::new());
         let mut scans: VecDeque<_> = words.iter().map(start).collect();
         while let Some((range, mut pointers)) = scans.pop_front() {
+            tokio::task::coop::consume_budget().await;
             let entries = self.records.store()?.range(&range).await?;
             for (key, entry) in &entries {
                 let (_, position) = key.after(&prefix).split_once('\0').unwrap_or_default();
@@ -76,9 +77,16 @@ impl<T: Record> Query<T> {
         Ok(BTreeMap::new())
     }
 
-    fn has_all_words(&self, record: &T) -> bool {
+    fn has_all(&self, words: &[String], record: &T) -> bool {
         let index = Index::of(record);
         let has = |start: Key| index.0.iter().any(|(_, entry)| entry.starts_with(&start));
-        self.words.iter().flatten().all(|word| has(self.parts.clone().start_of(word)))
+        words.iter().all(|word| has(self.parts.clone().start_of(word)))
     }
+}
+
+fn words_of(text: &str) -> Result<Vec<String>> {
+    let words = (text.len() <= MAX_BYTES).then(|| search_words(text));
+    words.filter(|words| words.len() <= MAX_WORDS).ok_or_else(|| {
+        Error::invalid(format!("a search may have {MAX_WORDS} words at most, in {MAX_BYTES} bytes"))
+    })
 }

@@ -6,6 +6,7 @@ use ebl_sheet::column_key;
 use serde_json::{Map, Value, json};
 
 use super::cells;
+use crate::record::MAX_LOGIN_BYTES;
 use crate::rules::MAX_VALUES;
 
 /// A title is stored again with each row.
@@ -153,9 +154,12 @@ fn checked(field: &str, value: Value) -> Result<Option<Value>> {
     match (field, value.as_str()) {
         ("id" | "external_id" | "username", Some(id)) if cells::is_rewritten_number(id.trim()) => {
             Err(Error::invalid(format!(
-                "`{field}` looks like a number that a spreadsheet rewrote or rounded ({id}); \
+                "`{field}` looks like a number that a spreadsheet rewrote or rounded ({id:.40}); \
                  export the file again, and open that column as text"
             )))
+        }
+        ("username" | "email", Some(login)) if login.len() > MAX_LOGIN_BYTES => {
+            Err(Error::invalid(format!("`{field}` is too long")))
         }
         ("password", Some(password)) if cells::is_hash(password) => Err(Error::invalid(
             "`password` looks like a hash, which would become the password itself; \

@@ -100,12 +100,12 @@ fn sheet(file: impl Read + 'static, charset: Charset) -> Result<Rows> {
 
 fn sheet_row(row: ebl_sheet::Row, titles: &[String], columns: &[Option<Column>]) -> Row {
     let ebl_sheet::Row { line, cells, .. } = row;
+    if cells.iter().map(String::len).sum::<usize>() > MAX_ROW_BYTES {
+        return Row::new(line, Err(too_large()));
+    }
     if is_remark(&cells) {
         let remark = Error::invalid("the row looks like a total or a remark, and was left out");
         return Row::new(line, Err(remark));
-    }
-    if cells.iter().map(String::len).sum::<usize>() > MAX_ROW_BYTES {
-        return Row::new(line, Err(too_large()));
     }
     let has_untitled_cell =
         titles.iter().zip(&cells).any(|(title, cell)| title.is_empty() && !cell.is_empty());
