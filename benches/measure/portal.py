@@ -26,6 +26,10 @@ class Member:
     username: str
     token: str
 
+    def request(self, method: str, path: str) -> Request:
+        """A relative `path` is within their client."""
+        return api(method, path if path.startswith("/") else f"{self.client}/{path}", token=self.token)
+
 
 class Portal(Site):
     """A running server. Its first administrator signs in when first needed."""
@@ -69,6 +73,21 @@ class Portal(Site):
     def memory_mb(self, kind: str = "VmRSS") -> float:
         [kilobytes] = re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
         return int(kilobytes) * 1024 / 1e6
+
+    def cpu_ms(self) -> float:
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
+
+    def walk_ms(self, first: Request, count: int) -> float:
+        """The time for all pages of a list, which must have so many items. Its path has a query."""
+        started, page = time.perf_counter(), self.json(first)
+        seen = len(page["items"])
+        while page["next_cursor"]:
+            page = self.json(Request("GET", f"{first.path}&cursor={page['next_cursor']}", headers=first.headers))
+            seen += len(page["items"])
+        if seen != count:
+            raise RuntimeError(f"{first.path} has {seen} items, and not {count}")
+        return (time.perf_counter() - started) * 1000
 
     def disk_mb(self) -> float:
         return int(subprocess.check_output(["du", "--summarize", "--block-size=1", self.data]).split()[0]) / 1e6

@@ -302,3 +302,21 @@ async fn many_narrowed_grants_reach_what_each_does_and_a_change_holds_at_once() 
     assert_eq!(acme.list(&format!("{rights}?limit=1000")).await.len(), 69 * 6);
     assert_eq!(acme.list(&format!("{rights}?limit=50")).await, acme.list(&rights).await);
 }
+
+#[tokio::test]
+async fn pages_of_roles_merge_the_built_in_the_servers_and_the_clients_own() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    for path in ["/v1/roles/b", "/v1/roles/c", "/v1/roles/w", "~/roles/a", "~/roles/c", "~/roles/d"]
+    {
+        acme.put(path, json!({"permissions": []})).await.expect(201);
+    }
+    for limit in [1, 2, 50] {
+        let path = format!("~/roles?limit={limit}");
+        assert_eq!(
+            column(&acme, &path, "name").await,
+            ["a", "admin", "b", "c", "d", "viewer", "w"]
+        );
+        assert_eq!(column(&acme, &path, "source").await[3], "client");
+    }
+}

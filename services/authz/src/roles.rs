@@ -12,10 +12,10 @@ use ebl_bus::{
     Versioned,
 };
 use ebl_store::{Stored, Tx};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 
 use crate::paging::page_of;
-use crate::records::{ClientRole, GrantRecord, RoleRecord, ServerRole};
+use crate::records::{ClientRole, GrantRecord, RoleRecord};
 use crate::rights::{BUILT_IN, View};
 use crate::{escalation, operators, subject};
 
@@ -80,23 +80,28 @@ async fn get(name: &str, client: Option<&Client>, cx: &Context) -> Result<Versio
 
 async fn list(client: Option<&Client>, paging: &Paging, cx: &Context) -> Result<Page<Role>> {
     let mut roles = Vec::new();
-    for name in BUILT_IN {
+    for name in
+        BUILT_IN.into_iter().filter(|name| cx.reach().covers(&Resource::new(["roles", name])))
+    {
         roles.push(get(name, None, cx).await?.value);
     }
-    roles.extend(
-        cx.records::<ServerRole>().all().collect().await?.into_iter().map(RoleRecord::view),
-    );
+    roles.extend(stored::<true>(paging, cx).await?);
     if client.is_some() {
-        roles.extend(
-            cx.records::<ClientRole>().all().collect().await?.into_iter().map(RoleRecord::view),
-        );
+        roles.extend(stored::<false>(paging, cx).await?);
     }
-    roles.retain(|role| cx.reach().covers(&Resource::new(["roles", &role.name])));
     // Of two with one name the later stays, which is the client's own.
     page_of(
         BTreeMap::from_iter(roles.into_iter().map(|role| (role.name.to_string(), role))),
         paging,
     )
+}
+
+/// As many of one layer as could be on the page, and one more to show that there is a next.
+async fn stored<const SERVER_WIDE: bool>(paging: &Paging, cx: &Context) -> Result<Vec<Role>> {
+    let (after, reach) = (paging.position()?.unwrap_or_default(), cx.reach().clone());
+    let roles = cx.records::<RoleRecord<SERVER_WIDE>>().all().beyond(&after);
+    let roles = roles.filter(move |role| reach.covers(&Resource::new(["roles", &role.name])));
+    roles.stream().take(paging.size()? + 1).map_ok(|role| role.value.view()).try_collect().await
 }
 
 async fn delete<const SERVER_WIDE: bool>(name: &str, cx: &Context) -> Result<()> {
