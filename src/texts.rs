@@ -1,19 +1,17 @@
 //! Texts for callers outside the program.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use ebl_bus::{
-    Captures, Context, Error, Handle, ItemStream, Manifest, Operation, Result, Service, Spec,
-    Workers,
+    Captures, Context, Error, FairSemaphore, Handle, ItemStream, Manifest, Operation, Result,
+    Service, Spec, Workers,
 };
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// Two pools, so that no sender waits while regexes are compiled.
 pub(crate) fn services() -> Vec<Workers> {
-    let publishing = Publishing::default();
+    let publishing = Publishing { turns: Arc::new(FairSemaphore::new(16, 1)) };
     vec![Workers::pool(16, move || publishing.clone()), Workers::pool(2, || Subscribing)]
 }
 
@@ -55,20 +53,10 @@ impl Operation for SubscribeTexts {
     const SPEC: Spec = Spec::new("bus/subscribe/text").get("~/texts");
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Publishing {
-    /// Locked while a text of the client with this uid is matched.
-    turns: Arc<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>>,
-}
-
-impl Publishing {
-    fn turn_of(&self, client_uid: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.turns.lock();
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = turns.get(client_uid).and_then(Weak::upgrade).unwrap_or_default();
-        turns.insert(client_uid.into(), Arc::downgrade(&turn));
-        turn
-    }
+    /// However slow its regexes are, a client keeps one thread busy and no more.
+    turns: Arc<FairSemaphore>,
 }
 
 impl Service for Publishing {
@@ -81,8 +69,7 @@ impl Service for Publishing {
 
 impl Handle<PublishText> for Publishing {
     async fn handle(&mut self, input: PublishText, cx: &Context) -> Result<Publication> {
-        // However slow its regexes are, a client keeps one thread busy and no more.
-        let _turn = self.turn_of(cx.client().uid()).lock_owned().await;
+        let _turn = self.turns.acquire(cx.client().uid(), 1).await?;
         let cx = cx.clone();
         let delivered = tokio::task::spawn_blocking(move || cx.publish_text(&input.text));
         Ok(Publication { delivered: delivered.await.map_err(Error::internal)?? })
