@@ -62,10 +62,13 @@ impl Apply {
             write!(out, "{step}")?;
             if step.creates {
                 let id = reply["id"].as_str().context("the server's answer has no id")?;
-                if let Some(secret) = reply["secret"].as_str() {
-                    writeln!(out, "    secret, shown only this once: {secret}")?;
-                }
                 writeln!(out, "    id: {id}")?;
+                if let Some(secret) = reply["secret"].as_str() {
+                    writeln!(
+                        out,
+                        "    {id} signs in with this secret, shown only this once: {secret}"
+                    )?;
+                }
                 created.insert(step.title.as_str(), id.to_owned());
             }
         }

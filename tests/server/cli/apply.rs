@@ -48,7 +48,8 @@ async fn the_example_is_shown_then_applied_once() {
     assert_eq!(acme.get("~/config/shop.payment_key").await["secret"], true);
     assert_eq!(acme.post("~/config/shop.payment_key/reveal", json!({})).await["value"], "hunter2");
     let shop = &column(&acme, "~/apps", "id").await[0];
-    assert!(made.contains(&format!("    id: {shop}\n")), "{made}");
+    let with_secret = made.lines().find(|line| line.contains("ebl_app_")).unwrap();
+    assert!(with_secret.contains(shop), "{made}");
     assert!(may(&acme, shop, "user/list/user").await);
     assert!(!may(&acme, shop, "address/get/book").await);
     assert_eq!(

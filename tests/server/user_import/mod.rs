@@ -178,3 +178,24 @@ async fn nothing_else_waits_behind_a_clients_imports() {
     };
     timeout(Duration::from_secs(20), others).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_dry_run_knows_the_names_that_earlier_rows_give_up() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let import = async |query: &str, rows: &str| {
+        let file = format!("external_id,username,email\n{rows}");
+        let request = acme.request("POST", &format!("~/users/import{query}"));
+        let report = request.body("text/csv", file).await.expect(200);
+        ["created", "updated", "problems"].map(|field| report[field].clone())
+    };
+    import("", "1,ada,ada@example.com\n2,bob,bob@example.com\n3,eve,eve@example.com").await;
+    let between = String::from_iter((10..50).map(|number| format!("{number},user{number},\n")));
+    let rows = format!(
+        "1,lovelace,lovelace@example.com\n{between}2,Ada,\n4,bob,ADA@example.com\n5,mallory,eve@example.com"
+    );
+    let foreseen = import("?dry_run=true", &rows).await;
+    assert_eq!((&foreseen[0], &foreseen[1]), (&json!(41), &json!(2)));
+    assert_eq!(foreseen[2].as_array().unwrap().len(), 1);
+    assert_eq!(import("", &rows).await, foreseen);
+}

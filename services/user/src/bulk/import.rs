@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 
 use super::report::{Omission, Outcome, Report, Taken};
 use super::rows::{self, Row, Rows};
+use super::vacated::Vacated;
 use super::{Imports, cells};
 use crate::record::UserRecord;
 use crate::{rules, users};
@@ -25,7 +26,7 @@ const ROWS_PER_COMMIT: usize = 16;
 /// Large rows come in smaller batches.
 const WEIGHT_PER_COMMIT: usize = 1 << 20;
 /// The fields that tell one user from another.
-const IDENTIFIERS: [&str; 3] = ["external_id", "username", "email"];
+pub(super) const IDENTIFIERS: [&str; 3] = ["external_id", "username", "email"];
 
 /// The first line that has each identifier. These are kept as keyed hashes, which are small.
 #[derive(Default)]
@@ -72,12 +73,13 @@ impl Handle<ImportUsers> for Imports {
             send_batches(rows::read(file, charset.as_deref())?, &sender)
         });
         let (mut report, mut users) = (Report::new(), FirstLines::default());
+        let mut dry_run = dry_run.then(Vacated::default);
         while let Some(batch) = batches.recv().await {
             if let Some((first, limit)) = batch.first().zip(report.limit()) {
                 report.refused(first.line, &limit);
                 return Ok(report.finish());
             }
-            let outcomes = take_batch(&batch, &mut users, dry_run, cx).await?;
+            let outcomes = take_batch(&batch, &mut users, dry_run.as_mut(), cx).await?;
             for (row, outcome) in batch.iter().zip(outcomes) {
                 match outcome {
                     Ok(taken) => report.taken(row.line, taken),
@@ -117,7 +119,7 @@ fn send_batches(rows: Rows, sender: &mpsc::Sender<Vec<Row>>) -> Result<()> {
 async fn take_batch(
     batch: &[Row],
     users: &mut FirstLines,
-    dry_run: bool,
+    mut dry_run: Option<&mut Vacated>,
     cx: &Context,
 ) -> Result<Vec<Result<Taken, String>>> {
     loop {
@@ -126,18 +128,22 @@ async fn take_batch(
         for Row { line, fields, has_untitled_cell } in batch {
             let claim = |id: &str| users.claim_user(id, *line);
             outcomes.push(match fields {
-                Ok(fields) => match take(fields.clone(), claim, dry_run, &cx).await {
-                    Ok(mut taken) => {
-                        taken.omissions.extend(has_untitled_cell.then_some(Omission::UntitledCell));
-                        Ok(taken)
+                Ok(fields) => {
+                    match take(fields.clone(), claim, dry_run.as_deref_mut(), &cx).await {
+                        Ok(mut taken) => {
+                            taken
+                                .omissions
+                                .extend(has_untitled_cell.then_some(Omission::UntitledCell));
+                            Ok(taken)
+                        }
+                        Err(error) if is_the_rows_fault(&error) => Err(error.to_string()),
+                        Err(error) => return Err(error),
                     }
-                    Err(error) if is_the_rows_fault(&error) => Err(error.to_string()),
-                    Err(error) => return Err(error),
-                },
+                }
                 Err(unreadable) => Err(unreadable.to_string()),
             });
         }
-        if dry_run || deferred.commit().await?.is_some() {
+        if dry_run.is_some() || deferred.commit().await?.is_some() {
             return Ok(outcomes);
         }
     }
@@ -151,7 +157,7 @@ fn is_the_rows_fault(error: &Error) -> bool {
 async fn take(
     mut fields: Map<String, Value>,
     claim: impl FnOnce(&str) -> Result<()>,
-    dry_run: bool,
+    dry_run: Option<&mut Vacated>,
     cx: &Context,
 ) -> Result<Taken> {
     let mut remove = |field| match fields.shift_remove(field) {
@@ -172,6 +178,9 @@ async fn take(
     if let Some(id) = id.take_if(|id| cells::is_uuid(id) && !fields.contains_key("external_id")) {
         fields.insert("external_id".into(), id.into());
     }
+    if let Some(vacated) = &dry_run {
+        vacated.release(&fields, cx).await?;
+    }
     let existing = find(id.as_deref(), &fields, cx).await?;
     let is_other_time = |time: String| {
         existing.as_ref().is_none_or(|user| time.parse::<Timestamp>().ok() != Some(user.created_at))
@@ -183,18 +192,22 @@ async fn take(
         (Omission::PasswordHash, password_hash.is_some() && existing.is_some()),
     ];
     let omissions = omissions.into_iter().filter_map(|(it, is_so)| is_so.then_some(it)).collect();
-    let Some(User { id, .. }) = existing else {
+    let Some(user) = existing else {
         let mut create = new_user(fields)?;
         (create.password, create.password_hash) =
             (password.map(Into::into), password_hash.map(Into::into));
-        let record = users::prepare(create, dry_run, cx).await?;
+        let record = users::prepare(create, dry_run.is_some(), cx).await?;
         let id = cx.records().create(record).await?.value.user.id;
         claim(&id)?;
-        let user_id = (!dry_run).then_some(id);
+        let user_id = dry_run.is_none().then_some(id);
         return Ok(Taken { outcome: Outcome::Created, user_id, omissions });
     };
-    claim(&id)?;
-    Ok(Taken { outcome: update(&id, &patch(fields), cx).await?, user_id: Some(id), omissions })
+    claim(&user.id)?;
+    let outcome = update(&user.id, &patch(fields.clone()), cx).await?;
+    if let Some(vacated) = dry_run {
+        vacated.note(&user, &fields);
+    }
+    Ok(Taken { outcome, user_id: Some(user.id), omissions })
 }
 
 fn new_user(mut fields: Map<String, Value>) -> Result<CreateUser> {

@@ -6,6 +6,7 @@ mod export;
 mod import;
 mod report;
 mod rows;
+mod vacated;
 
 use ebl_api::user::ImportUsers;
 use ebl_bus::{Manifest, Service};
