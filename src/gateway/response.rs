@@ -73,7 +73,9 @@ impl Responder<'_> {
                 }
             })
         });
-        Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response()
+        let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
+        // Or else nginx holds events back until its buffer is full.
+        ([("x-accel-buffering", "no")], events).into_response()
     }
 }
 

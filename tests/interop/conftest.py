@@ -1,6 +1,7 @@
 """Starts the real binary on an empty data folder and a free loopback port."""
 
 import contextlib
+import json
 import os
 import re
 import subprocess
@@ -47,6 +48,13 @@ class Server:
 
     def is_ready(self):
         return self.request("GET", "/readyz").ok and self.request("GET", "~/users").ok
+
+
+def events_of(response):
+    """The data of each event of a stream, as it arrives."""
+    assert response.ok, response.text
+    lines = response.iter_lines(chunk_size=None)
+    return (json.loads(line.removeprefix(b"data:")) for line in lines if line.startswith(b"data:"))
 
 
 @contextlib.contextmanager
