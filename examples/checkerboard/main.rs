@@ -1,13 +1,15 @@
 //! A processor for each of 64 squares: `cargo run --example checkerboard -- serve`.
 //!
 //! A key source activates the squares of `system` at the start, so each takes part in the output
-//! cycle before any message arrives. `POST ~/squares/e4/visits` counts a visit and saves it.
+//! cycle before any message arrives. `POST ~/squares/e4/visits` counts a visit and saves it,
+//! and with `publish` also writes the count to the setting `board.e4`.
 //! `GET ~/squares` shows the squares that live on the node that answers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use ebl::api::config::SetSetting;
 use ebl::bus::Client;
 use ebl::prelude::*;
 use futures_util::{Stream, stream};
@@ -37,6 +39,9 @@ struct VisitSquare {
     /// How long to stay, while other visitors of this square wait.
     #[serde(default)]
     stay_ms: u16,
+    /// Also write the count to the setting `board.{square}`.
+    #[serde(default)]
+    publish: bool,
 }
 
 impl Operation for VisitSquare {
@@ -74,8 +79,13 @@ impl Service for Square {
 }
 
 impl Handle<VisitSquare> for Square {
-    async fn handle(&mut self, visit: VisitSquare, _: &Context) -> Result<Visits> {
+    async fn handle(&mut self, visit: VisitSquare, cx: &Context) -> Result<Visits> {
         tokio::time::sleep(Duration::from_millis(visit.stay_ms.into())).await;
+        if visit.publish {
+            // Nobody else writes this setting: a node that has lost the square cannot commit.
+            let key = format!("board.{}", visit.square).parse()?;
+            cx.as_service().call(SetSetting::new(key, (self.visits + 1).into())).await?;
+        }
         self.visits += 1;
         Ok(Visits { square: visit.square, visits: self.visits })
     }

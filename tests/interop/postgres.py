@@ -1,6 +1,7 @@
 """A PostgreSQL server of the tests' own, and EBL nodes that share a database on it."""
 
 import contextlib
+import copy
 import itertools
 import os
 import random
@@ -57,6 +58,34 @@ class Postgres:
         settings = f"port={self.port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\n"
         (self.data / "postgresql.conf").write_text(settings + "ssl=on\nfsync=off\nmax_connections=200\n")
 
+    @contextlib.contextmanager
+    def standby(self):
+        """A stopped physical copy, on another port, that has what was written up to now."""
+        twin = copy.copy(self)
+        twin.data, twin.port = self.folder / f"standby{next(self.numbers)}", free_port()
+        self.run(PROGRAMS / "pg_basebackup", "--no-sync", "--checkpoint=fast", "-D", twin.data, "-d", self.url())
+        self.run("touch", twin.data / "standby.signal")
+        with (twin.data / "postgresql.conf").open("a") as settings:
+            settings.write(f"port={twin.port}\n")
+        try:
+            yield twin
+        finally:
+            twin.stop()
+            shutil.rmtree(twin.data)
+
+    def promote(self):
+        self.start()
+        self.run(PROGRAMS / "pg_ctl", "promote", "--wait", "-D", self.data)
+
+    def configure(self, settings="", rules=None):
+        """Starts it again with further settings, and other rules for who may connect."""
+        self.stop("fast")
+        with (self.data / "postgresql.conf").open("a") as file:
+            file.write(settings)
+        if rules:
+            (self.data / "pg_hba.conf").write_text(rules)
+        self.start()
+
     def run(self, *command):
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False, **self.account)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -95,6 +124,13 @@ class Postgres:
 
     def sql(self, statement, url=None):
         return self.run(PROGRAMS / "psql", "--no-psqlrc", "-qAt", "--command", statement, url or self.url())
+
+    def dump_of(self, url):
+        """The URL of a new database that is filled by `pg_dump` from the one at `url`."""
+        target = self.new_database()
+        self.run(PROGRAMS / "pg_dump", "--format=custom", "--file=dump", url)
+        self.run(PROGRAMS / "pg_restore", "--dbname", target, "dump")
+        return target
 
     def new_database(self):
         """Its URL."""
@@ -142,13 +178,21 @@ class Nodes:
         return (data_dir / "log").read_text()
 
 
-@pytest.fixture(scope="session")
-def installed_postgres():
+@contextlib.contextmanager
+def new_postgres():
     # Not in pytest's own folder, which another user cannot enter.
     with tempfile.TemporaryDirectory(prefix="ebl-postgres-") as folder:
         postgres = Postgres(Path(folder))
+        try:
+            yield postgres
+        finally:
+            postgres.stop()
+
+
+@pytest.fixture(scope="session")
+def installed_postgres():
+    with new_postgres() as postgres:
         yield postgres
-        postgres.stop()
 
 
 @pytest.fixture

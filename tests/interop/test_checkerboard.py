@@ -12,8 +12,8 @@ from postgres import eventually
 SQUARES = [file + rank for file in "abcdefgh" for rank in "12345678"]
 
 
-def start(cluster, count):
-    return cluster.start(count, binary=Path(os.environ["EBL_BINARY"]).parent / "examples/checkerboard")
+def start(cluster, count, *flags):
+    return cluster.start(count, *flags, binary=Path(os.environ["EBL_BINARY"]).parent / "examples/checkerboard")
 
 
 def visit(node, square, **options):
@@ -61,7 +61,10 @@ def test_eight_nodes_share_the_board_and_take_over_from_one_that_dies(cluster):
 
 
 def test_an_owner_that_is_paused_past_its_lease_cannot_write(cluster):
-    sleeper, other = nodes = start(cluster, 2)
+    # The sleeper has no `config`, so its fence must hold on the other node.
+    [other] = start(cluster, 1)
+    [sleeper] = start(cluster, 1, "--services=board,client,user,authn,authz")
+    nodes = [sleeper, other]
     parts = eventually(lambda: (parts := whole_board(nodes)) and all(len(it["items"]) > 16 for it in parts) and parts)
     square = parts[0]["items"][0]["square"]
 
@@ -70,15 +73,16 @@ def test_an_owner_that_is_paused_past_its_lease_cannot_write(cluster):
         return any(it["queued"] for it in sleeper.call("GET", "/v1/bus")["services"] if "Square" in it["service"])
 
     with ThreadPoolExecutor(1) as thread:
-        stale = thread.submit(visit, sleeper, square, stay_ms=6000)
+        stale = thread.submit(visit, sleeper, square, stay_ms=6000, publish=True)
         eventually(is_visited)
         sleeper.process.send_signal(signal.SIGSTOP)
         try:
             eventually(lambda: whole_board([other]), seconds=20)
-            assert [visit(other, square).json()["visits"] for _ in range(3)] == [1, 2, 3]
+            assert [visit(other, square, publish=True).json()["visits"] for _ in range(3)] == [1, 2, 3]
         finally:
             sleeper.process.send_signal(signal.SIGCONT)
     assert (stale.result().status_code, stale.result().json()["code"]) == (503, "lease_lost")
+    assert other.call("GET", f"~/config/board.{square}")["value"] == 3
 
     eventually(lambda: (parts := whole_board(nodes)) and parts[0]["items"])
     assert visit(sleeper, square).json()["visits"] == 4

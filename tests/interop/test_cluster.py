@@ -2,15 +2,14 @@
 
 import contextlib
 import itertools
-import json
 import os
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import requests
-from cluster import PASSWORDS
-from conftest import PASSWORD
+from cluster import PASSWORDS, Nats
+from conftest import PASSWORD, events_of
 from postgres import SERVER_KEY, Node, eventually
 
 DEADLINE = 30
@@ -18,12 +17,6 @@ DEADLINE = 30
 
 def start_each(cluster, *services):
     return [Node(*started) for started in [cluster.spawn(f"--services={names}") for names in services]]
-
-
-def events_of(response):
-    assert response.ok, response.text
-    lines = response.iter_lines(chunk_size=None)
-    return (json.loads(line.removeprefix(b"data:")) for line in lines if line.startswith(b"data:"))
 
 
 def test_a_node_without_services_serves_those_that_each_run_on_another(cluster):
@@ -94,16 +87,28 @@ def test_a_text_reaches_a_listener_on_another_node_until_that_dies(cluster):
     eventually(lambda: say("Hello, I'm alone.") == 0, seconds=15)
 
 
-def test_a_restored_copy_on_the_same_nats_gets_none_of_the_calls(cluster, postgres, tmp_path):
+def test_copies_on_the_same_nats_get_none_of_the_calls(cluster, postgres, tmp_path):
     [original] = cluster.start(1)
     (tmp_path / "backup").write_bytes(original.request("GET", "/v1/backup").content)
     copy = {"EBL_STORE": postgres.new_database(), "EBL_SECRET_KEY": SERVER_KEY}
     subprocess.run([os.environ["EBL_BINARY"], "restore", "backup"], cwd=tmp_path, env=copy, check=True)
     cluster.start(1, **copy)
+    cluster.start(1, EBL_STORE=postgres.dump_of(cluster.store))
     [gateway] = cluster.start(1, "--services=gateway")
     for number in range(12):
         gateway.call("POST", "~/users", json={"username": f"user{number}"})
     assert len(original.call("GET", "~/users?q=user")["items"]) == 12
+
+
+def test_a_name_without_a_password_is_sent_to_nats_as_its_token(nodes, postgres, tmp_path):
+    nats = Nats(postgres, tmp_path)
+    nats.config.write_text('authorization { token: "s3cret/token" }')
+    nats.start()
+    try:
+        assert nodes.start(1, EBL_NATS=f"nats://s3cret%2Ftoken@127.0.0.1:{nats.port}")[0].is_ready()
+        assert "cannot connect to NATS" in nodes.refusal(EBL_NATS=f"nats://wrong@127.0.0.1:{nats.port}")
+    finally:
+        nats.kill()
 
 
 def test_a_node_says_why_it_cannot_join(cluster, nats_server):

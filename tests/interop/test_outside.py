@@ -2,9 +2,13 @@
 
 import asyncio
 import json
+import re
+import resource
 import ssl
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import nats
 import pytest
@@ -26,6 +30,16 @@ def sign_up(node, username):
     user = node.call("POST", "/v1/clients/acme/users", json=login)
     token = node.call("POST", "/v1/clients/acme/sessions", json=login)["token"]
     return user["id"], {"headers": {"Authorization": f"Bearer {token}"}}
+
+
+def connect(nats_server, **options):
+    tls = ssl.create_default_context(cafile=nats_server.ca)
+    return nats.connect(nats_server.url("greeter"), tls=tls, inbox_prefix="ebl.to.greeter.inbox", **options)
+
+
+async def ask(connection, topic, **message):
+    request = json.dumps(message, separators=(",", ":")).encode()
+    return json.loads((await connection.request(f"ebl.from.greeter.{topic}", request, 60)).data)
 
 
 def is_documented(node):
@@ -87,17 +101,7 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
             await message.respond(b'{"reply": null, "error": null, "took_ms": 3}')
 
     async def misbehave():
-        connection = await nats.connect(
-            nats_server.url("greeter"),
-            tls=ssl.create_default_context(cafile=nats_server.ca),
-            inbox_prefix="ebl.to.greeter.inbox",
-            error_cb=note,
-        )
-
-        async def ask(topic, **message):
-            answer = await connection.request(f"ebl.from.greeter.{topic}", json.dumps(message).encode(), 30)
-            return json.loads(answer.data)
-
+        connection = await connect(nats_server, error_cb=note)
         forbidden = [">", "ebl.>", "ebl.nodes.>", "ebl.to.shop.>", "ebl.from.>"]
         for subject in forbidden:
             await connection.subscribe(subject, cb=hear)
@@ -112,12 +116,12 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
         await asyncio.to_thread(eventually, are_all_refused)
 
         operation = {"address": "user/create/user", "summary": "Mine", "input": {"type": "object"}}
-        while (answer := await ask("announce", operations=[operation]))["error"]["code"] == "not_approved":
+        while (answer := await ask(connection, "announce", operations=[operation]))["error"]["code"] == "not_approved":
             await asyncio.sleep(0.1)
         assert "must start with `greeter/`" in answer["error"]["detail"]
 
         async def code_of(**call):
-            return (await ask("call", **call)).get("error", {}).get("code")
+            return (await ask(connection, "call", **call)).get("error", {}).get("code")
 
         await asyncio.sleep(1)  # The approval holds on every node within a second.
         assert await code_of(token=key, address="user/list/user") is None
@@ -128,7 +132,7 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
 
         optional = {"type": "object", "properties": {"n": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}}
         visit = operation | {"address": "greeter/note/visit", "input": optional}
-        await ask("announce", operations=[visit, operation | {"address": "greeter/ignore/call"}])
+        await ask(connection, "announce", operations=[visit, operation | {"address": "greeter/ignore/call"}])
         await asyncio.to_thread(eventually, lambda: node.request("POST", "~/bus/greeter/note/visit?n=3").ok)
         unanswered = await asyncio.to_thread(node.request, "POST", "~/bus/greeter/ignore/call")
         assert unanswered.json()["code"] == "service_lost"
@@ -143,3 +147,63 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
         "client": "system",
     }
     assert node.token.encode() not in call.data and not call.headers
+
+
+def test_a_copy_of_the_database_takes_no_call_of_an_outside_service_until_it_is_approved(
+    cluster, nats_server, postgres
+):
+    [original] = cluster.start(1)
+    original.call("PUT", SERVICE)
+    key = key_for(original, "user/create/user")
+    [copy] = cluster.start(1, EBL_STORE=postgres.dump_of(cluster.store))
+
+    async def create_users(prefix):
+        connection = await connect(nats_server)
+        for number in range(12):
+            user = {"username": f"{prefix}{number}"}
+            assert "reply" in await ask(connection, "call", token=key, address="user/create/user", input=user)
+        await connection.close()
+
+    asyncio.run(create_users("first"))
+    assert len(original.call("GET", "~/users?q=first")["items"]) == 12
+    assert [node.call("GET", "/v1/bus/services")["items"][0]["needs_approval"] for node in [original, copy]] == [0, 1]
+
+    original.call("DELETE", SERVICE)
+    copy.call("PUT", SERVICE)
+    time.sleep(2)  # An approval holds on every node within a second.
+    asyncio.run(create_users("second"))
+    assert len(copy.call("GET", "~/users?q=second")["items"]) == 12
+
+
+def test_what_an_outside_service_sends_buys_no_large_work(cluster, nats_server):
+    nats_server.kill()
+    nats_server.config.write_text((ROOT / "deploy/nats.conf").read_text())
+    nats_server.start()
+    [first] = cluster.start(1)
+    first.call("PUT", SERVICE)
+    first.process.terminate()
+    [node] = cluster.start(1)
+    resource.prlimit(node.process.pid, resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+
+    def operation(number, schema):
+        return {"address": f"greeter/get/n{number}", "summary": "Costly", "input": {"type": "object", **schema}}
+
+    async def send():
+        connection = await connect(nats_server)
+        dense = {"token": "made up", "address": "user/list/user", "input": {"q": [0] * 500_000}}
+        answers = await asyncio.gather(*[ask(connection, "call", **dense) for _ in range(40)])
+        assert {answer["error"]["code"] for answer in answers} <= {"unauthenticated", "overloaded"}
+
+        doubling = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(30)} | {"d30": {}}
+        patterns = [
+            {"properties": {f"p{n}": {"pattern": f"\\p{{L}}{{20}}{m}-{n}"} for n in range(6)}} for m in range(250)
+        ]
+        for schemas in [[{"$defs": doubling, "$ref": "#/$defs/d0"}], patterns]:
+            answer = await ask(connection, "announce", operations=[operation(*each) for each in enumerate(schemas)])
+            assert answer["error"]["kind"] in {"invalid", "too_large"}
+        assert await ask(connection, "announce", operations=[operation(0, {})]) == {"reply": None}
+        await connection.close()
+
+    asyncio.run(send())
+    status = Path(f"/proc/{node.process.pid}/status").read_text()
+    assert node.is_ready() and int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 300 << 10

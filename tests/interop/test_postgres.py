@@ -5,11 +5,12 @@ import email.policy
 import json
 import os
 import re
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from conftest import PASSWORD
-from postgres import DATABASE_PASSWORD, eventually
+from postgres import DATABASE_PASSWORD, eventually, new_postgres
 
 
 def at_once(calls):
@@ -70,6 +71,30 @@ def test_tls_checks_the_authority_and_the_name(nodes, postgres):
     assert "UnknownIssuer" in nodes.refusal(EBL_STORE=f"{nodes.store}?sslrootcert={stranger}")
     assert "UnknownIssuer" in nodes.refusal(EBL_STORE=f"{nodes.store}?sslmode=require")
     assert "not valid for name" in nodes.refusal(EBL_STORE=store.replace("localhost", "127.0.0.1"))
+
+
+def test_a_pinned_self_signed_certificate_and_a_client_certificate_work(nodes):
+    with new_postgres() as own:
+        # As PostgreSQL's manual makes it: marked as an authority, and with its name in the subject alone.
+        pinned, other = own.certify("data/server", "/CN=localhost"), own.certify("other", "/CN=localhost")
+        signed = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE"
+        certificate = own.certify("client", "/CN=portal", *signed.split())
+        own.start()
+        own.sql("CREATE USER portal")
+        own.sql("CREATE DATABASE portal OWNER portal")
+        own.configure(f"ssl_ca_file='{own.ca}'\n", rules="hostssl all all 127.0.0.1/32 cert\n")
+
+        url = f"postgres://portal@localhost:{own.port}/portal"
+        identity = f"sslcert={certificate}&sslkey={certificate.with_suffix('.key')}"
+        assert nodes.start(1, EBL_STORE=f"{url}?sslrootcert={pinned}&{identity}")[0].is_ready()
+        assert "invalid peer certificate" in nodes.refusal(EBL_STORE=f"{url}?sslrootcert={other}&{identity}")
+        assert "client certificate" in nodes.refusal(EBL_STORE=f"{url}?sslrootcert={pinned}")
+
+
+def test_a_silent_host_does_not_keep_a_node_from_the_next(nodes):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        store = nodes.store.replace("@", f"@127.0.0.1:{silent.getsockname()[1]},")
+        assert nodes.start(1, EBL_STORE=store)[0].is_ready()
 
 
 def test_a_token_a_grant_and_their_ends_hold_on_the_other_node_at_once(nodes):

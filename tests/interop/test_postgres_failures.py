@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from conftest import events_of
 from postgres import DATABASE_PASSWORD, eventually
 
 DEADLINE = 30
@@ -102,6 +103,47 @@ def test_no_acknowledged_write_or_event_is_lost_when_the_database_crashes(nodes,
     assert acknowledged <= stored and len(stored - acknowledged) <= unknown
     eventually(lambda: set(heard) == stored, seconds=120)
     assert all(DATABASE_PASSWORD not in node.log.read_text() for node in started)
+
+
+def test_nodes_notice_a_failover_that_lost_writes(nodes, postgres, endpoint):
+    url, heard = endpoint
+    hook_up(first := nodes.start(1)[0], url)
+    kept = first.call("POST", "~/users", json={"username": "kept"})["id"]
+    token = {"Authorization": f"Bearer {first.token}"}
+    first.process.terminate()
+    first.process.wait()
+
+    def last_event(node):
+        return node.call("GET", "~/events?newest_first=true&limit=1", headers=token)["items"][0]["id"]
+
+    def stream_after(event, node):
+        headers = token | {"Accept": "text/event-stream", "Last-Event-ID": event}
+        return node.request("GET", "~/events?pattern=user/created/user", headers=headers, stream=True)
+
+    with postgres.standby() as standby:
+        hosts = f"localhost:{postgres.port},localhost:{standby.port}"
+        started = nodes.start(2, EBL_STORE=nodes.store.replace(f"localhost:{postgres.port}", hosts))
+        before = started[0].call("GET", "~/events?pattern=user/created/user")["items"][-1]["id"]
+        lost = started[0].request("POST", "~/users", json={"username": "lost"})
+        eventually(lambda: lost.json()["id"] in heard)
+        lost_event = last_event(started[0])
+        # These stay open, so that each node keeps the lost event in memory.
+        streams = [stream_after(before, node) for node in started]
+        assert [next(events_of(stream))["record_id"] for stream in streams] == [lost.json()["id"]] * 2
+
+        postgres.stop()
+        standby.promote()
+        for node in started:
+            node.http.headers.update(token)
+            eventually(node.is_ready)
+        new = started[1].request("POST", "~/users", json={"username": "new"})
+        assert int(new.headers["etag"].strip('"')) > int(lost.headers["etag"].strip('"'))
+        eventually(lambda: new.json()["id"] in heard)
+        assert set(heard) == {kept, lost.json()["id"], new.json()["id"]}
+        for node in started:
+            assert [user["username"] for user in node.all_of("~/users")] == ["admin", "kept", "new"]
+            assert stream_after(lost_event, node).json()["code"] == "log_restored"
+            assert next(events_of(stream_after(before, node)))["record_id"] == new.json()["id"]
 
 
 def test_a_silent_database_gets_a_refusal_within_the_deadline(nodes, postgres):

@@ -214,6 +214,10 @@ impl Bus {
         self.0.states.as_deref().ok_or_else(missing)
     }
 
+    pub(crate) fn ownership(&self) -> Option<&dyn Ownership> {
+        self.0.ownership.as_deref()
+    }
+
     pub(crate) fn epoch(&self, context: &'static str, key: &Key) -> Option<u64> {
         self.0.ownership.as_ref().map_or(Some(0), |ownership| ownership.epoch(context, key))
     }

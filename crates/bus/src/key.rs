@@ -107,6 +107,12 @@ pub trait Ownership: Send + Sync + 'static {
     ///
     /// This is asked for each message, and so must be quick.
     fn epoch(&self, context: &'static str, key: &Key) -> Option<u64>;
+
+    /// The context in which the processor for `key` that was activated in `epoch` does all its
+    /// work. Where nodes share a store, its commits must fail once the key has had a later epoch.
+    fn fence(&self, cx: Context, _key: &Key, _epoch: u64) -> Result<Context> {
+        Ok(cx)
+    }
 }
 
 impl Context {

@@ -41,9 +41,8 @@ impl Cluster {
     /// Connects to one of the NATS servers in `urls`, which commas separate. `authority` is a PEM
     /// file to trust in place of the system's certificates.
     pub async fn connect(urls: &str, authority: Option<&Path>, storage: &Storage) -> Result<Self> {
-        // Nodes of another store must never get this one's calls. A restored copy has the same key.
-        let restored_at = storage.restored_at().await?.unwrap_or_default();
-        let name = storage.vault().digest("cluster", restored_at.to_string());
+        // Nodes of another store must never get this one's calls. A copy has the same key.
+        let name = storage.vault().digest("cluster", storage.identity());
         let wire = Wire::connect(urls, authority, &name[..12]).await?;
         let link = NatsLink {
             lanes: Lanes::new(&wire),
@@ -56,7 +55,7 @@ impl Cluster {
 
     /// Makes `bus` a node. It must have been given its [`Storage`] already.
     pub fn attach(&self, bus: Builder) -> Builder {
-        let bus = bus.ownership(self.shards.clone()).states(self.shards.clone());
+        let bus = bus.ownership(self.shards.clone());
         self.link.clone().into_iter().fold(bus, Builder::link)
     }
 

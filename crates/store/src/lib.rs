@@ -54,7 +54,7 @@ mod vault;
 
 pub use blob::Blob;
 pub use kv::sled::{OpenError, SledOptions};
-pub use lease::{Lease, Leases};
+pub use lease::{Lease, Leases, Next, Worker, WorkerSet};
 pub use log::{Log, LogEntry};
 pub use memo::Memo;
 pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
@@ -69,6 +69,5 @@ pub use self::{
     check::CheckReport,
     deferred::{Deferred, HeldBack},
     kv::metered::StoreMetrics,
-    lease::Roster,
-    states::StoredStates,
+    lease::{Fence, Roster},
 };

@@ -26,8 +26,8 @@ fn id(kind: &str, key: &Key) -> String {
     format!("{kind}/{key}")
 }
 
-/// For a single node, whose keys never change hands. `ebl-cluster` adds a fence to it.
-pub struct StoredStates;
+/// Where keys change hands, the bus saves through a context that is fenced.
+pub(crate) struct StoredStates;
 
 impl States for StoredStates {
     fn load<'a>(

@@ -12,7 +12,7 @@ use crate::kv::metered::{Metered, StoreMetrics};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::SledStore;
 use crate::kv::{Range, Snapshot, Store};
-use crate::lease::{Duties, Fence};
+use crate::lease::{Duties, Fenced};
 use crate::memo::Reading;
 use crate::states::StoredStates;
 use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
@@ -105,6 +105,12 @@ impl Storage {
         async move { store.commit(crate::kv::Commit::default()).await.map(drop) }
     }
 
+    /// Tells a shared store from its copies, and stays the same through a failover.
+    #[doc(hidden)]
+    pub fn identity(&self) -> &str {
+        self.store.identity()
+    }
+
     /// The uid of the next client that has data and is not deleted: for migrations.
     pub async fn client_after(&self, uid: Option<&str>) -> Result<Option<String>> {
         let mut uid = uid.map(str::to_owned);
@@ -133,7 +139,7 @@ impl Storage {
         let held_back = cx.baggage::<Deferred>().map(|deferred| &deferred.view);
         let view = held_back
             .or_else(|| cx.baggage::<Reading>().map(|reading| &reading.view))
-            .or_else(|| cx.baggage::<Fence>().map(|Fence(view)| view));
+            .or_else(|| cx.baggage::<Fenced>().map(|fenced| &fenced.view));
         view.map_or_else(|| Ok(&cx.storage()?.store), Ok)
     }
 }

@@ -21,8 +21,9 @@ pub(crate) async fn serve(wire: &Wire, bus: &Bus, node: &str) -> Result<()> {
 }
 
 async fn answer(call: Bytes, wire: Wire, bus: Bus) -> Result<Vec<u8>> {
-    let (Request { target, circumstances, wants_reply, upload, held_back }, input) = split(&call)?;
-    let cx = circumstances.resume(&bus);
+    let (Request { target, circumstances, wants_reply, upload, held_back, fence }, input) =
+        split(&call)?;
+    let cx = fence.apply(&circumstances.resume(&bus))?;
     let (deferred, cx) = match held_back {
         Some(held_back) => held_back.resume(&cx).map(|(deferred, cx)| (Some(deferred), cx))?,
         None => (None, cx),

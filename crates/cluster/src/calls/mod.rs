@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ebl_bus::Result;
 use ebl_bus::remote::{Circumstances, Fault, Form, Target};
-use ebl_store::HeldBack;
+use ebl_store::{Fence, HeldBack};
 pub(crate) use incoming::serve;
 pub(crate) use outgoing::send;
 use serde::de::DeserializeOwned;
@@ -28,6 +28,8 @@ struct Request {
     upload: Option<Upload>,
     /// What the sender has written so far, if its commits are held back. The call's are then too.
     held_back: Option<HeldBack>,
+    /// The leases that the sender works under, and with it the call.
+    fence: Fence,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

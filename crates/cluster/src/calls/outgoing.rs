@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ebl_bus::remote::{Body, Call, Circumstances, Parcel};
 use ebl_bus::{Context, Error, Result};
-use ebl_store::{HeldBack, Stored};
+use ebl_store::{Fence, HeldBack, Stored};
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -42,6 +42,7 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<Parcel> {
             wants_reply,
             upload: upload.clone(),
             held_back: HeldBack::writes_of(&cx),
+            fence: Fence::of(&cx),
         };
         let answer = match topic(context, shard, &cx)? {
             Some(topic) => in_time(&cx, wire.ask(&topic, join(&request, &input)?)).await?,

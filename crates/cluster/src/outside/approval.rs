@@ -1,16 +1,16 @@
 //! The contexts that operators have given to outside services.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebl_bus::{
     Address, Bus, Context, Error, Handle, Manifest, Operation, Page, Paging, Result, Service, Spec,
     Versioned, Workers,
 };
-use ebl_store::{Kind, Record, Stored};
-use futures_util::TryStreamExt;
+use ebl_store::{Kind, Record, Storage, Stored};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use utoipa::ToSchema;
 
@@ -78,6 +78,9 @@ impl Operation for DeleteService {
 struct OutsideService {
     context: String,
     approved_at: Timestamp,
+    /// Whether it was approved in another database, of which this is a copy. It is then out of
+    /// service until it is approved again.
+    needs_approval: bool,
     /// What it offers now; nothing while it is away.
     operations: Vec<Address>,
 }
@@ -86,6 +89,17 @@ struct OutsideService {
 struct Approval {
     context: String,
     approved_at: Timestamp,
+    /// The identity of the database in which it holds, so that a copy on the same NATS takes none
+    /// of the service's calls. If it is empty, it holds in the first that has a cluster.
+    #[serde(default)]
+    database: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    Approved,
+    /// It was approved in another database.
+    Copied,
 }
 
 impl Record for Approval {
@@ -94,16 +108,26 @@ impl Record for Approval {
     fn id(&self) -> String {
         self.context.clone()
     }
+
+    fn audited(&self) -> Value {
+        json!({ "context": self.context, "approved_at": self.approved_at })
+    }
 }
 
 impl Approval {
+    fn standing(&self, bus: &Bus) -> Standing {
+        let is_here = bus.shared::<Storage>().is_ok_and(|it| it.identity() == self.database);
+        if is_here || self.database.is_empty() { Standing::Approved } else { Standing::Copied }
+    }
+
     fn view(self, bus: &Bus) -> OutsideService {
-        let Self { context, approved_at } = self;
+        let needs_approval = self.standing(bus) == Standing::Copied;
+        let Self { context, approved_at, .. } = self;
         let catalogue = bus.current_catalogue();
         let addresses = catalogue.entries().map(|entry| entry.address());
         let operations =
             addresses.filter(|address| address.context() == context).cloned().collect();
-        OutsideService { context, approved_at, operations }
+        OutsideService { context, approved_at, needs_approval, operations }
     }
 }
 
@@ -125,9 +149,15 @@ impl Handle<ApproveService> for Approvals {
     ) -> Result<Versioned<OutsideService>> {
         let context = input.context;
         require_free(&context, cx.bus())?;
+        let database = cx.storage()?.identity();
         let approved = cx.transact(async |tx| {
-            let new = || Approval { context: context.clone(), approved_at: Timestamp::now() };
-            let approval = tx.edit_or_none(&context).await?.unwrap_or_else(new);
+            let earlier = tx.edit_or_none::<Approval>(&context).await?;
+            let approval =
+                earlier.filter(|it| it.database == database).unwrap_or_else(|| Approval {
+                    context: context.clone(),
+                    approved_at: Timestamp::now(),
+                    database: database.into(),
+                });
             tx.put(&approval).await.map(|()| approval)
         });
         Ok(approved.await?.map(|approval| approval.view(cx.bus())))
@@ -167,6 +197,7 @@ pub(super) fn require_free(context: &str, bus: &Bus) -> Result<()> {
 /// The approved contexts, as last read until the bus stops.
 pub(super) async fn follow(bus: &Bus) -> Result<Approved> {
     let cx = bus.context_of(Approvals::CONTEXT);
+    bind_to_database(&cx).await?;
     let (sender, approved) = watch::channel(read_all(&cx).await?);
     bus.spawn_until_stop(async move {
         loop {
@@ -180,6 +211,26 @@ pub(super) async fn follow(bus: &Bus) -> Result<Approved> {
     Ok(approved)
 }
 
-async fn read_all(cx: &Context) -> Result<BTreeSet<String>> {
-    cx.records::<Approval>().all().stream().map_ok(|approval| approval.id()).try_collect().await
+async fn bind_to_database(cx: &Context) -> Result<()> {
+    let database = cx.storage()?.identity();
+    for Approval { context, database: bound, .. } in cx.records().all().collect().await? {
+        if bound.is_empty() {
+            let bind = |approval: &mut Value| {
+                approval["database"] = database.into();
+                Ok(())
+            };
+            cx.transact(async |tx| tx.rewrite::<Approval>(&context, bind).await).await?;
+        } else if bound != database {
+            tracing::warn!(
+                "this database is a copy, so an outside service must be approved again: \
+                 PUT /v1/bus/services/{context}"
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn read_all(cx: &Context) -> Result<BTreeMap<String, Standing>> {
+    let approvals = cx.records::<Approval>().all().collect().await?;
+    Ok(approvals.iter().map(|approval| (approval.id(), approval.standing(cx.bus()))).collect())
 }

@@ -8,6 +8,7 @@ use ebl_bus::remote::{Body, Courier, Fault, Form, Parcel, overdue};
 use ebl_bus::{Address, Context, Error, Result};
 use ebl_store::new_id;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -17,8 +18,8 @@ use crate::wire::{Wire, to_json};
 
 #[derive(Deserialize)]
 struct Answer {
-    #[serde(default)]
-    reply: Value,
+    /// It is passed on as text, as parsed it could take a hundred times as much.
+    reply: Option<Box<RawValue>>,
     error: Option<Fault>,
 }
 

@@ -10,7 +10,7 @@ mod presence;
 mod requests;
 mod schema;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 pub use approval::services;
 use async_nats::Message;
@@ -26,12 +26,13 @@ use crate::wire::{Wire, to_json};
 const MAX_VALUES: usize = 1 << 16;
 
 /// The contexts that an operator has approved.
-type Approved = watch::Receiver<BTreeSet<String>>;
+type Approved = watch::Receiver<BTreeMap<String, approval::Standing>>;
 
 pub(crate) async fn serve(wire: &Wire, bus: &Bus) -> Result<()> {
     let approved = approval::follow(bus).await?;
     presence::serve(wire, bus, approved.clone()).await?;
-    requests::serve(wire, bus, approved).await
+    bus.spawn_until_stop(requests::serve(wire.clone(), bus.clone(), approved));
+    Ok(())
 }
 
 /// The context of the service that sent `message`.
@@ -39,12 +40,9 @@ fn sender(message: &Message) -> &str {
     message.subject.split('.').nth(2).unwrap_or_default()
 }
 
-fn require_approval(context: &str, approved: &Approved) -> Result<()> {
-    if approved.borrow().contains(context) {
-        return Ok(());
-    }
+fn not_approved(context: &str) -> Error {
     let detail = format!("an operator must approve this service: PUT /v1/bus/services/{context}");
-    Err(Error::forbidden(detail).with_code("not_approved"))
+    Error::forbidden(detail).with_code("not_approved")
 }
 
 fn read<T: DeserializeOwned>(json: &[u8]) -> Result<T> {

@@ -1,37 +1,54 @@
 //! Which outside services are there. One stays for as long as it repeats its announcement.
+//!
+//! Each has a task of its own, so one that announces much or often holds up no other.
 
 use std::collections::HashMap;
 
-use async_nats::{Message, Subscriber};
+use async_nats::Message;
 use bytes::Bytes;
 use ebl_bus::{Bus, Error, Result};
 use futures_util::StreamExt;
 use serde_json::Value;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::approval::Standing;
 use super::courier::Line;
-use super::{Approved, announcement, reply, require_approval, sender};
+use super::{Approved, announcement, not_approved, reply, sender};
 use crate::wire::{BEAT, SILENCE, Wire};
 
 /// During an upgrade a service's instances announce different things.
 const MAX_VERSIONS: usize = 4;
+/// Of one service. More are dropped, as each is repeated anyway.
+const MAX_WAITING: usize = 16;
 
 pub(super) async fn serve(wire: &Wire, bus: &Bus, approved: Approved) -> Result<()> {
-    let messages = wire.client.subscribe("ebl.from.*.announce").await.map_err(Error::internal)?;
-    let presence =
-        Presence { wire: wire.clone(), bus: bus.clone(), approved, services: HashMap::new() };
-    bus.spawn_until_stop(presence.run(messages));
+    let subscribing = wire.client.subscribe("ebl.from.*.announce");
+    let mut messages = subscribing.await.map_err(Error::internal)?;
+    let (wire, own_bus, mut services) = (wire.clone(), bus.clone(), HashMap::new());
+    bus.spawn_until_stop(async move {
+        while let Some(message) = messages.next().await {
+            let context = sender(&message);
+            let standing = approved.borrow().get(context).copied();
+            match standing {
+                Some(Standing::Approved) => {
+                    let start = || Presence::start(context, &wire, &own_bus, &approved);
+                    let waiting = services.entry(context.to_owned()).or_insert_with(start);
+                    let _ = waiting.try_send(message);
+                }
+                // The original's nodes may be answering.
+                Some(Standing::Copied) => {}
+                None => _ = reply(&wire, &message, Err(not_approved(context))).await,
+            }
+        }
+    });
     Ok(())
 }
 
 struct Presence {
-    wire: Wire,
+    context: String,
     bus: Bus,
     approved: Approved,
-    services: HashMap<String, Present>,
-}
-
-struct Present {
     line: Line,
     /// In the order that they appeared. The last one is on the bus.
     versions: Vec<Version>,
@@ -43,73 +60,86 @@ struct Version {
 }
 
 impl Presence {
-    async fn run(mut self, mut messages: Subscriber) {
+    fn start(context: &str, wire: &Wire, bus: &Bus, approved: &Approved) -> mpsc::Sender<Message> {
+        let (sender, messages) = mpsc::channel(MAX_WAITING);
+        let presence = Self {
+            context: context.into(),
+            bus: bus.clone(),
+            approved: approved.clone(),
+            line: Line { wire: wire.clone(), gone: Default::default() },
+            versions: Vec::new(),
+        };
+        bus.spawn_until_stop(presence.run(messages));
+        sender
+    }
+
+    async fn run(mut self, mut messages: mpsc::Receiver<Message>) {
         let mut next_sweep = Instant::now();
         loop {
             tokio::select! {
                 biased;
                 Ok(()) = self.approved.changed() => {}
                 () = sleep_until(next_sweep) => {}
-                Some(message) = messages.next() => {
-                    let outcome = self.hear(&message).map(|()| Value::Null);
-                    let _ = reply(&self.wire, &message, outcome).await;
+                Some(message) = messages.recv() => {
+                    let outcome = self.hear(&message.payload).await.map(|()| Value::Null);
+                    let _ = reply(&self.line.wire, &message, outcome).await;
                     continue;
                 }
             }
-            // Nobody could be heard if NATS was away, or if this node was held up.
-            self.sweep(self.wire.check().is_err() || next_sweep.elapsed() > BEAT);
+            // Nothing could be heard if NATS was away, or if this task was held up.
+            if self.line.wire.check().is_err() || next_sweep.elapsed() > BEAT {
+                self.versions.iter_mut().for_each(|version| version.last_heard = Instant::now());
+            }
+            if let Err(error) = self.sweep().await {
+                let context = &self.context;
+                tracing::error!(context, "an outside service's operations are outdated: {error:#}");
+            }
             next_sweep = Instant::now() + BEAT / 2;
         }
     }
 
-    fn hear(&mut self, message: &Message) -> Result<()> {
-        let context = sender(message);
-        require_approval(context, &self.approved)?;
-        let Present { line, versions } = self.services.entry(context.into()).or_insert_with(|| {
-            let line = Line { wire: self.wire.clone(), gone: Default::default() };
-            Present { line, versions: Vec::new() }
-        });
-        if let Some(known) = versions.iter_mut().find(|known| known.announcement == message.payload)
-        {
+    fn is_approved(&self) -> bool {
+        self.approved.borrow().get(&self.context) == Some(&Standing::Approved)
+    }
+
+    async fn hear(&mut self, payload: &[u8]) -> Result<()> {
+        if !self.is_approved() {
+            return Err(not_approved(&self.context));
+        }
+        if let Some(known) = self.versions.iter_mut().find(|known| known.announcement == payload) {
             known.last_heard = Instant::now();
             return Ok(());
         }
-        announcement::install(context, &message.payload, line, &self.bus)?;
-        tracing::info!(context, "an outside service has announced its operations");
-        if versions.len() == MAX_VERSIONS {
-            versions.remove(0);
-        }
         // A copy, as the payload shares the connection's buffer.
-        let announcement = Bytes::copy_from_slice(&message.payload);
-        versions.push(Version { announcement, last_heard: Instant::now() });
+        let announcement = Bytes::copy_from_slice(payload);
+        self.install(announcement.clone()).await?;
+        tracing::info!(context = self.context, "an outside service has announced its operations");
+        if self.versions.len() == MAX_VERSIONS {
+            self.versions.remove(0);
+        }
+        self.versions.push(Version { announcement, last_heard: Instant::now() });
         Ok(())
     }
 
-    fn sweep(&mut self, was_deaf: bool) {
-        let Self { bus, approved, services, .. } = self;
-        if was_deaf {
-            let versions = services.values_mut().flat_map(|service| &mut service.versions);
-            versions.for_each(|version| version.last_heard = Instant::now());
-        }
-        services.retain(|context, Present { line, versions }| {
-            let is_approved = approved.borrow().contains(context);
-            let is_there =
-                |version: &Version| is_approved && version.last_heard.elapsed() < SILENCE;
-            let has_changed = versions.last().is_some_and(|last| !is_there(last));
-            versions.retain(is_there);
-            let changed = match versions.last() {
-                _ if !has_changed => Ok(()),
-                Some(earlier) => announcement::install(context, &earlier.announcement, line, bus),
-                None => {
-                    tracing::info!(context, "an outside service has gone");
-                    line.gone.cancel();
-                    bus.set_guest(context, "", Vec::new())
-                }
-            };
-            if let Err(error) = changed {
-                tracing::error!(context, "an outside service's operations are outdated: {error:#}");
+    async fn install(&self, json: Bytes) -> Result<()> {
+        let (context, line, bus) = (self.context.clone(), self.line.clone(), self.bus.clone());
+        let compile = move || announcement::install(&context, &json, &line, &bus);
+        tokio::task::spawn_blocking(compile).await.map_err(Error::internal)?
+    }
+
+    async fn sweep(&mut self) -> Result<()> {
+        let is_approved = self.is_approved();
+        let is_there = |version: &Version| is_approved && version.last_heard.elapsed() < SILENCE;
+        let has_changed = self.versions.last().is_some_and(|last| !is_there(last));
+        self.versions.retain(is_there);
+        match self.versions.last() {
+            _ if !has_changed => Ok(()),
+            Some(earlier) => self.install(earlier.announcement.clone()).await,
+            None => {
+                tracing::info!(context = self.context, "an outside service has gone");
+                std::mem::take(&mut self.line.gone).cancel();
+                self.bus.set_guest(&self.context, "", Vec::new())
             }
-            !versions.is_empty()
-        });
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The calls that outside services make. Each is made as the holder of the token that it shows.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_nats::Message;
@@ -8,13 +9,19 @@ use ebl_api::{Secret, client};
 use ebl_bus::{Address, Bus, Caller, Error, ErrorKind, Output, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Approved, inbox_of, read, reply, require_approval, sender};
+use super::approval::Standing;
+use super::{Approved, inbox_of, read, reply, sender};
 use crate::wire::{Wire, from_json};
 
-/// For all outside services together, on one node.
-const MAX_IN_HAND: usize = 256;
+/// For the calls in hand of all outside services together, on one node. A call takes one for each
+/// [`PLACE_BYTES`] that it may need once it is parsed.
+const PLACES: usize = 256;
+const PLACE_BYTES: usize = 384 << 10;
+/// What a parsed value or name takes besides its text, with the spare room of its container.
+const VALUE_BYTES: usize = 160;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,14 +35,37 @@ struct Request {
     request_id: Option<String>,
 }
 
-pub(super) async fn serve(wire: &Wire, bus: &Bus, approved: Approved) -> Result<()> {
-    let (own_wire, bus, room) = (wire.clone(), bus.clone(), Arc::new(Semaphore::new(MAX_IN_HAND)));
+/// Subscribes for the approved contexts alone, as other clusters may serve others on the same NATS.
+pub(super) async fn serve(wire: Wire, bus: Bus, mut approved: Approved) {
+    let places = Arc::new(Semaphore::new(PLACES));
+    let mut served = HashMap::<String, DropGuard>::new();
+    loop {
+        let mut contexts = approved.borrow_and_update().clone();
+        contexts.retain(|_, standing| *standing == Standing::Approved);
+        served.retain(|context, _| contexts.remove(context).is_some());
+        for context in contexts.into_keys() {
+            let until = wire.leaving().child_token();
+            match subscribe(&context, &wire, &bus, places.clone(), until.clone()).await {
+                Ok(()) => _ = served.insert(context, until.drop_guard()),
+                Err(error) => tracing::warn!(context, "its calls cannot be taken yet: {error:#}"),
+            }
+        }
+        if approved.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn subscribe(
+    context: &str,
+    wire: &Wire,
+    bus: &Bus,
+    places: Arc<Semaphore>,
+    until: CancellationToken,
+) -> Result<()> {
+    let (own_wire, bus) = (wire.clone(), bus.clone());
     let handle = move |message: Message| {
-        let (wire, bus) = (own_wire.clone(), bus.clone());
-        let place = require_approval(sender(&message), &approved).and_then(|()| {
-            let too_many = |_| Error::overloaded("too many calls are in hand; send fewer at once");
-            room.clone().try_acquire_owned().map_err(too_many)
-        });
+        let (wire, bus, place) = (own_wire.clone(), bus.clone(), admit(&message.payload, &places));
         async move {
             let context = sender(&message);
             if inbox_of(&message).is_none() {
@@ -55,7 +85,21 @@ pub(super) async fn serve(wire: &Wire, bus: &Bus, approved: Approved) -> Result<
             reply(&wire, &message, outcome).await
         }
     };
-    wire.share("ebl.from.*.call".into(), handle).await
+    wire.share(format!("ebl.from.{context}.call"), until, handle).await
+}
+
+fn admit(json: &[u8], places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+    // Each value but the first follows one of these. Those within texts only add to the estimate.
+    let values = json.iter().filter(|byte| matches!(byte, b',' | b':' | b'[')).count();
+    let needed = (2 * json.len() + values * VALUE_BYTES).div_ceil(PLACE_BYTES);
+    if needed > PLACES {
+        return Err(Error::too_large(format!(
+            "once parsed, a call may take {} MiB at most; send fewer values at once",
+            (PLACES * PLACE_BYTES) >> 20
+        )));
+    }
+    let too_many = |_| Error::overloaded("too many calls are in hand; send fewer at once");
+    places.clone().try_acquire_many_owned(needed.max(1) as u32).map_err(too_many)
 }
 
 async fn call(json: &[u8], bus: &Bus) -> Result<Value> {
@@ -82,5 +126,22 @@ async fn call(json: &[u8], bus: &Bus) -> Result<Value> {
         Output::Empty => Ok(Value::Null),
         Output::Json { body, .. } => from_json(&body),
         _ => Err(no_streams()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_are_admitted_by_what_they_take_once_parsed() {
+        let in_hand = |json: String| {
+            let places = Arc::new(Semaphore::new(PLACES));
+            Vec::from_iter(std::iter::from_fn(|| admit(json.as_bytes(), &places).ok())).len()
+        };
+        assert_eq!(in_hand(r#"{"id": "usr_1"}"#.into()), 256);
+        assert_eq!(in_hand("x".repeat(1 << 20)), 42);
+        assert_eq!(in_hand("0,".repeat(1 << 19)), 1);
+        assert_eq!(in_hand("0,".repeat(1 << 20)), 0);
     }
 }

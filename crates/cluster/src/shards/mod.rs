@@ -1,7 +1,7 @@
 //! Shares out the keys of keyed services: each key lies in one shard, and each shard has a lease.
 //!
 //! A node gives a shard up only when its processors have finished their messages and are saved.
-//! Each save is fenced by the lease that its processor was activated under, so a node that has
+//! Each commit is fenced by the lease that its processor was activated under, so a node that has
 //! lost a shard unawares cannot write over its next owner.
 
 mod plan;
@@ -11,9 +11,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebl_bus::{Bus, Context, Error, Key, Ownership, Result, States};
-use ebl_store::{Lease, Leases, Roster, StoredStates};
-use futures_util::future::BoxFuture;
+use ebl_bus::{Bus, Context, Key, Ownership, Result};
+use ebl_store::{Fence, Lease, Leases, Roster};
 use parking_lot::RwLock;
 use tokio::time::timeout;
 
@@ -130,14 +129,6 @@ impl Shards {
         }
         Ok(())
     }
-
-    fn fence(&self, cx: &Context, key: &Key, epoch: u64) -> Result<Context> {
-        match self.0.read().get(&Shard::of(cx.service(), key)) {
-            Some(Holding { lease, .. }) if lease.epoch() == epoch => lease.fence(cx),
-            _ => Err(Error::unavailable("another node has taken over this key; try again")
-                .with_code("lease_lost")),
-        }
-    }
 }
 
 impl Ownership for Shards {
@@ -146,30 +137,9 @@ impl Ownership for Shards {
         let Holding { lease, is_draining } = held.get(&Shard::of(context, key))?;
         (!is_draining && lease.is_held()).then(|| lease.epoch())
     }
-}
 
-impl States for Shards {
-    fn load<'a>(
-        &'a self,
-        cx: &'a Context,
-        kind: &'static str,
-        key: &'a Key,
-    ) -> BoxFuture<'a, Result<Option<String>>> {
-        StoredStates.load(cx, kind, key)
-    }
-
-    fn save<'a>(
-        &'a self,
-        cx: &'a Context,
-        kind: &'static str,
-        key: &'a Key,
-        epoch: u64,
-        state: Option<String>,
-    ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            let fenced = self.fence(cx, key, epoch)?;
-            StoredStates.save(&fenced, kind, key, epoch, state).await
-        })
+    fn fence(&self, cx: Context, key: &Key, epoch: u64) -> Result<Context> {
+        Fence::new(&Shard::of(cx.service(), key).to_string(), epoch).apply(&cx)
     }
 }
 

@@ -23,10 +23,12 @@ pub(super) async fn connect(urls: &str, authority: Option<&Path>, inbox: String)
             _ => tracing::warn!("NATS: {event}"),
         });
     if let Some(server) = servers.iter().find(|server| server.has_user_pass()) {
-        let decode = |text: Option<&str>| {
-            percent_decode_str(text.unwrap_or_default()).decode_utf8_lossy().into_owned()
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let name = decode(server.username().unwrap_or_default());
+        options = match server.password() {
+            Some(password) => options.user_and_password(name, decode(password)),
+            None => options.token(name),
         };
-        options = options.user_and_password(decode(server.username()), decode(server.password()));
     }
     if let Some(authority) = authority {
         options = options.add_root_certificates(authority.into()).require_tls(true);
@@ -43,7 +45,8 @@ fn servers(urls: &str) -> Result<Vec<ServerAddr>> {
     let servers: Option<_> = urls.split(',').map(str::trim).map(server).collect();
     servers.ok_or_else(|| {
         Error::invalid(
-            "give URLs such as tls://user:password@host:4222 or nats://host, with commas between",
+            "give URLs such as tls://user:password@host:4222, tls://token@host or nats://host, \
+             with commas between",
         )
     })
 }

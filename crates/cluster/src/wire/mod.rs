@@ -122,23 +122,29 @@ impl Wire {
         F: Future<Output = Result<Vec<u8>>> + Send + 'static,
     {
         let (wire, answer) = (self.clone(), Arc::new(answer));
-        self.share(self.subject(topic), move |Message { reply, payload, .. }| {
-            let (wire, answer) = (wire.clone(), answer.clone());
-            async move {
-                let inner = wire.clone();
-                let work = async move { answer(inner.unpack(payload).await?).await };
-                let answer = wire.promise(work).await?;
-                let Some(reply) = reply else { return Ok(()) };
-                wire.client.publish(reply, answer).await.map_err(Error::internal)
-            }
-        })
+        self.share(
+            self.subject(topic),
+            self.leaving.clone(),
+            move |Message { reply, payload, .. }| {
+                let (wire, answer) = (wire.clone(), answer.clone());
+                async move {
+                    let inner = wire.clone();
+                    let work = async move { answer(inner.unpack(payload).await?).await };
+                    let answer = wire.promise(work).await?;
+                    let Some(reply) = reply else { return Ok(()) };
+                    wire.client.publish(reply, answer).await.map_err(Error::internal)
+                }
+            },
+        )
         .await
     }
 
-    /// Handles this node's share of the messages on `subject`, each on a task of its own.
+    /// Handles this node's share of the messages on `subject`, each on a task of its own, until
+    /// `until` is cancelled.
     pub(crate) async fn share<F>(
         &self,
         subject: String,
+        until: CancellationToken,
         handle: impl Fn(Message) -> F + Send + 'static,
     ) -> Result<()>
     where
@@ -150,7 +156,7 @@ impl Wire {
             let mut is_draining = false;
             loop {
                 tokio::select! {
-                    () = wire.leaving.cancelled(), if !is_draining => {
+                    () = until.cancelled(), if !is_draining => {
                         // Those that are on their way are still owed a reply.
                         is_draining = true;
                         let _ = messages.drain().await;

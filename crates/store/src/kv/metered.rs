@@ -80,6 +80,14 @@ impl Store for Metered {
         self.0.catch_up()
     }
 
+    fn identity(&self) -> &str {
+        self.0.identity()
+    }
+
+    fn last_restore(&self) -> u64 {
+        self.0.last_restore()
+    }
+
     fn changes(&self) -> Option<&Changes> {
         self.0.changes()
     }

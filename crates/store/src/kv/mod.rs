@@ -57,6 +57,17 @@ pub(crate) trait Store: Send + Sync + 'static {
         future::ok(()).boxed()
     }
 
+    /// What the processes that share it have in common, and those on a copy of it have not.
+    fn identity(&self) -> &str {
+        ""
+    }
+
+    /// Changes when the store is found, while it is open, to have gone back to an earlier state.
+    /// Whatever was read before that may be undone.
+    fn last_restore(&self) -> u64 {
+        0
+    }
+
     /// What has been written, if this process sees every write.
     fn changes(&self) -> Option<&Changes> {
         None

@@ -1,41 +1,83 @@
-//! A view of the store that takes commits only while a lease's row stands.
+//! Commits that are taken only while a lease stands.
 
 use std::sync::Arc;
 
-use ebl_bus::{Error, Result, Revision};
+use ebl_bus::{Context, Error, Result, Revision};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::keys::Key;
+use crate::keys::{self, Key};
 use crate::kv::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
+use crate::{Deferred, Storage};
 
-/// A context's baggage.
-pub(crate) struct Fence(pub(crate) Arc<dyn Store>);
+/// The leases that some work is done under: each one's row, and the revision that it must have.
+/// It does not keep them, and it holds on any node.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Fence(Vec<(Key, Revision)>);
 
 impl Fence {
-    pub(super) fn over(base: Arc<dyn Store>, row: Key, epoch: Revision) -> Self {
-        Self(Arc::new(Fenced { base, row, epoch }))
+    /// For the holder that took the lease `name` with this [epoch](super::Lease::epoch).
+    pub fn new(name: &str, epoch: u64) -> Self {
+        Self(vec![(keys::lease(name), Revision(epoch))])
+    }
+
+    /// What the commits of `cx` are fenced by.
+    pub fn of(cx: &Context) -> Self {
+        cx.baggage::<Fenced>().map(|fenced| fenced.fence.clone()).unwrap_or_default()
+    }
+
+    /// A context whose commits are fenced by this, besides all that those of `cx` are.
+    pub fn apply(mut self, cx: &Context) -> Result<Context> {
+        if self.0.is_empty() {
+            return Ok(cx.clone());
+        }
+        // Commits that are held back end as one, which then carries the checks.
+        if let Some(deferred) = cx.baggage::<Deferred>() {
+            self.add_checks(&mut deferred.staged.pending());
+            return Ok(cx.clone());
+        }
+        let base = Storage::store_for(cx)?.clone();
+        let view = Arc::new(FencedStore { base, fence: self.clone() });
+        self.0.extend(Self::of(cx).0);
+        Ok(cx.with_baggage(Fenced { view, fence: self }))
+    }
+
+    fn add_checks(&self, commit: &mut Commit) {
+        commit.checks.extend(self.0.iter().map(|(row, epoch)| (row.clone(), Some(*epoch))));
+    }
+
+    async fn require_standing(&self, store: &dyn Store) -> Result<()> {
+        for (row, epoch) in &self.0 {
+            if store.get(row).await?.is_none_or(|row| row.revision != *epoch) {
+                let detail = "another node has taken over this work; try again";
+                return Err(Error::unavailable(detail).with_code("lease_lost"));
+            }
+        }
+        Ok(())
     }
 }
 
-struct Fenced {
-    base: Arc<dyn Store>,
-    row: Key,
-    epoch: Revision,
+/// A context's baggage.
+pub(crate) struct Fenced {
+    pub(crate) view: Arc<dyn Store>,
+    fence: Fence,
 }
 
-impl Store for Fenced {
+struct FencedStore {
+    base: Arc<dyn Store>,
+    fence: Fence,
+}
+
+impl Store for FencedStore {
     fn commit(&self, mut commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
-        commit.checks.insert(self.row.clone(), Some(self.epoch));
+        self.fence.add_checks(&mut commit);
         async {
             let outcome = self.base.commit(commit).await?;
-            // Unlike any other conflict, this one would come back at every try.
-            if outcome.is_none()
-                && self.base.get(&self.row).await?.is_none_or(|row| row.revision != self.epoch)
-            {
-                let detail = "another node has taken over this work; try again";
-                return Err(Error::unavailable(detail).with_code("lease_lost"));
+            // Unlike any other conflict, a lost lease would come back at every try.
+            if outcome.is_none() {
+                self.fence.require_standing(&*self.base).await?;
             }
             Ok(outcome)
         }

@@ -14,6 +14,7 @@ mod pulse;
 mod roster;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
@@ -21,17 +22,19 @@ use std::time::Duration;
 
 pub(crate) use duty::Duties;
 use ebl_bus::{Context, Result, Revision};
-pub(crate) use fence::Fence;
+pub use fence::Fence;
+pub(crate) use fence::Fenced;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 pub use roster::Roster;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
+pub use workers::{Next, Worker, WorkerSet};
 
 use self::pulse::Watchman;
 use crate::kv::{Commit, Store};
-use crate::{Storage, keys, new_id};
+use crate::{keys, new_id};
 
 /// How often a lease that is waited for is asked for again.
 const RETRY: Duration = Duration::from_millis(100);
@@ -230,12 +233,11 @@ impl Lease {
         }
     }
 
-    /// A context whose commits, and those of the calls made through it on this node, fail with
+    /// A context whose commits, and those of the calls made through it on any node, fail with
     /// the code `lease_lost` once another node could have taken the lease.
     pub fn fence(&self, cx: &Context) -> Result<Context> {
         let Some(epoch) = self.0.epoch else { return Ok(cx.clone()) };
-        let store = Storage::store_for(cx)?.clone();
-        Ok(cx.with_baggage(Fence::over(store, keys::lease(self.name()), epoch)))
+        Fence::new(self.name(), epoch.0).apply(cx)
     }
 }
 

@@ -8,6 +8,7 @@ use tokio::time::advance;
 
 use super::pulse::{SILENCE, TERM};
 use super::*;
+use crate::Storage;
 use crate::keys::Key;
 use crate::kv::sled::SledStore;
 use crate::kv::{Cell, Cells, Counters, Range, Snapshot};
@@ -221,4 +222,30 @@ async fn scheduled_work_and_durable_subscribers_follow_the_duty_and_are_fenced_b
     for outdated in [ticked, heard] {
         assert_eq!(ring(&outdated).await.unwrap_err().code(), "lease_lost");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fence_holds_on_another_node_and_for_commits_that_are_held_back() {
+    let ([ada, bob], _folder) = two_members();
+    let (outer, inner) = (ada.take("a").await.unwrap(), ada.take("b").await.unwrap());
+    let fence = Fence::of(&inner.fence(&outer.fence(&ada.0).unwrap()).unwrap());
+    let write = async |cx: &Context| {
+        let touch = async |tx: crate::Tx| {
+            tx.touch("anything");
+            Ok(())
+        };
+        fence.clone().apply(cx)?.transact(touch).await
+    };
+    let write_held_back = async || {
+        let (deferred, cx) = crate::Deferred::begin(&bob.0).unwrap();
+        write(&cx).await.unwrap();
+        deferred.commit().await.unwrap()
+    };
+    write(&bob.0).await.unwrap();
+    assert!(write_held_back().await.is_some());
+
+    drop(outer);
+    ada.beat().await;
+    assert_eq!(write(&bob.0).await.unwrap_err().code(), "lease_lost");
+    assert!(write_held_back().await.is_none());
 }

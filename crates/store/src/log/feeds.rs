@@ -30,6 +30,8 @@ pub(super) struct Step {
     pub(super) after: u64,
     pub(super) reached: u64,
     pub(super) entries: Vec<LogEntry>,
+    /// The store's, when they were read. After another restore they may be undone.
+    pub(super) last_restore: u64,
 }
 
 impl Feed {

@@ -41,7 +41,9 @@ impl Log {
     async fn next_step(self, feed: Arc<Feed>, after: u64) -> Result<Arc<Step>> {
         feed.wait_past(after).await;
         let mut last_step = feed.last_step.lock().await;
-        if !(last_step.after..last_step.reached).contains(&after) {
+        if !(last_step.after..last_step.reached).contains(&after)
+            || last_step.last_restore != self.store.last_restore()
+        {
             *last_step = Arc::new(self.step(&feed.sources, after).await?);
         }
         // The turn passes on when the runtime has looked for other work.
@@ -50,6 +52,7 @@ impl Log {
     }
 
     async fn step(&self, sources: &[Option<String>], after: u64) -> Result<Step> {
+        let last_restore = self.store.last_restore();
         let (mut entries, mut reached) = (Vec::new(), self.last());
         for client in sources.iter().map(Option::as_deref) {
             let read = self.after(client, after, STEP).await?;
@@ -61,7 +64,7 @@ impl Log {
         }
         entries.retain(|entry| entry.number() <= reached);
         entries.sort_by_key(LogEntry::number);
-        Ok(Step { after, reached, entries })
+        Ok(Step { after, reached, entries, last_restore })
     }
 
     /// Where a reader goes on from: after the event with this id, or else from now.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use ebl_bus::{Bus, Error, Event, Result};
 pub use entry::LogEntry;
 pub(crate) use restore::Restore;
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::watch;
 
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range, Store};
@@ -31,7 +31,7 @@ pub struct Log {
     opened_at: u64,
     /// The last event that each subscriber has dealt with.
     positions: watch::Sender<BTreeMap<String, u64>>,
-    restores: Arc<OnceCell<Vec<Restore>>>,
+    restores: Arc<restore::KnownRestores>,
     tail: Arc<tail::Tail>,
     feeds: Arc<feeds::Feeds>,
 }

@@ -3,8 +3,11 @@
 //! A store went on counting after its backup was made, and nobody knows how far. So a restored
 //! store counts on from the time of day in microseconds, which no earlier life of it has reached.
 
+use std::sync::Arc;
+
 use ebl_bus::{Error, Result, Revision};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::Log;
 use crate::keys::{self, Key};
@@ -34,28 +37,33 @@ impl Restore {
     }
 }
 
+/// All restores, as they were read while the store knew of this last one.
+pub(super) type KnownRestores = Mutex<Option<(u64, Arc<[Restore]>)>>;
+
 impl Log {
-    /// Oldest first. They are read once, as only a store that is not in use can be restored.
-    pub(crate) async fn restores(&self) -> Result<&[Restore]> {
-        let read = async || {
-            let (mut restores, mut next) = (Vec::new(), Some(Range::of(keys::restores())));
-            while let Some(range) = next {
-                let cells = self.store.range(&range).await?;
-                next = range.continued(&cells);
-                restores.extend(cells.into_iter().map(Restore::from_cell));
-            }
-            restores.into_iter().collect::<Result<Vec<_>>>()
-        };
-        Ok(self.restores.get_or_try_init(read).await?)
+    /// Oldest first.
+    pub(crate) async fn restores(&self) -> Result<Arc<[Restore]>> {
+        let last_restore = self.store.last_restore();
+        if let Some((_, known)) = self.restores.lock().clone().filter(|(at, _)| *at == last_restore)
+        {
+            return Ok(known);
+        }
+        let all = Range { limit: u32::MAX as usize, ..Range::of(keys::restores()) };
+        let cells = self.store.range(&all).await?;
+        let restores: Arc<[_]> =
+            cells.into_iter().map(Restore::from_cell).collect::<Result<_>>()?;
+        *self.restores.lock() = Some((last_restore, restores.clone()));
+        Ok(restores)
     }
 
     pub(super) async fn require_not_lost(&self, number: u64) -> Result<()> {
         let lost_it = |restore: &&Restore| restore.last_kept < number && number < restore.start;
-        let Some(Restore { last_kept, .. }) = self.restores().await?.iter().find(lost_it) else {
+        let restores = self.restores().await?;
+        let Some(Restore { last_kept, .. }) = restores.iter().find(lost_it) else {
             return Ok(());
         };
         let detail = format!(
-            "the store was restored from a backup that ends with event {last_kept}, so what \
+            "a restore or a failover took the store back to event {last_kept}, so what \
              happened after that is undone; read the present state, and start again from there"
         );
         Err(Error::conflict(detail).with_code("log_restored"))

@@ -16,6 +16,7 @@ pub(super) struct Tail(Mutex<Step>);
 struct Step {
     after: u64,
     events: Vec<Arc<Logged>>,
+    last_restore: u64,
 }
 
 /// An event of which only the address is decoded.
@@ -30,14 +31,15 @@ impl Tail {
     pub(super) async fn after(&self, position: u64, store: &dyn Store) -> Result<Vec<Arc<Logged>>> {
         let mut step = self.0.lock().await;
         let end = step.events.last().map_or(0, |event| event.number);
-        if !(step.after..end).contains(&position) {
+        let last_restore = store.last_restore();
+        if !(step.after..end).contains(&position) || step.last_restore != last_restore {
             let after = Some(keys::events().numbered(position));
             let cells = store.range(&Range { after, ..Range::of(keys::events()) }).await?;
             let events = cells.into_iter().map(|(key, cell)| {
                 let address = LogEntry::address_of(&cell.value)?;
                 Ok(Arc::new(Logged { number: key.number()?, address, value: cell.value }))
             });
-            *step = Step { after: position, events: events.collect::<Result<_>>()? };
+            *step = Step { after: position, events: events.collect::<Result<_>>()?, last_restore };
         }
         Ok(step.events.iter().filter(|event| event.number > position).cloned().collect())
     }

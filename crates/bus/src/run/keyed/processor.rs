@@ -1,11 +1,12 @@
-//! The life of one processor: activation, messages and passivation.
+//! The life of one processor: activation, messages and passivation. All of it is fenced by the
+//! ownership under which it was activated.
 
 use tokio::time::Instant;
 
 use super::state::{Digest, Persistence};
 use crate::run::Job;
 use crate::run::worker::{Fate, Handled, Instance, Worker};
-use crate::{Answer, Context, Key, Result, Saving};
+use crate::{Answer, Context, Error, Key, Result, Saving};
 
 pub(in crate::run) type KeyedFactory = Box<dyn Fn(&Key) -> Box<dyn Instance> + Send + Sync>;
 
@@ -42,6 +43,7 @@ pub(in crate::run) struct Lifecycle {
 impl Lifecycle {
     pub(super) async fn activate(&self, key: &Key, epoch: u64, cx: &Context) -> Result<Processor> {
         let activation = async {
+            let cx = &fenced(cx.clone(), key, epoch)?;
             let (json, saved) = match &self.persistence {
                 Some(persistence) => persistence.load(key, cx).await?,
                 None => Default::default(),
@@ -63,9 +65,10 @@ impl Lifecycle {
         &self,
         key: &Key,
         place: &mut Option<Processor>,
-        job: Job,
+        mut job: Job,
     ) -> Result<Answer> {
         let Some(processor) = place else { return Ok(Answer::new(())) };
+        job.cx = fenced(job.cx, key, processor.epoch)?;
         let Handled { mut outcome, mut fate, cx } = processor.worker.handle(job).await;
         let saving = self.persistence.as_ref().map(Persistence::saving);
         if fate != Fate::Broken
@@ -97,9 +100,13 @@ impl Lifecycle {
 
     pub(super) async fn passivate(&self, key: &Key, place: &mut Option<Processor>, cx: &Context) {
         let Some(mut processor) = place.take() else { return };
-        if processor.worker.terminate(cx).await
-            && let Err(error) = self.save(key, &mut processor, cx).await
-        {
+        let ending = async {
+            if processor.worker.terminate(&fenced(cx.clone(), key, processor.epoch)?).await {
+                self.save(key, &mut processor, cx).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = ending.await {
             tracing::error!(context = cx.service(), "a processor's changes are lost: {error:#}");
         }
         processor.discard();
@@ -107,8 +114,16 @@ impl Lifecycle {
 
     async fn save(&self, key: &Key, processor: &mut Processor, cx: &Context) -> Result<()> {
         let Some(persistence) = &self.persistence else { return Ok(()) };
+        let cx = &fenced(cx.clone(), key, processor.epoch)?;
         persistence
             .save(processor.worker.state(), &mut processor.saved, key, processor.epoch, cx)
             .await
+    }
+}
+
+fn fenced(cx: Context, key: &Key, epoch: u64) -> Result<Context> {
+    match cx.bus().ownership() {
+        Some(ownership) => ownership.fence(cx.clone(), key, epoch),
+        None => Ok(cx),
     }
 }

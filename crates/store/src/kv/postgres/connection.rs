@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use ebl_bus::Error;
+use ebl_bus::{Error, Revision};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout};
 use tokio_postgres::{AsyncMessage, Client};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
+use super::history::History;
 use super::sql::{self, Statements};
 use crate::kv::Counters;
 
 /// How long the server may take to answer. A few of these fit into a request's deadline.
-const PATIENCE: Duration = Duration::from_secs(8);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(8);
 /// After a failure to connect, callers are refused for this long without another try.
 const REST: Duration = Duration::from_millis(100);
 
@@ -27,6 +28,8 @@ pub(super) enum Fault {
     Silent,
     /// A try to connect has just failed.
     Resting,
+    /// It lacks a commit that this node has seen.
+    WentBack,
 }
 
 impl From<tokio_postgres::Error> for Fault {
@@ -46,8 +49,9 @@ impl fmt::Display for Fault {
                     (None, None) => write!(f, "{error}"),
                 }
             }
-            Self::Silent => write!(f, "no answer within {PATIENCE:?}"),
+            Self::Silent => write!(f, "no answer within {ANSWER_TIMEOUT:?}"),
             Self::Resting => f.write_str("no connection"),
+            Self::WentBack => f.write_str("it has gone back to an earlier state"),
         }
     }
 }
@@ -64,6 +68,12 @@ pub(super) fn away() -> Error {
         .with_retry_after(Duration::from_secs(1))
 }
 
+/// What all connections of a node share.
+pub(super) struct Database {
+    pub(super) address: Address,
+    pub(super) history: History,
+}
+
 /// Dropping it closes the socket, upon which the server undoes an open transaction.
 pub(super) struct Connection {
     pub(super) client: Client,
@@ -75,17 +85,19 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn open(address: &Address) -> Result<Self, Fault> {
-        patiently(Self::establish(address, false)).await
+    pub(super) async fn open(database: &Database) -> Result<Self, Fault> {
+        let connection = in_time(Self::establish(&database.address, false)).await?;
+        database.history.reconcile(&connection).await.map(|()| connection)
     }
 
-    /// Creates what is missing, and returns where the store stands.
-    pub(super) async fn set_up(address: &Address) -> Result<Counters, Fault> {
-        patiently(Self::establish(address, true)).await?.counters().await
+    /// [`open`](Self::open), after creating what is missing.
+    pub(super) async fn set_up(database: &Database) -> Result<Self, Fault> {
+        let connection = in_time(Self::establish(&database.address, true)).await?;
+        database.history.reconcile(&connection).await.map(|()| connection)
     }
 
     async fn establish(address: &Address, creates: bool) -> Result<Self, tokio_postgres::Error> {
-        let (client, mut socket) = address.config.connect(address.tls.clone()).await?;
+        let (client, mut socket) = address.connect().await?;
         let bell = Arc::new(Notify::new());
         let driver = AbortOnDropHandle::new(tokio::spawn({
             let bell = bell.clone();
@@ -112,11 +124,19 @@ impl Connection {
         &self,
         exchange: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, Fault> {
-        patiently(exchange).await.inspect_err(|fault| {
-            if !self.has_failed.swap(true, Ordering::Relaxed) {
-                tracing::warn!("a connection to PostgreSQL has failed: {fault}");
-            }
-        })
+        in_time(exchange).await.map_err(|fault| self.fail(fault))
+    }
+
+    /// If this fails, the connection that takes its place puts the store right.
+    pub(super) fn require_not_before(&self, seen: Revision, now: Counters) -> Result<(), Fault> {
+        if now.revision < seen { Err(self.fail(Fault::WentBack)) } else { Ok(()) }
+    }
+
+    fn fail(&self, fault: Fault) -> Fault {
+        if !self.has_failed.swap(true, Ordering::Relaxed) {
+            tracing::warn!("a connection to PostgreSQL has failed: {fault}");
+        }
+        fault
     }
 
     fn is_usable(&self) -> bool {
@@ -124,15 +144,15 @@ impl Connection {
     }
 }
 
-async fn patiently<T>(
+async fn in_time<T>(
     exchange: impl Future<Output = Result<T, tokio_postgres::Error>>,
 ) -> Result<T, Fault> {
-    Ok(timeout(PATIENCE, exchange).await.map_err(|_| Fault::Silent)??)
+    Ok(timeout(ANSWER_TIMEOUT, exchange).await.map_err(|_| Fault::Silent)??)
 }
 
 /// One connection at a time, made when it is needed.
 pub(super) struct Line {
-    address: Arc<Address>,
+    pub(super) database: Arc<Database>,
     state: Mutex<State>,
 }
 
@@ -143,8 +163,8 @@ enum State {
 }
 
 impl Line {
-    pub(super) fn to(address: Arc<Address>) -> Self {
-        Self { address, state: Mutex::new(State::Unused) }
+    pub(super) fn to(database: Arc<Database>) -> Self {
+        Self { database, state: Mutex::new(State::Unused) }
     }
 
     /// All who wait for one try to connect share its outcome.
@@ -158,7 +178,7 @@ impl Line {
             State::Open(_) => *state = State::Unused,
             _ => {}
         }
-        let opened = Connection::open(&self.address).await.map(Arc::new);
+        let opened = Connection::open(&self.database).await.map(Arc::new);
         if let (Err(fault), State::Unused) = (&opened, &*state) {
             tracing::warn!("cannot connect to PostgreSQL, and will keep trying: {fault}");
         }
@@ -176,7 +196,7 @@ impl Line {
         F: Future<Output = Result<T, Fault>>,
     {
         match work(self.connection().await?).await {
-            Err(Fault::Postgres(_)) => work(self.connection().await?).await,
+            Err(Fault::Postgres(_) | Fault::WentBack) => work(self.connection().await?).await,
             outcome => outcome,
         }
     }

@@ -5,9 +5,11 @@
 
 mod address;
 mod connection;
+mod history;
 mod news;
 mod snapshot;
 mod sql;
+mod tls;
 mod writer;
 
 use std::sync::Arc;
@@ -20,7 +22,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::address::Address;
-use self::connection::{Connection, Fault, Line, away};
+use self::connection::{Connection, Database, Fault, Line, away};
+use self::history::History;
 use self::news::LastEvent;
 use self::snapshot::PostgresSnapshot;
 use super::group::Request;
@@ -34,7 +37,8 @@ const READERS: usize = 4;
 const QUEUE: usize = 1024;
 
 pub(crate) struct PostgresStore {
-    address: Arc<Address>,
+    database: Arc<Database>,
+    identity: String,
     readers: [Line; READERS],
     reads: AtomicUsize,
     writer: mpsc::Sender<Request>,
@@ -45,11 +49,16 @@ pub(crate) struct PostgresStore {
 impl PostgresStore {
     /// Creates the tables if there are none.
     pub(crate) async fn open(url: &str) -> Result<Self, OpenError> {
-        let address = Arc::new(Address::parse(url).map_err(OpenError::Url)?);
-        let counters = Connection::set_up(&address).await;
-        let counters = counters.map_err(|fault| OpenError::Postgres(fault.to_string()))?;
+        let address = Address::parse(url).map_err(OpenError::Url)?;
+        let database = Arc::new(Database { address, history: History::default() });
+        let setting_up = async {
+            let connection = Connection::set_up(&database).await?;
+            Ok((connection.identity().await?, connection.counters().await?))
+        };
+        let (identity, counters) =
+            setting_up.await.map_err(|fault: Fault| OpenError::Postgres(fault.to_string()))?;
         let last_event = LastEvent::new(counters.event);
-        let line = || Line::to(address.clone());
+        let line = || Line::to(database.clone());
         let (writer, queue) = mpsc::channel(QUEUE);
         tokio::spawn(writer::run(queue, line(), last_event.clone()));
         Ok(Self {
@@ -58,7 +67,8 @@ impl PostgresStore {
             writer,
             _listener: AbortOnDropHandle::new(tokio::spawn(last_event.clone().follow(line()))),
             last_event,
-            address,
+            database,
+            identity,
         })
     }
 
@@ -99,7 +109,8 @@ impl Store for PostgresStore {
 
     fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
         async {
-            let counters = self.read(|connection| async move { connection.counters().await });
+            let history = &self.database.history;
+            let counters = self.read(|connection| async move { history.read(&connection).await });
             self.last_event.raise(counters.await?.event);
             Ok(())
         }
@@ -110,13 +121,21 @@ impl Store for PostgresStore {
         true
     }
 
+    fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    fn last_restore(&self) -> u64 {
+        self.database.history.last_restore()
+    }
+
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
-        async { Ok(Box::new(PostgresSnapshot::take(&self.address).await?) as _) }.boxed()
+        async { Ok(Box::new(PostgresSnapshot::take(&self.database).await?) as _) }.boxed()
     }
 
     fn load(&self, cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
         async move {
-            snapshot::load(&self.address, cells, counters).await?;
+            snapshot::load(&self.database, cells, counters).await?;
             self.last_event.raise(counters.event);
             Ok(())
         }

@@ -43,7 +43,7 @@ impl LastEvent {
         let connection = line.connection().await?;
         connection.run(connection.client.batch_execute("LISTEN ebl")).await?;
         loop {
-            self.raise(connection.counters().await?.event);
+            self.raise(line.database.history.read(&connection).await?.event);
             let _ = timeout(POLL, connection.bell.notified()).await;
         }
     }

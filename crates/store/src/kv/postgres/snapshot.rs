@@ -4,8 +4,7 @@ use ebl_bus::Result;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 
-use super::address::Address;
-use super::connection::Connection;
+use super::connection::{Connection, Database};
 use super::writer::outcome_unknown;
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Cells, Counters, Range, Snapshot, not_empty};
@@ -19,18 +18,21 @@ pub(super) struct PostgresSnapshot {
 }
 
 impl PostgresSnapshot {
-    pub(super) async fn take(address: &Address) -> Result<Self> {
-        let connection = begin("ISOLATION LEVEL REPEATABLE READ, READ ONLY", address).await?;
+    pub(super) async fn take(database: &Database) -> Result<Self> {
+        let connection = begin("ISOLATION LEVEL REPEATABLE READ, READ ONLY", database).await?;
         Ok(Self { counters: connection.counters().await?, connection })
     }
 
-    /// Leases belong to the nodes that are running, and not to the data.
-    async fn without_leases(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
-        let (leases, mut cells, mut next) = (keys::leases(), Vec::new(), Some(range.clone()));
+    /// Leases belong to the nodes that are running and the timeline to the server, not to the data.
+    async fn data(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+        let (leases, timeline) = (keys::leases(), keys::timeline());
+        let (mut cells, mut next) = (Vec::new(), Some(range.clone()));
         while let Some(step) = next.filter(|_| cells.len() < range.limit) {
             let read = self.connection.range(&step).await?;
             next = step.continued(&read);
-            cells.extend(read.into_iter().filter(|(key, _)| !key.starts_with(&leases)));
+            cells.extend(
+                read.into_iter().filter(|(key, _)| !key.starts_with(&leases) && *key != timeline),
+            );
         }
         cells.truncate(range.limit);
         Ok(cells)
@@ -47,12 +49,12 @@ impl Snapshot for PostgresSnapshot {
     }
 
     fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
-        self.without_leases(range).boxed()
+        self.data(range).boxed()
     }
 }
 
-pub(super) async fn load(address: &Address, cells: Cells, counters: Counters) -> Result<()> {
-    let connection = begin("", address).await?;
+pub(super) async fn load(database: &Database, cells: Cells, counters: Counters) -> Result<()> {
+    let connection = begin("", database).await?;
     if connection.run(connection.lock_counters()).await? != Counters::default() {
         return Err(not_empty());
     }
@@ -67,8 +69,8 @@ pub(super) async fn load(address: &Address, cells: Cells, counters: Counters) ->
     connection.run(connection.client.batch_execute("COMMIT")).await.map_err(|_| outcome_unknown())
 }
 
-async fn begin(mode: &str, address: &Address) -> Result<Connection> {
-    let connection = Connection::open(address).await?;
+async fn begin(mode: &str, database: &Database) -> Result<Connection> {
+    let connection = Connection::open(database).await?;
     connection.run(connection.client.batch_execute(UNHURRIED)).await?;
     connection.run(connection.client.batch_execute(&format!("BEGIN {mode}"))).await?;
     Ok(connection)

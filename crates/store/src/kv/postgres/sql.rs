@@ -9,7 +9,7 @@ use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, Error, Row, Statement};
 
 use super::connection::{Connection, Fault};
-use crate::keys::Key;
+use crate::keys::{self, Key};
 use crate::kv::{Cell, Counters, Range};
 
 /// Every statement is a walk of one index, whatever the statistics of a young table suggest.
@@ -45,6 +45,14 @@ const WRITE: &str = "
     )
     UPDATE ebl_counter SET revision = $5, event = $6 WHERE only_row";
 
+/// A standby has the same. A database that is filled from a dump differs in one part at least.
+const IDENTITY: &str = "
+    SELECT concat_ws('/', system_identifier, pg_database.oid, 'ebl_counter'::regclass::oid)
+    FROM pg_control_system(), pg_database WHERE datname = current_database()";
+
+/// The control file learns of a promotion only at the next checkpoint.
+const TIMELINE: &str = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)";
+
 pub(super) async fn begin_session(client: &Client, schema: Option<&str>) -> Result<(), Error> {
     let path = schema.map(|schema| format!("SET search_path = {schema};")).unwrap_or_default();
     client.batch_execute(&(path + SESSION)).await
@@ -78,14 +86,15 @@ pub(super) struct Statements {
 impl Statements {
     pub(super) async fn prepare(client: &Client) -> Result<Self, Error> {
         let cells = "SELECT key, revision, value FROM ebl_cell WHERE";
-        let counters = "SELECT revision, event FROM ebl_counter WHERE only_row";
         let texts = [
             &format!("{cells} key = $1"),
             &format!("{cells} key = ANY($1)"),
             &format!("{cells} key >= $1 AND key < $2 ORDER BY key LIMIT $3"),
             &format!("{cells} key >= $1 AND key < $2 ORDER BY key DESC LIMIT $3"),
-            counters,
-            &format!("{counters} FOR UPDATE"),
+            "SELECT revision, event, coalesce((
+                SELECT revision FROM ebl_cell WHERE key >= $1 AND key < $2 ORDER BY key DESC LIMIT 1
+            ), 0) FROM ebl_counter WHERE only_row",
+            "SELECT revision, event FROM ebl_counter WHERE only_row FOR UPDATE",
             "SELECT key, revision FROM ebl_cell WHERE key = ANY($1)",
             WRITE,
         ];
@@ -115,18 +124,36 @@ impl Connection {
     pub(super) async fn range(&self, range: &Range) -> Result<Vec<(Key, Cell)>, Fault> {
         let Statements { forward, backward, .. } = &self.statements;
         let statement = if range.reverse { backward } else { forward };
-        let (first, end) = match range.bounds() {
-            (Bound::Included(first), Bound::Excluded(end)) => (first, end),
-            (Bound::Excluded(after), Bound::Excluded(end)) => ([&after[..], &[0]].concat(), end),
-            _ => unreachable!("a range has a start, and ends before a key"),
-        };
+        let (first, end) = half_open(range);
         let limit = i64::try_from(range.limit).unwrap_or(i64::MAX);
         let rows = self.run(self.client.query(statement, &[&first, &end, &limit])).await?;
         Ok(rows.iter().map(entry).collect::<Result<_, _>>()?)
     }
 
     pub(super) async fn counters(&self) -> Result<Counters, Fault> {
-        Ok(counters(&self.run(self.client.query_one(&self.statements.counters, &[])).await?)?)
+        Ok(self.counters_and_last_restore().await?.0)
+    }
+
+    pub(super) async fn counters_and_last_restore(&self) -> Result<(Counters, u64), Fault> {
+        let (first, end) = half_open(&Range::of(keys::restores()));
+        let row =
+            self.run(self.client.query_one(&self.statements.counters, &[&first, &end])).await?;
+        Ok((counters(&row)?, number(&row, 2)?))
+    }
+
+    pub(super) async fn identity(&self) -> Result<String, Fault> {
+        Ok(self.run(self.client.query_typed_one(IDENTITY, &[])).await?.try_get(0)?)
+    }
+
+    /// Empty where the server will not tell, as a hosted one with its own replication may not.
+    pub(super) async fn timeline(&self) -> Result<String, Fault> {
+        let asking = async {
+            match self.client.query_typed_one(TIMELINE, &[]).await {
+                Err(error) if error.as_db_error().is_some() => Ok(String::new()),
+                row => row?.try_get(0),
+            }
+        };
+        self.run(asking).await
     }
 
     /// Waits for all other writers, and holds them off until the transaction ends.
@@ -161,6 +188,15 @@ impl Connection {
         let values: [&(dyn ToSql + Sync); _] =
             [&deleted, &keys, &revisions, &values, &revision, &event];
         self.client.execute(&self.statements.write, &values).await.map(drop)
+    }
+}
+
+/// The first key of a range, and the first beyond it.
+fn half_open(range: &Range) -> (Vec<u8>, Vec<u8>) {
+    match range.bounds() {
+        (Bound::Included(first), Bound::Excluded(end)) => (first, end),
+        (Bound::Excluded(after), Bound::Excluded(end)) => ([&after[..], &[0]].concat(), end),
+        _ => unreachable!("a range has a start, and ends before a key"),
     }
 }
 

@@ -12,6 +12,7 @@ use futures_util::future::{join, try_join3};
 use tokio::sync::mpsc;
 
 use super::connection::{Connection, Fault, Line, away};
+use super::history::History;
 use super::news::LastEvent;
 use crate::keys::Key;
 use crate::kv::Counters;
@@ -23,7 +24,7 @@ const MAX_KEYS: usize = 2048;
 const MAX_BYTES: usize = 4 << 20;
 
 /// The server ends the turn of a node that is paused or cut off while it has the lock.
-const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
+pub(super) const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
 
 /// Ends when the store is dropped.
 pub(super) async fn run(mut queue: mpsc::Receiver<Request>, line: Line, last_event: LastEvent) {
@@ -54,7 +55,8 @@ fn gather(first: Request, queue: &mut mpsc::Receiver<Request>) -> Vec<Request> {
 async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> Result<(), Fault> {
     let checks = requests.iter().flat_map(|request| request.commit.checks.keys());
     let checked = Vec::from_iter(checks.map(Key::as_bytes));
-    let turn = match line.repeatable(|connection| Turn::take(connection, &checked)).await {
+    let history = &line.database.history;
+    let turn = match line.repeatable(|connection| Turn::take(connection, &checked, history)).await {
         Ok(turn) => turn,
         Err(fault) => {
             requests.into_iter().for_each(|request| drop(request.reply.send(Err(away()))));
@@ -67,6 +69,7 @@ async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> 
     }
     match turn.finish(&group).await {
         Ok(()) => {
+            history.saw(group.counters);
             last_event.raise(group.counters.event);
             group.acknowledge();
             Ok(())
@@ -97,10 +100,16 @@ enum Failure {
 impl Turn {
     /// The statements are sent together and run in order. The last one takes its view of the
     /// table after the lock is granted, which it would not as a part of the second.
-    async fn take(connection: Arc<Connection>, checked: &[&[u8]]) -> Result<Self, Fault> {
+    async fn take(
+        connection: Arc<Connection>,
+        checked: &[&[u8]],
+        history: &History,
+    ) -> Result<Self, Fault> {
+        let seen = history.revision();
         let begin = connection.client.batch_execute(BEGIN);
         let exchange = try_join3(begin, connection.lock_counters(), connection.revisions(checked));
         let ((), counters, revisions) = connection.run(exchange).await?;
+        connection.require_not_before(seen, counters)?;
         Ok(Self { connection, counters, revisions })
     }
 
