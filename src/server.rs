@@ -70,7 +70,7 @@ impl Server {
             .share(Statuses::new())
             .share(settings.limits.of_services())
             .share(settings.backup.checked()?)
-            .share(settings.mail.outlet(&public_url, &settings.data)?);
+            .share(settings.mail.transport(&public_url, &settings.data)?);
         let node = settings.cluster.connect(storage).await?;
         let bus = app.install(node.attach(storage.attach(bus))).build()?;
         let stopping = CancellationToken::new();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use axum::http::HeaderValue;
 use clap::Args;
 use ebl_api::Secret;
-use ebl_mail::Outlet;
+use ebl_mail::MailTransport;
 use ipnet::IpNet;
 use url::Url;
 
@@ -101,13 +101,18 @@ pub(crate) struct MailSettings {
 }
 
 impl MailSettings {
-    pub(crate) fn outlet(&self, public_url: &Url, data: &DataSettings) -> anyhow::Result<Outlet> {
+    pub(crate) fn transport(
+        &self,
+        public_url: &Url,
+        data: &DataSettings,
+    ) -> anyhow::Result<MailTransport> {
         let default = format!("no-reply@{}", public_url.domain().unwrap_or("localhost"));
         let from = self.mail_from.as_ref().unwrap_or(&default);
-        match &self.smtp_url {
-            Some(url) => Outlet::smtp(url.expose(), from),
-            None => Outlet::folder(data.data_dir.join("mail"), from),
-        }
+        MailTransport::new(
+            from,
+            self.smtp_url.as_ref().map(Secret::expose),
+            data.data_dir.join("mail"),
+        )
         .map_err(|error| anyhow::anyhow!("check --smtp-url and --mail-from: {error}"))
     }
 }

@@ -64,8 +64,8 @@ fn greeting(server: &Server) -> String {
     if let Some(password) = &server.new_password {
         lines += &format!("Its password, shown only this once: {}\n", password.expose());
     }
-    if let Ok(outlet) = server.bus.shared::<ebl_mail::Outlet>() {
-        lines += &format!("{outlet}\n");
+    if let Ok(transport) = server.bus.shared::<ebl_mail::MailTransport>() {
+        lines += &format!("{transport}\n");
     }
     lines
 }

@@ -10,6 +10,7 @@ use lettre::Message;
 use lettre::message::header::{ContentTransferEncoding, ContentType};
 use lettre::message::{Body, Mailbox, MultiPart, SinglePart};
 use serde::{Deserialize, Serialize};
+use url::Host;
 
 /// The longest line that SMTP carries (RFC 5322, 2.1.1).
 const MAX_LINE: usize = 998;
@@ -64,9 +65,19 @@ impl Words {
 }
 
 pub(crate) fn recipient(address: &str) -> Result<lettre::Address> {
-    address.parse().map_err(|error| {
+    address.parse().map(with_ascii_domain).map_err(|error| {
         Error::invalid(format!("mail cannot be sent to this e-mail address: {error}"))
     })
+}
+
+/// In Punycode, a domain needs SMTPUTF8 of no server on the way.
+pub(crate) fn with_ascii_domain(address: lettre::Address) -> lettre::Address {
+    match Host::parse(address.domain()) {
+        Ok(Host::Domain(ascii)) if !address.domain().is_ascii() => {
+            lettre::Address::new(address.user(), ascii).unwrap_or(address)
+        }
+        _ => address,
+    }
 }
 
 /// Plain ASCII is left as it is, so that a link in an `.eml` file can be copied.

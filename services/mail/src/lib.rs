@@ -6,20 +6,16 @@
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod compose;
-mod courier;
-mod outlet;
+mod delivery;
+mod folder;
 mod queue;
-
-use std::sync::Arc;
+mod smtp;
+mod transport;
 
 use ebl_bus::Workers;
-pub use outlet::Outlet;
-use tokio::sync::Notify;
+pub use transport::MailTransport;
 
-/// The workers of the `mail` context. They need an [`Outlet`] shared on the bus.
+/// The workers of the `mail` context. They need a [`MailTransport`] shared on the bus.
 pub fn services() -> Vec<Workers> {
     vec![Workers::pool(32, || queue::Queue)]
 }
-
-/// Tells the courier that there is new mail.
-type Bell = Arc<Notify>;

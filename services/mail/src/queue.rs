@@ -2,15 +2,18 @@
 
 use ebl_api::client::FindClientByUid;
 use ebl_api::mail::{ListMail, QueuedMail, SendMail};
-use ebl_api::user;
+use ebl_api::{client, user};
 use ebl_bus::{Address, Context, Error, Event, Handle, Manifest, Page, Result, Service};
+use ebl_migrations::Migration;
 use ebl_store::{Index, Kind, Query, Record, Stored, new_id};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::MailTransport;
 use crate::compose::{Words, recipient};
-use crate::{Bell, courier};
+use crate::delivery::{self, MailWorkers};
+use crate::folder::Label;
 
 const QUEUED: Address = Address::new("mail/queued/message");
 const DEFAULT_LIFETIME: SignedDuration = SignedDuration::from_hours(72);
@@ -21,7 +24,7 @@ pub(crate) struct Letter {
     pub(crate) shown: QueuedMail,
     pub(crate) client: String,
     pub(crate) client_uid: String,
-    user_id: Option<String>,
+    pub(crate) user_id: Option<String>,
     /// [`Words`], sealed, as they may hold a link that opens an account.
     words: String,
 }
@@ -35,13 +38,13 @@ impl Record for Letter {
 
     fn index(&self, index: &mut Index) {
         let due = format!("{:016}", self.shown.next_attempt_at.as_millisecond());
-        index.across_clients("due", [due]);
+        index.across_clients("due", [&self.client_uid, &due]);
         self.user_id.iter().for_each(|id| index.add("user", [id]));
     }
 }
 
 impl Letter {
-    /// The letters of all clients, the next to be tried first.
+    /// The letters by their clients' uids, and of each client the next to be tried first.
     pub(crate) fn by_turn(cx: &Context) -> Query<Self> {
         cx.records().across_clients("due")
     }
@@ -50,6 +53,11 @@ impl Letter {
         let mut event = Event::new(address, cx).about(self.resource());
         event.record_id = Some(self.id());
         event
+    }
+
+    pub(crate) fn label(&self) -> Label {
+        let (client_uid, user_id) = (self.client_uid.clone(), self.user_id.clone());
+        Label { client_uid, user_id, expires_at: self.shown.expires_at }
     }
 
     pub(crate) fn words(&self, cx: &Context) -> Result<Words> {
@@ -65,27 +73,45 @@ impl Service for Queue {
     const ABOUT: &str = "Mail that the server sends, such as invitations and password resets.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        let bell = Bell::default();
         manifest
             .handle::<SendMail>()
             .handle::<ListMail>()
+            .annex(Migration::rewrite::<Letter>(1, "queue mail by client", |_| Ok(())))
+            .annex(MailWorkers::default())
+            .subscribe(QUEUED, Self::wake)
             .subscribe_durably(user::DELETED, Self::withdraw)
-            .subscribe(QUEUED, Self::ring)
-            .annex(bell.clone())
-            .task(move |cx| courier::run(bell.clone(), cx));
+            .subscribe(user::DELETED, Self::remove_files)
+            .subscribe(client::DELETED, Self::remove_files)
+            .task(async |cx| MailTransport::of(&cx)?.folder.keep_swept(&cx).await)
+            .task(async |cx| {
+                let workers = workers(&cx)?;
+                cx.storage()?.on_duty(&cx, |cx| delivery::run(workers, cx)).await
+            });
     }
+}
+
+fn workers(cx: &Context) -> Result<&MailWorkers> {
+    let own = cx.bus().annexes().find(|(context, _)| *context == Queue::CONTEXT);
+    own.map(|(_, workers)| workers).ok_or_else(|| Error::internal("mail has no workers"))
 }
 
 impl Queue {
     /// By the event, as only then is the letter sure to be committed.
-    async fn ring(&mut self, _: Event, cx: &Context) -> Result<()> {
-        cx.bus().annexes::<Bell>().for_each(|(_, bell)| bell.notify_one());
-        Ok(())
+    async fn wake(&mut self, event: Event, cx: &Context) -> Result<()> {
+        workers(cx).map(|workers| workers.wake(event.client_uid))
     }
 
     async fn withdraw(&mut self, event: Event, cx: &Context) -> Result<()> {
-        let Some(id) = event.record_id else { return Ok(()) };
-        cx.records::<Letter>().by("user").is(&id).delete_all().await
+        let Some(id) = &event.record_id else { return Ok(()) };
+        cx.records::<Letter>().by("user").is(id).delete_all().await?;
+        // One may have been written since the user went.
+        self.remove_files(event, cx).await
+    }
+
+    /// On each node, as each has its own folder.
+    async fn remove_files(&mut self, event: Event, cx: &Context) -> Result<()> {
+        let user_id = event.record_id.as_deref().filter(|_| event.address == user::DELETED);
+        MailTransport::of(cx)?.folder.remove_of(&event.client_uid, user_id).await
     }
 }
 
