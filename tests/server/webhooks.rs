@@ -4,15 +4,18 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router};
 use ebl::App;
 use ebl::testing::{Session, TestApp, Value, json};
+use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::support::create;
+
+const OWN_NETWORKS: &str = "~/config/ebl.webhook.allowed_networks";
 
 /// A request that waits for the test to answer it.
 struct Call {
     id: String,
     event: Value,
-    status: oneshot::Sender<u16>,
+    answer: oneshot::Sender<(u16, HeaderMap)>,
 }
 
 struct Endpoint {
@@ -24,14 +27,11 @@ impl Endpoint {
     async fn start() -> Self {
         let (sender, calls) = mpsc::unbounded_channel();
         let handler = async move |headers: HeaderMap, Json(event): Json<Value>| {
-            let (status, answer) = oneshot::channel();
-            sender
-                .send(Call { id: headers["webhook-id"].to_str().unwrap().into(), event, status })
-                .unwrap();
-            (
-                StatusCode::from_u16(answer.await.unwrap_or(500)).unwrap(),
-                [("location", "/elsewhere")],
-            )
+            let (answer, answered) = oneshot::channel();
+            let id = headers["webhook-id"].to_str().unwrap().into();
+            sender.send(Call { id, event, answer }).unwrap();
+            let (status, headers) = answered.await.unwrap_or((500, HeaderMap::new()));
+            (StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")], headers)
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
@@ -49,7 +49,7 @@ impl Endpoint {
     /// Answers the next request, and returns its id and its event.
     async fn answer(&mut self, status: u16) -> (String, Value) {
         let call = self.next().await;
-        call.status.send(status).unwrap();
+        call.answer.send((status, HeaderMap::new())).unwrap();
         (call.id, call.event)
     }
 
@@ -170,13 +170,12 @@ async fn an_operators_webhook_takes_all_clients_and_nothing_internal() {
 
 #[tokio::test]
 async fn loopback_is_reached_only_while_an_operator_allows_it() {
-    let (_app, acme) = start().await;
+    let (app, acme) = start().await;
     let endpoint = Endpoint::start().await;
     let webhook = endpoint.subscribe(&acme).await;
     acme.delete("/v1/config/ebl.webhook.allowed_networks").await.expect(204);
-    acme.put("~/config/ebl.webhook.allowed_networks", json!({"value": ["127.0.0.1/32"]}))
-        .await
-        .expect(201);
+    let admin = app.user_with("acme", "boss", &["*/*/*"]).await;
+    admin.put(OWN_NETWORKS, json!({"value": ["127.0.0.1/32"]})).await.expect_problem(403, "locked");
     acme.post("~/webhooks", json!({"url": endpoint.url, "pattern": "*/*/*"}))
         .await
         .expect_problem(422, "private_target");
@@ -185,4 +184,143 @@ async fn loopback_is_reached_only_while_an_operator_allows_it() {
     let refused = delivery(&acme, &webhook, |delivery| delivery["attempts"][0].is_object()).await;
     assert!(refused["attempts"][0]["error"].as_str().unwrap().contains("loopback"));
     assert!(endpoint.calls.is_empty());
+}
+
+#[tokio::test]
+async fn an_operator_opens_a_network_to_one_client_alone() {
+    let app = TestApp::start(App::new()).await;
+    let (acme, other) = (app.client("acme").await, app.client("other").await);
+    let mut endpoint = Endpoint::start().await;
+    acme.put(OWN_NETWORKS, json!({"value": ["127.0.0.1/32"]})).await.expect(201);
+    let admin = app.user_with("acme", "boss", &["*/*/*"]).await;
+    admin.put(OWN_NETWORKS, json!({"value": ["127.0.0.0/8"]})).await.expect_problem(403, "locked");
+
+    endpoint.subscribe(&admin).await;
+    let id = create(&acme, "~/users", json!({"username": "ada"})).await;
+    assert_eq!(endpoint.answer(200).await.1["record_id"], id);
+    let webhook = json!({"url": endpoint.url, "pattern": "*/*/*"});
+    other.post("~/webhooks", webhook).await.expect_problem(422, "private_target");
+}
+
+/// Asserts that the webhook withholds for this reason, until `heir` takes it over.
+async fn assert_stopped(webhook: &str, status: &str, heir: &Session, endpoint: &mut Endpoint) {
+    let path = format!("~/webhooks/{webhook}");
+    let missed = create(heir, "~/users", json!({"username": "missed"})).await;
+    let withheld = delivery(heir, webhook, |delivery| delivery["status"] == "withheld").await;
+    assert!(endpoint.calls.is_empty());
+    assert_eq!(heir.get(&path).await["status"], status);
+
+    assert_eq!(heir.patch(&path, json!({})).await.expect(200)["status"], "active");
+    let id = create(heir, "~/users", json!({"username": "later"})).await;
+    assert_eq!(endpoint.answer(200).await.1["record_id"], id);
+    let again = format!("{path}/deliveries/{}/redeliver", withheld["event_id"].as_str().unwrap());
+    heir.post(&again, json!({})).await.expect(200);
+    assert_eq!(endpoint.answer(200).await.1["record_id"], missed);
+}
+
+#[tokio::test]
+async fn a_webhook_stops_with_the_key_that_made_it_until_it_is_taken_over() {
+    let (_app, acme) = start().await;
+    let mut endpoint = Endpoint::start().await;
+    let key = acme.post("/v1/me/keys", json!({"name": "Script"})).await.expect(201);
+    let webhook = endpoint.subscribe(&acme.with_token(&key.text("token"))).await;
+    create(&acme, "~/users", json!({"username": "ada"})).await;
+    endpoint.answer(200).await;
+    acme.delete(&format!("/v1/me/keys/{}", key.text("id"))).await.expect(204);
+    assert_stopped(&webhook, "key_ended", &acme, &mut endpoint).await;
+}
+
+#[tokio::test]
+async fn gone_disables_a_webhook_until_it_is_changed() {
+    let (_app, acme) = start().await;
+    let mut endpoint = Endpoint::start().await;
+    let webhook = endpoint.subscribe(&acme).await;
+    create(&acme, "~/users", json!({"username": "ada"})).await;
+    endpoint.answer(410).await;
+    let ended = delivery(&acme, &webhook, |delivery| delivery["attempts"][0].is_object()).await;
+    assert_eq!(ended["status"], "failed");
+    let [logged] = &acme.list("~/events?pattern=event/updated/webhook").await[..] else { panic!() };
+    assert_eq!(logged["changes"][0]["after"], "disabled");
+    assert_stopped(&webhook, "disabled", &acme, &mut endpoint).await;
+}
+
+#[tokio::test]
+async fn retry_after_holds_all_deliveries_across_a_restart_until_the_url_changes() {
+    let (app, acme) = start().await;
+    let (mut busy, mut idle) = (Endpoint::start().await, Endpoint::start().await);
+    let webhook = busy.subscribe(&acme).await;
+    let path = format!("~/webhooks/{webhook}");
+    create(&acme, "~/users", json!({"username": "ada"})).await;
+    let headers = HeaderMap::from_iter([("retry-after".parse().unwrap(), 3600.into())]);
+    busy.next().await.answer.send((503, headers)).unwrap();
+    let refused = delivery(&acme, &webhook, |delivery| delivery["attempts"][0].is_object()).await;
+    let wait =
+        time(&refused["next_attempt_at"]).duration_since(time(&refused["attempts"][0]["time"]));
+    assert_eq!(wait.as_secs(), 3600);
+
+    let _app = app.restart(App::new()).await;
+    assert_eq!(acme.get(&path).await["throttled_until"], refused["next_attempt_at"]);
+    let bob = create(&acme, "~/users", json!({"username": "bob"})).await;
+    delivery(&acme, &webhook, |delivery| delivery["attempts"] == json!([])).await;
+    acme.patch(&path, json!({"url": idle.url})).await.expect(200);
+    assert_eq!(idle.answer(200).await.1["record_id"], bob);
+    assert!(busy.calls.is_empty());
+}
+
+fn time(text: &Value) -> Timestamp {
+    text.as_str().unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+async fn signs_of_load_slow_all_deliveries_more_and_more() {
+    let (_app, acme) = start().await;
+    let mut endpoint = Endpoint::start().await;
+    endpoint.subscribe(&acme).await;
+    for name in ["ada", "bob", "cy"] {
+        create(&acme, "~/users", json!({"username": name})).await;
+    }
+    let mut call = endpoint.next().await;
+    for (status, least_seconds) in [(429, 1), (502, 2)] {
+        let answered = Timestamp::now();
+        call.answer.send((status, HeaderMap::new())).unwrap();
+        call = endpoint.next().await;
+        assert!(Timestamp::now().duration_since(answered).as_secs() >= least_seconds);
+    }
+}
+
+#[tokio::test]
+async fn a_backlog_of_one_client_is_overtaken_by_another_clients_event() {
+    let (app, acme) = start().await;
+    let other = app.client("other").await;
+    let (hanging, mut alive) = (Endpoint::start().await, Endpoint::start().await);
+    alive.subscribe(&other).await;
+    let mut last = String::new();
+    for _ in 0..100 {
+        last = hanging.subscribe(&acme).await;
+    }
+    let rows = String::from_iter((0..300).map(|number| format!("user{number}\n")));
+    let import =
+        acme.request("POST", "~/users/import").body("text/csv", format!("username\n{rows}"));
+    assert_eq!(import.await.expect(200)["created"], 300);
+
+    create(&other, "~/users", json!({"username": "ada"})).await;
+    alive.answer(200).await;
+    let queued = acme.list(&format!("~/webhooks/{last}/deliveries")).await.len();
+    assert!(queued < 300, "it waited for all 30,000 deliveries to be stored");
+}
+
+#[tokio::test]
+async fn every_event_of_a_burst_is_delivered_in_order() {
+    let (_app, acme) = start().await;
+    let mut endpoint = Endpoint::start().await;
+    endpoint.subscribe(&acme).await;
+    let rows = String::from_iter((0..150).map(|number| format!("user{number}\n")));
+    let import =
+        acme.request("POST", "~/users/import").body("text/csv", format!("username\n{rows}"));
+    import.await.expect(200);
+    let events = acme.list("~/events?pattern=user/created/user").await;
+    assert_eq!(events.len(), 150);
+    for event in events {
+        assert_eq!(endpoint.answer(200).await.1, event);
+    }
 }

@@ -32,6 +32,8 @@ impl<'a> Viewpoint<'a> {
 pub(crate) struct Layers {
     key: SettingKey,
     pub(crate) declared: Option<Declaration>,
+    /// Whether it is locked by its declaration, for this client.
+    pub(crate) is_for_operators: bool,
     pub(crate) default: Option<Versioned<Entry<OfServer>>>,
     pub(crate) client: Option<Versioned<Entry<OfClient>>>,
     pub(crate) user: Option<Versioned<Entry<OfUser>>>,
@@ -54,7 +56,16 @@ impl Layers {
         }
         let declared = declarations(cx).find(|declared| declared.key == &**key);
         let default = records(cx, tx).find(key).await?;
-        let mut layers = Self { key: key.clone(), declared, default, client: None, user: None };
+        let is_for_operators =
+            declared.is_some_and(|declared| declared.for_operators) && !cx.client().is_system();
+        let mut layers = Self {
+            key: key.clone(),
+            declared,
+            is_for_operators,
+            default,
+            client: None,
+            user: None,
+        };
         if !matches!(from, Viewpoint::Server) {
             layers.client = records(cx, tx).find(key).await?;
         }
@@ -65,7 +76,7 @@ impl Layers {
     }
 
     pub(crate) fn is_locked(&self) -> bool {
-        self.default.as_ref().is_some_and(|default| default.locked)
+        self.is_for_operators || self.default.as_ref().is_some_and(|default| default.locked)
     }
 
     pub(crate) fn is_open_to_users(&self) -> bool {

@@ -197,7 +197,9 @@ async fn admit<L: Layer>(
     }
     if L::SOURCE == Source::Client && layers.is_locked() {
         let in_system = cx.in_client(ebl_bus::Client::system());
-        if !in_system.reach_of(&SetSetting::SPEC.address().into()).await?.is_all() {
+        let needed =
+            if layers.is_for_operators { Pattern::ALL } else { SetSetting::SPEC.address().into() };
+        if !in_system.reach_of(&needed).await?.is_all() {
             let detail =
                 format!("the default of `{key}` is locked; only an operator can override it");
             return Err(Error::forbidden(detail).with_code("locked"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ebl_api::config::Policy;
 use ebl_bus::{Context, Event, Manifest, Pattern, Result, Service};
-use ebl_store::Stored;
+use ebl_store::{LogEntry, Stored};
 use jiff::Timestamp;
 
 use crate::webhook;
@@ -37,7 +37,9 @@ async fn oldest_kept(now: Timestamp, cx: &Context) -> Result<Timestamp> {
 impl Retention {
     async fn trim_log(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
         let oldest = oldest_kept(now, cx).await?;
-        cx.storage()?.log().trim(cx.bus(), |entry| entry.event.time < oldest).await
+        let queued = webhook::queued_by_all(cx).await?;
+        let is_expired = |entry: &LogEntry| entry.event.time < oldest && entry.number() <= queued;
+        cx.storage()?.log().trim(cx.bus(), is_expired).await
     }
 
     /// It reads every delivery, so it runs seldom.

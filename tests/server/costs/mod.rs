@@ -3,9 +3,11 @@
 #![cfg(target_os = "linux")]
 
 mod json;
+mod mail;
 mod schemas;
 mod sign_in;
 mod texts;
+mod webhooks;
 
 use ebl::testing::{PASSWORD, Session, json};
 use rustix::process::{Resource, Rlimit, prlimit};

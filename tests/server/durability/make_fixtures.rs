@@ -26,7 +26,9 @@ async fn make_this_versions_fixture() {
     // It takes webhooks. As it never greets in SMTP, mail stays in the queue.
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let peer = listener.local_addr().unwrap();
-    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(async || ())).into_future());
+    let busy = axum::routing::any(axum::http::StatusCode::TOO_MANY_REQUESTS);
+    let endpoints = axum::Router::new().route("/busy", busy).fallback(async || ());
+    tokio::spawn(axum::serve(listener, endpoints).into_future());
     let (data_dir, key) = (TempDir::new().unwrap(), Vault::generate_key().unwrap());
     assert_eq!(processor::visit(data_dir.path(), &key).await, 1);
     let mut command = serve(data_dir.path());
@@ -101,6 +103,8 @@ async fn fill(acme: &Session, webhook_url: &str) -> Vec<String> {
     };
     let webhook =
         add("~/webhooks", json!({"url": webhook_url, "pattern": "*/created/group"})).await;
+    let busy = json!({"url": format!("{webhook_url}busy"), "pattern": "user/created/user"});
+    create(acme, "~/webhooks", busy).await;
     let ada = json!({"username": "ada", "email": "ada@example.com", "password": PASSWORD});
     let ada = add("~/users", ada).await;
     add("~/apps", json!({"name": "Till"})).await;

@@ -8,6 +8,7 @@ mod ledger;
 mod make_fixtures;
 mod processor;
 mod upgrades;
+mod webhooks;
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -45,6 +45,8 @@ pub struct Declaration {
     pub holds_schema: bool,
     /// What can refuse a change of it.
     pub guard: Option<Guard>,
+    /// Whether only operators can set it for a client.
+    pub for_operators: bool,
 }
 
 /// Judges a change of a [`Policy`] before it is committed: see [`Policy::guarded_by`].
@@ -61,8 +63,15 @@ impl<T: DeserializeOwned> Policy<T> {
         default: &'static str,
         schema: &'static str,
     ) -> Self {
-        let declaration =
-            Declaration { key, about, default, schema, holds_schema: false, guard: None };
+        let declaration = Declaration {
+            key,
+            about,
+            default,
+            schema,
+            holds_schema: false,
+            guard: None,
+            for_operators: false,
+        };
         Self { declaration, value: PhantomData }
     }
 
@@ -71,6 +80,13 @@ impl<T: DeserializeOwned> Policy<T> {
     #[must_use]
     pub const fn guarded_by(mut self, guard: Guard) -> Self {
         self.declaration.guard = Some(guard);
+        self
+    }
+
+    /// The same policy, locked for good: only an operator can give a client a value of its own.
+    #[must_use]
+    pub const fn for_operators(mut self) -> Self {
+        self.declaration.for_operators = true;
         self
     }
 

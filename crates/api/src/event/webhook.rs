@@ -33,10 +33,33 @@ pub struct Webhook {
     /// What can be changed.
     #[serde(flatten)]
     pub fields: WebhookFields,
-    /// Who created or last changed it. It delivers only what they may see at the time.
+    /// Who created or last changed it. It delivers only what they may see at the time, and only
+    /// while the API key works that they used, if any.
     pub owner: ebl_bus::Actor,
     /// When it was created.
     pub created_at: Timestamp,
+    /// Whether it delivers. Any change makes it `active` again.
+    #[serde(default)]
+    #[new(default)]
+    pub status: WebhookStatus,
+    /// Nothing is sent before this time, as the endpoint has asked for a pause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[new(default)]
+    pub throttled_until: Option<Timestamp>,
+}
+
+/// Whether a webhook delivers. While it does not, its deliveries are `withheld`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WebhookStatus {
+    /// It delivers.
+    #[default]
+    Active,
+    /// Its endpoint answered 410 Gone.
+    Disabled,
+    /// The API key that created or last changed it is revoked, expired or otherwise not accepted.
+    KeyEnded,
 }
 
 /// A webhook with its secret.
@@ -99,6 +122,8 @@ impl Operation for GetWebhook {
 }
 
 /// Change a webhook, and become its owner.
+///
+/// Even an empty change takes it over, and starts one that has stopped.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"pattern": "user/created/user"})))]
 #[non_exhaustive]
@@ -142,9 +167,9 @@ pub enum DeliveryStatus {
     Pending,
     /// The endpoint answered with a 2xx status.
     Delivered,
-    /// Every try has failed.
+    /// Every try has failed, or the endpoint answered 410 Gone.
     Failed,
-    /// The webhook's owner could not see the event, or it is past retention.
+    /// The webhook was not `active`, its owner could not see the event, or that is past retention.
     Withheld,
 }
 

@@ -1,15 +1,32 @@
-//! Turns events into deliveries, and wakes the couriers.
+//! Runs the webhooks' workers, and wakes them. Nothing here waits for any one client's work.
 
-use ebl_bus::{Address, Context, Event, Manifest, Pattern, Result, Service};
-use ebl_store::Stored;
+use std::sync::Arc;
 
-use super::courier::{Depot, RETRY_SECONDS};
+use ebl_bus::{Address, Context, Error, Event, Manifest, Pattern, Result, Service};
+use ebl_migrations::Migration;
+use ebl_store::{Stored, WorkerSet};
+use futures_util::TryStreamExt;
+use futures_util::future::try_join;
+
+use super::delivery::{DeliveryWorker, RETRY_SECONDS};
 use super::manage::REPEATED;
-use super::records::{DeliveryRecord, WebhookRecord};
+use super::migrations;
+use super::post::Poster;
+use super::queue::QueueWorker;
+use super::records::{DeliveryRecord, WebhookKey, WebhookRecord};
+use super::throttle::Throttle;
 
-const WEBHOOK_DELETED: Address = Address::new("event/deleted/webhook");
+const UPDATED: Address = Address::new("event/updated/webhook");
+const DELETED: Address = Address::new("event/deleted/webhook");
 
 pub(crate) struct Dispatcher;
+
+#[derive(Clone, Default)]
+struct WorkerSets {
+    /// By [source](WebhookRecord::source).
+    queues: WorkerSet<String>,
+    deliveries: WorkerSet<WebhookKey>,
+}
 
 impl Service for Dispatcher {
     const CONTEXT: &str = "event";
@@ -17,47 +34,53 @@ impl Service for Dispatcher {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .annex(RETRY_SECONDS.declaration())
-            .annex(Depot::default())
-            .task(async |cx| cx.storage()?.on_duty(&cx, Depot::run).await)
-            .subscribe_durably(Pattern::ALL, Self::dispatch);
+            .annex(WorkerSets::default())
+            .annex(Migration::run(
+                1,
+                "start webhooks at the shared cursor",
+                migrations::start_cursors,
+            ))
+            .annex(Migration::run(2, "name the keys that made webhooks", migrations::name_keys))
+            .task(async |cx| cx.storage()?.on_duty(&cx, run).await)
+            .subscribe_durably(Pattern::ALL, Self::wake)
+            .subscribe_durably(DELETED, Self::clean_up);
     }
 }
 
+impl WorkerSets {
+    fn of(cx: &Context) -> Result<&Self> {
+        let sets = cx.bus().annexes().next().map(|(_, sets)| sets);
+        sets.ok_or_else(|| Error::internal("the webhooks' workers are not declared"))
+    }
+}
+
+async fn run(cx: Context) -> Result<()> {
+    let WorkerSets { queues, deliveries } = WorkerSets::of(&cx)?;
+    let mut webhooks = WebhookRecord::everywhere(&cx).stream();
+    while let Some(record) = webhooks.try_next().await? {
+        queues.wake(record.source().into());
+        deliveries.wake(record.key());
+    }
+    let poster = Arc::new(Poster::default());
+    let queueing = queues.run(|source| QueueWorker::new(source, deliveries.clone(), &cx));
+    let delivering = deliveries.run(|key| DeliveryWorker::new(key, poster.clone(), &cx));
+    try_join(queueing, delivering).await.map(drop)
+}
+
 impl Dispatcher {
-    async fn dispatch(&mut self, event: Event, cx: &Context) -> Result<()> {
-        // One that was only published is in no log, and so is not for webhooks.
-        let Ok(number) = event.id.parse() else { return Ok(()) };
-        for source in [&*event.client_uid, WebhookRecord::ALL_CLIENTS] {
-            for record in
-                cx.records::<WebhookRecord>().across_clients("source").is(source).collect().await?
-            {
-                if number > record.after_event
-                    && record.webhook.fields.pattern.matches(&event.address)
-                {
-                    self.queue(&record, number, &record.home(cx)).await?;
-                }
-            }
-        }
-        match &event.record_id {
-            Some(id) if event.address == REPEATED => Depot::wake(id, cx),
-            Some(id) if event.address == WEBHOOK_DELETED => {
-                DeliveryRecord::all_of(id, cx).delete_all().await?
-            }
-            _ => {}
+    async fn wake(&mut self, event: Event, cx: &Context) -> Result<()> {
+        let WorkerSets { queues, deliveries } = WorkerSets::of(cx)?;
+        queues.wake(event.client_uid.clone());
+        queues.wake(WebhookRecord::ALL_CLIENTS.into());
+        if let Some(id) = event.record_id.filter(|_| [REPEATED, UPDATED].contains(&event.address)) {
+            deliveries.wake(WebhookKey { client_uid: event.client_uid, id });
         }
         Ok(())
     }
 
-    async fn queue(&self, record: &WebhookRecord, number: u64, cx: &Context) -> Result<()> {
-        if cx.storage()?.log().get(number).await?.is_none_or(|entry| entry.is_internal()) {
-            return Ok(());
-        }
-        match cx.records().create(DeliveryRecord::new(&record.webhook.id, number)).await {
-            // The event has come again, or the webhook's client has just been deleted.
-            Err(error) if matches!(error.code(), "already_exists" | "client_not_found") => {}
-            created => drop(created?),
-        }
-        Depot::wake(&record.webhook.id, cx);
-        Ok(())
+    async fn clean_up(&mut self, event: Event, cx: &Context) -> Result<()> {
+        let Some(id) = &event.record_id else { return Ok(()) };
+        cx.transact(async |tx| tx.remove::<Throttle>(id).await).await?;
+        DeliveryRecord::all_of(id, cx).delete_all().await
     }
 }

@@ -3,7 +3,7 @@
 use data_encoding::BASE64;
 use ebl_api::event::{
     CreateWebhook, DeleteWebhook, Delivery, GetWebhook, ListDeliveries, ListEvents, ListWebhooks,
-    NewWebhook, Redeliver, UpdateWebhook, Webhook, WebhookFields,
+    NewWebhook, Redeliver, UpdateWebhook, Webhook, WebhookFields, WebhookStatus,
 };
 use ebl_bus::{
     Address, Context, Error, Event, Handle, Manifest, Operation, Page, Result, Service, Versioned,
@@ -11,8 +11,10 @@ use ebl_bus::{
 use ebl_store::{Record, Stored, new_id, random_secret};
 use jiff::Timestamp;
 
+use super::owner;
 use super::records::{DeliveryRecord, WebhookRecord};
 use super::target::{self, ALLOWED_NETWORKS};
+use super::throttle::Throttle;
 
 /// Somebody has asked for a delivery again. The event's `record_id` is the webhook's id.
 pub(super) const REPEATED: Address = Address::new("event/repeated/delivery");
@@ -53,6 +55,12 @@ async fn check(fields: &WebhookFields, cx: &Context) -> Result<()> {
     target::check_url(&fields.url, &target::allowed_networks(cx).await?).map(drop)
 }
 
+async fn view(record: WebhookRecord, cx: &Context) -> Result<Webhook> {
+    let (status, mut webhook) = (owner::status(&record, cx).await?, record.webhook);
+    (webhook.status, webhook.throttled_until) = (status, Throttle::until(&webhook.id, cx).await?);
+    Ok(webhook)
+}
+
 impl Handle<CreateWebhook> for Webhooks {
     async fn handle(
         &mut self,
@@ -86,30 +94,45 @@ impl Handle<CreateWebhook> for Webhooks {
 
 impl Handle<ListWebhooks> for Webhooks {
     async fn handle(&mut self, list: ListWebhooks, cx: &Context) -> Result<Page<Webhook>> {
-        Ok(cx.records::<WebhookRecord>().page(&list.paging).await?.map(|record| record.webhook))
+        let page = cx.records::<WebhookRecord>().page(&list.paging).await?;
+        let mut webhooks = Vec::new();
+        for record in page.items {
+            webhooks.push(view(record, cx).await?);
+        }
+        Ok(Page::new(webhooks, page.next_cursor))
     }
 }
 
 impl Handle<GetWebhook> for Webhooks {
     async fn handle(&mut self, get: GetWebhook, cx: &Context) -> Result<Versioned<Webhook>> {
-        Ok(cx.records::<WebhookRecord>().get(&get.id).await?.map(|record| record.webhook))
+        let record = cx.records::<WebhookRecord>().get(&get.id).await?;
+        Ok(Versioned::new(view(record.value, cx).await?, record.revision))
     }
 }
 
 impl Handle<UpdateWebhook> for Webhooks {
     async fn handle(&mut self, update: UpdateWebhook, cx: &Context) -> Result<Versioned<Webhook>> {
-        cx.transact(async |tx| {
+        let updated = cx.transact(async |tx| {
             let mut record: WebhookRecord = tx.edit(&update.id).await?;
-            record.webhook.fields = update.patch.apply(&record.webhook.fields)?;
-            check(&record.webhook.fields, cx).await?;
+            let fields: WebhookFields = update.patch.apply(&record.webhook.fields)?;
+            check(&fields, cx).await?;
+            if fields.url != record.webhook.fields.url {
+                tx.remove::<Throttle>(&update.id).await?;
+            }
+            // The cursor of its new source may be far behind.
+            if fields.all_clients != record.webhook.fields.all_clients {
+                record.after_event = cx.storage()?.log().latest().await?;
+            }
+            (record.webhook.fields, record.webhook.status) = (fields, WebhookStatus::Active);
             // Or else a new URL would get what only the former owner may see.
             record.webhook.owner = cx.caller().actor();
             record.owner_client_uid = cx.caller().client().uid().into();
             record.owner_limits = cx.caller().limits().map(Into::into);
             tx.put(&record).await?;
-            Ok(record.webhook)
-        })
-        .await
+            Ok(record)
+        });
+        let record = updated.await?;
+        Ok(Versioned::new(view(record.value, cx).await?, record.revision))
     }
 }
 

@@ -1,16 +1,21 @@
 //! Webhooks: each matching event is posted at least once, under the owner's rights at the time.
 //!
-//! A durable subscriber turns events into stored deliveries. Each webhook with work to do has a
-//! courier of its own, so a dead endpoint delays no other. Both run on the node that has the
-//! duty of `event`.
+//! Each client has a worker that turns its events into stored deliveries, and each webhook one that
+//! sends them. So neither a backlog nor a dead endpoint delays another. All run on the node that
+//! has the duty of `event`.
 
-mod courier;
+mod delivery;
 mod dispatch;
 mod manage;
+mod migrations;
+mod owner;
 mod post;
+mod queue;
 mod records;
 mod target;
+mod throttle;
 
 pub(crate) use dispatch::Dispatcher;
 pub(crate) use manage::Webhooks;
+pub(crate) use queue::queued_by_all;
 pub(crate) use records::sweep;

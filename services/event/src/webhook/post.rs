@@ -1,5 +1,6 @@
 //! One signed POST, by the Standard Webhooks scheme.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,18 +11,38 @@ use ebl_bus::{Context, Error, Event, Result};
 use ebl_store::Stored;
 use ipnet::IpNet;
 use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use parking_lot::Mutex;
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::redirect;
 
 use super::records::WebhookRecord;
 use super::target::{self, JudgingResolver};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// An error may quote the endpoint, as it does all names of a wrong certificate.
+const MAX_ERROR_CHARS: usize = 500;
+const MAX_CLIENTS: usize = 256;
 
-/// Keeps an HTTP client, and with it its connections, for as long as the allowed networks stay the same.
+/// Keeps an HTTP client for each set of allowed networks, so that no connection serves another set.
 #[derive(Default)]
-pub(super) struct Poster(Mutex<Option<(Vec<IpNet>, reqwest::Client)>>);
+pub(super) struct Poster(Mutex<HashMap<Vec<IpNet>, reqwest::Client>>);
+
+pub(super) struct Outcome {
+    pub(super) attempt: Attempt,
+    pub(super) retry_after: Option<Duration>,
+}
+
+impl Outcome {
+    pub(super) fn is_success(&self) -> bool {
+        matches!(self.attempt.http_status, Some(200..300))
+    }
+
+    pub(super) fn is_gone(&self) -> bool {
+        self.attempt.http_status == Some(410)
+    }
+}
 
 impl Poster {
     /// Fails only for a fault of the server's own. The endpoint's are in the attempt.
@@ -30,7 +51,7 @@ impl Poster {
         record: &WebhookRecord,
         event: &Event,
         cx: &Context,
-    ) -> Result<Attempt> {
+    ) -> Result<Outcome> {
         let allowed = target::allowed_networks(cx).await?;
         let key = cx.storage()?.vault().open(&record.webhook.id, &record.sealed_key)?;
         let body = serde_json::to_string(event).map_err(Error::internal)?;
@@ -48,17 +69,22 @@ impl Poster {
             request.body(body).send().await.map_err(explain)
         };
         let outcome = send.await;
-        let mut attempt = Attempt::new(Timestamp::now());
+        let (mut attempt, mut retry_after) = (Attempt::new(Timestamp::now()), None);
         match outcome {
-            Ok(response) => attempt.http_status = Some(response.status().as_u16()),
+            // The body is never read.
+            Ok(response) => {
+                attempt.http_status = Some(response.status().as_u16());
+                let header = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
+                retry_after = header.and_then(|text| wait_asked_by(text, attempt.time));
+            }
             Err(error) => attempt.error = Some(error),
         }
-        Ok(attempt)
+        Ok(Outcome { attempt, retry_after })
     }
 
     fn client(&self, allowed: &[IpNet]) -> reqwest::Result<reqwest::Client> {
         let mut kept = self.0.lock();
-        if let Some((_, client)) = kept.as_ref().filter(|(networks, _)| networks == allowed) {
+        if let Some(client) = kept.get(allowed) {
             return Ok(client.clone());
         }
         // A proxy or a redirect would reach an address that has not been judged.
@@ -69,9 +95,24 @@ impl Poster {
             .timeout(TIMEOUT)
             .user_agent(concat!("EBL/", env!("CARGO_PKG_VERSION")))
             .build()?;
-        *kept = Some((allowed.into(), client.clone()));
+        if kept.len() == MAX_CLIENTS {
+            kept.clear();
+        }
+        kept.insert(allowed.into(), client.clone());
         Ok(client)
     }
+}
+
+/// `Retry-After` is a number of seconds, or a date.
+fn wait_asked_by(header: &str, now: Timestamp) -> Option<Duration> {
+    let wait = match header.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => {
+            let date = DateTimeParser::new().parse_timestamp(header).ok()?;
+            date.duration_since(now).try_into().unwrap_or_default()
+        }
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
 }
 
 fn signature(key: &[u8], id: &str, time: i64, body: &str) -> String {
@@ -87,5 +128,25 @@ fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes =
         std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    cause.chars().take(MAX_ERROR_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_in_both_forms_and_bounded() {
+        let now = "2026-01-05T09:30:00Z".parse().unwrap();
+        for (header, seconds) in [
+            ("120", Some(120)),
+            ("Mon, 05 Jan 2026 09:31:00 GMT", Some(60)),
+            ("Mon, 05 Jan 2026 09:00:00 GMT", Some(0)),
+            ("18446744073709551615", Some(86400)),
+            ("soon", None),
+        ] {
+            assert_eq!(wait_asked_by(header, now).map(|wait| wait.as_secs()), seconds, "{header}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use ebl_api::event::{Delivery, DeliveryStatus, Webhook};
 use ebl_bus::{Client, Context, Pattern, Resource, Result};
-use ebl_store::{Index, Kind, Query, Record, Stored};
+use ebl_store::{Index, Kind, LogEntry, Query, Record, Stored};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ pub(super) struct WebhookRecord {
     pub(super) owner_client_uid: String,
     /// Those of the token that the owner used.
     pub(super) owner_limits: Option<Vec<Pattern>>,
-    /// The last event before it existed.
+    /// It takes only later events than this.
     pub(super) after_event: u64,
 }
 
@@ -24,7 +24,36 @@ impl WebhookRecord {
     /// The value of the index `source` for a webhook that takes every client's events.
     pub(super) const ALL_CLIENTS: &str = "*";
 
-    /// The context in which its deliveries are kept.
+    /// The webhooks of all clients, by their sources.
+    pub(super) fn everywhere(cx: &Context) -> Query<Self> {
+        cx.records().across_clients("source")
+    }
+
+    /// Whose events it takes: a client's uid, or [`ALL_CLIENTS`](Self::ALL_CLIENTS).
+    pub(super) fn source(&self) -> &str {
+        if self.webhook.fields.all_clients { Self::ALL_CLIENTS } else { &self.client_uid }
+    }
+
+    pub(super) fn wants(&self, entry: &LogEntry) -> bool {
+        entry.number() > self.after_event
+            && !entry.is_internal()
+            && self.webhook.fields.pattern.matches(&entry.event.address)
+    }
+
+    pub(super) fn key(&self) -> WebhookKey {
+        WebhookKey { client_uid: self.client_uid.clone(), id: self.id() }
+    }
+}
+
+/// Finds a webhook from any client.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct WebhookKey {
+    pub(super) client_uid: String,
+    pub(super) id: String,
+}
+
+impl WebhookKey {
+    /// The context in which the webhook and its deliveries are kept.
     pub(super) fn home(&self, cx: &Context) -> Context {
         cx.in_client(Client::new("", &*self.client_uid))
     }
@@ -38,13 +67,13 @@ impl Record for WebhookRecord {
     }
 
     fn index(&self, index: &mut Index) {
-        let source =
-            if self.webhook.fields.all_clients { Self::ALL_CLIENTS } else { &self.client_uid };
-        index.across_clients("source", [source]);
+        index.across_clients("source", [self.source()]);
     }
 
     fn audited(&self) -> Value {
-        json!(self.webhook.fields)
+        let mut audited = json!(self.webhook.fields);
+        audited["status"] = json!(self.webhook.status);
+        audited
     }
 }
 
@@ -108,12 +137,12 @@ impl Record for DeliveryRecord {
 
 /// Deletes the deliveries that have ended and are older than `oldest`.
 pub(crate) async fn sweep(oldest: Timestamp, cx: &Context) -> Result<()> {
-    let mut webhooks = cx.records::<WebhookRecord>().across_clients("source").stream();
+    let mut webhooks = WebhookRecord::everywhere(cx).stream();
     while let Some(record) = webhooks.try_next().await? {
         let is_spent = move |old: &DeliveryRecord| {
             old.created_at < oldest && old.delivery.next_attempt_at.is_none()
         };
-        DeliveryRecord::all_of(&record.webhook.id, &record.home(cx))
+        DeliveryRecord::all_of(&record.webhook.id, &record.key().home(cx))
             .filter(is_spent)
             .delete_all()
             .await?;

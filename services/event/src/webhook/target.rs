@@ -8,7 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, LazyLock};
 
 use ebl_api::config::Policy;
-use ebl_bus::{Client, Context, Error, Result};
+use ebl_bus::{Context, Error, Result};
 use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
@@ -17,10 +17,11 @@ const MAX_URL_BYTES: usize = 2000;
 
 pub(super) const ALLOWED_NETWORKS: Policy<Vec<String>> = Policy::new(
     "ebl.webhook.allowed_networks",
-    "Private networks, such as 10.1.0.0/16, that webhooks may reach. It is read in `system`, for all clients.",
+    "Private networks, such as 10.1.0.0/16, that webhooks may reach. Only operators set it: as the default for all clients, or for one.",
     "[]",
     r#"{"type": "array", "maxItems": 100, "items": {"type": "string", "pattern": "^[0-9A-Fa-f.:]+/[0-9]{1,3}$"}}"#,
-);
+)
+.for_operators();
 
 /// What IANA's special-purpose registries do not list as globally reachable, and multicast. Of
 /// IPv6, only global unicast is public to begin with.
@@ -34,7 +35,7 @@ static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
 });
 
 pub(super) async fn allowed_networks(cx: &Context) -> Result<Vec<IpNet>> {
-    let networks = ALLOWED_NETWORKS.read(&cx.in_client(Client::system())).await?;
+    let networks = ALLOWED_NETWORKS.read(cx).await?;
     let parse = |text: &String| {
         text.parse()
             .inspect_err(|_| {

@@ -1,0 +1,135 @@
+//! Turns the events of one source into deliveries, from a cursor of that source's own.
+
+use std::time::Duration;
+
+use ebl_bus::{Client, Context, Result};
+use ebl_store::{Kind, LogEntry, Next, Record, Stored, Tx, Worker, WorkerSet};
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::records::{DeliveryRecord, WebhookKey, WebhookRecord};
+
+/// The events of one read, and about the most deliveries of one commit, behind which other
+/// clients' commits may wait.
+const BATCH: usize = 64;
+/// A cursor that has only passed unwanted events is saved this late, so it adds no sync to each write.
+const SAVE_DELAY: Duration = Duration::from_secs(2);
+
+/// The last event of a source whose deliveries are stored.
+#[derive(Serialize, Deserialize)]
+struct Cursor {
+    source: String,
+    position: u64,
+}
+
+impl Record for Cursor {
+    const KIND: Kind = Kind::new("cursor").silent();
+
+    fn id(&self) -> String {
+        self.source.clone()
+    }
+}
+
+/// The client whose events a source has, unless it has those of all.
+fn client_of(source: &str) -> Option<&str> {
+    Some(source).filter(|source| *source != WebhookRecord::ALL_CLIENTS)
+}
+
+/// The context in which a source's webhooks are kept.
+fn home(source: &str, cx: &Context) -> Context {
+    cx.in_client(client_of(source).map_or_else(Client::system, |uid| Client::new("", uid)))
+}
+
+/// After which event a source goes on, if it has any webhook.
+async fn stored_position(source: &str, cx: &Context) -> Result<Option<u64>> {
+    let webhooks = WebhookRecord::everywhere(cx).is(source).collect().await?;
+    let Some(earliest) = webhooks.iter().map(|it| it.after_event).min() else { return Ok(None) };
+    let cursor = home(source, cx).records::<Cursor>().find(source).await?;
+    Ok(Some(cursor.map_or(earliest, |cursor| cursor.position.max(earliest))))
+}
+
+/// The last event up to which every delivery is stored.
+pub(crate) async fn queued_by_all(cx: &Context) -> Result<u64> {
+    let log = cx.storage()?.log();
+    let (mut queued, mut sources) = (log.last(), WebhookRecord::everywhere(cx).tallies(None));
+    while let Some((source, _)) = sources.try_next().await? {
+        if let Some(position) = stored_position(&source, cx).await?
+            && let Some(next) = log.after(client_of(&source), position, 1).await?.first()
+        {
+            queued = queued.min(next.number() - 1);
+        }
+    }
+    Ok(queued)
+}
+
+pub(super) struct QueueWorker {
+    source: String,
+    cx: Context,
+    deliveries: WorkerSet<WebhookKey>,
+    /// `None` until it is read.
+    position: Option<u64>,
+    /// Set while `position` is ahead of the stored cursor.
+    save_at: Option<Timestamp>,
+}
+
+impl QueueWorker {
+    pub(super) fn new(source: &str, deliveries: WorkerSet<WebhookKey>, cx: &Context) -> Self {
+        let cx = home(source, cx);
+        Self { source: source.into(), cx, deliveries, position: None, save_at: None }
+    }
+
+    /// Stores the deliveries of the first of `events`, which follow `position`.
+    async fn queue(&self, events: &[LogEntry], mut position: u64, tx: Tx) -> Result<Queued> {
+        // Read after the events, so that none is passed over for a webhook that is older than it.
+        let webhooks = tx.records::<WebhookRecord>().across_clients("source").is(&self.source);
+        let (webhooks, mut served) = (webhooks.collect().await?, Vec::new());
+        for entry in events {
+            for record in webhooks.iter().filter(|record| record.wants(entry)) {
+                let delivery = DeliveryRecord::new(&record.webhook.id, entry.number());
+                if tx.find::<DeliveryRecord>(&delivery.id()).await?.is_none() {
+                    tx.put(&delivery).await?;
+                }
+                served.push(record.key());
+            }
+            position = entry.number();
+            if served.len() >= BATCH {
+                break;
+            }
+        }
+        let is_due = !served.is_empty() || self.save_at.is_some_and(|at| at <= Timestamp::now());
+        // Without webhooks nothing needs the cursor, and the client may have been deleted.
+        if is_due && !webhooks.is_empty() {
+            tx.put(&Cursor { source: self.source.clone(), position }).await?;
+        }
+        Ok(Queued { position, served, is_saved: is_due })
+    }
+}
+
+struct Queued {
+    position: u64,
+    served: Vec<WebhookKey>,
+    is_saved: bool,
+}
+
+impl Worker for QueueWorker {
+    async fn step(&mut self) -> Result<Next> {
+        if self.position.is_none() {
+            self.position = stored_position(&self.source, &self.cx).await?;
+        }
+        let Some(position) = self.position else { return Ok(Next::Idle) };
+        let log = self.cx.storage()?.log();
+        let events = log.after(client_of(&self.source), position, BATCH).await?;
+        match self.save_at {
+            _ if !events.is_empty() => {}
+            Some(time) if time <= Timestamp::now() => {}
+            save_at => return Ok(save_at.map_or(Next::Idle, Next::At)),
+        }
+        let queued = self.cx.transact(|tx| self.queue(&events, position, tx)).await?.value;
+        queued.served.into_iter().for_each(|key| self.deliveries.wake(key));
+        let save_at = self.save_at.unwrap_or_else(|| Timestamp::now() + SAVE_DELAY);
+        (self.position, self.save_at) =
+            (Some(queued.position), (!queued.is_saved).then_some(save_at));
+        Ok(Next::Now)
+    }
+}
