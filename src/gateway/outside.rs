@@ -32,6 +32,12 @@ impl<T: Clone> FromCatalogue<T> {
 pub(super) fn router(rest: Arc<Rest>) -> Router {
     let made = FromCatalogue::new();
     Router::new().fallback(async move |Extension(cx): Extension<Context>, request: Request| {
+        let in_client = request.uri().path().strip_prefix("/v1/clients/");
+        if let Some(root) = in_client.and_then(|path| path.split('/').nth(1))
+            && let Err(away) = cx.bus().require_not_away(root)
+        {
+            return Problem::new(&away, &cx).into_response();
+        }
         let router = made.get(cx.bus(), |catalogue| {
             let outside = catalogue.exposed().filter(|entry| entry.service() == "outside");
             let router = routes::of_entries(outside, &rest).map_err(|error| error.to_string())?;

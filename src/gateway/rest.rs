@@ -143,6 +143,9 @@ impl Target {
                 let client = values.next();
                 let address = values.collect::<Vec<_>>().join("/");
                 let entry = bus.entry(&address).filter(|it| it.access() != Access::Internal);
+                if entry.is_none() {
+                    bus.require_not_away(address.split('/').next().unwrap_or_default())?;
+                }
                 let entry = entry.ok_or_else(|| {
                     Error::not_found("no operation has this address; /docs lists them")
                         .with_code("unknown_address")

@@ -78,7 +78,10 @@ def test_the_python_service_answers_a_permitted_user_and_goes_when_it_goes(clust
         finally:
             service.kill()
     eventually(lambda: not is_documented(node), seconds=20)
-    assert node.request("GET", GREETING, **as_ada).status_code == 404
+    for method, path in [("GET", GREETING), ("POST", generic)]:
+        assert node.request(method, path, **as_ada).json()["code"] == "service_away"
+    node.call("DELETE", SERVICE)
+    eventually(lambda: node.request("GET", GREETING, **as_ada).status_code == 404)
 
 
 @pytest.mark.parametrize("context", ["user", "users", "gateway"])
@@ -190,8 +193,8 @@ def test_what_an_outside_service_sends_buys_no_large_work(cluster, nats_server):
 
     async def send():
         connection = await connect(nats_server)
-        dense = {"token": "made up", "address": "user/list/user", "input": {"q": [0] * 500_000}}
-        answers = await asyncio.gather(*[ask(connection, "call", **dense) for _ in range(40)])
+        dense = {"token": "made up", "address": "user/list/user", "input": {"q": [0] * 65_000}}
+        answers = await asyncio.gather(*[ask(connection, "call", **dense) for _ in range(250)])
         assert {answer["error"]["code"] for answer in answers} <= {"unauthenticated", "overloaded"}
 
         doubling = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(30)} | {"d30": {}}

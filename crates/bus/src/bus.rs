@@ -254,7 +254,10 @@ impl Bus {
     pub(crate) fn destination(&self, address: &str) -> Result<Arc<Destination>> {
         let of_guest = || self.0.guests.read().destinations.get(address).cloned();
         let found = self.0.destinations.get(address).cloned().or_else(of_guest);
-        found.ok_or_else(|| unknown_address(address))
+        found.ok_or_else(|| {
+            let context = address.split('/').next().unwrap_or_default();
+            self.require_not_away(context).err().unwrap_or_else(|| unknown_address(address))
+        })
     }
 
     pub(crate) async fn dispatch(&self, envelope: Envelope) -> Result<Answer> {

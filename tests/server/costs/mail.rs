@@ -16,7 +16,7 @@ async fn a_template_that_repeats_a_long_value_is_refused_by_its_filled_size() {
         server.acme.post("~/invitations", user).into_future()
     };
     for reply in join_all((0..32).map(|number| invite(number, "\"".repeat(200)))).await {
-        assert!(reply.expect(413).text("detail").contains("a mail with its values filled in"));
+        assert!(reply.expect(413).text("detail").contains("with its values filled in"));
     }
     invite(32, "Ada".into()).await.expect(201);
     server.assert_unharmed().await;

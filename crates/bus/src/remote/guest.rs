@@ -37,6 +37,8 @@ pub struct GuestOperation {
 #[derive(Default)]
 pub(crate) struct Guests {
     present: BTreeMap<String, Guest>,
+    /// The contexts that are given to guests, present or not.
+    expected: HashSet<String>,
     names: HashMap<String, Names>,
     pub(crate) destinations: HashMap<&'static str, Arc<Destination>>,
     /// The program's own with the guests' operations, once there has been a guest.
@@ -107,7 +109,27 @@ impl Guests {
     }
 }
 
+/// The error of a call to a guest that is not there.
+pub fn away(context: &str) -> Error {
+    Error::unavailable(format!("the service `{context}` is away; try again shortly"))
+        .with_code("service_away")
+}
+
 impl Bus {
+    /// Names all contexts that are given to guests.
+    #[doc(hidden)]
+    pub fn expect_guests(&self, contexts: HashSet<String>) {
+        self.guests().write().expected = contexts;
+    }
+
+    /// Fails if the context is that of a guest who is away, so that nobody knows its operations.
+    #[doc(hidden)]
+    pub fn require_not_away(&self, context: &str) -> Result<()> {
+        let guests = self.guests().read();
+        let is_away = guests.expected.contains(context) && !guests.present.contains_key(context);
+        if is_away { Err(away(context)) } else { Ok(()) }
+    }
+
     /// Puts a guest's operations in the place of any that it had. With none, it has gone.
     #[doc(hidden)]
     pub fn set_guest(

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub use self::fault::Fault;
 pub(crate) use self::guest::Guests;
-pub use self::guest::{Courier, GuestOperation};
+pub use self::guest::{Courier, GuestOperation, away};
 pub use self::parcel::{Body, Chunks, Form, Parcel};
 pub use crate::context::Circumstances;
 use crate::envelope::Addressee;

@@ -198,12 +198,12 @@ pub(super) fn require_free(context: &str, bus: &Bus) -> Result<()> {
 pub(super) async fn follow(bus: &Bus) -> Result<Approved> {
     let cx = bus.context_of(Approvals::CONTEXT);
     bind_to_database(&cx).await?;
-    let (sender, approved) = watch::channel(read_all(&cx).await?);
+    let (sender, approved) = watch::channel(refresh(&cx).await?);
     bus.spawn_until_stop(async move {
         loop {
             tokio::time::sleep(REFRESH).await;
             // While the store is away no token can be checked, so no call gets as far as a service.
-            if let Ok(contexts) = read_all(&cx).await {
+            if let Ok(contexts) = refresh(&cx).await {
                 sender.send_replace(contexts);
             }
         }
@@ -230,7 +230,9 @@ async fn bind_to_database(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-async fn read_all(cx: &Context) -> Result<BTreeMap<String, Standing>> {
+/// Tells the bus of them too.
+async fn refresh(cx: &Context) -> Result<BTreeMap<String, Standing>> {
     let approvals = cx.records::<Approval>().all().collect().await?;
+    cx.bus().expect_guests(approvals.iter().map(Record::id).collect());
     Ok(approvals.iter().map(|approval| (approval.id(), approval.standing(cx.bus()))).collect())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_nats::{Request, RequestErrorKind};
 use ebl_api::json_schema::{Schema, in_turn};
-use ebl_bus::remote::{Body, Courier, Fault, Form, Parcel, overdue};
+use ebl_bus::remote::{Body, Courier, Fault, Form, Parcel, away, overdue};
 use ebl_bus::{Address, Context, Error, Result};
 use ebl_store::new_id;
 use serde::Deserialize;
@@ -82,10 +82,7 @@ impl Recipient {
             Ok(answer) => serde_json::from_slice(&answer.payload).map_err(|error| {
                 Error::internal(format!("the answer to {address} is not as it must be: {error}"))
             }),
-            Err(error) if error.kind() == RequestErrorKind::NoResponders => {
-                let detail = format!("the service `{context}` is away; try again shortly");
-                Err(Error::unavailable(detail).with_code("service_away"))
-            }
+            Err(error) if error.kind() == RequestErrorKind::NoResponders => Err(away(context)),
             Err(error) => Err(Error::internal(error)),
         }
     }

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::approval::Standing;
-use super::{Approved, inbox_of, read, reply, sender};
+use super::{Approved, MAX_VALUES, inbox_of, read, reply, sender};
 use crate::wire::{Wire, from_json};
 
 /// For the calls in hand of all outside services together, on one node. A call takes one for each
@@ -91,15 +91,10 @@ async fn subscribe(
 fn admit(json: &[u8], places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
     // Each value but the first follows one of these. Those within texts only add to the estimate.
     let values = json.iter().filter(|byte| matches!(byte, b',' | b':' | b'[')).count();
-    let needed = (2 * json.len() + values * VALUE_BYTES).div_ceil(PLACE_BYTES);
-    if needed > PLACES {
-        return Err(Error::too_large(format!(
-            "once parsed, a call may take {} MiB at most; send fewer values at once",
-            (PLACES * PLACE_BYTES) >> 20
-        )));
-    }
+    let bytes = 2 * json.len() + values.min(MAX_VALUES) * VALUE_BYTES;
+    let needed = bytes.div_ceil(PLACE_BYTES).clamp(1, PLACES);
     let too_many = |_| Error::overloaded("too many calls are in hand; send fewer at once");
-    places.clone().try_acquire_many_owned(needed.max(1) as u32).map_err(too_many)
+    places.clone().try_acquire_many_owned(needed as u32).map_err(too_many)
 }
 
 async fn call(json: &[u8], bus: &Bus) -> Result<Value> {
@@ -141,7 +136,6 @@ mod tests {
         };
         assert_eq!(in_hand(r#"{"id": "usr_1"}"#.into()), 256);
         assert_eq!(in_hand("x".repeat(1 << 20)), 42);
-        assert_eq!(in_hand("0,".repeat(1 << 19)), 1);
-        assert_eq!(in_hand("0,".repeat(1 << 20)), 0);
+        assert_eq!(in_hand("0,".repeat(1 << 16)), 9);
     }
 }
