@@ -51,9 +51,11 @@ impl Visit {
     pub(super) fn form(&self) -> Result<Option<&Parameters>> {
         let Some(form) = &self.posted else { return Ok(None) };
         let vault = self.cx.storage()?.vault();
-        let shown = form.text("csrf").split('.').next().unwrap_or_default();
         // Comparing digests takes no time that depends on the secret.
-        let matches = |it| vault.digest("csrf", it) == vault.digest("csrf", shown);
+        let matches = |cookie: &str| {
+            let shown = form.text("csrf").get(..cookie.len()).unwrap_or_default();
+            vault.digest("csrf", cookie) == vault.digest("csrf", shown)
+        };
         let site = header(&self.headers, "sec-fetch-site");
         if self.cookie(Cookie::Csrf).is_some_and(matches)
             && site.is_none_or(|it| it == "same-origin")
@@ -103,8 +105,8 @@ impl Visit {
             "client": self.issuer.name,
             "self_registration": self.issuer.self_registration,
             "query": self.query.to_query(),
-            // The second part tells this showing of a form from the next.
-            "csrf": format!("{csrf}.{}", random_secret()?),
+            // What follows the cookie tells this showing of a form from the next.
+            "csrf": format!("{csrf}{}", random_secret()?),
         }))?;
         self.set_cookie(Cookie::Csrf, Some(&csrf), response)
     }
