@@ -23,11 +23,23 @@ pub(super) fn stream(media_type: &str, body: Body, limit: usize) -> Result<ByteS
     Ok(ByteStream::new(media_type, chunks))
 }
 
-pub(super) async fn whole(body: Body, limit: usize) -> Result<Vec<u8>> {
-    if body.is_end_stream() {
-        return Ok(Vec::new());
+/// All of it, once there is room for it. A large one comes with that room.
+pub(super) async fn with_room(
+    body: Body,
+    limit: usize,
+    cx: &Context,
+) -> Result<(Vec<u8>, Option<FairPermit>)> {
+    let bodies = &Admission::of(cx)?.bodies;
+    let announced = body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
+    let mut chunks = stream("", body, limit)?;
+    let (mut text, mut room) = (Vec::new(), None);
+    loop {
+        if room.is_none() && announced.unwrap_or(text.len()) > SMALL_TEXT_BYTES {
+            room = Some(bodies.room_for_text(announced.unwrap_or(limit), cx).await?);
+        }
+        let Some(chunk) = chunks.try_next().await? else { return Ok((text, room)) };
+        text.extend_from_slice(&chunk);
     }
-    stream("", body, limit)?.read_all(limit).await
 }
 
 /// A JSON text, once there is room for its tree. A large one comes with that room.
@@ -36,16 +48,7 @@ pub(super) async fn json(body: Body, cx: &Context) -> Result<(Vec<u8>, Option<Fa
         return Ok((Vec::new(), None));
     }
     let Admission { limits, bodies, .. } = Admission::of(cx)?;
-    let announced = body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
-    let mut chunks = stream("", body, limits.max_json_size)?;
-    let (mut text, mut room) = (Vec::new(), None);
-    loop {
-        if room.is_none() && announced.unwrap_or(text.len()) > SMALL_TEXT_BYTES {
-            room = Some(bodies.room_for_text(announced.unwrap_or(limits.max_json_size), cx).await?);
-        }
-        let Some(chunk) = chunks.try_next().await? else { break };
-        text.extend_from_slice(&chunk);
-    }
+    let (text, _room_for_text) = with_room(body, limits.max_json_size, cx).await?;
     let room = bodies.room_for_tree(&text, cx).await?;
     Ok((text, room))
 }

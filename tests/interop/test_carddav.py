@@ -126,5 +126,6 @@ def test_a_new_folder_becomes_a_personal_book(server, laptop):
     (folder / "cy.vcf").write_bytes(vcard("cy", "Cy"))
     laptop.run("discover")
     laptop.run("sync")
-    [book] = server.call("GET", "/v1/me/books", headers=laptop.as_ada)["items"]
+    given, book = server.call("GET", "/v1/me/books", headers=laptop.as_ada)["items"]
+    assert given["name"] == "Contacts"
     assert set(on_server(server, f"~/books/{book['id']}/contacts", headers=laptop.as_ada)) == {"Cy"}

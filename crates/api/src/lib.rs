@@ -17,6 +17,9 @@ pub mod mail;
 // Between the gateway and `authn`, and not stable.
 #[doc(hidden)]
 pub mod oidc;
+// For `address` and the gateway, and not stable.
+#[doc(hidden)]
+pub mod offload;
 mod public_url;
 mod text;
 pub mod user;

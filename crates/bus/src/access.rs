@@ -94,8 +94,11 @@ impl Claim {
     }
 
     /// Boxed, because the call that it makes may come back here.
-    fn verify<'a>(self, cx: &'a Context, entry: &'a Entry) -> BoxFuture<'a, Result<()>> {
+    fn verify<'a>(mut self, cx: &'a Context, entry: &'a Entry) -> BoxFuture<'a, Result<()>> {
         async move {
+            // The owner of `books/{book}` also owns `books/{book}/contacts/{id}`.
+            let check = cx.bus().destination(self.check.as_str())?.entry.clone();
+            self.fields.retain(|name, _| check.fields().contains_key(name));
             match cx.as_service().call_json(&self.check, self.fields, None).await {
                 Ok(_) => Ok(()),
                 Err(error) if matches!(error.kind(), Forbidden | NotFound | Invalid) => {

@@ -169,8 +169,8 @@ impl Spec {
     }
 
     /// Also admits the owner of the [resource](Self::resource), who needs no grant. `check` is an
-    /// internal operation that takes the fields which the resource names, and fails unless the
-    /// caller is the owner.
+    /// internal operation that takes some or all of the fields which the resource names, and fails
+    /// unless the caller is the owner.
     ///
     /// Whoever has any grant is admitted unasked, as with [`filtered`](Self::filtered), so the
     /// handler must refuse what is neither within reach nor the caller's.

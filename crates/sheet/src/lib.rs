@@ -57,6 +57,10 @@ pub enum Error {
         "line {line} is the header of a table with other columns, so nothing from there on was read; import that as a file of its own"
     )]
     SecondTable { line: u64 },
+    #[error(
+        "the rows from line {line} on stand above the header on line {header}, and were left out; move the header to the top"
+    )]
+    AboveHeader { line: u64, header: u64 },
     #[error("the row on line {line} is larger than {} MiB; look there for a quote that is never closed", read::MAX_ROW >> 20)]
     RowTooLarge { line: u64 },
     #[error("the file could not be read to its end: {0}")]
@@ -72,6 +76,7 @@ impl Error {
             | Self::UnclosedQuote { line }
             | Self::StrayQuote { line, .. }
             | Self::SecondTable { line }
+            | Self::AboveHeader { line, .. }
             | Self::RowTooLarge { line } => Some(*line),
             Self::UnknownCharset | Self::Empty | Self::NoHeader | Self::Io(_) => None,
         }

@@ -16,6 +16,8 @@ pub(crate) const MAX_ROW: usize = 10 << 20;
 pub const MAX_COLUMNS: usize = 16_384;
 /// The header is looked for in this many lines, and this many bytes, from the top.
 const TOP: (usize, usize) = (100, 1 << 20);
+/// A title is read this far, as normalizing can make a text many times longer.
+const MAX_TITLE_CHARS: usize = 256;
 
 /// One row of a [`Sheet`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,6 +42,13 @@ impl Row {
         }
     }
 
+    /// Whether it has an e-mail address beside another value, as no title above a table does.
+    fn is_record(&self) -> bool {
+        let is_email = |cell: &String| cell.contains('@') && !cell.contains(' ');
+        self.cells.iter().any(is_email)
+            && self.cells.iter().filter(|cell| !cell.is_empty()).count() > 1
+    }
+
     fn keys(&self) -> Vec<String> {
         let width = self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         self.cells[..width].iter().map(|title| column_key(title)).collect()
@@ -53,7 +62,8 @@ impl Row {
 
 /// A column's title reduced to its letters and digits in lower case, so that `E-Mail ` is `email`.
 pub fn column_key(title: &str) -> String {
-    title.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let start = title.chars().take(MAX_TITLE_CHARS);
+    start.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// A CSV file, as an iterator over the rows below its header that are not empty.
@@ -61,6 +71,9 @@ pub fn column_key(title: &str) -> String {
 /// After an error that has a [line](Error::line), the next row follows. After any other, stop.
 pub struct Sheet<R> {
     header: Row,
+    keys: Vec<String>,
+    /// The first line above the header that holds a record, until that has been told.
+    above: Option<u64>,
     is_known: fn(&str) -> bool,
     /// `None` once another table has begun.
     rows: Option<Rows<FromHeader<R>>>,
@@ -83,11 +96,14 @@ impl<R: Read> Sheet<R> {
         };
 
         let (header, separator) = find_header(&top, charset, &separators, is_known)?;
+        let above = Rows::new(top.iter().cloned().map(Ok), charset, separator).flatten();
+        let above = above.take_while(|row| row.line < header.line).find(Row::is_record);
         let from_header: Vec<_> =
             top.into_iter().filter(|line| line.number >= header.line).map(Ok).collect();
         let mut rows = Rows::new(from_header.into_iter().chain(lines), charset, separator);
         rows.next();
-        Ok(Self { header, is_known, rows: Some(rows) })
+        let (keys, above) = (header.keys(), above.map(|row| row.line));
+        Ok(Self { header, keys, above, is_known, rows: Some(rows) })
     }
 
     /// The titles of the columns.
@@ -100,11 +116,14 @@ impl<R: Read> Iterator for Sheet<R> {
     type Item = Result<Row, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(line) = self.above.take() {
+            return Some(Err(Error::AboveHeader { line, header: self.header.line }));
+        }
         let width = self.header.cells.len();
         let is_header = |row: &Row| row.is_header(self.is_known);
         // Files that were joined repeat their header.
         let is_repeat = |row: &Row| {
-            row.cells == self.header.cells || (is_header(row) && row.keys() == self.header.keys())
+            row.cells == self.header.cells || (is_header(row) && row.keys() == self.keys)
         };
         let row = self.rows.as_mut()?.find(|row| !row.as_ref().is_ok_and(is_repeat))?;
         Some(row.and_then(|mut row| {
@@ -361,6 +380,11 @@ mod tests {
         assert_eq!(read("Name,Email\nAnn,a@x\nName,Email,Phone\nCy,c@x,555"), second_table);
         assert_eq!(read("Name,Email\nAnn,a@x\nName,Phone\nCy,555"), second_table);
         assert_eq!(read("Name,Email\nAnn,a@x\nname,e-mail,\n```\nCy,c@x"), [Ok(2), Ok(5)]);
+        assert_eq!(
+            read("Ann,a@x\nName,Email\nCy,c@x"),
+            [Err("AboveHeader { line: 1, header: 2 }".into()), Ok(3)]
+        );
+        assert_eq!(read("Sent by a@x, in May\nName,Email\nCy,c@x"), [Ok(3)]);
         assert_eq!(read("Name,,Phone\nName,Email,Phone\nCy,c@x,555"), [Ok(3)]);
         assert_eq!(
             read("Name,Email\nAnn,\"big\nBob,ok\nCy,\"fine\"\nDi,\"a\n\"\"b\"\"\" "),

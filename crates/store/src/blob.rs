@@ -59,6 +59,11 @@ impl Blob {
         Ok(blob)
     }
 
+    /// The number of its bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// All its bytes.
     pub async fn read(&self, cx: &Context) -> Result<Vec<u8>> {
         let (store, mut bytes) = (Storage::store_for(cx)?, Vec::with_capacity(self.size));

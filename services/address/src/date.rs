@@ -9,6 +9,8 @@ use crate::vcard::Property;
 
 /// Apple writes a date without a year with a made-up year, and names that year in this parameter.
 pub(crate) const OMIT_YEAR: &str = "X-APPLE-OMIT-YEAR";
+/// No spelling of a date is longer.
+const MAX_TEXT: usize = 200;
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -128,11 +130,17 @@ fn respell(value: &str, day: impl Fn(&str) -> String, time: impl Fn(&str) -> Str
 
 /// Reads a date as a person or a spreadsheet spelled it. Zeros, as in Outlook's `0/0/00`, mean none.
 pub(crate) fn read(text: &str, order: Option<DateOrder>) -> Result<Option<Date>, Fault> {
+    if text.len() > MAX_TEXT {
+        return Err(Fault::Unreadable);
+    }
     let text: String = text.nfkc().collect();
     if text.chars().all(|c| c == '0' || !c.is_alphanumeric()) {
         return Ok(None);
     }
-    if let Some(date) = text.split(['T', ' ']).next().and_then(Date::parse) {
+    let (day, rest) = text.split_once(['T', ' ']).unwrap_or((&text, ""));
+    let is_time =
+        rest.contains(':') || rest.chars().all(|c| c.is_ascii_digit() || "+-Z".contains(c));
+    if let Some(date) = Date::parse(day).filter(|_| is_time) {
         return Ok(Some(date));
     }
 
@@ -234,7 +242,14 @@ mod tests {
         assert_eq!(shown("12/04/1980", Some(DateOrder::Dmy)).unwrap(), "1980-04-12");
         assert_eq!(shown("12/04/1980", Some(DateOrder::Mdy)).unwrap(), "1980-12-04");
         assert!(matches!(shown("3/24/79", None), Err(Fault::ShortYear(_))));
-        for text in ["28938", "1979-02-30", "31/31/1980", "spring", "99999999999/1/1980"] {
+        for text in [
+            "28938",
+            "1979-02-30",
+            "31/31/1980",
+            "spring",
+            "1979-03-24 or 25",
+            "99999999999/1/1980",
+        ] {
             assert_eq!(shown(text, None), Err(Fault::Unreadable), "{text}");
         }
     }

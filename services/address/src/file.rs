@@ -1,20 +1,20 @@
 //! Reads an uploaded file, whichever format it has, into cards that each have a UID of their own.
-//!
-//! The format is told from the content, since browsers send such files under many media types.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Cursor, Read};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use ebl_bus::{Error, Result};
-use ebl_sheet::{Charset, Lines};
+use ebl_sheet::Charset;
 
 use crate::date::DateOrder;
+use crate::format::{self, Format};
 use crate::reading::Reading;
 use crate::vcard::{self, Property};
 use crate::{csv, stored};
 
-/// How much of a file is looked at to tell its format.
-const HEAD: usize = 64 << 10;
+/// Each is remembered until the file ends.
+const MAX_CARDS: usize = 500_000;
 
 /// A card or row, and what identifies it.
 pub(crate) struct Found {
@@ -32,56 +32,50 @@ pub(crate) enum Identity {
     Repeated,
 }
 
-/// Hands each card or row to `take`, until that returns false.
+/// Hands each card or row to `take`, until that returns false. `before_parsing` is told the size
+/// of each that has arrived.
 pub(crate) fn read(
     mut file: impl Read,
     charset: Charset,
     dates: Option<DateOrder>,
     max_card: usize,
+    before_parsing: impl Fn(usize),
     mut take: impl FnMut(Found) -> bool,
 ) -> Result<()> {
     let mut head = Vec::new();
-    file.by_ref().take(HEAD as u64).read_to_end(&mut head).map_err(broken)?;
-    if head.starts_with(b"PK\x03\x04") || head.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err(Error::invalid(
-            "this is a workbook or an archive; save the contacts as CSV or vCard",
-        ));
-    }
-    let is_vcard = is_vcard(&head, charset).map_err(broken)?;
+    file.by_ref().take(format::HEAD as u64).read_to_end(&mut head).map_err(broken)?;
+    let format = Format::of(&head, charset).map_err(broken)?;
     let file = Cursor::new(head).chain(file);
-    let readings: Box<dyn Iterator<Item = Result<Reading>>> = if is_vcard {
-        Box::new(
-            vcard::read_within(max_card, file, charset, dates)
-                .map_err(broken)?
-                .map(|card| card.map_err(broken)),
-        )
-    } else {
-        Box::new(csv::read(file, charset, dates).map_err(refusal)?.map(|row| row.map_err(refusal)))
+    let readings: Box<dyn Iterator<Item = Result<Reading>>> = match format {
+        Format::Vcard => {
+            let cards = vcard::read_within(max_card, file, charset, dates, before_parsing);
+            Box::new(cards.map_err(broken)?.map(|card| card.map_err(broken)))
+        }
+        Format::Table => {
+            let rows = csv::read(file, charset, dates, before_parsing);
+            Box::new(rows.map_err(refusal)?.map(|row| row.map_err(refusal)))
+        }
+        Format::Other(name) => {
+            return Err(Error::invalid(format!(
+                "this is {name}, which cannot be imported; save the contacts as CSV or vCard"
+            )));
+        }
     };
 
     let mut seen = Seen::default();
-    for reading in readings {
-        if !take(seen.identify(reading?, max_card)) {
+    for (count, reading) in readings.enumerate() {
+        let reading = reading?;
+        if count == MAX_CARDS {
+            return Err(Error::too_large(format!(
+                "a file may have {MAX_CARDS} cards or rows at most; import those from line {} on as another",
+                reading.line
+            )));
+        }
+        if !take(seen.identify(reading, max_card)) {
             break;
         }
     }
     Ok(())
-}
-
-/// Whether a line of a vCard comes before any header of a table, whose cells may quote a card.
-fn is_vcard(head: &[u8], charset: Charset) -> io::Result<bool> {
-    let mut before = Vec::new();
-    for line in Lines::new(head, charset, HEAD)? {
-        let line = line?.bytes;
-        if matches!(
-            line.trim_ascii().to_ascii_uppercase()[..].split(|&byte| byte == b'.').next(),
-            Some(b"BEGIN:VCARD" | b"VERSION:2" | b"VERSION:3" | b"VERSION:4")
-        ) {
-            return Ok(csv::read(&before[..], Charset::default(), None).is_err());
-        }
-        before.extend(String::from_utf8_lossy(&line).bytes().chain([b'\n']));
-    }
-    Ok(false)
 }
 
 fn broken(error: io::Error) -> Error {
@@ -103,9 +97,17 @@ fn refusal(error: ebl_sheet::Error) -> Error {
 
 #[derive(Default)]
 struct Seen {
-    cards: HashSet<String>,
+    cards: HashSet<Digest>,
     /// With the line of the first card that had each.
-    uids: HashMap<String, u64>,
+    uids: HashMap<Digest, u64>,
+}
+
+/// Stands for a text of any length.
+type Digest = [u8; 16];
+
+fn digest_of(text: &str) -> Digest {
+    let digest = digest(&SHA256, text.as_bytes());
+    std::array::from_fn(|index| digest.as_ref()[index])
 }
 
 impl Seen {
@@ -121,12 +123,12 @@ impl Seen {
         };
 
         let fingerprint = card.fingerprint();
-        if !self.cards.insert(fingerprint.clone()) {
+        if !self.cards.insert(digest_of(&fingerprint)) {
             return Found { reading, identity: Identity::Repeated };
         }
         let own = card.uid().map(str::to_owned);
         let uid = own.clone().unwrap_or_else(|| card.derived_uid());
-        let first = *self.uids.entry(uid.clone()).or_insert(line);
+        let first = *self.uids.entry(digest_of(&uid)).or_insert(line);
         let is_own = own.is_some() && first == line;
         if !is_own {
             // Otherwise each would overwrite the other, at every import.

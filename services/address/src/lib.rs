@@ -9,10 +9,12 @@ mod csv;
 mod date;
 mod file;
 mod form;
+mod format;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod likeness;
 mod merge;
+mod migrations;
 mod reading;
 mod service;
 mod stored;
@@ -20,7 +22,12 @@ mod vcard;
 
 use ebl_bus::Workers;
 
-/// The workers of this service. Imports have a pool of their own, so that no other call waits behind one.
+/// The workers of this service. Work on a whole book and imports each have a pool of their own, so
+/// that no quick call waits behind them.
 pub fn services() -> Vec<Workers> {
-    vec![Workers::pool(128, || service::Addresses), Workers::pool(8, || service::Imports).queue(32)]
+    vec![
+        Workers::pool(128, || service::Addresses),
+        Workers::pool(16, || service::Bulk).reserve(32),
+        Workers::pool(8, || service::Imports).queue(32).reserve(32),
+    ]
 }

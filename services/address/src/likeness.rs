@@ -12,6 +12,8 @@ use crate::vcard::{Card, Property};
 
 /// A contact has no more keys of one kind, however large it is.
 const MAX_KEYS: usize = 200;
+/// The bytes that are indexed of one unit of a further organisation.
+const MAX_UNIT: usize = 2_000;
 /// A phone number is indexed by every run of this many digits, and by the shorter ones at its end.
 const RUN: usize = 7;
 /// The shortest of those.
@@ -41,7 +43,8 @@ pub(crate) fn words(fields: &ContactFields, further: &[String]) -> Vec<String> {
 /// The words of the organisations after the first, for which the JSON form has no room.
 pub(crate) fn further_words(card: &Card) -> Vec<String> {
     let units = card.all("ORG").skip(1).flat_map(Property::parts);
-    form::distinct(units.flat_map(|unit| search_words(&unit)).take(MAX_KEYS))
+    let words = |unit: String| search_words(&unit[..unit.floor_char_boundary(MAX_UNIT)]);
+    form::distinct(units.flat_map(words).take(MAX_KEYS))
 }
 
 /// With the words of a contact, these let any part of a phone number find it.

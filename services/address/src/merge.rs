@@ -10,9 +10,13 @@ use crate::form;
 use crate::likeness::{email_key, phone_key};
 use crate::vcard::{Card, Property};
 
-pub(crate) fn merge(card: &mut Card, other: &Card) {
-    let mut other =
-        if other.version == card.version { other.clone() } else { other.in_version(card.version) };
+pub(crate) fn merge(card: &mut Card, mut other: Card) {
+    if other.version != card.version {
+        other = other.in_version(card.version);
+    }
+    card.unparsed.append(&mut other.unparsed);
+    card.respell_group();
+    other.respell_group();
     merge_names(card, &other);
     rename_groups(&mut other, card);
 
@@ -34,11 +38,11 @@ pub(crate) fn merge(card: &mut Card, other: &Card) {
         .filter(|ours| is_single(ours))
         .map(|ours| ours.name.clone())
         .collect();
-    let mut groups = HashSet::new();
+    let (mut groups, mut equals) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
     for property in properties {
         match known.get(&(identity(&property), label(&their_labels, &property))) {
             _ if matches!(property.name.as_str(), "FN" | "N" | "UID" | "REV" | "PRODID") => {}
-            Some(&index) => adopt_params(&mut card.properties[index], property),
+            Some(&index) => equals.entry(index).or_default().push(property),
             None if is_single(&property) && !singles.insert(property.name.clone()) => {
                 let name = if property.is("BDAY") { "Birthday" } else { &property.name };
                 let value =
@@ -50,6 +54,9 @@ pub(crate) fn merge(card: &mut Card, other: &Card) {
                 card.properties.push(property);
             }
         }
+    }
+    for (index, theirs) in equals {
+        adopt_params(&mut card.properties[index], theirs);
     }
     let is_needed =
         |annotation: &Property| annotation.group_key().is_some_and(|group| groups.contains(&group));
@@ -115,23 +122,29 @@ fn identity(property: &Property) -> (String, String) {
             property.param(form::RECIPIENT),
             property.value.trim_end_matches(';')
         ),
-        _ => property.value.clone(),
+        _ => property.member().unwrap_or_else(|| property.value.clone()),
     };
     (property.name.to_ascii_uppercase(), value)
 }
 
-fn adopt_params(ours: &mut Property, mut theirs: Property) {
-    let types: HashSet<_> = ours.types().collect();
-    theirs.remove_types(|kind| types.contains(kind));
-    // These say how the value is written, and ours stays as it is.
-    for name in ["VALUE", "ENCODING", crate::date::OMIT_YEAR] {
-        theirs.remove_param(name);
+/// Gives `ours` the parameters that it lacks of the properties with the same value.
+fn adopt_params(ours: &mut Property, equals: Vec<Property>) {
+    let mut types: HashSet<_> = ours.types().collect();
+    let mut known: HashSet<_> = ours.params.iter().cloned().collect();
+    let mut has_rank = ours.param("PREF").is_some();
+    for mut theirs in equals {
+        theirs.remove_types(|kind| types.contains(kind));
+        types.extend(theirs.types());
+        // These say how the value is written, and ours stays as it is.
+        for name in ["VALUE", "ENCODING", crate::date::OMIT_YEAR] {
+            theirs.remove_param(name);
+        }
+        if has_rank {
+            theirs.remove_param("PREF");
+        }
+        has_rank |= theirs.param("PREF").is_some();
+        ours.params.extend(theirs.params.into_iter().filter(|param| known.insert(param.clone())));
     }
-    if ours.param("PREF").is_some() {
-        theirs.remove_param("PREF");
-    }
-    let known: HashSet<_> = ours.params.iter().cloned().collect();
-    ours.params.extend(theirs.params.into_iter().filter(|param| !known.contains(param)));
 }
 
 #[cfg(test)]
@@ -152,7 +165,7 @@ mod tests {
             "VERSION:4.0\nUID:b\nFN:A. Lovelace\nN:Lovelace;Ada;;Dr.;\nEMAIL;TYPE=work:ADA@x.org\n\
              TEL;TYPE=cell:+1 (555) 010-0000\nitem1.TEL:777\nitem1.X-ABLabel:Boat\nBDAY:19810101\nNOTE:Theirs\nX-PET:Cat",
         );
-        merge(&mut ours, &theirs);
+        merge(&mut ours, theirs);
         let expected = card(
             "VERSION:3.0\nUID:a\nFN:Dr. Ada King\nN:King;Ada;;Dr.;\nitem1.EMAIL;TYPE=work:ada@x.org\nitem1.X-ABLabel:Choir\n\
              TEL;TYPE=home;TYPE=cell:+1 555 010 0000\nBDAY:1980-04-23\nNOTE:Ours\nNICKNAME:Dr. Ada Lovelace,A. Lovelace\n\

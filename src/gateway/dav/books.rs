@@ -7,28 +7,44 @@ use ebl_api::address::{BookFields, CreatePersonalBook, DeleteBook, UpdateBook};
 use ebl_bus::{Error, MergePatch};
 use roxmltree::Node;
 
+use super::body::MAX_XML;
 use super::fault::Fault;
 use super::path::Target;
 use super::xml::{self, CARDDAV, DAV, Name};
-use super::{Call, MAX_XML, Outcome, multistatus};
+use super::{Call, Outcome, multistatus};
 
-/// Each property that a request sets or removes.
-fn changes<'a>(request: Node<'a, 'a>) -> impl Iterator<Item = Node<'a, 'a>> {
-    let lists = request.children().flat_map(|instruction| xml::children(instruction, DAV, "prop"));
-    lists.flat_map(|list| list.children()).filter(Node::is_element)
+/// A property that a request sets or removes.
+struct Change {
+    name: Name,
+    value: Option<String>,
+    is_addressbook: bool,
 }
 
-/// The field of a book that a property stands for.
-fn field(property: Node) -> Option<&'static str> {
-    match Name::of(property).parts() {
-        (DAV, "displayname") => Some("name"),
-        (CARDDAV, "addressbook-description") => Some("description"),
-        _ => None,
+impl Change {
+    fn all(request: Option<Node>) -> Outcome<Vec<Self>> {
+        let instructions = request.iter().flat_map(Node::children);
+        let lists = instructions.flat_map(|instruction| xml::children(instruction, DAV, "prop"));
+        let properties = lists.flat_map(|list| list.children()).filter(Node::is_element);
+        xml::properties(properties)?.into_iter().map(Self::of).collect()
     }
-}
 
-fn value<'a>(property: Node<'a, 'a>) -> Option<&'a str> {
-    property.text().map(str::trim).filter(|text| !text.is_empty())
+    fn of(property: Node) -> Outcome<Self> {
+        let value = property.text().map(str::trim).filter(|text| !text.is_empty());
+        Ok(Self {
+            name: Name::of(property)?,
+            value: value.map(str::to_owned),
+            is_addressbook: xml::child(property, CARDDAV, "addressbook").is_some(),
+        })
+    }
+
+    /// The field of a book that the property stands for.
+    fn field(&self) -> Option<&'static str> {
+        match self.name.parts() {
+            (DAV, "displayname") => Some("name"),
+            (CARDDAV, "addressbook-description") => Some("description"),
+            _ => None,
+        }
+    }
 }
 
 /// It is a personal book, as a sync program has no way to say whom to share it with.
@@ -40,24 +56,12 @@ pub(super) async fn create(call: &Call, alias: &str, body: Body) -> Outcome {
         )
             .into_response());
     }
-    let text = call.text(body, MAX_XML).await?;
-    let request = Some(&text)
-        .filter(|text| !text.trim().is_empty())
-        .map(|text| xml::parse(text))
-        .transpose()?;
-    let properties: Vec<_> =
-        request.iter().flat_map(|request| changes(request.root_element())).collect();
-    let kind = properties.iter().find(|property| property.has_tag_name((DAV, "resourcetype")));
-    if kind.is_some_and(|kind| xml::child(*kind, CARDDAV, "addressbook").is_none()) {
+    let changes = call.xml(body, MAX_XML, Change::all).await?;
+    if changes.iter().any(|it| it.name.parts() == (DAV, "resourcetype") && !it.is_addressbook) {
         return Err(Fault::condition(StatusCode::FORBIDDEN, "<D:valid-resourcetype/>"));
     }
 
-    let given = |name| {
-        properties
-            .iter()
-            .find(|property| field(**property) == Some(name))
-            .and_then(|property| value(*property))
-    };
+    let given = |name| changes.iter().find(|change| change.field() == Some(name))?.value.as_deref();
     let mut create =
         CreatePersonalBook::new(BookFields::new(given("name").unwrap_or(alias).parse()?));
     create.fields.description = given("description").map(str::to_owned);
@@ -68,14 +72,12 @@ pub(super) async fn create(call: &Call, alias: &str, body: Body) -> Outcome {
 
 /// All changes are made or none. No other property is kept, so setting one is refused.
 pub(super) async fn patch(call: &Call, body: Body) -> Outcome {
-    let text = call.text(body, MAX_XML).await?;
-    let request = xml::parse(&text)?;
     let is_book = matches!(call.target, Target::Book { .. });
     let (mut patch, mut known, mut refused) = (MergePatch::default(), String::new(), String::new());
-    for property in changes(request.root_element()) {
-        let element = Name::of(property).element("");
-        match field(property).filter(|_| is_book) {
-            Some(field) => (patch, known) = (patch.set(field, value(property)), known + &element),
+    for change in call.xml(body, MAX_XML, Change::all).await? {
+        let element = change.name.element("");
+        match change.field().filter(|_| is_book) {
+            Some(field) => (patch, known) = (patch.set(field, change.value), known + &element),
             None => refused += &element,
         }
     }

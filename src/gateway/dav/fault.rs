@@ -7,6 +7,8 @@ use ebl_bus::{Error, ErrorKind};
 
 use super::xml::{self, escape};
 
+pub(super) const VALID_SYNC_TOKEN: &str = "<D:valid-sync-token/>";
+
 pub(super) struct Fault {
     status: StatusCode,
     /// The element that names the precondition which failed.
@@ -27,9 +29,8 @@ impl Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let (status, condition) = match (error.code(), error.kind()) {
-            ("invalid_token", ErrorKind::Invalid) => {
-                (StatusCode::FORBIDDEN, "<D:valid-sync-token/>")
-            }
+            // Thunderbird starts over only on 400. DAVx5 looks for the condition, with any status.
+            ("invalid_token", ErrorKind::Invalid) => (StatusCode::BAD_REQUEST, VALID_SYNC_TOKEN),
             ("invalid_vcard", _) => (StatusCode::FORBIDDEN, "<C:valid-address-data/>"),
             ("uid_conflict", _) => (StatusCode::CONFLICT, "<C:no-uid-conflict/>"),
             (_, ErrorKind::Forbidden) => (StatusCode::FORBIDDEN, "<D:need-privileges/>"),

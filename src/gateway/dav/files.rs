@@ -49,10 +49,11 @@ async fn store(call: &Call, name: &str, body: Body) -> Outcome {
         return Err(Error::forbidden("this book is read-only for you").into());
     }
     let (book, precondition) = (book.book.id, input::precondition(&call.head));
-    let text = call.text(body, ebl_api::Limits::of(&call.cx).card_bytes).await?;
+    let body = call.text(body, ebl_api::Limits::of(&call.cx).card_bytes).await?;
+    let text = &body.text;
 
     let cx = call.cx.with_precondition(precondition.clone());
-    let update = async || cx.call(UpdateFile::new(&book, name, &text)).await;
+    let update = async || cx.call(UpdateFile::new(&book, name, text)).await;
     let written = match precondition {
         Precondition::None | Precondition::Absent => {
             // Asking first keeps a caller who may only add, or only edit, from needing the other right.
@@ -61,7 +62,7 @@ async fn store(call: &Call, name: &str, body: Body) -> Outcome {
             match if exists {
                 update().await
             } else {
-                cx.call(CreateFile::new(&book, name, &text)).await
+                cx.call(CreateFile::new(&book, name, text)).await
             } {
                 Err(error)
                     if error.code() == "already_exists" && precondition == Precondition::None =>
@@ -77,7 +78,7 @@ async fn store(call: &Call, name: &str, body: Body) -> Outcome {
     let file = written?;
 
     // A program takes an ETag to mean that the server has its very bytes.
-    let etag = (file.vcard == text).then(|| [(ETAG, etag(file.revision.0))]);
+    let etag = (file.vcard == *text).then(|| [(ETAG, etag(file.revision.0))]);
     Ok((if file.created { StatusCode::CREATED } else { StatusCode::NO_CONTENT }, etag, ())
         .into_response())
 }

@@ -1,15 +1,21 @@
 //! The filter of an `addressbook-query` (RFC 6352, section 10.5).
 
+use std::cell::OnceCell;
+
 use axum::http::StatusCode;
 use calcard::vcard::{VCard, VCardEntry, VCardValue};
 use ebl_bus::Error;
 use roxmltree::Node;
 
-use super::Outcome;
 use super::fault::Fault;
 use super::xml::{self, CARDDAV};
+use super::{Outcome, lines};
 
-const MAX_NODES: usize = 500;
+const MAX_ELEMENTS: usize = 100;
+/// The bytes of a text to look for.
+const MAX_TEXT: usize = 1024;
+/// A property is searched this far, as taking it apart needs many times its size.
+const MAX_LINE: usize = 64 << 10;
 
 /// Brings a text into the form in which it is compared.
 type Collation = fn(&str) -> String;
@@ -37,9 +43,27 @@ struct Condition {
 
 struct TextMatch {
     text: String,
-    collation: Collation,
+    /// Its place among [`COLLATIONS`].
+    collation: usize,
     holds: fn(&str, &str) -> bool,
     negate: bool,
+}
+
+/// The texts of a property or a parameter, brought into each collation's form only once.
+struct Values {
+    texts: Vec<String>,
+    collated: [OnceCell<Vec<String>>; COLLATIONS.len()],
+}
+
+impl Values {
+    fn of(texts: impl Iterator<Item = String>) -> Self {
+        Self { texts: texts.collect(), collated: Default::default() }
+    }
+
+    fn collated(&self, collation: usize) -> &[String] {
+        let collate = || self.texts.iter().map(|text| COLLATIONS[collation].1(text)).collect();
+        self.collated[collation].get_or_init(collate)
+    }
 }
 
 fn needs_all(node: Node) -> bool {
@@ -61,8 +85,9 @@ impl Filter {
         let Some(filter) = xml::child(query, CARDDAV, "filter") else {
             return Ok(Self { needs_all: false, properties: Vec::new() });
         };
-        if filter.descendants().count() > MAX_NODES {
-            return Err(Fault::condition(StatusCode::FORBIDDEN, "<C:supported-filter/>"));
+        if filter.descendants().filter(Node::is_element).count() > MAX_ELEMENTS {
+            let detail = format!("a filter may have {MAX_ELEMENTS} elements at most");
+            return Err(Error::too_large(detail).into());
         }
         let properties = xml::children(filter, CARDDAV, "prop-filter")
             .map(Condition::of)
@@ -71,13 +96,29 @@ impl Filter {
     }
 
     pub(super) fn matches(&self, card: &str) -> bool {
-        self.properties.is_empty() || {
-            let entries = VCard::parse(card).map(|card| card.entries).unwrap_or_default();
-            combine(
-                self.needs_all,
-                self.properties.iter().map(|condition| condition.on_card(&entries)),
-            )
+        if self.properties.is_empty() {
+            return true;
         }
+        let unfolded = lines::unfold(card);
+        let version = lines::of(&unfolded).find(|line| line.is("VERSION"));
+        let version = version.map_or("", |line| line.text);
+        let mut found = vec![false; self.properties.len()];
+        for line in lines::of(&unfolded) {
+            let open = self.properties.iter().zip(&mut found);
+            let mut open = open.filter(|(it, found)| !**found && line.is(&it.name)).peekable();
+            if open.peek().is_none() {
+                continue;
+            }
+            let text = &line.text[..line.text.floor_char_boundary(MAX_LINE)];
+            let alone = VCard::parse(format!("BEGIN:VCARD\n{version}\n{text}\nEND:VCARD\n"));
+            let Some(entry) = alone.ok().and_then(|mut card| card.entries.pop()) else { continue };
+            let values = Values::of(entry.values.iter().flat_map(texts));
+            for (condition, found) in open {
+                *found = condition.wants_absence || condition.on_property(&entry, &values);
+            }
+        }
+        let outcomes = self.properties.iter().zip(found);
+        combine(self.needs_all, outcomes.map(|(condition, found)| found != condition.wants_absence))
     }
 }
 
@@ -99,29 +140,10 @@ impl Condition {
         })
     }
 
-    fn on_card(&self, entries: &[VCardEntry]) -> bool {
-        let (group, name) = self
-            .name
-            .split_once('.')
-            .map_or((None, &*self.name), |(group, name)| (Some(group), name));
-        let mut named = entries.iter().filter(|entry| {
-            let in_group = |group: &str| {
-                entry.group.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(group))
-            };
-            entry.name.as_str().eq_ignore_ascii_case(name) && group.is_none_or(in_group)
-        });
-        if self.wants_absence {
-            return named.next().is_none();
-        }
-        named.any(|entry| {
-            let values: Vec<_> = entry.values.iter().flat_map(texts).collect();
-            let on_values = self.texts.iter().map(|text| text.on(&values));
-            combine(
-                self.needs_all,
-                on_values
-                    .chain(self.parameters.iter().map(|condition| condition.on_parameters(entry))),
-            )
-        })
+    fn on_property(&self, entry: &VCardEntry, values: &Values) -> bool {
+        let on_values = self.texts.iter().map(|text| text.on(values));
+        let on_parameters = self.parameters.iter().map(|condition| condition.on_parameters(entry));
+        combine(self.needs_all, on_values.chain(on_parameters))
     }
 
     fn on_parameters(&self, entry: &VCardEntry) -> bool {
@@ -129,9 +151,9 @@ impl Condition {
             .params
             .iter()
             .filter(|parameter| parameter.name.as_str().eq_ignore_ascii_case(&self.name));
-        let values: Vec<_> =
-            named.map(|parameter| parameter.value.clone().into_text().into_owned()).collect();
-        match values.is_empty() {
+        let values =
+            Values::of(named.map(|parameter| parameter.value.clone().into_text().into_owned()));
+        match values.texts.is_empty() {
             true => self.wants_absence,
             false => !self.wants_absence && self.texts.iter().all(|text| text.on(&values)),
         }
@@ -153,7 +175,7 @@ fn texts(value: &VCardValue) -> Vec<String> {
 impl TextMatch {
     fn of(node: Node) -> Outcome<Self> {
         let named = node.attribute("collation").unwrap_or(COLLATIONS[0].0);
-        let &(_, collation) = (COLLATIONS.iter().find(|(name, _)| *name == named))
+        let collation = (COLLATIONS.iter().position(|(name, _)| *name == named))
             .ok_or_else(|| Fault::condition(StatusCode::FORBIDDEN, "<C:supported-collation/>"))?;
         let holds: fn(&str, &str) -> bool = match node.attribute("match-type").unwrap_or("contains")
         {
@@ -164,10 +186,18 @@ impl TextMatch {
             _ => return Err(Fault::condition(StatusCode::FORBIDDEN, "<C:supported-filter/>")),
         };
         let negate = node.attribute("negate-condition") == Some("yes");
-        Ok(Self { text: collation(node.text().unwrap_or_default()), collation, holds, negate })
+        let text = node.text().unwrap_or_default();
+        if text.len() > MAX_TEXT {
+            return Err(Error::too_large(format!(
+                "a `text-match` may have {MAX_TEXT} bytes at most"
+            ))
+            .into());
+        }
+        Ok(Self { text: COLLATIONS[collation].1(text), collation, holds, negate })
     }
 
-    fn on(&self, values: &[String]) -> bool {
-        values.iter().any(|value| (self.holds)(&(self.collation)(value), &self.text)) != self.negate
+    fn on(&self, values: &Values) -> bool {
+        let mut values = values.collated(self.collation).iter();
+        values.any(|value| (self.holds)(value, &self.text)) != self.negate
     }
 }

@@ -3,10 +3,13 @@
 //! This edge stores nothing and decides no right. It turns each request into the address service's
 //! operations, sent in the caller's name, so it cannot differ from REST in what it allows.
 
+mod body;
 mod books;
 mod fault;
 mod files;
 mod filter;
+mod lines;
+mod listing;
 mod multistatus;
 mod path;
 mod properties;
@@ -15,7 +18,6 @@ mod report;
 mod sign_in;
 mod xml;
 
-use axum::body::Body;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::{ALLOW, HeaderName, LOCATION};
@@ -28,10 +30,9 @@ use ebl_bus::{Context, Error};
 
 use self::fault::Fault;
 use self::path::{Hrefs, Target};
-use super::{Admission, body, request};
+use super::{Admission, request};
 
 const DAV: HeaderName = HeaderName::from_static("dav");
-const MAX_XML: usize = 4 << 20;
 
 type Outcome<T = Response> = Result<T, Fault>;
 
@@ -48,7 +49,9 @@ pub(super) fn router(public_url: &url::Url) -> Router {
     let hrefs = Hrefs::below(public_url.path());
     let redirect = (StatusCode::MOVED_PERMANENTLY, [(LOCATION, hrefs.collection(&[]))]);
     let dav = any(|Extension(cx): Extension<Context>, request: Request| answer(cx, hrefs, request));
-    let router = Router::new().route("/.well-known/carddav", any(redirect));
+    let router = Router::new()
+        .route("/.well-known/carddav", any(redirect.clone()))
+        .route("/.well-known/carddav/", any(redirect));
     ["/dav", "/dav/", "/dav/{*path}"]
         .into_iter()
         .fold(router, |router, path| router.route(path, dav.clone()))
@@ -98,11 +101,5 @@ impl Call {
 
     fn header(&self, name: &str) -> Option<&str> {
         request::header(&self.head.headers, name)
-    }
-
-    /// The body as text, refused as soon as it is known to pass `limit` bytes.
-    async fn text(&self, body: Body, limit: usize) -> Outcome<String> {
-        let bytes = body::whole(body, limit).await?;
-        Ok(String::from_utf8(bytes).map_err(|_| Error::unreadable("the body must be UTF-8"))?)
     }
 }

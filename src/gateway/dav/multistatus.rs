@@ -1,22 +1,60 @@
 //! The 207 reply, streamed one resource at a time.
 
+use std::iter;
+
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use ebl_bus::Result;
-use futures_util::{Stream, StreamExt, future, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 
 use super::xml;
 
+/// Stands where an [`Entry`]'s card goes. No XML can hold it.
+pub(super) const CARD: &str = "\0";
+/// A card is escaped this much at a time, as that can make it six times as long.
+const PIECE: usize = 64 << 10;
+
+/// One `response` element.
+pub(super) struct Entry {
+    pub(super) xml: String,
+    pub(super) card: String,
+}
+
+impl From<String> for Entry {
+    fn from(xml: String) -> Self {
+        Self { xml, card: String::new() }
+    }
+}
+
+impl Entry {
+    fn pieces(self) -> impl Iterator<Item = String> {
+        let Self { xml: mut piece, card } = self;
+        let after = piece.find(CARD).map(|at| piece.split_off(at)[CARD.len()..].to_owned());
+        let (mut start, mut is_done) = (if after.is_some() { 0 } else { card.len() }, false);
+        iter::from_fn(move || {
+            if is_done {
+                return None;
+            }
+            let end = card.floor_char_boundary(start + PIECE);
+            piece += &xml::escape(&card[start..end]);
+            (start, is_done) = (end, end == card.len());
+            piece.extend(after.as_deref().filter(|_| is_done));
+            Some(std::mem::take(&mut piece))
+        })
+    }
+}
+
 /// `end` follows the responses, inside the root.
 pub(super) fn reply(
-    responses: impl Stream<Item = Result<String>> + Send + 'static,
+    responses: impl Stream<Item = Result<Entry>> + Send + 'static,
     end: &str,
 ) -> Response {
     let start = stream::once(future::ok(xml::open("D:multistatus")));
+    let pieces = responses.map_ok(|entry| stream::iter(entry.pieces()).map(Result::<_>::Ok));
     let end = stream::once(future::ok(format!("{end}</D:multistatus>")));
-    let body = Body::from_stream(start.chain(responses).chain(end));
+    let body = Body::from_stream(start.chain(pieces.try_flatten()).chain(end));
     (StatusCode::MULTI_STATUS, [(CONTENT_TYPE, xml::MEDIA_TYPE)], body).into_response()
 }
 

@@ -2,23 +2,24 @@
 
 use axum::body::Body;
 use axum::http::StatusCode;
-use ebl_api::address::{ListCollections, ListFiles, ListPersonalCollections};
+use ebl_api::Limits;
+use ebl_api::address::{
+    BookFields, CreatePersonalBook, ListCollections, ListFiles, ListPersonalCollections,
+};
 use ebl_api::authz::ListOwnClients;
 use ebl_bus::{Context, Error, ErrorKind, Paging, Result};
 use futures_util::{StreamExt, future, stream};
 
+use super::body::MAX_XML;
 use super::fault::Fault;
+use super::listing::Files;
 use super::path::Target;
-use super::properties::{Files, Resource, Wanted};
-use super::{Call, MAX_XML, Outcome, multistatus, xml};
+use super::properties::{Resource, Wanted};
+use super::{Call, Outcome, multistatus};
 
 pub(super) async fn answer(call: Call, body: Body) -> Outcome {
-    let text = call.text(body, MAX_XML).await?;
-    let request = Some(&text)
-        .filter(|text| !text.trim().is_empty())
-        .map(|text| xml::parse(text))
-        .transpose()?;
-    let wanted = Wanted::of(request.as_ref().map(|request| request.root_element()), &call.cx)?;
+    let max_card = Limits::of(&call.cx).card_bytes;
+    let wanted = call.xml(body, MAX_XML, move |request| Wanted::of(request, max_card)).await?;
     let with_members = match (call.header("depth"), &call.target) {
         (Some("0"), _) => false,
         // Nothing lies deeper than a book's files, so there infinity is one.
@@ -44,13 +45,12 @@ pub(super) async fn answer(call: Call, body: Body) -> Outcome {
             let is_own = client == own_client;
             let mut responses =
                 wanted.describe(&href, &Resource::Home { client, is_own }, &principal);
-            // In another client, this is also what tells whether the caller has any business there.
-            if with_members || !is_own {
+            if !is_own {
+                // This is also what tells whether the caller has any business there.
                 let books = books(&call, &call.cx, &wanted).await?;
                 responses.extend(with_members.then_some(books));
-            }
-            if with_members && is_own {
-                responses += &books_elsewhere(&call, &wanted).await?;
+            } else if with_members {
+                responses += &all_books(&call, &wanted).await?;
             }
             Ok(multistatus::whole(responses))
         }
@@ -65,16 +65,32 @@ pub(super) async fn answer(call: Call, body: Body) -> Outcome {
             let members = stream::iter(listed).then(move |file| {
                 files.clone().response(files.href(&file.name), file.name, file.revision)
             });
-            Ok(multistatus::reply(stream::once(future::ok(own)).chain(members), ""))
+            Ok(multistatus::reply(stream::once(future::ok(own.into())).chain(members), ""))
         }
         Target::File { name, .. } => {
             let files = Files::new(&call, call.collection().await?, wanted);
             let file = files
-                .read(name)
+                .read(&href, name, None)
                 .await?
                 .ok_or_else(|| Error::not_found("the book has no file of this name"))?;
-            Ok(multistatus::whole(files.describe(&href, file.revision.0, Some(&file.vcard))))
+            Ok(multistatus::reply(stream::once(future::ok(file)), ""))
         }
+    }
+}
+
+/// A user who has no book at all is given one, since Apple's Contacts makes none.
+async fn all_books(call: &Call, wanted: &Wanted) -> Result<String> {
+    let found = books(call, &call.cx, wanted).await? + &books_elsewhere(call, wanted).await?;
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    let mut create = CreatePersonalBook::new(BookFields::new("Contacts".parse()?));
+    // It is unique, so two programs that ask at once make one book.
+    create.alias = Some("contacts".to_owned());
+    match call.cx.call(create).await {
+        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(found),
+        Err(error) if error.code() != "already_exists" => Err(error),
+        _ => books(call, &call.cx, wanted).await,
     }
 }
 

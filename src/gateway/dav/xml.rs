@@ -1,5 +1,7 @@
 //! Reading XML with no DTD, and writing text into it.
 
+use std::collections::HashSet;
+
 use ebl_bus::{Error, Result};
 use roxmltree::{Document, Node};
 
@@ -9,11 +11,64 @@ pub(super) const CARDDAV: &str = "urn:ietf:params:xml:ns:carddav";
 pub(super) const CALENDAR_SERVER: &str = "http://calendarserver.org/ns/";
 const PREFIXES: [(&str, &str); 4] =
     [("D", DAV), ("C", CARDDAV), ("CS", CALENDAR_SERVER), ("E", "urn:ebl")];
+/// Start and end tags. Each element takes a hundred bytes to hold.
+const MAX_TAGS: usize = 400_000;
+/// roxmltree compares each attribute of an element with all others.
+const MAX_ATTRIBUTES: usize = 32;
+/// It copies all that are in scope to each element that declares another.
+const MAX_PREFIXES: usize = 64;
+/// A property's name with its namespace, which a reply repeats for each resource.
+const MAX_NAME: usize = 256;
+const MAX_PROPERTIES: usize = 200;
 
 /// roxmltree refuses a DTD unless it is told otherwise, so no entity is ever expanded.
 pub(super) fn parse(text: &str) -> Result<Document<'_>> {
+    check_cost(text)
+        .map_err(|limit| Error::too_large(format!("the XML may have {limit} at most")))?;
     Document::parse(text)
         .map_err(|error| Error::unreadable(format!("the body must be XML without a DTD: {error}")))
+}
+
+/// Names the limit that `text` passes. What only looks like markup, as in a comment, counts too.
+fn check_cost(text: &str) -> Result<(), String> {
+    if text.matches('<').count() > MAX_TAGS {
+        return Err(format!("{MAX_TAGS} tags"));
+    }
+    if text.matches('=').count() > MAX_TAGS || text.split('<').any(has_too_many_attributes) {
+        return Err(format!("{MAX_ATTRIBUTES} attributes in a tag, and {MAX_TAGS} in all"));
+    }
+    let mut prefixes = HashSet::new();
+    for declaration in text.split("xmlns:").skip(1) {
+        prefixes.insert(declaration.split('=').next());
+        if prefixes.len() > MAX_PREFIXES {
+            return Err(format!("{MAX_PREFIXES} namespace prefixes"));
+        }
+    }
+    Ok(())
+}
+
+/// `tag` is what follows a `<`.
+fn has_too_many_attributes(mut tag: &str) -> bool {
+    for _ in 0..=MAX_ATTRIBUTES {
+        let Some(start) = tag.find(['"', '\'', '>']) else { return false };
+        let (quote, value) = tag[start..].split_at(1);
+        match value.split_once(quote).filter(|_| quote != ">") {
+            Some((_, rest)) => tag = rest,
+            None => return false,
+        }
+    }
+    true
+}
+
+/// The properties that a request names.
+pub(super) fn properties<T>(named: impl Iterator<Item = T>) -> Result<Vec<T>> {
+    let named = Vec::from_iter(named.take(MAX_PROPERTIES + 1));
+    if named.len() > MAX_PROPERTIES {
+        return Err(Error::too_large(format!(
+            "a request may name {MAX_PROPERTIES} properties at most"
+        )));
+    }
+    Ok(named)
 }
 
 pub(super) fn children<'a>(
@@ -72,8 +127,14 @@ impl Name {
         Self { namespace: namespace.to_owned(), local: local.to_owned() }
     }
 
-    pub(super) fn of(element: Node) -> Self {
-        Self::new(element.tag_name().namespace().unwrap_or_default(), element.tag_name().name())
+    pub(super) fn of(element: Node) -> Result<Self> {
+        let (namespace, local) =
+            (element.tag_name().namespace().unwrap_or_default(), element.tag_name().name());
+        if namespace.len() + local.len() > MAX_NAME {
+            let detail = format!("a name may have {MAX_NAME} bytes at most, with its namespace");
+            return Err(Error::too_large(detail));
+        }
+        Ok(Self::new(namespace, local))
     }
 
     pub(super) fn parts(&self) -> (&str, &str) {

@@ -53,6 +53,23 @@ async fn a_personal_book_needs_no_grant_and_no_grant_reaches_it() {
     );
 }
 
+#[tokio::test]
+async fn the_owner_of_a_personal_book_uses_each_of_its_contacts() {
+    let (app, _) = start().await;
+    let (ada, bo) = (app.user("acme", "ada").await, app.user("acme", "bo").await);
+    let own = Book::create(&ada, "/v1/me/books").await;
+    own.import("", vcard("FN:Cy\nPHOTO;ENCODING=b:iVBORw==")).await.expect(200);
+    let contact = own.first().await;
+    for (caller, read, deleted) in [(&bo, 403, 403), (&ada, 200, 204)] {
+        for part in ["", "/vcard", "/photo"] {
+            caller.get(&format!("{contact}{part}")).await.expect(read);
+        }
+        caller.patch(&contact, json!({ "note": "x" })).await.expect(read);
+        caller.delete(&contact).await.expect(deleted);
+    }
+    ada.get(&contact).await.expect(404);
+}
+
 /// Whatever the service stores under a noun, to look behind its operations.
 macro_rules! stored {
     ($cx:expr, $noun:literal) => {{

@@ -1,25 +1,17 @@
 //! Import and export.
 
-use std::fs;
-use std::path::Path;
-
 use ebl::testing::{Reply, Value, json};
 use ebl_api::address::ImportContacts;
 use ebl_bus::{ByteStream, Error, ErrorKind};
 use futures_util::{StreamExt, future, stream};
 
-use super::{Book, start, texts, vcard};
+use super::{Book, fixture, start, texts, vcard};
 
 /// Created, updated, unchanged and skipped.
 #[track_caller]
 fn counts(reply: &Reply) -> [u64; 4] {
     let reply = reply.clone().expect(200);
     ["created", "updated", "unchanged", "skipped"].map(|count| reply[count].as_u64().unwrap())
-}
-
-fn fixture(name: &str) -> Vec<u8> {
-    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/contacts").join(name))
-        .unwrap()
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -134,10 +126,20 @@ async fn undecodable_text_is_refused_with_its_line_and_the_rest_is_imported() {
 #[tokio::test]
 async fn what_is_no_file_of_contacts_is_refused_with_the_cause() {
     let (_app, book) = start().await;
+    let ldif = String::from_utf8(fixture("thunderbird.ldif")).unwrap();
     for (query, file, cause) in [
         ("", "", "empty"),
         ("", "Ada,ada@example.org", "header row"),
         ("", "PK\x03\x04", "save the contacts as CSV"),
+        ("", &ldif, "LDIF"),
+        ("", &format!("# Exported\nversion: 1\n\n{}", ldif.repeat(2)), "LDIF"),
+        ("", "[\n{\n\"emails\": [\n\"ada@example.org\"\n]\n}\n]", "JSON"),
+        ("", "<?xml version=\"1.0\"?>\n<contact>\n<name>Ada</name>\n</contact>", "XML"),
+        ("", "BEGIN:VCALENDAR\nVERSION:2.0\nEND:VCALENDAR", "calendar"),
+        ("", "%PDF-1.7\nName\n", "PDF"),
+        ("", "Ada\nmobile: 555-0102\nBo\nmobile: 555-0103", "header row"),
+        ("", "Title,Price,Category\nTeapot,12,Kitchen", "header row"),
+        ("", "Dear Ada,\nplease get in\ncontact", "header row"),
         ("?charset=klingon", "Name\nAda", "`charset`"),
     ] {
         assert!(
@@ -145,6 +147,7 @@ async fn what_is_no_file_of_contacts_is_refused_with_the_cause() {
             "{cause}"
         );
     }
+    assert_eq!(counts(&book.import("", book.export("csv").await).await), [0; 4]);
 }
 
 #[tokio::test]
@@ -265,4 +268,46 @@ async fn a_column_of_initials_is_kept() {
     let report = book.import("", "Initials,Surname\nA. A.,Lovelace\n").await.expect(200);
     assert_eq!(report["problems"], json!([]));
     assert!(book.export("vcard4").await.contains("\r\nX-INITIALS:A. A.\r\n"));
+}
+
+#[tokio::test]
+async fn a_page_of_large_contacts_ends_early_and_the_walk_misses_none() {
+    let (_app, book) = start().await;
+    let card = |number| vcard(&format!("FN:{number}\nTEL:5550100\nNOTE:{}", "x".repeat(200_000)));
+    book.import("", String::from_iter((0..5).map(card))).await.expect(200);
+    let page = book.session.get(&book.path("/contacts")).await.expect(200);
+    assert_eq!(list(&page["items"]).len(), 3);
+    assert_eq!(book.names("").await, ["0", "1", "2", "3", "4"]);
+    let duplicates = book.session.list(&book.path("/duplicates")).await;
+    assert_eq!(list(&duplicates[0]["contacts"]).len(), 3);
+}
+
+#[tokio::test]
+async fn no_call_waits_behind_another_clients_imports() {
+    let (app, busy) = start().await;
+    let other = Book::create(&app.client("other").await, "~/books").await;
+    let cx = app.bus().context();
+    let cx = cx.in_client(ebl_api::client::resolve("acme", &cx).await.unwrap());
+    let (started, mut uploads) = tokio::sync::mpsc::unbounded_channel();
+    let (hang_up, hung_up) = tokio::sync::oneshot::channel::<()>();
+    let hung_up = futures_util::FutureExt::shared(async { hung_up.await.is_ok() });
+    let imports = future::join_all((0..12).map(|_| {
+        let started = started.clone();
+        let endless = stream::once(async move {
+            started.send(()).unwrap();
+            future::pending().await
+        });
+        cx.call(ImportContacts::new(
+            &busy.id,
+            ByteStream::new("text/vcard", endless.take_until(hung_up.clone())),
+        ))
+    }));
+    tokio::join!(imports, async {
+        for _ in 0..8 {
+            uploads.recv().await.unwrap();
+        }
+        busy.add(json!({ "full_name": "Ada" })).await;
+        assert_eq!(counts(&other.import("", vcard("FN:Bo")).await), [1, 0, 0, 0]);
+        drop(hang_up);
+    });
 }

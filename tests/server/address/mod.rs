@@ -3,7 +3,9 @@
 mod access;
 mod cards;
 mod contacts;
+mod erasure;
 mod files;
+mod groups;
 mod search;
 
 use ebl::App;
@@ -25,6 +27,11 @@ pub(crate) async fn start() -> (TestApp, Book) {
 
 pub(crate) fn vcard(lines: &str) -> String {
     format!("BEGIN:VCARD\nVERSION:3.0\n{lines}\nEND:VCARD\n").replace('\n', "\r\n")
+}
+
+pub(crate) fn fixture(name: &str) -> Vec<u8> {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/contacts");
+    std::fs::read(folder.join(name)).unwrap()
 }
 
 /// The text in `field` of each item.
@@ -74,6 +81,13 @@ impl Book {
 
     pub(crate) async fn names(&self, query: &str) -> Vec<String> {
         texts(&self.contacts(query).await, "full_name")
+    }
+
+    /// The path of the contact with this UID.
+    pub(crate) async fn with_uid(&self, uid: &str) -> String {
+        let all = [self.contacts("").await, self.contacts("?groups=true").await].concat();
+        let found = all.iter().filter(|contact| contact["uid"].as_str().unwrap().ends_with(uid));
+        self.path(&format!("/contacts/{}", texts(found, "id")[0]))
     }
 
     /// The path of the first contact by name.

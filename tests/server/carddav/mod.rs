@@ -1,6 +1,7 @@
 //! CardDAV, as sync programs speak it.
 
 mod discovery;
+mod programs;
 mod sync;
 
 use data_encoding::BASE64;

@@ -114,7 +114,7 @@ async fn each_change_over_rest_shows_in_the_next_sync() {
             &format!("<sync-token>{foreign}</sync-token>"),
         );
         assert!(
-            String::from_utf8_lossy(refused.await.expect(403).bytes()).contains("valid-sync-token")
+            String::from_utf8_lossy(refused.await.expect(400).bytes()).contains("valid-sync-token")
         );
     }
 }
@@ -156,4 +156,35 @@ async fn a_query_filters_limits_and_converts() {
         first.texts("address-data"),
         ["BEGIN:VCARD\r\nVERSION:4.0\r\nBDAY:19800412\r\nEND:VCARD\r\n"]
     );
+}
+
+#[tokio::test]
+async fn a_token_survives_an_edit_of_its_book() {
+    let (_app, book, program, url) = start().await;
+    let mut token = String::new();
+    program.put(&format!("{url}a.vcf"), &vcard("UID:a\nFN:a")).await.expect(201);
+    sync(&program, &url, &mut token, "").await;
+    book.session.patch(&book.path(""), json!({ "name": "Renamed" })).await.expect(200);
+    program.put(&format!("{url}b.vcf"), &vcard("UID:b\nFN:b")).await.expect(201);
+    assert_eq!(sync(&program, &url, &mut token, "").await, ["b.vcf 200"]);
+}
+
+#[tokio::test]
+async fn a_report_is_served_3_0_unless_it_names_a_version() {
+    let (_app, _book, program, url) = start().await;
+    let (file, card) = (format!("{url}a%2Fb.vcf"), vcard("UID:a\nFN:a").replace("3.0", "4.0"));
+    program.put(&file, &card).await.expect(201);
+    assert_eq!(sync(&program, &url, &mut String::new(), "").await, ["a%2Fb.vcf 200"]);
+    for (report, content) in [
+        ("c:addressbook-multiget", format!("{DATA}<href>{file}</href>")),
+        ("c:addressbook-query", DATA.to_owned()),
+        ("sync-collection", DATA.to_owned()),
+    ] {
+        let served = program.report(&url, report, &content).await.texts("address-data");
+        assert_eq!(served, [vcard("UID:a\nFN:a\nN:;;;;")]);
+        let named = content.replace("address-data", r#"address-data version="4.0""#);
+        assert_eq!(program.report(&url, report, &named).await.texts("address-data"), [&*card]);
+    }
+    assert_eq!(program.request("GET", &file).await.expect(200).bytes(), card.as_bytes());
+    program.request("DELETE", &file).await.expect(204);
 }

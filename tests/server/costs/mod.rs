@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod contacts;
 mod json;
 mod mail;
 mod schemas;

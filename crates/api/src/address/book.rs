@@ -136,6 +136,8 @@ impl Operation for UpdateBook {
 }
 
 /// Delete a book with all its contacts.
+///
+/// Their values are erased from the audit trail.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct DeleteBook {

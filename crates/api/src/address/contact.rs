@@ -26,6 +26,9 @@ pub struct Contact {
     pub fields: ContactFields,
     /// Whether its vCard holds a photo.
     pub has_photo: bool,
+    /// Whether it is a group of contacts, as phones make them, and no person.
+    #[new(default)]
+    pub is_group: bool,
     /// When it was added.
     pub created_at: Timestamp,
     /// When it last changed.
@@ -50,6 +53,8 @@ impl Operation for CreateContact {
 }
 
 /// List or search the contacts of a book, by name.
+///
+/// Groups are left out, unless `groups` asks for them. A page of very large contacts ends early.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct ListContacts {
@@ -60,9 +65,13 @@ pub struct ListContacts {
     /// accents; or digits of a phone number, however they are typed.
     #[new(default)]
     pub q: Option<String>,
-    /// Only contacts in this category.
+    /// Only contacts in this category, or in a group of this name.
     #[new(default)]
     pub category: Option<String>,
+    /// List the book's groups instead.
+    #[serde(default)]
+    #[new(default)]
+    pub groups: bool,
     /// Which page.
     #[serde(flatten)]
     #[new(default)]
@@ -158,6 +167,8 @@ impl Operation for UpdateContact {
 }
 
 /// Delete a contact.
+///
+/// It leaves its groups, and its values are erased from the audit trail.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[non_exhaustive]
 pub struct DeleteContact {
@@ -202,7 +213,7 @@ impl Operation for ListDuplicates {
 pub struct Duplicates {
     /// What all of them share.
     pub reasons: Vec<Likeness>,
-    /// The contacts, oldest first; at most 100.
+    /// The contacts, oldest first; at most 100, and fewer if they are very large.
     pub contacts: Vec<Contact>,
 }
 
@@ -222,6 +233,7 @@ pub enum Likeness {
 /// Merge other contacts into this one, and delete them.
 ///
 /// No value is lost. A name that differs becomes a nickname, and a birthday a line of the note.
+/// The contact that stays takes the others' places in their groups.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"others": ["con_…"]})))]
 #[non_exhaustive]

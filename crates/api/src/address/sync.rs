@@ -74,7 +74,7 @@ impl Operation for GetCollection {
 
 /// List the files of a book, or those that changed since a token was given.
 ///
-/// A token that is not this book's, or is from before it was renamed,
+/// A token that is not this book's, or is from before a restore,
 /// is refused with the code `invalid_token`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
 #[schema(examples(json!({"book": "bok_…"})))]

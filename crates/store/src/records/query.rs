@@ -93,10 +93,16 @@ impl<T: Record> Query<T> {
 
     /// One page of those that are within the caller's reach.
     pub async fn page(self, paging: &Paging) -> Result<Page<T>> {
-        Ok(self.versioned_page(paging).await?.map(|record| record.value))
+        self.page_while(paging, |_| true).await
     }
 
-    async fn versioned_page(self, paging: &Paging) -> Result<Page<Versioned<T>>> {
+    /// A [`page`](Self::page) that also ends before the first record, after one at least, for which
+    /// `has_room` is false: for records that stand for more than they hold.
+    pub async fn page_while(
+        self,
+        paging: &Paging,
+        mut has_room: impl FnMut(&T) -> bool,
+    ) -> Result<Page<T>> {
         let size = paging.size()?;
         let after = paging.position()?;
         let reach = self.records.cx.reach().clone();
@@ -105,11 +111,12 @@ impl<T: Record> Query<T> {
         let mut found = reachable.walk(after, size + 1);
         let (mut records, mut weight, mut last) = (Vec::new(), 0, String::new());
         while let Some(Found { position, record, cell }) = found.try_next().await? {
-            if records.len() == size || weight > Paging::MAX_WEIGHT {
+            let is_full = !has_room(&record) && !records.is_empty();
+            if is_full || records.len() == size || weight > Paging::MAX_WEIGHT {
                 return Ok(Page::new(records, Some(Paging::cursor_at(&last))));
             }
             weight += json::weight(split_line(&cell.value)?.1);
-            records.push(record);
+            records.push(record.value);
             last = position;
         }
         Ok(Page::new(records, None))

@@ -2,12 +2,13 @@
 
 use ebl_api::address::{ContactPoint, PostalAddress};
 
-use super::columns::{List, Part, STREET, Slot};
+use super::columns::{CITY, List, Part, STREET, Slot};
 use crate::form::{self, Marks, present};
-use crate::vcard::{MAX_LABEL, MAX_PROPERTIES};
+use crate::vcard::{MAX_COMPONENTS, MAX_LABEL, MAX_PROPERTIES};
 
 /// With their labels, they must fit into a card.
 pub(super) const MAX_ENTRIES: usize = MAX_PROPERTIES / 4;
+const MAX_TYPES: usize = MAX_COMPONENTS / MAX_ENTRIES;
 /// Google puts it between the values of one cell.
 const SEVERAL: &str = " ::: ";
 
@@ -45,14 +46,42 @@ pub(super) fn groups(cell: &str) -> impl Iterator<Item = String> {
     names.filter(|name| !matches!(*name, "myContacts" | "My Contacts")).map(str::to_owned)
 }
 
+/// The most values that a cell can be split into.
+pub(super) fn components(cell: &str) -> usize {
+    cell.split([',', ';', '\n']).count() + cell.matches(SEVERAL.trim()).count()
+}
+
+/// Refuses types and labels that are too large for each value of a cell to get a copy.
+pub(super) fn check_marks(cells: &Cells) -> Result<(), String> {
+    let of = |parts: &'static [Part]| {
+        cells.iter().filter(move |(part, _)| parts.contains(part)).map(|(_, cell)| *cell)
+    };
+    let length = |parts| of(parts).map(|cell| cell.chars().count()).sum::<usize>();
+    if of(&[Part::Types]).map(components).sum::<usize>() > MAX_TYPES {
+        Err(format!("an entry may have {MAX_TYPES} types at most"))
+    } else if length(&[Part::Types]).max(length(&[Part::Label, Part::Kind])) > MAX_LABEL {
+        Err(format!("an entry's types and its label may have {MAX_LABEL} characters each at most"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether only the cell with the whole address says where it is, while other parts overrule it.
+pub(super) fn loses_formatted(cells: &Cells) -> bool {
+    let has = |wanted: fn(Part) -> bool| cells.iter().any(|&(part, _)| wanted(part));
+    has(|part| part == Part::Formatted)
+        && has(|part| matches!(part, Part::Postal(_)))
+        && !has(|part| matches!(part, Part::Postal(0..=CITY)))
+        && cells.iter().any(|(part, cell)| *part == Part::Formatted && cell.lines().count() > 1)
+}
+
 fn marks(slot: &Slot, cells: &Cells) -> Marks {
     let mut types: Vec<_> = slot.types.iter().map(|&kind| kind.to_owned()).collect();
     let (mut label, mut preferred) = (slot.label.map(str::to_owned), false);
     for &(part, cell) in cells {
-        let cell = cell.char_indices().nth(MAX_LABEL).map_or(cell, |(end, _)| &cell[..end]);
         match part {
             Part::Types => types.push(cell.to_owned()),
-            Part::Label => label = Some(cell.to_owned()),
+            Part::Label => append(&mut label, cell, false),
             Part::Kind => {
                 preferred = cell.starts_with('*');
                 let kind = cell.trim_start_matches('*').trim();
@@ -116,7 +145,9 @@ pub(super) fn addresses(slot: &Slot, cells: &Cells) -> Vec<PostalAddress> {
         match part {
             Part::Formatted => formatted = values,
             _ => addresses.iter_mut().zip(values).for_each(|(address, value)| match part {
-                Part::Recipient => address.recipient = present(value),
+                Part::Recipient if !value.trim().is_empty() => {
+                    append(&mut address.recipient, value, false)
+                }
                 Part::Postal(index) if !value.trim().is_empty() => {
                     append(form::address_parts(address)[index], value, true)
                 }

@@ -64,7 +64,9 @@ pub(super) enum Column {
     Entry(Slot, Part),
     /// A property for which the JSON form has no field.
     Property(&'static str),
-    /// Outlook's bookkeeping, which says nothing about the person.
+    /// Outlook's `Ada (ada@example.org)`, which only repeats other columns, except on Exchange.
+    EmailDisplayName,
+    /// Bookkeeping, which says nothing about the person.
     Ignored,
     Unknown,
 }
@@ -105,6 +107,23 @@ impl Column {
         if let Self::Entry(slot, part) = self { Some((slot, *part)) } else { None }
     }
 
+    /// Whether its cells can hold several values.
+    pub(super) fn is_split(&self) -> bool {
+        use Field::{Categories, Nicknames};
+        matches!(self, Self::Field(Categories | Nicknames) | Self::Groups | Self::Entry(..))
+    }
+
+    /// Whether it can tell one contact from another. Lists of other things have titles and notes too.
+    pub(super) fn identifies(&self) -> bool {
+        use Text::{Family, Given, Organization};
+        match self {
+            Self::Field(Field::Text(text)) => matches!(text, Given | Family | Organization),
+            Self::Field(field) => matches!(field, Field::FullName | Field::Nicknames),
+            Self::Entry(slot, _) => slot.list != List::Urls,
+            column => *column == Self::Uid,
+        }
+    }
+
     pub(super) fn field(&self) -> Option<Field> {
         match self {
             Self::Field(field) => Some(*field),
@@ -135,7 +154,19 @@ pub(super) fn number_in(title: &str) -> Option<u32> {
     title.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }
 
+/// Whether it is a name with its value, such as `mobile: 555-0102`, or markup.
+fn is_no_title(title: &str) -> bool {
+    title.contains(['<', '>', '{', '}', '=', '@'])
+        || title
+            .split_once(':')
+            .is_some_and(|(_, value)| value.contains(|c: char| !c.is_alphabetic() && c != ' '))
+        || title.bytes().filter(u8::is_ascii_digit).count() > 4
+}
+
 fn column(title: &str) -> Column {
+    if is_no_title(title) {
+        return Column::Unknown;
+    }
     let key = column_key(title);
     let number = number_in(&key);
     let words = key.replace(|c: char| c.is_ascii_digit(), "");
@@ -178,7 +209,8 @@ fn column(title: &str) -> Column {
         "phoneticlastname" | "familynameyomi" | "surnameyomi" => {
             Column::Property("X-PHONETIC-LAST-NAME")
         }
-        "emaildisplayname" | "organizationtype" => Column::Ignored,
+        "emaildisplayname" => Column::EmailDisplayName,
+        "organizationtype" => Column::Ignored,
         _ => entry(&words, number).unwrap_or(Column::Unknown),
     }
 }

@@ -1,31 +1,42 @@
 //! Turns rows into cards.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
 use ebl_api::address::ContactFields;
 use ebl_sheet::{Charset, Error, Row, Sheet};
 
-use super::cells::{Cells, MAX_ENTRIES, addresses, append, groups, items, points};
+use super::cells::{self, Cells, MAX_ENTRIES, addresses, append, groups, items, points};
 use super::columns::{self, Column, Field, List, Slot, Text};
 use super::update::Covers;
 use crate::date::{self, DateOrder};
 use crate::form;
 use crate::reading::Reading;
-use crate::vcard::{Card, Property, Version};
+use crate::vcard::{Card, MAX_COMPONENTS, Property, Version};
 
-/// The contacts of a file, one row at a time. An error ends it.
+/// The contacts of a file, one row at a time. An error ends it. `before_parsing` is told the size
+/// of each row that has arrived.
 pub(crate) fn read(
     file: impl Read,
     charset: Charset,
     dates: Option<DateOrder>,
+    before_parsing: impl Fn(usize),
 ) -> Result<impl Iterator<Item = Result<Reading, Error>>, Error> {
     let sheet = Sheet::open(file, charset, columns::is_known)?;
     let header = sheet.header().clone();
     let columns = columns::columns(&header.cells);
+    let mut sheet = sheet.peekable();
+    // One word that happens to be a title, with nothing below it, is no empty table.
+    let is_stray_word = header.cells.len() == 1 && sheet.peek().is_none();
+    if is_stray_word || !columns.iter().any(Column::identifies) {
+        return Err(Error::NoHeader);
+    }
     let mut table = Table { header, covers: Covers::new(&columns), columns, dates };
     Ok(sheet.map(move |row| match row {
-        Ok(row) => Ok(table.read(&row)),
+        Ok(row) => {
+            before_parsing(row.cells.iter().map(String::len).sum());
+            Ok(table.read(&row))
+        }
         Err(error) => {
             error.line().map(|line| Reading::refused(line, error.to_string())).ok_or(error)
         }
@@ -45,7 +56,27 @@ impl Table {
         reading.covers = Some(self.covers.clone());
         self.report_unknown_columns(row, &mut reading);
 
+        match self.values(row, &mut reading) {
+            Ok((fields, extras)) => self.finish(fields, extras, reading),
+            Err(fault) => {
+                reading.report(row.line, format!("the row was left out: {fault}"));
+                reading
+            }
+        }
+    }
+
+    /// The fields of a row, and its properties for which there is no field.
+    fn values(
+        &self,
+        row: &Row,
+        reading: &mut Reading,
+    ) -> Result<(ContactFields, Vec<Property>), String> {
+        let split = self.columns.iter().zip(&row.cells).filter(|(column, _)| column.is_split());
+        if split.map(|(_, cell)| cells::components(cell)).sum::<usize>() > MAX_COMPONENTS {
+            return Err(format!("its lists may have {MAX_COMPONENTS} components at most"));
+        }
         let (mut fields, mut extras) = (ContactFields::default(), Vec::new());
+        let mut display_names = Vec::new();
         let mut entries: HashMap<&Slot, (usize, Cells)> = HashMap::new();
         let cells = self
             .columns
@@ -54,7 +85,7 @@ impl Table {
             .enumerate()
             .filter(|(_, (_, cell))| !cell.is_empty());
         for (index, (column, cell)) in cells {
-            let mut date = |name| self.date(name, index, cell, &mut reading);
+            let mut date = |name| self.date(name, index, cell, reading);
             match column {
                 Column::Uid => {
                     extras.push(Property::new("UID", cell.replace(char::is_control, "")))
@@ -78,18 +109,21 @@ impl Table {
                     entries.entry(slot).or_insert((index, Vec::new())).1.push((*part, cell))
                 }
                 Column::Property("ANNIVERSARY") => extras.extend(date("ANNIVERSARY")),
-                Column::Property(name) if !is_outlook_default(cell) => {
-                    extras.push(Property::of_text(name, cell))
-                }
-                Column::Property(_)
-                | Column::Field(Field::List(_))
-                | Column::Ignored
-                | Column::Unknown => {}
+                Column::Property("X-GENDER") if is_outlook_default(cell) => {}
+                Column::Property(name) => extras.push(Property::of_text(name, cell)),
+                Column::EmailDisplayName => display_names.push((index, cell)),
+                Column::Field(Field::List(_)) | Column::Ignored | Column::Unknown => {}
             }
         }
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by_key(|(slot, (index, _))| (slot.number, *index));
         for (slot, (_, cells)) in entries {
+            cells::check_marks(&cells)?;
+            if cells::loses_formatted(&cells) {
+                let remedy = "fill in its street and its city";
+                let message = format!("a formatted address was left out for its parts; {remedy}");
+                reading.report(row.line, message);
+            }
             match slot.list {
                 List::Emails => fields.emails.extend(points(slot, &cells)),
                 List::Phones => fields.phones.extend(points(slot, &cells)),
@@ -103,16 +137,20 @@ impl Table {
                 fields.addresses.len(),
             ];
             if lists.iter().sum::<usize>() > MAX_ENTRIES {
-                reading.report(
-                    row.line,
-                    format!(
-                        "the row has more than {MAX_ENTRIES} e-mails, phones, URLs and addresses"
-                    ),
-                );
-                return reading;
+                return Err(format!(
+                    "it may have {MAX_ENTRIES} e-mails, phones, URLs and addresses at most"
+                ));
             }
         }
-        self.finish(fields, extras, reading)
+        let emails: HashSet<_> = fields.emails.iter().map(|it| it.value.to_lowercase()).collect();
+        for (index, name) in display_names {
+            let address = name.split(['(', ')', '<', '>', ' ', '\'']).rfind(|it| it.contains('@'));
+            if address.is_some_and(|address| !emails.contains(&address.to_lowercase())) {
+                let fault = "has an e-mail address that no other column has, which was left out";
+                reading.report(row.line, format!("{} {fault}", title(&self.header, index)));
+            }
+        }
+        Ok((fields, extras))
     }
 
     fn finish(

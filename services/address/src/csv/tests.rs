@@ -7,7 +7,7 @@ use crate::reading::Reading;
 use crate::vcard::tests::{card, lines};
 
 fn rows(file: &str) -> Vec<Reading> {
-    read(file.as_bytes(), Charset::default(), None).unwrap().map(Result::unwrap).collect()
+    read(file.as_bytes(), Charset::default(), None, |_| {}).unwrap().map(Result::unwrap).collect()
 }
 
 fn only(file: &str) -> Value {
@@ -127,4 +127,32 @@ fn a_row_leaves_the_entries_and_parts_that_it_has_no_column_for() {
         let address = &fields["addresses"][0];
         assert_eq!([&address["street"], &address["locality"]], ["Lane 1", "York"]);
     }
+}
+
+#[test]
+fn a_row_updates_the_properties_that_have_no_field() {
+    let mut stored = card("3.0", "UID:u\nFN:Ada\nX-SPOUSE:Al\nROLE:Chair");
+    let row = rows("UID,Spouse,Role,Anniversary,Birthday\nu,Bo,,2005-06-24,spring").remove(0);
+    row.covers.unwrap().update(&mut stored, &row.card.unwrap());
+    assert_eq!(
+        lines(&stored)[2..],
+        ["ROLE:Chair", "X-SPOUSE:Bo", "ANNIVERSARY:2005-06-24", "BDAY;VALUE=text:spring"]
+    );
+}
+
+#[test]
+fn a_value_that_only_a_passed_over_column_has_is_reported() {
+    for (file, cause) in [
+        (
+            "Name,E-mail Address,E-mail Display Name\nAda,/o=Org/cn=ada,Ada (a@x.org)",
+            "Display Name",
+        ),
+        ("Name,Address 1 - Formatted,Address 1 - Country\nAda,\"Lane 1\nYork\",GB", "formatted"),
+        (&format!("Name,Phone,Phone Label\nAda,1,{}", "x".repeat(2001)), "2000 characters"),
+    ] {
+        assert!(rows(file)[0].problems[0].message.contains(cause), "{cause}");
+    }
+    only("Name,E-mail Address,E-mail Display Name\nAda,a@x.org,Ada (A@x.org)");
+    let row = rows("Name,Role,Gender\nAda,Normal,Unspecified").remove(0).card.unwrap();
+    assert_eq!(lines(&row), ["FN:Ada", "ROLE:Normal", "N:;;;;"]);
 }

@@ -6,13 +6,15 @@ use ebl_api::address::{ContactPoint, PostalAddress};
 
 use super::columns::{CITY, Column, Field, List, Part, STREET, Slot, Text};
 use crate::form;
-use crate::vcard::Card;
+use crate::vcard::{Card, Property};
 
 /// What a table has columns for.
 #[derive(Clone, Debug)]
 pub(crate) struct Covers {
     fields: Arc<[Field]>,
     slots: Arc<[Slot]>,
+    /// Those for which the JSON form has no field.
+    properties: Arc<[&'static str]>,
     /// Without both a street and a town, a row corrects an address and does not replace it.
     has_whole_addresses: bool,
 }
@@ -22,7 +24,12 @@ impl Covers {
         let entries = || columns.iter().filter_map(Column::entry);
         let has = |wanted| entries().any(|(_, part)| part == wanted);
         let unnumbered = entries().map(|(slot, _)| Slot { number: None, ..slot.clone() });
+        let properties = columns.iter().filter_map(|column| match column {
+            Column::Property(name) => Some(*name),
+            _ => None,
+        });
         Self {
+            properties: form::distinct(properties).into(),
             fields: form::distinct(columns.iter().filter_map(Column::field)).into(),
             slots: form::distinct(unnumbered).into(),
             has_whole_addresses: has(Part::Formatted)
@@ -63,6 +70,16 @@ impl Covers {
             }
         }
         form::apply(card, &fields);
+        // A birthday that could not be read replaces none, but is better than none.
+        let birthday = card.first("BDAY").is_none().then_some("BDAY");
+        for name in self.properties.iter().copied().chain(birthday) {
+            let value = |property: &Property| property.value.clone();
+            if row.first(name).is_some() && !card.all(name).map(value).eq(row.all(name).map(value))
+            {
+                card.remove(name);
+                card.properties.extend(row.all(name).cloned());
+            }
+        }
     }
 
     /// Whether an entry of these types would stand in one of the columns: `Mobile` holds no landline.

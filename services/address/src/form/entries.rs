@@ -93,13 +93,13 @@ pub(super) fn set_addresses(card: &mut Card, old: &[PostalAddress], new: &[Posta
         .iter()
         .zip(super::listed(card, "ADR"))
         .filter(|(address, _)| !places.contains(&place(address)));
-    for address in gone.map(|(_, property)| property.clone()).collect::<Vec<_>>() {
-        if let Some(label) =
-            card.properties.iter().position(|label| vcard::describes(label, &address))
-        {
-            card.properties.remove(label);
-        }
-    }
+    let mut gone: Vec<_> = gone.map(|(_, address)| vcard::postal_kind(address)).collect();
+    // Each takes with it the first `LABEL` that spells it out.
+    card.properties.retain(|property| {
+        let kind = property.is("LABEL").then(|| vcard::postal_kind(property));
+        let address = kind.and_then(|kind| gone.iter().position(|gone| *gone == kind));
+        address.map(|index| gone.swap_remove(index)).is_none()
+    });
     set_list(card, "ADR", old, new, &EDITED_ADDRESS);
 }
 

@@ -5,7 +5,7 @@ use ebl_api::address::{
     ListPersonalBooks, UpdateBook,
 };
 use ebl_bus::{Context, Error, Handle, Page, Paging, Result, Versioned};
-use ebl_store::Stored;
+use ebl_store::{Record, Stored};
 
 use super::{Addresses, own_user, sync};
 use crate::form;
@@ -43,7 +43,12 @@ impl Handle<CreatePersonalBook> for Addresses {
         cx: &Context,
     ) -> Result<Versioned<Book>> {
         let owner = own_user(cx)?;
-        create.alias.as_deref().map(|alias| sync::check_name("alias", alias)).transpose()?;
+        if let Some(alias) = &create.alias {
+            sync::check_name("alias", alias)?;
+            if alias.contains('/') {
+                return Err(Error::invalid("`alias` must have no slash"));
+            }
+        }
         let book = BookRecord::new(checked(create.fields)?, Some(owner.to_owned()), create.alias);
         if cx.records::<BookRecord>().by("owner").is(owner).collect().await?.len()
             >= MAX_PERSONAL_BOOKS
@@ -95,10 +100,15 @@ impl Handle<UpdateBook> for Addresses {
     }
 }
 
-/// Its contacts are out of reach at once, and [removed](Addresses::empty_book) soon after.
+/// Its contacts are out of reach at once, and [removed](super::Bulk::empty_book) soon after.
 impl Handle<DeleteBook> for Addresses {
     async fn handle(&mut self, delete: DeleteBook, cx: &Context) -> Result<()> {
         BookRecord::open(cx, &delete.book, None).await?;
-        cx.records::<BookRecord>().delete(&delete.book).await
+        let deleted = cx.transact(async |tx| {
+            let book: BookRecord = tx.edit(&delete.book).await?;
+            tx.delete(&book).await?;
+            tx.erase_values(&book.resource(), None).await
+        });
+        deleted.await.map(drop)
     }
 }

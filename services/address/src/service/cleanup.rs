@@ -4,11 +4,11 @@ use ebl_bus::{Context, Event, Result};
 use ebl_store::Stored;
 use futures_util::TryStreamExt;
 
-use super::Addresses;
+use super::Bulk;
 use super::import::BATCH;
 use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord};
 
-impl Addresses {
+impl Bulk {
     pub(super) async fn empty_book(&mut self, deleted: Event, cx: &Context) -> Result<()> {
         let Some(book) = deleted.record_id else { return Ok(()) };
 

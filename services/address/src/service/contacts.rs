@@ -1,17 +1,17 @@
-//! Single contacts, and lists of them.
+//! Single contacts.
 
 use ebl_api::address::{
     Contact, ContactFields, CreateContact, DeleteContact, GetContact, GetPhoto, GetVcard,
-    ListContacts, UpdateContact,
+    UpdateContact,
 };
-use ebl_bus::{ByteStream, Context, Error, Handle, Page, Result, Versioned};
+use ebl_api::{Limits, offload};
+use ebl_bus::{ByteStream, Context, Error, Handle, Result, Versioned};
 use ebl_store::{Stored, Tx};
 
 use super::Addresses;
 use super::export::VCARD;
 use crate::form;
-use crate::likeness::{self, PhoneSearch};
-use crate::stored::{BookRecord, ContactRecord};
+use crate::stored::{BookRecord, ContactRecord, Content, json_size};
 use crate::vcard::{Card, Version};
 
 /// The fields as they will read back, unless a value that is not in `old` is wrong.
@@ -29,14 +29,6 @@ pub(super) async fn view(
     Ok(contact.map(|_| view))
 }
 
-pub(super) async fn views(contacts: Vec<ContactRecord>, cx: &Context) -> Result<Vec<Contact>> {
-    let mut views = Vec::with_capacity(contacts.len());
-    for contact in contacts {
-        views.push(contact.view(cx).await?);
-    }
-    Ok(views)
-}
-
 async fn get(book: &str, id: &str, cx: &Context) -> Result<Versioned<ContactRecord>> {
     BookRecord::open(cx, book, Some(id)).await?;
     ContactRecord::get(cx.records(), book, id).await
@@ -47,58 +39,29 @@ async fn edit(book: &str, id: &str, tx: &Tx) -> Result<ContactRecord> {
     ContactRecord::edit(tx, book, id).await
 }
 
-impl Handle<CreateContact> for Addresses {
-    async fn handle(&mut self, create: CreateContact, cx: &Context) -> Result<Versioned<Contact>> {
-        let created = cx.transact(async |tx| {
-            let book = BookRecord::open_in(&tx, &create.book, None).await?;
-            let fields = checked(&ContactFields::default(), create.fields.clone())?;
-            if fields == ContactFields::default() {
-                return Err(Error::invalid(
-                    "the contact is empty; give it a `full_name` or another field",
-                ));
-            }
-            // Every sync program reads 3.0.
-            let mut card = Card::new(Version::V3);
-            card.set("UID", uuid::Uuid::now_v7().urn().to_string());
-            form::apply(&mut card, &fields);
-            ContactRecord::blank(&book).save(&tx, card.in_version(Version::V3), None).await
-        });
-        view(created.await?, cx).await
+fn new_content(fields: ContactFields, max_bytes: usize) -> Result<Content> {
+    let fields = checked(&ContactFields::default(), fields)?;
+    if fields == ContactFields::default() {
+        return Err(Error::invalid("the contact is empty; give it a `full_name` or another field"));
     }
+    // Every sync program reads 3.0.
+    let mut card = Card::new(Version::V3);
+    card.set("UID", uuid::Uuid::now_v7().urn().to_string());
+    form::apply(&mut card, &fields);
+    Content::of(card.in_version(Version::V3), None, max_bytes)
 }
 
-impl Handle<ListContacts> for Addresses {
-    async fn handle(&mut self, list: ListContacts, cx: &Context) -> Result<Page<Contact>> {
-        let book = BookRecord::open(cx, &list.book, None).await?;
-        // An owner has no grants, by which the store would otherwise filter the page.
-        let contacts = cx.as_service().records::<ContactRecord>();
-        let text = list.q.as_deref().and_then(form::present);
-        let category = list
-            .category
-            .as_deref()
-            .and_then(form::present)
-            .map(|name| likeness::category_key(&name));
-
-        let query = match (text, category) {
-            (None, None) => contacts.by("name").is(&book.id),
-            (None, Some(category)) => contacts.by("category").is(&book.id).is(&category),
-            (Some(text), category) => {
-                let words = contacts.by("word").is(&book.id);
-                let found = match PhoneSearch::of(&text) {
-                    Some(phone) => words.search(phone.key()).filter(move |contact| {
-                        phone.matches(&contact.fields, &contact.further_words)
-                    }),
-                    None => words.search(&text),
-                };
-                found.filter(move |contact| {
-                    category.as_ref().is_none_or(|wanted| {
-                        likeness::category_keys(&contact.fields).any(|key| key == *wanted)
-                    })
-                })
-            }
-        };
-        let page = query.page(&list.paging).await?;
-        Ok(Page::new(views(page.items, cx).await?, page.next_cursor))
+impl Handle<CreateContact> for Addresses {
+    async fn handle(&mut self, create: CreateContact, cx: &Context) -> Result<Versioned<Contact>> {
+        let max_bytes = Limits::of(cx).card_bytes;
+        let created = cx.transact(async |tx| {
+            let book = BookRecord::open_in(&tx, &create.book, None).await?;
+            let fields = create.fields.clone();
+            let content =
+                offload::run(json_size(&fields), cx, move || new_content(fields, max_bytes));
+            ContactRecord::blank(&book).save(&tx, &content.await??).await
+        });
+        view(created.await?, cx).await
     }
 }
 
@@ -110,17 +73,18 @@ impl Handle<GetContact> for Addresses {
 
 impl Handle<GetVcard> for Addresses {
     async fn handle(&mut self, input: GetVcard, cx: &Context) -> Result<ByteStream> {
-        let card = get(&input.book, &input.id, cx).await?.card(cx).await?;
-        let text = card.in_version(input.format.unwrap_or_default().into()).to_string();
+        let contact = get(&input.book, &input.id, cx).await?;
+        let text = contact.export(input.format.unwrap_or_default().into(), cx).await?;
         Ok(ByteStream::whole(VCARD, text).with_file_name(format!("{}.vcf", input.id)))
     }
 }
 
 impl Handle<GetPhoto> for Addresses {
     async fn handle(&mut self, input: GetPhoto, cx: &Context) -> Result<ByteStream> {
-        let card = get(&input.book, &input.id, cx).await?.card(cx).await?;
+        let contact = get(&input.book, &input.id, cx).await?;
+        let photo = contact.with_card(cx, |card| card.photo()).await?;
         let (media_type, image) =
-            card.photo().ok_or_else(|| Error::not_found("the contact's card holds no photo"))?;
+            photo.ok_or_else(|| Error::not_found("the contact's card holds no photo"))?;
         Ok(ByteStream::whole(media_type, image))
     }
 }
@@ -129,14 +93,20 @@ impl Handle<UpdateContact> for Addresses {
     async fn handle(&mut self, update: UpdateContact, cx: &Context) -> Result<Versioned<Contact>> {
         let updated = cx.transact(async |tx| {
             let contact = edit(&update.book, &update.id, &tx).await?;
-            let mut card = contact.card(cx).await?;
-            let old = form::read(&card);
-            form::apply(&mut card, &checked(&old, update.patch.apply(&old)?)?);
-            if form::read(&card) == old {
+            let _permit = contact.edit_permit(cx).await?;
+            let (patch, max_bytes) = (update.patch.clone(), Limits::of(cx).card_bytes);
+            let apply = move |mut card: Card| {
+                let old = form::read(&card);
+                form::apply(&mut card, &checked(&old, patch.apply(&old)?)?);
+                let is_changed = form::read(&card) != old;
+                drop(old);
+                is_changed.then(|| Content::of(card, None, max_bytes)).transpose()
+            };
+            match contact.with_card_and(json_size(&update.patch), cx, apply).await?? {
+                Some(content) => contact.save(&tx, &content).await,
                 // This writes nothing, and gives the reply its revision.
-                return tx.put(&contact).await.map(|()| contact);
+                None => tx.put(&contact).await.map(|()| contact),
             }
-            contact.save(&tx, card, None).await
         });
         view(updated.await?, cx).await
     }
@@ -144,8 +114,9 @@ impl Handle<UpdateContact> for Addresses {
 
 impl Handle<DeleteContact> for Addresses {
     async fn handle(&mut self, delete: DeleteContact, cx: &Context) -> Result<()> {
-        cx.transact(async |tx| edit(&delete.book, &delete.id, &tx).await?.delete(&tx).await)
-            .await
-            .map(drop)
+        let deleted = cx.transact(async |tx| {
+            ContactRecord::delete(&[edit(&delete.book, &delete.id, &tx).await?], None, &tx).await
+        });
+        deleted.await.map(drop)
     }
 }

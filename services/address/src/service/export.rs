@@ -3,10 +3,11 @@
 
 use bytes::Bytes;
 use ebl_api::address::{ContactFormat, ExportContacts};
+use ebl_api::offload;
 use ebl_bus::{ByteStream, Context, Error, Handle, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::Addresses;
+use super::Bulk;
 use crate::csv::Layout;
 use crate::stored::{BookRecord, ContactRecord};
 use crate::vcard::Version;
@@ -21,7 +22,7 @@ enum Writer {
     Csv(Layout),
 }
 
-impl Handle<ExportContacts> for Addresses {
+impl Handle<ExportContacts> for Bulk {
     async fn handle(&mut self, export: ExportContacts, cx: &Context) -> Result<ByteStream> {
         let book = BookRecord::open(cx, &export.book, None).await?;
         let (writer, start, media_type, extension) = match export.format.unwrap_or_default() {
@@ -51,7 +52,9 @@ impl Handle<ExportContacts> for Addresses {
 async fn layout(book: &str, cx: &Context) -> Result<Layout> {
     let (mut layout, mut contacts) = (Layout::default(), ContactRecord::all(book, cx));
     while let Some(contact) = contacts.try_next().await? {
-        layout = layout.widened(&contact.view(cx).await?.fields);
+        if !contact.is_group() {
+            layout = layout.widened(&contact.view(cx).await?.fields);
+        }
     }
     if layout.columns() > ebl_sheet::MAX_COLUMNS {
         return Err(Error::conflict(
@@ -65,14 +68,20 @@ impl Writer {
     async fn write(self, file: &mut String, contact: ContactRecord, cx: &Context) -> Result<()> {
         match self {
             Self::Vcard(version) => file.push_str(&contact.export(version, cx).await?),
+            Self::Csv(_) if contact.is_group() => {}
             Self::Csv(layout) => {
-                let contact = contact.view(cx).await?;
+                let (size, contact) = (contact.view_size(), contact.view(cx).await?);
                 if layout.widened(&contact.fields) != layout {
                     return Err(Error::conflict(
                         "a contact outgrew the columns during the export; export again",
                     ));
                 }
-                layout.write(file, &contact.uid, contact.fields);
+                let write = move || {
+                    let mut row = String::new();
+                    layout.write(&mut row, &contact.uid, contact.fields);
+                    row
+                };
+                file.push_str(&offload::run(size, cx, write).await?);
             }
         }
         Ok(())

@@ -4,28 +4,29 @@
 //! answered meanwhile. Memory grows only by a few ids for each card. What was stored before an
 //! interruption stays, and counts as unchanged when the import is repeated.
 
-use std::io::{self, Read};
+use std::cell::Cell;
+use std::sync::Arc;
 
-use bytes::{Buf, Bytes};
-use bytesize::ByteSize;
 use ebl_api::Limits;
 use ebl_api::address::{ContactImport, ContactProblem, ImportContacts};
-use ebl_bus::{ByteStream, Context, Error, Handle, Result};
+use ebl_api::offload::{self, Permit};
+use ebl_bus::{Context, Error, Handle, Result};
 use ebl_sheet::Charset;
 use ebl_store::{Stored, Tx};
-use futures_util::TryStreamExt;
 use tokio::runtime;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::Imports;
 use crate::date::Date;
 use crate::file::{self, Found, Identity};
 use crate::form;
-use crate::stored::{self, BookRecord, ContactRecord};
+use crate::stored::{BookRecord, ContactRecord, Content};
 use crate::vcard::Card;
 
 /// Contacts in one commit. With their index entries that is a few hundred keys.
 pub(super) const BATCH: usize = 8;
+/// The file is not read on while a larger card waits to be stored.
+const MAX_READ_AHEAD: usize = 256 << 10;
 const MAX_PROBLEMS: usize = 100_000;
 const MAX_WARNINGS: usize = 1000;
 
@@ -43,18 +44,23 @@ impl Handle<ImportContacts> for Imports {
         let ImportContacts { book, charset, date_order, dry_run, file, .. } = import;
         BookRecord::open(cx, &book, None).await?;
         let charset = declared_charset(charset.as_deref(), file.media_type())?;
-        let Limits { import_bytes: max_size, card_bytes, .. } = Limits::of(cx);
-        let upload = Upload {
-            file,
-            chunk: Bytes::new(),
-            size: 0,
-            max_size,
-            runtime: runtime::Handle::current(),
-        };
+        let Limits { import_bytes, card_bytes, .. } = Limits::of(cx);
+        let upload = file.into_blocking_reader(import_bytes);
         let (sender, mut cards) = mpsc::channel(BATCH);
+        let (runtime, reader_cx) = (runtime::Handle::current(), cx.detached());
         let reader = tokio::task::spawn_blocking(move || {
-            file::read(upload, charset, date_order, card_bytes, |found| {
-                sender.blocking_send(found).is_ok()
+            let permit = Cell::new(None);
+            let wait = |size| permit.set(runtime.block_on(Permit::acquire(size, &reader_cx)).ok());
+            file::read(upload, charset, date_order, card_bytes, wait, |found| {
+                permit.set(None);
+                let is_large = size(&found) > MAX_READ_AHEAD;
+                let (done, stored) = oneshot::channel::<()>();
+                let is_wanted = sender.blocking_send((Arc::new(found), done)).is_ok();
+                if is_large {
+                    // It ends when `done` is dropped.
+                    let _ = stored.blocking_recv();
+                }
+                is_wanted
             })
         });
 
@@ -63,7 +69,7 @@ impl Handle<ImportContacts> for Imports {
             let stored = cx.transact(async |tx| {
                 let book = BookRecord::open_in(&tx, &book, None).await?;
                 let mut outcomes = Vec::new();
-                for found in &batch {
+                for (found, _) in &batch {
                     outcomes.push(store(found, &book, dry_run, &tx).await?);
                 }
                 Ok(outcomes)
@@ -72,7 +78,7 @@ impl Handle<ImportContacts> for Imports {
             batch
                 .drain(..)
                 .zip(outcomes)
-                .for_each(|(found, outcome)| count(&mut report, found, outcome));
+                .for_each(|((found, _done), outcome)| count(&mut report, &found, outcome));
             if let Some(ContactProblem { line, .. }) = report.problems.get(MAX_PROBLEMS) {
                 return Err(Error::invalid(format!(
                     "the import stopped after {MAX_PROBLEMS} problems, near line {line}; the first was on line {}: {}",
@@ -98,34 +104,50 @@ fn declared_charset(parameter: Option<&str>, media_type: &str) -> Result<Charset
         .unwrap_or_default())
 }
 
-async fn store(found: &Found, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Outcome> {
+fn size(found: &Found) -> usize {
+    found.reading.card.as_ref().map_or(0, Card::size)
+}
+
+async fn store(found: &Arc<Found>, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Outcome> {
     let Some(new) = &found.reading.card else { return Ok(Outcome::Skipped) };
     if found.identity == Identity::Repeated {
         return Ok(Outcome::Unchanged);
     }
-    let known = tx
-        .records::<ContactRecord>()
-        .find_by("uid", [&book.id, new.uid().unwrap_or_default()])
-        .await?;
-    let (contact, card, outcome) = match known {
-        None => (ContactRecord::blank(book), new.clone(), Outcome::Created),
-        Some(contact) => match updated(&contact.card(tx.context()).await?, new, found) {
-            Some(_) if found.reading.is_damaged => {
-                return Ok(Outcome::Refused(Error::invalid(
-                    "it is damaged, and would replace a stored one",
-                )));
-            }
-            Some(card) => (contact.value, card, Outcome::Updated),
-            None => return Ok(Outcome::Unchanged),
-        },
+    let uid = [&book.id, new.uid().unwrap_or_default()];
+    let known = tx.records::<ContactRecord>().find_by("uid", uid).await?;
+    let (cx, size, found) = (tx.context(), size(found), found.clone());
+    let max_bytes = Limits::of(cx).card_bytes;
+    let prepare = move |old: Option<Card>| content(old, &found, max_bytes);
+    let (content, contact, outcome) = match known {
+        None => {
+            let content = offload::run(size, cx, move || prepare(None)).await?;
+            (content, ContactRecord::blank(book), Outcome::Created)
+        }
+        Some(contact) => {
+            let content = contact.with_card_and(size, cx, move |old| prepare(Some(old))).await?;
+            (content, contact.value, Outcome::Updated)
+        }
     };
-    if let Err(error) = stored::check_limits(&card, Limits::of(tx.context()).card_bytes) {
-        return Ok(Outcome::Refused(error));
+    match content {
+        Err(refusal) => Ok(Outcome::Refused(refusal)),
+        Ok(None) => Ok(Outcome::Unchanged),
+        Ok(Some(_)) if dry_run => Ok(outcome),
+        Ok(Some(content)) => contact.save(tx, &content).await.map(|_| outcome),
     }
-    if !dry_run {
-        contact.save(tx, card, None).await?;
-    }
-    Ok(outcome)
+}
+
+/// What is to be stored for a card or row in place of `old`, unless that stays as it is.
+fn content(old: Option<Card>, found: &Found, max_bytes: usize) -> Result<Option<Content>> {
+    let Some(new) = &found.reading.card else { return Ok(None) };
+    let card = match old.map(|old| updated(&old, new, found)) {
+        None => new.clone(),
+        Some(None) => return Ok(None),
+        Some(Some(_)) if found.reading.is_damaged => {
+            return Err(Error::invalid("it is damaged, and would replace a stored one"));
+        }
+        Some(Some(card)) => card,
+    };
+    Content::of(card, None, max_bytes).map(Some)
 }
 
 /// What the stored card `old` becomes, unless it stays as it is.
@@ -153,7 +175,7 @@ fn updated(old: &Card, new: &Card, found: &Found) -> Option<Card> {
     (text(old) != text(&card)).then_some(card)
 }
 
-fn count(report: &mut ContactImport, Found { reading, .. }: Found, outcome: Outcome) {
+fn count(report: &mut ContactImport, Found { reading, .. }: &Found, outcome: Outcome) {
     *match outcome {
         Outcome::Created => &mut report.created,
         Outcome::Updated => &mut report.updated,
@@ -166,36 +188,7 @@ fn count(report: &mut ContactImport, Found { reading, .. }: Found, outcome: Outc
             &mut report.skipped
         }
     } += 1;
-    report.problems.extend(reading.problems);
-    report.warnings.extend(reading.warnings.into_iter().take(MAX_WARNINGS - report.warnings.len()));
-}
-
-/// The upload, for a thread that may block.
-struct Upload {
-    file: ByteStream,
-    chunk: Bytes,
-    size: usize,
-    max_size: usize,
-    runtime: runtime::Handle,
-}
-
-impl Read for Upload {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.is_empty() {
-            let Some(chunk) =
-                self.runtime.block_on(self.file.try_next()).map_err(io::Error::other)?
-            else {
-                self.file = ByteStream::default();
-                return Ok(0);
-            };
-            self.size += chunk.len();
-            if self.size > self.max_size {
-                let detail =
-                    format!("a file may have {} at most; split it", ByteSize(self.max_size as u64));
-                return Err(io::Error::other(Error::too_large(detail)));
-            }
-            self.chunk = chunk;
-        }
-        (&mut self.chunk).reader().read(buffer)
-    }
+    report.problems.extend_from_slice(&reading.problems);
+    let room = MAX_WARNINGS - report.warnings.len();
+    report.warnings.extend(reading.warnings.iter().take(room).cloned());
 }

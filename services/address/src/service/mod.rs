@@ -7,6 +7,7 @@ mod contacts;
 mod duplicates;
 mod export;
 mod import;
+mod list;
 mod person;
 mod sync;
 
@@ -38,9 +39,6 @@ impl Service for Addresses {
             .handle::<GetPhoto>()
             .handle::<UpdateContact>()
             .handle::<DeleteContact>()
-            .handle::<ExportContacts>()
-            .handle::<ListDuplicates>()
-            .handle::<MergeContacts>()
             .handle::<GetOwnCard>()
             .handle::<SetOwnCard>()
             .handle::<UpdateOwnCard>()
@@ -53,11 +51,28 @@ impl Service for Addresses {
             .handle::<ListCollections>()
             .handle::<ListPersonalCollections>()
             .handle::<GetCollection>()
-            .handle::<ListFiles>()
             .handle::<GetFile>()
             .handle::<CreateFile>()
             .handle::<UpdateFile>()
-            .handle::<DeleteFile>()
+            .handle::<DeleteFile>();
+        for step in crate::migrations::steps() {
+            manifest.annex(step);
+        }
+    }
+}
+
+/// What reads a whole book, or many contacts of one.
+pub(crate) struct Bulk;
+
+impl Service for Bulk {
+    const CONTEXT: &str = Addresses::CONTEXT;
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest
+            .handle::<ExportContacts>()
+            .handle::<ListDuplicates>()
+            .handle::<MergeContacts>()
+            .handle::<ListFiles>()
             .handle::<person::ExportAddresses>()
             .subscribe_durably(Pattern::new("address/deleted/book"), Self::empty_book)
             .subscribe_durably(ebl_api::user::DELETED, Self::forget_user);

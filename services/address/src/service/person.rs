@@ -5,12 +5,12 @@ use ebl_store::Stored;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::Addresses;
+use super::Bulk;
 use crate::stored::{BookRecord, CardRecord, ContactRecord};
 
 ebl_api::person_export!(ExportAddresses, "address");
 
-impl Handle<ExportAddresses> for Addresses {
+impl Handle<ExportAddresses> for Bulk {
     async fn handle(&mut self, person: ExportAddresses, cx: &Context) -> Result<Value> {
         let card = cx.records::<CardRecord>().find(&person.user_id).await?;
         let mut books = Vec::new();

@@ -3,39 +3,77 @@
 //! A token is the revision of a book's last change. A sync with the present token reads nothing
 //! else; with an older one it reads the small record of each file's name.
 
+use std::sync::Arc;
+
 use ebl_api::address::{
     Collection, Collections, ContactFile, CreateContact, CreateFile, DeleteContact, DeleteFile,
     FileChanges, FileState, GetCollection, GetFile, ListCollections, ListFiles,
     ListPersonalCollections, UpdateContact, UpdateFile,
 };
+use ebl_api::{Limits, offload};
 use ebl_bus::{Context, Error, Handle, Operation, Pattern, Result, Revision, Versioned};
 use ebl_sheet::Charset;
 use ebl_store::{Query, Record, Records, Stored, Tx};
 use futures_util::TryStreamExt;
 
-use super::Addresses;
+use super::{Addresses, Bulk};
 use crate::form;
-use crate::stored::{BookRecord, ContactRecord, FileRecord};
+use crate::stored::{BookRecord, ContactRecord, Content, FileRecord, check_limits};
 use crate::vcard::{self, Card};
 
 const MAX_NAME: usize = 255;
 
-/// A name must be one segment of a URL, and fit into XML.
+/// A name must make one segment of a URL once it is encoded, and fit into XML.
 pub(super) fn check_name(field: &str, name: &str) -> Result<()> {
-    let is_odd = |c: char| c == '/' || c.is_control() || !vcard::is_allowed(c);
+    let is_odd = |c: char| c.is_control() || !vcard::is_allowed(c);
     if matches!(name, "" | "." | "..") || name.len() > MAX_NAME || name.contains(is_odd) {
         return Err(Error::invalid(format!(
-            "`{field}` must have 1 to {MAX_NAME} bytes, with no slash or control character"
+            "`{field}` must have 1 to {MAX_NAME} bytes, with no control character"
         )));
     }
     Ok(())
 }
 
-/// What all tokens of a book start with. Writing the book's own record ends the earlier ones, and
-/// so does a restore, which takes changes back without a trace.
-async fn token_stem(book: &Versioned<BookRecord>, cx: &Context) -> Result<String> {
-    let restored_at = cx.storage()?.restored_at().await?.unwrap_or_default();
-    Ok(format!("{}-{}-", book.id, book.revision.max(restored_at)))
+/// Writes and reads the tokens of one book: its id, a revision at which the token's history was the
+/// store's, and the last change that it covers.
+struct Tokens<'a> {
+    book: &'a Versioned<BookRecord>,
+    /// A restore takes changes back without a trace, so it ends all earlier tokens.
+    restored_at: Revision,
+}
+
+impl<'a> Tokens<'a> {
+    async fn of(book: &'a Versioned<BookRecord>, cx: &Context) -> Result<Self> {
+        Ok(Self { book, restored_at: cx.storage()?.restored_at().await?.unwrap_or_default() })
+    }
+
+    /// An edit of the book changes it, which makes programs that watch the token see the new name.
+    fn epoch(&self) -> Revision {
+        self.book.revision.max(self.restored_at)
+    }
+
+    fn at(&self, change: Revision) -> String {
+        format!("{}-{}-{change}", self.book.id, self.epoch())
+    }
+
+    fn read(&self, token: &str, now: Revision) -> Result<Revision> {
+        let numbers = || {
+            let (epoch, since) =
+                token.strip_prefix(&self.book.id)?.strip_prefix('-')?.split_once('-')?;
+            Some((Revision(epoch.parse().ok()?), Revision(since.parse().ok()?)))
+        };
+        match numbers() {
+            Some((epoch, since))
+                if (self.restored_at..=self.epoch()).contains(&epoch) && since <= now =>
+            {
+                Ok(since)
+            }
+            _ => {
+                Err(Error::invalid("`since` is no token of this book; list its files without one")
+                    .with_code("invalid_token"))
+            }
+        }
+    }
 }
 
 async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collection> {
@@ -54,7 +92,7 @@ async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collect
     }
     let (name, token) = (
         book.alias.clone().unwrap_or_else(|| book.id.clone()),
-        format!("{}{}", token_stem(&book, cx).await?, book.last_change(cx).await?),
+        Tokens::of(&book, cx).await?.at(book.last_change(cx).await?),
     );
     Ok(Collection::new(book.value.view(), name, token, verbs))
 }
@@ -85,13 +123,13 @@ impl Handle<GetCollection> for Addresses {
     }
 }
 
-impl Handle<ListFiles> for Addresses {
+impl Handle<ListFiles> for Bulk {
     async fn handle(&mut self, list: ListFiles, cx: &Context) -> Result<FileChanges> {
         let book = BookRecord::open(cx, &list.book, None).await?;
         // Read first, so that what changes during the walk is told again next time.
         let now = book.last_change(cx).await?;
-        let stem = token_stem(&book, cx).await?;
-        let since = list.since.as_deref().map(|since| read_token(since, &stem, now)).transpose()?;
+        let tokens = Tokens::of(&book, cx).await?;
+        let since = list.since.as_deref().map(|since| tokens.read(since, now)).transpose()?;
 
         let mut files = Vec::new();
         if since != Some(now) {
@@ -102,7 +140,7 @@ impl Handle<ListFiles> for Addresses {
                 .stream();
             while let Some(file) = all.try_next().await? {
                 if since.map_or(file.contact.is_some(), |since| file.revision > since) {
-                    files.push(file);
+                    files.push(file.map(|file| (file.name, file.contact.is_some())));
                 }
                 tokio::task::coop::consume_budget().await;
             }
@@ -116,21 +154,13 @@ impl Handle<ListFiles> for Addresses {
         let count = files.len();
         files.retain(|file| last.is_none_or(|last| file.revision <= last));
         let more = files.len() < count;
-        let token = format!("{stem}{}", last.filter(|_| more).map_or(now, |last| last.min(now)));
-        let state = |file: Versioned<FileRecord>| {
-            let revision = file.contact.is_some().then_some(file.revision.0);
-            FileState::new(file.value.name, revision)
+        let token = tokens.at(last.filter(|_| more).map_or(now, |last| last.min(now)));
+        let state = |file: Versioned<(String, bool)>| {
+            let (name, exists) = file.value;
+            FileState::new(name, exists.then_some(file.revision.0))
         };
         Ok(FileChanges::new(files.into_iter().map(state).collect(), token, more))
     }
-}
-
-fn read_token(token: &str, stem: &str, now: Revision) -> Result<Revision> {
-    let number = token.strip_prefix(stem).and_then(|number| number.parse().ok());
-    number.map(Revision).filter(|since| *since <= now).ok_or_else(|| {
-        Error::invalid("`since` is no token of this book; list its files without one")
-            .with_code("invalid_token")
-    })
 }
 
 /// The id of the contact that has this file name.
@@ -157,79 +187,11 @@ impl Handle<GetFile> for Addresses {
         BookRecord::open(cx, &get.book, None).await?;
         let id = locate(cx.records(), &get.book, &get.name).await?.ok_or_else(no_such_file)?;
         let contact = cx.records::<ContactRecord>().get(&id).await?;
-        let other_version = match get.format {
-            Some(format) => Some(contact.card(cx).await?)
-                .filter(|card| card.version != format.into())
-                .zip(Some(format)),
-            None => None,
-        };
-        let vcard = match other_version {
-            Some((card, format)) => card.in_version(format.into()).to_string(),
+        let vcard = match get.format {
+            Some(format) => contact.text_in(format.into(), cx).await?,
             None => contact.text(cx).await?,
         };
         Ok(contact.map(|contact| ContactFile::new(contact.id, vcard)))
-    }
-}
-
-/// A card that a sync program sent.
-struct Sent {
-    card: Card,
-    /// Its text, if that needs no repair and can be served as it is.
-    verbatim: Option<String>,
-}
-
-impl Sent {
-    async fn read(text: String) -> Result<Self> {
-        tokio::task::spawn_blocking(|| Self::parse(text)).await.map_err(Error::internal)?
-    }
-
-    fn parse(text: String) -> Result<Self> {
-        let invalid = |detail: String| {
-            Error::invalid(format!("`vcard`: {detail}")).with_code("invalid_vcard")
-        };
-        let readings =
-            vcard::read(text.as_bytes(), Charset::default(), None).map_err(Error::internal)?;
-        let mut readings =
-            readings.take(2).collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
-        if let Some(refused) = readings
-            .iter()
-            .filter(|reading| reading.card.is_none())
-            .flat_map(|r| &r.problems)
-            .next()
-        {
-            return Err(invalid(format!("line {}: {}", refused.line, refused.message)));
-        }
-        let only = readings.pop().filter(|_| readings.is_empty()).and_then(|reading| reading.card);
-        let card = only.ok_or_else(|| invalid("it must hold exactly one card".to_owned()))?;
-        Ok(Self { verbatim: card.is_spelled_by(&text).then_some(text), card })
-    }
-
-    /// Stores it as `contact`. A card without a UID keeps the contact's, or gets a new one.
-    async fn save(
-        &self,
-        contact: ContactRecord,
-        old: Option<&Card>,
-        tx: &Tx,
-    ) -> Result<ContactFile> {
-        let mut card = self.card.clone();
-        let verbatim = self.verbatim.as_deref().filter(|_| card.uid().is_some());
-        if card.uid().is_none() {
-            card.set(
-                "UID",
-                old.and_then(Card::uid)
-                    .map_or_else(|| uuid::Uuid::now_v7().urn().to_string(), str::to_owned),
-            );
-        }
-        old.into_iter().for_each(|old| form::inherit_address_ids(&mut card, old));
-
-        let uid = [&contact.book, card.uid().unwrap_or_default()];
-        let holder = tx.records::<ContactRecord>().find_by("uid", uid).await?;
-        if let Some(holder) = holder.filter(|holder| holder.id != contact.id) {
-            return Err(Error::conflict(format!("this UID is taken by the file {}", holder.file))
-                .with_code("uid_conflict"));
-        }
-        let vcard = verbatim.map_or_else(|| card.to_string(), str::to_owned);
-        Ok(ContactFile::new(contact.save(tx, card, Some(&vcard)).await?.id, vcard))
     }
 }
 
@@ -237,7 +199,9 @@ impl Handle<CreateFile> for Addresses {
     async fn handle(&mut self, create: CreateFile, cx: &Context) -> Result<Versioned<ContactFile>> {
         BookRecord::open(cx, &create.book, None).await?;
         check_name("name", &create.name)?;
-        let sent = Sent::read(create.vcard).await?;
+        let (text, max_bytes) = (create.vcard, Limits::of(cx).card_bytes);
+        let content =
+            offload::run(text.len(), cx, move || read_sent(&text, None, max_bytes)).await??;
         let created = cx.transact(async |tx| {
             let mut contact =
                 ContactRecord::blank(&BookRecord::open_in(&tx, &create.book, None).await?);
@@ -247,29 +211,69 @@ impl Handle<CreateFile> for Addresses {
                 );
             }
             contact.file.clone_from(&create.name);
-            sent.save(contact, None, &tx).await
+            save(contact, &content, &tx).await
         });
-        created.await
+        Ok(created.await?.map(|id| ContactFile::new(id, content.text)))
     }
 }
 
 impl Handle<UpdateFile> for Addresses {
     async fn handle(&mut self, update: UpdateFile, cx: &Context) -> Result<Versioned<ContactFile>> {
-        BookRecord::open(cx, &update.book, None).await?;
-        let sent = Sent::read(update.vcard).await?;
+        let (text, max_bytes) = (Arc::new(update.vcard), Limits::of(cx).card_bytes);
         let updated = cx.transact(async |tx| {
             let contact = edit(&update.book, &update.name, &tx).await?;
-            let old = contact.card(cx).await?;
-            sent.save(contact, Some(&old), &tx).await
+            let (size, text) = (text.len(), text.clone());
+            let read = move |old| read_sent(&text, Some(old), max_bytes);
+            let content = contact.with_card_and(size, cx, read).await??;
+            Ok(ContactFile::new(save(contact, &content, &tx).await?, content.text))
         });
         updated.await
     }
 }
 
+/// Reads the card that a sync program sent in place of `old`. Its text is kept as it is, unless it
+/// needs repair. A card without a UID keeps the old one, or gets a new one.
+fn read_sent(text: &str, old: Option<Card>, max_bytes: usize) -> Result<Content> {
+    let invalid =
+        |detail: String| Error::invalid(format!("`vcard`: {detail}")).with_code("invalid_vcard");
+    let readings =
+        vcard::read(text.as_bytes(), Charset::default(), None).map_err(Error::internal)?;
+    let mut readings = readings.take(2).collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
+    let mut refused = readings.iter().filter(|it| it.card.is_none()).flat_map(|it| &it.problems);
+    if let Some(refused) = refused.next() {
+        return Err(invalid(format!("line {}: {}", refused.line, refused.message)));
+    }
+    let only = readings.pop().filter(|_| readings.is_empty()).and_then(|reading| reading.card);
+    let mut card = only.ok_or_else(|| invalid("it must hold exactly one card".to_owned()))?;
+    check_limits(&card, max_bytes)?;
+
+    let is_verbatim = card.uid().is_some() && card.is_spelled_by(text);
+    if card.uid().is_none() {
+        let uid = old.as_ref().and_then(Card::uid).map(str::to_owned);
+        card.set("UID", uid.unwrap_or_else(|| uuid::Uuid::now_v7().urn().to_string()));
+    }
+    if let Some(old) = old {
+        form::inherit_address_ids(&mut card, &old);
+    }
+    Content::of(card, is_verbatim.then(|| text.to_owned()), max_bytes)
+}
+
+/// Stores `content` as `contact` and returns its id, unless another has that UID.
+async fn save(contact: ContactRecord, content: &Content, tx: &Tx) -> Result<String> {
+    let uid = [&contact.book, content.uid.as_deref().unwrap_or_default()];
+    let holder = tx.records::<ContactRecord>().find_by("uid", uid).await?;
+    if let Some(holder) = holder.filter(|holder| holder.id != contact.id) {
+        return Err(Error::conflict(format!("this UID is taken by the file {}", holder.file))
+            .with_code("uid_conflict"));
+    }
+    Ok(contact.save(tx, content).await?.id)
+}
+
 impl Handle<DeleteFile> for Addresses {
     async fn handle(&mut self, delete: DeleteFile, cx: &Context) -> Result<()> {
-        cx.transact(async |tx| edit(&delete.book, &delete.name, &tx).await?.delete(&tx).await)
-            .await
-            .map(drop)
+        let deleted = cx.transact(async |tx| {
+            ContactRecord::delete(&[edit(&delete.book, &delete.name, &tx).await?], None, &tx).await
+        });
+        deleted.await.map(drop)
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! A large text lies apart from its record, so that a list never reads a photo.
 
-use bytesize::ByteSize;
-use ebl_api::Limits;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use ebl_api::address::{Contact, ContactFields};
-use ebl_bus::{Context, Error, Resource, Result, Versioned};
+use ebl_api::offload::Permit;
+use ebl_bus::{Context, Error, FairPermit, FairSemaphore, Resource, Result, Versioned};
 use ebl_store::{Blob, Index, Kind, Record, Records, Stored, Tx, new_id};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
@@ -14,13 +16,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::book::{self, BookRecord};
-use crate::vcard::{Card, MAX_PROPERTIES, Version};
+use super::content::{self, Content, MAX_INLINE_TEXT};
+use super::groups;
+use crate::vcard::{Card, Version};
 use crate::{form, likeness};
-
-const MAX_INLINE_TEXT: usize = 4 << 10;
-const MAX_INLINE_FIELDS: usize = 64 << 10;
-const MAX_ADDRESSES: usize = 1000;
-const MAX_UID: usize = 512;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ContactRecord {
@@ -38,6 +37,9 @@ pub(crate) struct ContactRecord {
     pub(crate) further_words: Vec<String>,
     address_ids: Vec<String>,
     has_photo: bool,
+    /// A group has these, and a person has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    member_hashes: Option<BTreeSet<u8>>,
     text: Text,
     /// The version whose export is the text as it stands.
     exported_as: Option<Version>,
@@ -63,6 +65,11 @@ impl Record for ContactRecord {
         let (book, order) = (&self.book, &likeness::sort_key(&self.fields.full_name));
         index.unique("uid", [book, &self.uid]);
         index.add("book", [book]);
+        if let Some(hashes) = &self.member_hashes {
+            index.add("group", [book, &likeness::category_key(&self.fields.full_name)]);
+            hashes.iter().for_each(|hash| index.add("member", [book, &hash.to_string()]));
+            return;
+        }
         index.add("name", [book, order]);
         for word in likeness::words(&self.fields, &self.further_words)
             .into_iter()
@@ -118,22 +125,6 @@ impl FileRecord {
     }
 }
 
-/// Refuses a card that could be stored but not read again, or not indexed.
-pub(crate) fn check_limits(card: &Card, max_bytes: usize) -> Result<()> {
-    // Folding adds three bytes to every 74.
-    let size: usize = card.properties.iter().map(|property| property.size() * 77 / 74 + 2).sum();
-    if size + 64 > max_bytes || card.properties.len() + 2 > MAX_PROPERTIES {
-        let limit = format!("{} and {MAX_PROPERTIES} properties", ByteSize(max_bytes as u64));
-        Err(Error::too_large(format!("a card may have {limit} at most")))
-    } else if card.all("ADR").count() > MAX_ADDRESSES {
-        Err(Error::too_large(format!("a card may have {MAX_ADDRESSES} postal addresses at most")))
-    } else if card.uid().is_some_and(|uid| uid.len() > MAX_UID) {
-        Err(Error::too_large(format!("a card's UID may have {MAX_UID} bytes at most")))
-    } else {
-        Ok(())
-    }
-}
-
 impl ContactRecord {
     /// The contact with this id, which must be in `book`.
     pub(crate) async fn get(among: Records<Self>, book: &str, id: &str) -> Result<Versioned<Self>> {
@@ -171,6 +162,7 @@ impl ContactRecord {
             further_words: Vec::new(),
             address_ids: Vec::new(),
             has_photo: false,
+            member_hashes: None,
             text: Text::Inline(String::new()),
             exported_as: None,
             created_at: now,
@@ -185,18 +177,69 @@ impl ContactRecord {
         }
     }
 
-    pub(crate) async fn card(&self, cx: &Context) -> Result<Card> {
-        let text = self.text(cx).await?;
-        let parse = move || Card::parse(text.as_bytes());
-        let card = match self.text {
-            Text::Inline(_) => parse(),
-            Text::Apart(_) => tokio::task::spawn_blocking(parse).await.map_err(Error::internal)?,
-        };
-        let mut card =
-            card.ok_or_else(|| Error::internal(format!("the text of {} is no card", self.id)))?;
-        let addresses = card.properties.iter_mut().filter(|property| property.is("ADR"));
-        addresses.zip(&self.address_ids).for_each(|(address, id)| address.id = Some(id.clone()));
-        Ok(card)
+    pub(crate) fn is_group(&self) -> bool {
+        self.member_hashes.is_some()
+    }
+
+    /// Sorts as the lists do.
+    pub(crate) fn position(&self) -> String {
+        format!("{}\0{}", likeness::sort_key(&self.fields.full_name), self.id)
+    }
+
+    /// The bytes of its text.
+    pub(crate) fn size(&self) -> usize {
+        match &self.text {
+            Text::Inline(text) => text.len(),
+            Text::Apart(blob) => blob.size(),
+        }
+    }
+
+    /// About the memory that its [view](Self::view) takes, at most.
+    pub(crate) fn view_size(&self) -> usize {
+        match self.is_abridged {
+            true => 16 * self.size(),
+            false => content::json_size(&self.fields) + 64 * content::entries(&self.fields),
+        }
+    }
+
+    /// To be held from reading its card until the new one is saved. Saving is slower than editing,
+    /// so large cards would otherwise pile up in between.
+    pub(crate) async fn edit_permit(&self, cx: &Context) -> Result<Option<FairPermit>> {
+        const LARGE: usize = 256 << 10;
+        static EDITS: LazyLock<FairSemaphore> = LazyLock::new(|| FairSemaphore::new(4, 1));
+        if self.size() < LARGE {
+            Ok(None)
+        } else {
+            EDITS.acquire(cx.client().uid(), 1).await.map(Some)
+        }
+    }
+
+    /// Has `work` done on its card, off the runtime's threads if that is large.
+    pub(crate) async fn with_card<T: Send + 'static>(
+        &self,
+        cx: &Context,
+        work: impl FnOnce(Card) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.with_card_and(0, cx, work).await
+    }
+
+    /// [`with_card`](Self::with_card) for `work` that also takes in `other_bytes`.
+    pub(crate) async fn with_card_and<T: Send + 'static>(
+        &self,
+        other_bytes: usize,
+        cx: &Context,
+        work: impl FnOnce(Card) -> T + Send + 'static,
+    ) -> Result<T> {
+        let permit = Permit::acquire(self.size() + other_bytes, cx).await?;
+        let (text, ids) = (self.text(cx).await?, self.address_ids.clone());
+        let done = permit.run(move || {
+            let mut card = Card::parse(text.as_bytes())?;
+            drop(text);
+            let addresses = card.properties.iter_mut().filter(|property| property.is("ADR"));
+            addresses.zip(ids).for_each(|(address, id)| address.id = Some(id));
+            Some(work(card))
+        });
+        done.await?.ok_or_else(|| Error::internal(format!("the text of {} is no card", self.id)))
     }
 
     /// The card as valid text of this version.
@@ -204,64 +247,98 @@ impl ContactRecord {
         if self.exported_as == Some(version) {
             return self.text(cx).await;
         }
-        Ok(self.card(cx).await?.in_version(version).to_string())
+        self.with_card(cx, move |card| card.in_version(version).to_string()).await
+    }
+
+    /// Its own text if that is of this version, and else an [export](Self::export).
+    pub(crate) async fn text_in(&self, version: Version, cx: &Context) -> Result<String> {
+        if self.exported_as.is_some() {
+            return self.export(version, cx).await;
+        }
+        let convert = move |card: Card| {
+            let is_right = card.version == version && !card.is_misspelled_group();
+            (!is_right).then(|| card.in_version(version).to_string())
+        };
+        match self.with_card(cx, convert).await? {
+            Some(converted) => Ok(converted),
+            None => self.text(cx).await,
+        }
     }
 
     pub(crate) async fn view(self, cx: &Context) -> Result<Contact> {
-        let fields = if self.is_abridged { form::read(&self.card(cx).await?) } else { self.fields };
-        Ok(Contact::new(
-            self.id,
-            self.book,
-            self.uid,
-            fields,
-            self.has_photo,
-            self.created_at,
-            self.updated_at,
-        ))
-    }
-
-    /// Stores `card` as this contact. `verbatim` is a text that reads as `card`, to keep in place of EBL's own.
-    pub(crate) async fn save(
-        mut self,
-        tx: &Tx,
-        mut card: Card,
-        verbatim: Option<&str>,
-    ) -> Result<Self> {
-        check_limits(&card, Limits::of(tx.context()).card_bytes)?;
-        let addresses = card.properties.iter_mut().filter(|property| property.is("ADR"));
-        self.address_ids = addresses
-            .map(|address| address.id.get_or_insert_with(|| new_id("adr")).clone())
-            .collect();
-        self.uid = card.uid().unwrap_or_default().to_owned();
-        self.has_photo = card.has_photo();
-        (self.fields, self.is_abridged) = within_bounds(form::read(&card))?;
-        self.further_words = likeness::further_words(&card);
-        self.updated_at = Timestamp::now();
-
-        self.release_text(tx);
-        let text = verbatim.map_or_else(|| card.to_string(), str::to_owned);
-        let is_exportable =
-            text.len() <= MAX_INLINE_TEXT && card.in_version(card.version).to_string() == text;
-        self.exported_as = is_exportable.then_some(card.version);
-        self.text = if text.len() > MAX_INLINE_TEXT {
-            Text::Apart(Blob::write(tx, text.as_bytes()).await?)
-        } else {
-            Text::Inline(text)
+        let is_group = self.is_group();
+        let fields = match self.is_abridged {
+            true => self.with_card(cx, |card| form::read(&card)).await?,
+            false => self.fields,
         };
-        tx.put(&self).await?;
-        self.note_change(tx, Some(self.id.clone())).await?;
-        Ok(self)
+        let Self { id, book, uid, has_photo, created_at, updated_at, .. } = self;
+        let mut contact = Contact::new(id, book, uid, fields, has_photo, created_at, updated_at);
+        contact.is_group = is_group;
+        Ok(contact)
     }
 
-    pub(crate) async fn delete(&self, tx: &Tx) -> Result<()> {
-        self.purge(tx).await?;
-        self.note_change(tx, None).await
+    /// Stores `content` as this contact.
+    pub(crate) async fn save(self, tx: &Tx, content: &Content) -> Result<Self> {
+        self.release_text(tx);
+        let text = match content.text.len() > MAX_INLINE_TEXT {
+            true => Text::Apart(Blob::write(tx, content.text.as_bytes()).await?),
+            false => Text::Inline(content.text.clone()),
+        };
+        let contact = Self {
+            uid: content.uid.clone().unwrap_or(self.uid),
+            fields: content.fields.clone(),
+            is_abridged: content.is_abridged,
+            further_words: content.further_words.clone(),
+            address_ids: content.address_ids.clone(),
+            has_photo: content.has_photo,
+            member_hashes: content.member_hashes.clone(),
+            text,
+            exported_as: content.exported_as,
+            updated_at: Timestamp::now(),
+            ..self
+        };
+        tx.put(&contact).await?;
+        contact.note_change(tx, Some(contact.id.clone())).await?;
+        Ok(contact)
     }
 
-    /// Deletes it without a trace for sync programs, as its book is gone.
+    /// A migration: marks a group as one, and abridges what today's bounds would. No event is logged.
+    pub(crate) async fn reindex(mut self, cx: &Context) -> Result<()> {
+        let member_hashes = self.with_card(cx, |card| groups::member_hashes(&card)).await?;
+        let (fields, is_abridged) = content::within_bounds(std::mem::take(&mut self.fields))?;
+        if member_hashes == self.member_hashes && !is_abridged {
+            return Ok(());
+        }
+        let is_abridged = is_abridged || self.is_abridged;
+        let contact = Self { fields, is_abridged, member_hashes, exported_as: None, ..self };
+        let rewritten = cx.transact(async |tx| {
+            let replace = |stored: &mut Value| {
+                *stored = json!(contact);
+                Ok(())
+            };
+            tx.rewrite::<Self>(&contact.id, replace).await?;
+            contact.note_change(&tx, Some(contact.id.clone())).await
+        });
+        rewritten.await.map(drop)
+    }
+
+    /// Deletes `contacts`, which are of one book. The one with the UID `successor` takes their
+    /// places in groups.
+    pub(crate) async fn delete(contacts: &[Self], successor: Option<&str>, tx: &Tx) -> Result<()> {
+        let Some(Self { book, .. }) = contacts.first() else { return Ok(()) };
+        for contact in contacts {
+            contact.purge(tx).await?;
+            contact.note_change(tx, None).await?;
+        }
+        let uids = Vec::from_iter(contacts.iter().map(|contact| contact.uid.clone()));
+        groups::replace_members(book, &uids, successor, tx).await
+    }
+
+    /// Deletes it and the values of its events, without a trace for sync programs.
     pub(crate) async fn purge(&self, tx: &Tx) -> Result<()> {
         self.release_text(tx);
-        tx.delete(self).await
+        tx.delete(self).await?;
+        tx.erase_values(&self.resource(), None).await
     }
 
     fn release_text(&self, tx: &Tx) {
@@ -280,28 +357,4 @@ impl ContactRecord {
         })
         .await
     }
-}
-
-/// The fields, or where they would make the record large, the start of each text and list.
-fn within_bounds(fields: ContactFields) -> Result<(ContactFields, bool)> {
-    fn abridge(value: &mut Value, entries: usize) {
-        match value {
-            Value::String(text) => text.truncate(text.floor_char_boundary(100)),
-            Value::Array(items) => {
-                items.truncate(entries);
-                items.iter_mut().for_each(|item| abridge(item, 4));
-            }
-            Value::Object(members) => {
-                members.values_mut().for_each(|member| abridge(member, entries))
-            }
-            _ => {}
-        }
-    }
-
-    if serde_json::to_vec(&fields).map_err(Error::internal)?.len() <= MAX_INLINE_FIELDS {
-        return Ok((fields, false));
-    }
-    let mut json = json!(fields);
-    abridge(&mut json, 20);
-    Ok((serde_json::from_value(json).map_err(Error::internal)?, true))
 }

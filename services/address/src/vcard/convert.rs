@@ -8,7 +8,14 @@ use crate::date::{self, Date};
 
 impl Card {
     pub(crate) fn in_version(&self, version: Version) -> Self {
-        let mut card = Self { version, properties: self.properties.clone() };
+        let mut card = self.with_values_in(version);
+        card.respell_group();
+        card
+    }
+
+    /// All of the conversion that counts for a [derived UID](Self::derived_uid).
+    pub(super) fn with_values_in(&self, version: Version) -> Self {
+        let mut card = Self { version, ..self.clone() };
         match version {
             Version::V3 => {
                 card.properties = card.properties.into_iter().flat_map(with_label_apart).collect();
@@ -62,13 +69,8 @@ impl Card {
     }
 }
 
-/// Whether `label` is the `LABEL` property that spells out `address`.
-pub(crate) fn describes(label: &Property, address: &Property) -> bool {
-    label.is("LABEL") && postal_kind(label) == postal_kind(address)
-}
-
 /// Whether it is at home, and whether at work: all that ties a `LABEL` to its `ADR`.
-fn postal_kind(property: &Property) -> [bool; 2] {
+pub(crate) fn postal_kind(property: &Property) -> [bool; 2] {
     ["home", "work"].map(|place| property.types().any(|kind| kind == place))
 }
 

@@ -80,6 +80,17 @@ pub(super) fn bare(value: &str, separator: char) -> String {
     escaped
 }
 
+/// The number of commas and semicolons that are not escaped.
+pub(super) fn separators(value: &str) -> usize {
+    let mut after_backslash = false;
+    let is_separator = |&byte: &u8| {
+        let is_escaped = after_backslash;
+        after_backslash = byte == b'\\' && !is_escaped;
+        matches!(byte, b',' | b';') && !is_escaped
+    };
+    value.bytes().filter(is_separator).count()
+}
+
 /// Turns a decoded value into a well-formed one. In 2.1, which is `legacy`, most backslashes are themselves.
 pub(super) fn mend(value: &str, syntax: Syntax, legacy: bool) -> String {
     let mut mended = String::with_capacity(value.len());
@@ -116,8 +127,16 @@ pub(super) fn carets(text: &str) -> String {
 }
 
 pub(super) fn from_carets(value: &str) -> String {
-    let pieces = value.split("^^").map(|piece| piece.replace("^n", "\n").replace("^'", "\""));
-    pieces.collect::<Vec<_>>().join("^")
+    let mut text = String::with_capacity(value.len());
+    let mut chars = value.chars().peekable();
+    while let Some(c) = chars.next() {
+        text.push(match chars.next_if(|next| c == '^' && matches!(next, '^' | 'n' | '\'')) {
+            Some('n') => '\n',
+            Some('\'') => '"',
+            _ => c,
+        });
+    }
+    text
 }
 
 /// Decodes quoted-printable whose soft line breaks are gone. An `=` that starts no byte is itself.

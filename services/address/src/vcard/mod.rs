@@ -6,6 +6,7 @@
 
 mod convert;
 mod escape;
+mod group;
 mod media;
 mod property;
 mod repair;
@@ -23,14 +24,20 @@ use ebl_sheet::Charset;
 
 use crate::date::DateOrder;
 use crate::reading::Reading;
-pub(crate) use convert::describes;
+pub(crate) use convert::postal_kind;
 pub(crate) use escape::is_allowed;
+pub(crate) use group::member_key;
 pub(crate) use property::Property;
 pub(crate) use shape::misshapen;
 pub(crate) use split::MAX_PROPERTIES;
 
-/// A label is read this far. Thousands of properties may share one, and each gets a copy.
+/// A label is read this far.
 pub(crate) const MAX_LABEL: usize = 2_000;
+/// And one that many properties share only this far, as each of them gets a copy.
+const MAX_SHARED_LABEL: usize = 100;
+/// The parameters of a card, and the pieces of its lists and structures. Each takes a byte to
+/// write and a hundred to hold.
+pub(crate) const MAX_COMPONENTS: usize = 100_000;
 
 /// The versions that EBL keeps and writes. A 2.1 card is kept as 3.0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -50,6 +57,9 @@ pub(crate) struct Card {
     pub(crate) version: Version,
     /// All but `BEGIN`, `VERSION` and `END`.
     pub(crate) properties: Vec<Property>,
+    /// The lines that would pass [`MAX_COMPONENTS`]. They are never taken apart, and are written
+    /// back as they came. A new card that has any is refused; a stored one stays whole.
+    pub(crate) unparsed: Vec<String>,
 }
 
 /// The cards of a file, one at a time.
@@ -58,25 +68,33 @@ pub(crate) fn read(
     charset: Charset,
     dates: Option<DateOrder>,
 ) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
-    read_within(Limits::LARGEST_CARD, file, charset, dates)
+    read_within(Limits::LARGEST_CARD, file, charset, dates, |_| {})
 }
 
 /// As [`read`], but a card of over `max_bytes` is refused without being held.
+/// `before_parsing` is told the size of each card that has arrived.
 pub(crate) fn read_within(
     max_bytes: usize,
     file: impl Read,
     charset: Charset,
     dates: Option<DateOrder>,
+    before_parsing: impl Fn(usize),
 ) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
     let cards = split::Splitter::new(file, charset, max_bytes)?;
     let repair =
         repair::Repair { charset: cards.charset(), transcoded: cards.is_transcoded(), dates };
-    Ok(cards.map(move |found| Ok(found?.map_or_else(|refusal| *refusal, |raw| repair.card(raw)))))
+    Ok(cards.map(move |found| match found? {
+        Ok(raw) => {
+            before_parsing(raw.lines.iter().map(|line| line.bytes.len()).sum());
+            Ok(repair.card(raw))
+        }
+        Err(refusal) => Ok(*refusal),
+    }))
 }
 
 impl Card {
     pub(crate) fn new(version: Version) -> Self {
-        Self { version, properties: Vec::new() }
+        Self { version, properties: Vec::new(), unparsed: Vec::new() }
     }
 
     /// The first card of `text`, without what a reader would be told about it.
@@ -89,16 +107,33 @@ impl Card {
     /// Programs differ harmlessly in folding, letter case and needless escapes. Anything else, such as
     /// a decoded value, an added `FN` or a removed character, shows as a difference here.
     pub(crate) fn is_spelled_by(&self, text: &str) -> bool {
-        let essence = |text: &str| {
-            let unfolded =
-                text.replace("\r\n", "\n").replace("\n ", "").replace("\n\t", "").replace('\\', "");
-            let mut lines: Vec<_> =
-                unfolded.to_ascii_uppercase().trim_end().split('\n').map(str::to_owned).collect();
+        fn sorted(lines: &str) -> Vec<&str> {
+            let mut lines = Vec::from_iter(lines.trim_end().split('\n'));
             lines.sort_unstable();
             lines
+        }
+        let essence = |text: &str| {
+            let mut essence = text.to_ascii_uppercase();
+            for (written, meant) in [("\r\n", "\n"), ("\n ", ""), ("\n\t", ""), ("\\", "")] {
+                essence = essence.replace(written, meant);
+            }
+            essence
         };
+        let sent = essence(text);
         text.chars().all(|c| is_allowed(c) || c == '\r')
-            && essence(text) == essence(&self.to_string())
+            && sent.trim_end().lines().count() == self.properties.len() + 3
+            && sorted(&sent) == sorted(&essence(&self.to_string()))
+    }
+
+    /// The length of its unfolded text in bytes, or slightly more.
+    pub(crate) fn size(&self) -> usize {
+        let unparsed = self.unparsed.iter().map(String::len);
+        self.properties.iter().map(Property::size).chain(unparsed).sum()
+    }
+
+    pub(crate) fn has_too_many_components(&self) -> bool {
+        !self.unparsed.is_empty()
+            || self.properties.iter().map(Property::components).sum::<usize>() > MAX_COMPONENTS
     }
 
     pub(crate) fn all(&self, name: &'static str) -> impl Iterator<Item = &Property> {
@@ -131,10 +166,17 @@ impl Card {
 
     /// The label of each group that has one, by the group's name in lower case.
     pub(crate) fn labels(&self) -> HashMap<String, String> {
-        let text = |label: &Property| label.text().chars().take(MAX_LABEL).collect();
-        self.all(Property::LABEL)
-            .filter_map(|label| Some((label.group_key()?, text(label))))
-            .collect()
+        let mut members: HashMap<_, usize> = HashMap::new();
+        let labelled = self.properties.iter().filter(|property| !property.is_annotation());
+        labelled.filter_map(Property::group_key).for_each(|group| {
+            *members.entry(group).or_default() += 1;
+        });
+        let entry = |label: &Property| {
+            let group = label.group_key()?;
+            let length = (MAX_LABEL / members.get(&group).unwrap_or(&1)).max(MAX_SHARED_LABEL);
+            Some((group, label.text().chars().take(length).collect()))
+        };
+        self.all(Property::LABEL).filter_map(entry).collect()
     }
 
     /// Group names that no property of this card uses yet.
@@ -164,7 +206,7 @@ impl Card {
     fn digest(&self, line: impl Fn(&Property) -> Option<String>) -> String {
         let mut hash = Context::new(&SHA256);
         let mut lines: Vec<_> =
-            self.in_version(Version::V4).properties.iter().filter_map(line).collect();
+            self.with_values_in(Version::V4).properties.iter().filter_map(line).collect();
         lines.sort_unstable();
         for line in lines {
             hash.update(line.as_bytes());
@@ -181,18 +223,21 @@ impl fmt::Display for Card {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let version = if self.version == Version::V3 { "3.0" } else { "4.0" };
         write!(f, "BEGIN:VCARD\r\nVERSION:{version}\r\n")?;
-        for property in &self.properties {
-            let line = property.to_string();
-            let (first, mut rest) = line.split_at(line.floor_char_boundary(75));
-            write!(f, "{first}\r\n")?;
-            while !rest.is_empty() {
-                let piece;
-                (piece, rest) = rest.split_at(rest.floor_char_boundary(74));
-                write!(f, " {piece}\r\n")?;
-            }
-        }
+        self.properties.iter().try_for_each(|property| fold(&property.to_string(), f))?;
+        self.unparsed.iter().try_for_each(|line| fold(line, f))?;
         f.write_str("END:VCARD\r\n")
     }
+}
+
+fn fold(line: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let (first, mut rest) = line.split_at(line.floor_char_boundary(75));
+    write!(f, "{first}\r\n")?;
+    while !rest.is_empty() {
+        let piece;
+        (piece, rest) = rest.split_at(rest.floor_char_boundary(74));
+        write!(f, " {piece}\r\n")?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -84,6 +84,19 @@ impl Property {
         self.group.as_ref().map_or(0, String::len) + self.name.len() + params + self.value.len() + 2
     }
 
+    /// The number of its parameters' values, and of the separators in its list or structure.
+    pub(super) fn components(&self) -> usize {
+        let in_params = self.params.iter().map(|param| param.value.split(',').count());
+        let is_split =
+            matches!(Syntax::of(self), Syntax::List | Syntax::Parts | Syntax::PartsOfLists);
+        in_params.sum::<usize>() + if is_split { escape::separators(&self.value) } else { 0 }
+    }
+
+    /// Its name, cut to fit into a message.
+    pub(crate) fn short_name(&self) -> &str {
+        &self.name[..self.name.floor_char_boundary(80)]
+    }
+
     /// Whether it only says something about the other properties of its group.
     pub(crate) fn is_annotation(&self) -> bool {
         self.group.is_some() && (self.is(Self::LABEL) || self.is("X-ABADR"))

@@ -6,7 +6,7 @@ use ebl_sheet::Charset;
 
 use super::escape::{self, Syntax};
 use super::split::{RawCard, RawLine, colon, is_version};
-use super::{Card, Property, Version, media};
+use super::{Card, MAX_COMPONENTS, Property, Version, media};
 use crate::date::{self, DateOrder};
 use crate::reading::Reading;
 
@@ -29,9 +29,19 @@ impl Repair {
 
         let mut reading = Reading::new(raw.line);
         let mut card = Card::new(if is_v4 { Version::V4 } else { Version::V3 });
+        let mut room = MAX_COMPONENTS;
         for line in &raw.lines {
-            match self.property(line, legacy, &mut reading) {
-                Ok(property) => card.properties.extend(property),
+            let parsed = (parameters(&line.bytes) <= room)
+                .then(|| self.property(line, legacy, &mut reading))
+                .transpose();
+            match parsed {
+                Ok(Some(None)) => {}
+                Ok(Some(Some(property))) if property.components() <= room => {
+                    room -= property.components();
+                    reading.check_shape(line.number, &property);
+                    card.properties.push(property);
+                }
+                Ok(_) => card.unparsed.push(String::from_utf8_lossy(&line.bytes).into_owned()),
                 Err(message) => {
                     return Reading::refused(
                         line.number,
@@ -40,7 +50,7 @@ impl Repair {
                 }
             }
         }
-        if card.properties.is_empty() {
+        if card.properties.is_empty() && card.unparsed.is_empty() {
             return Reading::refused(raw.line, "the card is empty");
         }
         if let Some(second) = raw.lines.iter().filter(|line| is_version(&line.bytes)).nth(1) {
@@ -84,7 +94,8 @@ impl Repair {
         if media::is_inline(&property) {
             let (base64, is_intact) = media::mend_base64(&text);
             if !is_intact {
-                reading.warn(line.number, format!("the data of {} is damaged", property.name));
+                reading
+                    .warn(line.number, format!("the data of {} is damaged", property.short_name()));
             }
             property.value = base64;
             return Ok(Some(property));
@@ -94,7 +105,7 @@ impl Repair {
         if !text.chars().all(escape::is_allowed) {
             reading.warn(
                 line.number,
-                format!("control characters were removed from {}", property.name),
+                format!("control characters were removed from {}", property.short_name()),
             );
         }
         let text: String = text.chars().filter(|&c| escape::is_allowed(c)).collect();
@@ -104,7 +115,6 @@ impl Repair {
             "BDAY" | "ANNIVERSARY" => self.mend_date(&mut property, line.number, reading),
             _ => {}
         }
-        reading.check_shape(line.number, &property);
         Ok(Some(property))
     }
 
@@ -141,10 +151,18 @@ impl Repair {
         let mut property =
             Property::of_head(&decode(head)?.replace(|c| c == '\n' || !escape::is_allowed(c), ""));
         let text = if is_quoted {
-            let parts = value
-                .split(|&byte| byte == b';')
-                .map(|part| decode(&escape::from_quoted_printable(part)));
-            join_parts(&parts.collect::<Result<Vec<_>, _>>()?, Syntax::of(&property))
+            // An encoded semicolon is text, unless the writer evidently encoded the separators too.
+            let escapes_semicolons = match Syntax::of(&property) {
+                Syntax::PartsOfLists => value.contains(&b';'),
+                syntax => syntax == Syntax::Parts,
+            };
+            let mut text = String::with_capacity(value.len());
+            for (index, part) in value.split(|&byte| byte == b';').enumerate() {
+                let part = decode(&escape::from_quoted_printable(part))?;
+                text.extend((index > 0).then_some(';'));
+                text.push_str(&if escapes_semicolons { escape::bare(&part, ';') } else { part });
+            }
+            text
         } else if is_base64_text {
             decode(&media::from_base64(&String::from_utf8_lossy(value)))?
         } else {
@@ -157,7 +175,7 @@ impl Repair {
                 "which overrules the `charset` parameter; what could not be read became U+FFFD";
             reading.report(
                 line.number,
-                format!("{} is not in its own CHARSET, {remedy}", property.name),
+                format!("{} is not in its own CHARSET, {remedy}", property.short_name()),
             );
         }
         if value.contains(&b'\n')
@@ -166,7 +184,7 @@ impl Repair {
         {
             reading.warn(
                 line.number,
-                format!("a line that is no property was joined to {}", property.name),
+                format!("a line that is no property was joined to {}", property.short_name()),
             );
         }
         property.remove_param("CHARSET");
@@ -185,7 +203,8 @@ impl Repair {
         match date::read(value, self.dates) {
             Ok(date) => property.value = date.map(|date| date.to_string()).unwrap_or_default(),
             Err(fault) => {
-                reading.report(line, format!("{} was kept as text: {fault}", property.name));
+                reading
+                    .report(line, format!("{} was kept as text: {fault}", property.short_name()));
                 property.value = escape::mend(value, Syntax::Text, false);
                 property.set_param("VALUE", Some("text"));
             }
@@ -193,13 +212,8 @@ impl Repair {
     }
 }
 
-/// Joins what stood between raw semicolons. An encoded semicolon is text, unless the writer
-/// evidently encoded the separators as well.
-fn join_parts(parts: &[String], syntax: Syntax) -> String {
-    match (syntax, parts) {
-        (Syntax::Parts, _) | (Syntax::PartsOfLists, [_, _, ..]) => {
-            parts.iter().map(|part| escape::bare(part, ';')).collect::<Vec<_>>().join(";")
-        }
-        _ => parts.join(";"),
-    }
+/// The most values that the parameters of a line can have.
+fn parameters(line: &[u8]) -> usize {
+    let head = &line[..colon(line).unwrap_or(0)];
+    head.iter().filter(|byte| matches!(byte, b';' | b',')).count()
 }

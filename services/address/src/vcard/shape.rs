@@ -5,6 +5,8 @@
 use super::Property;
 
 const URI: &str = "must be a whole URI with its scheme, such as https://example.org";
+/// Parsing a longer URI would cost more than a warning is worth.
+const MAX_CHECKED: usize = 8 << 10;
 
 /// What is wrong with the value of `property`, if anything.
 pub(crate) fn misshapen(property: &Property) -> Option<&'static str> {
@@ -13,6 +15,9 @@ pub(crate) fn misshapen(property: &Property) -> Option<&'static str> {
         "GENDER" => "must be one of M, F, O, N and U, with any words after a semicolon",
         _ => return None,
     };
+    if property.value.len() > MAX_CHECKED {
+        return None;
+    }
     let checked = vcard_parser::vcard::property::Property::create((
         None,
         &property.name,

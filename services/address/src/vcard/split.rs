@@ -177,6 +177,8 @@ struct Unfolder {
     lines: Vec<RawLine>,
     /// The line that a fold or a soft break may still continue.
     open: Option<RawLine>,
+    /// Whether that line is quoted-printable, once enough of it has come to tell.
+    is_quoted_printable: Option<bool>,
     after_soft_break: bool,
     /// Inside the card that 2.1 nests in `AGENT`, which becomes that property's text.
     in_agent: bool,
@@ -192,6 +194,7 @@ impl Unfolder {
     fn push(&mut self, number: u64, bytes: Vec<u8>) {
         self.size += bytes.len() + 2;
         if self.is_too_large() {
+            self.open = None;
             return;
         }
         match &mut self.open {
@@ -201,6 +204,7 @@ impl Unfolder {
             _ if bytes.trim_ascii().is_empty() => {}
             _ => {
                 self.close();
+                self.is_quoted_printable = None;
                 self.open = Some(RawLine { number, bytes: bytes.trim_ascii_start().to_vec() });
             }
         }
@@ -208,10 +212,13 @@ impl Unfolder {
         if let Some(open) = &mut self.open
             && !self.in_agent
             && bytes.trim_ascii_end().ends_with(b"=")
-            && is_quoted_printable(&open.bytes)
         {
-            open.bytes.truncate(open.bytes.trim_ascii_end().len() - 1);
-            self.after_soft_break = true;
+            self.is_quoted_printable =
+                self.is_quoted_printable.or_else(|| is_quoted_printable(&open.bytes));
+            if self.is_quoted_printable == Some(true) {
+                open.bytes.truncate(open.bytes.trim_ascii_end().len() - 1);
+                self.after_soft_break = true;
+            }
         }
     }
 
@@ -261,10 +268,13 @@ impl Unfolder {
     }
 }
 
-fn is_quoted_printable(line: &[u8]) -> bool {
+/// `None` while the rest of the line may still decide it.
+fn is_quoted_printable(line: &[u8]) -> Option<bool> {
     let start = &line[..line.len().min(HEAD)];
     let head = colon(start).map(|colon| String::from_utf8_lossy(&start[..colon]));
     // With a quote still open, that colon is inside a parameter that goes on after a fold.
-    let head = head.filter(|head| head.matches('"').count().is_multiple_of(2));
-    head.is_some_and(|head| Property::of_head(&head).has_param("ENCODING", "quoted-printable"))
+    match head.filter(|head| head.matches('"').count().is_multiple_of(2)) {
+        Some(head) => Some(Property::of_head(&head).has_param("ENCODING", "quoted-printable")),
+        None => (line.len() >= HEAD).then_some(false),
+    }
 }

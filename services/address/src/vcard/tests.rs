@@ -157,6 +157,31 @@ fn a_card_past_the_limit_is_refused_and_the_next_is_read() {
 }
 
 #[test]
+fn a_line_with_too_many_components_stays_as_it_is_and_the_rest_is_read() {
+    let monster = format!("CATEGORIES:{}", "a,".repeat(MAX_COMPONENTS + 1));
+    let card = card("3.0", &format!("FN:Ada\n{monster}\nADR:;;Lane 1"));
+    assert_eq!(lines(&card), ["FN:Ada", "ADR:;;Lane 1"]);
+    assert!(card.has_too_many_components());
+    assert!(card.in_version(Version::V4).to_string().replace("\r\n ", "").contains(&monster));
+
+    let prose = self::card("2.1", &format!("NOTE:{}", "a;,".repeat(MAX_COMPONENTS)));
+    assert!(!prose.has_too_many_components());
+}
+
+#[test]
+fn a_group_is_spelled_as_its_version_spells_it() {
+    let v3 = "X-ADDRESSBOOKSERVER-KIND:group\nX-ADDRESSBOOKSERVER-MEMBER:urn:uuid:1";
+    let v4 = "KIND:group\nMEMBER:urn:uuid:1";
+    for input in [v3, v4, &format!("{v3}\n{v4}"), &v3.to_lowercase().replace("uuid:", "uuid\\:")] {
+        for from in ["3.0", "4.0"] {
+            assert_eq!(converted(from, input, Version::V3), v3);
+            assert_eq!(converted(from, input, Version::V4), v4);
+        }
+    }
+    assert_eq!(converted("4.0", "KIND:org", Version::V3), "KIND:org");
+}
+
+#[test]
 fn a_photo_is_served_as_what_its_bytes_are() {
     let photo = |value| card("4.0", &format!("PHOTO:{value}")).photo();
     assert_eq!(photo("data:text/html;base64,iVBORw=="), Some(("image/png", b"\x89PNG".to_vec())));

@@ -1,0 +1,55 @@
+//! The steps that bring stored contacts up to date.
+
+use ebl_bus::{Client, Context, Result};
+use ebl_migrations::Migration;
+use ebl_store::Stored;
+
+use crate::stored::ContactRecord;
+
+pub(crate) fn steps() -> [Migration; 2] {
+    [
+        Migration::run(1, "index groups, and abridge long lists", reindex),
+        Migration::run(2, "erase the values of deleted contacts and books", erase_deleted),
+    ]
+}
+
+async fn reindex(cx: Context) -> Result<()> {
+    let mut client = None;
+    while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
+        let cx = cx.in_client(Client::new(&*uid, &*uid));
+        let contacts = cx.records::<ContactRecord>();
+        let mut ids = contacts.ids_after(None).await?;
+        while let Some(last) = ids.last() {
+            for id in &ids {
+                contacts.get(id).await?.value.reindex(&cx).await?;
+            }
+            ids = contacts.ids_after(Some(last)).await?;
+        }
+        client = Some(uid);
+    }
+    Ok(())
+}
+
+async fn erase_deleted(cx: Context) -> Result<()> {
+    const STEP: usize = 64;
+    let log = cx.storage()?.log();
+    let mut entries = log.after(None, 0, STEP).await?;
+    while let Some(last) = entries.last().map(|entry| entry.number()) {
+        let deleted = entries.iter().map(|entry| &entry.event).filter(|event| {
+            matches!(event.address.as_str(), "address/deleted/contact" | "address/deleted/book")
+        });
+        let deleted = Vec::from_iter(deleted);
+        let erased = cx.transact(async |tx| {
+            for event in &deleted {
+                let tx = tx.in_client(Client::new(&*event.client_uid, &*event.client_uid));
+                if let Some(resource) = &event.resource {
+                    tx.erase_values(resource, None).await?;
+                }
+            }
+            Ok(())
+        });
+        erased.await?;
+        entries = log.after(None, last, STEP).await?;
+    }
+    Ok(())
+}
