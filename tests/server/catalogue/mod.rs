@@ -1,5 +1,8 @@
 //! Walks every operation, to prove that all is denied unless it is granted.
 
+mod allowed;
+mod world;
+
 use std::collections::BTreeSet;
 
 use ebl::App;
