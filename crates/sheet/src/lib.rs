@@ -20,11 +20,13 @@
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod binary;
 mod charset;
 mod lines;
 mod read;
 mod write;
 
+pub use binary::binary_format;
 pub use charset::Charset;
 pub use lines::{Line, Lines};
 pub use read::{MAX_COLUMNS, Row, Sheet, column_key};
@@ -43,6 +45,8 @@ pub enum Error {
     Undecodable { line: u64, charset: Charset },
     #[error("the file is empty")]
     Empty,
+    #[error("this is {0}, which cannot be imported; save the table as CSV")]
+    Binary(&'static str),
     #[error("no header row with a known column name was found near the top of the file")]
     NoHeader,
     #[error(
@@ -78,7 +82,9 @@ impl Error {
             | Self::SecondTable { line }
             | Self::AboveHeader { line, .. }
             | Self::RowTooLarge { line } => Some(*line),
-            Self::UnknownCharset | Self::Empty | Self::NoHeader | Self::Io(_) => None,
+            Self::UnknownCharset | Self::Binary(_) | Self::Empty | Self::NoHeader | Self::Io(_) => {
+                None
+            }
         }
     }
 }

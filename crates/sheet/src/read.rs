@@ -9,7 +9,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::write::unguard;
-use crate::{Charset, Error, Line, Lines};
+use crate::{Charset, Error, Line, Lines, binary_format};
 
 pub(crate) const MAX_ROW: usize = 10 << 20;
 /// The most columns that are read: as many as a spreadsheet has.
@@ -87,6 +87,9 @@ impl<R: Read> Sheet<R> {
         let mut lines = Lines::new(file, charset, MAX_ROW)?;
         let charset = lines.charset();
         let mut top = read_top(&mut lines)?;
+        if let Some(name) = top.first().and_then(|line| binary_format(&line.bytes)) {
+            return Err(Error::Binary(name));
+        }
         let separators = match top.first().and_then(|line| declared_separator(&line.bytes)) {
             Some(separator) => {
                 top.remove(0);

@@ -9,19 +9,7 @@ use crate::csv;
 /// How much of a file is looked at.
 pub(crate) const HEAD: usize = 64 << 10;
 
-/// How binary files start.
-const MAGIC: [(&[u8], &str); 8] = [
-    (b"PK\x03\x04", "a workbook or an archive"),
-    (b"\xd0\xcf\x11\xe0", "a workbook or another Office file"),
-    (b"\x1f\x8b", "an archive"),
-    (b"!BDN", "an Outlook data file"),
-    (b"SQLite format 3", "a database"),
-    (b"%PDF-", "a PDF file"),
-    (b"\x89PNG", "an image"),
-    (b"\xff\xd8\xff", "an image"),
-];
-
-/// How other text starts, in lower case, without white space and comments. Each has lines that
+/// How text of other formats starts, in lower case, without white space and comments. Each has lines that
 /// could be taken for a table's header or a part of a card.
 const OPENINGS: [(&[&str], &str); 6] = [
     (&["dn:", "version:1dn:"], "an LDIF file"),
@@ -42,7 +30,7 @@ pub(crate) enum Format {
 
 impl Format {
     pub(crate) fn of(head: &[u8], charset: Charset) -> io::Result<Self> {
-        if let Some((_, name)) = MAGIC.iter().find(|(magic, _)| head.starts_with(magic)) {
+        if let Some(name) = ebl_sheet::binary_format(head) {
             return Ok(Self::Other(name));
         }
         let lines = Lines::new(head, charset, HEAD)?;

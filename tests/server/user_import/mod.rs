@@ -199,3 +199,11 @@ async fn a_dry_run_knows_the_names_that_earlier_rows_give_up() {
     assert_eq!(foreseen[2].as_array().unwrap().len(), 1);
     assert_eq!(import("", &rows).await, foreseen);
 }
+
+#[tokio::test]
+async fn a_workbook_is_refused_as_one() {
+    let app = TestApp::start(App::new()).await;
+    let upload = app.client("acme").await.request("POST", "~/users/import");
+    let refused = upload.body("text/csv", *b"PK\x03\x04\x14\x00\xff\nusername\n").await.expect(422);
+    assert!(refused.text("detail").contains("this is a workbook"));
+}

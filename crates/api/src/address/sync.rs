@@ -2,6 +2,8 @@
 //!
 //! CardDAV is built on these. Each needs the grant of the operation on contacts that it mirrors.
 
+use std::time::Duration;
+
 use derive_new::new;
 use ebl_bus::{Operation, Spec, Versioned};
 use serde::{Deserialize, Serialize};
@@ -92,7 +94,9 @@ pub struct ListFiles {
 
 impl Operation for ListFiles {
     type Reply = FileChanges;
-    const SPEC: Spec = in_book("address/list/file").granted_as(ListContacts::SPEC);
+    const SPEC: Spec = in_book("address/list/file")
+        .granted_as(ListContacts::SPEC)
+        .timeout(Duration::from_secs(300));
 }
 
 /// The files that changed, oldest change first.
