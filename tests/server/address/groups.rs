@@ -14,7 +14,7 @@ async fn members(book: &Book) -> String {
 #[tokio::test]
 async fn a_group_is_no_person_and_finds_its_members() {
     let (_app, book) = start().await;
-    book.import("", fixture("icloud-group.vcf")).await.expect(200);
+    book.import("", fixture("groups/icloud.vcf")).await.expect(200);
     assert_eq!(book.names("").await, ["Nora Quill", "Nora Quill"]);
     assert_eq!(book.names("?q=choir").await, [""; 0]);
     assert!(!book.export("csv").await.contains("Choir"));
@@ -37,7 +37,7 @@ async fn a_group_is_no_person_and_finds_its_members() {
 #[tokio::test]
 async fn a_merge_or_a_delete_keeps_a_group_right() {
     let (_app, book) = start().await;
-    book.import("", fixture("icloud-group.vcf")).await.expect(200);
+    book.import("", fixture("groups/icloud.vcf")).await.expect(200);
     let merge = async |into: &str, other: &str| {
         let others = json!({ "others": [book.with_uid(other).await.rsplit('/').next()] });
         book.session.post(&format!("{}/merge", book.with_uid(into).await), others).await

@@ -136,7 +136,7 @@ async fn a_multiget_may_name_a_hundred_thousand_cards() {
 
 /// A data folder of release 0.1.0, with these books in `acme`:
 ///
-/// - `Choir` has the cards of `icloud-group.vcf`, and had "Gone Person". Its description is a sync
+/// - `Choir` has the cards of `groups/icloud.vcf`, and had "Gone Person". Its description is a sync
 ///   token from before that description was set.
 /// - `Large` has "Ada", and cards that are now past the limits: "Parts", "Items", "Types" and "Label".
 /// - "Gone Book" was deleted, with "Gone Too".
