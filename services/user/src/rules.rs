@@ -68,6 +68,8 @@ pub(crate) async fn change(record: &mut UserRecord, new: User, tx: &Tx) -> Resul
         authz::require_rights_of::<UpdateUser>(id, cx).await?;
         if old.fields.status == UserStatus::Active {
             keep_an_operator(id, tx).await?;
+        }
+        if old.fields.status == UserStatus::Active || new.fields.status == UserStatus::Disabled {
             record.epoch += 1;
         }
     }

@@ -131,8 +131,11 @@ async fn an_invited_user_chooses_a_password_and_becomes_active() {
     acme.admin.patch(&user, json!({ "status": "disabled" })).await.expect(200);
     accept(second.token()).await.expect(422);
     acme.admin.patch(&user, json!({ "status": "invited" })).await.expect(200);
-    accept(second.token()).await.expect(204);
     accept(second.token()).await.expect(422);
+    acme.ada.post(&format!("{user}/invitation"), json!({})).await.expect(204);
+    let third = mailbox.next().await;
+    accept(third.token()).await.expect(204);
+    accept(third.token()).await.expect(422);
 
     let grace = acme.guest.sign_in("acme", "grace@example.com", NEW_PASSWORD).await;
     assert_eq!(grace.get("/v1/me/profile").await["email_verified"], true);

@@ -183,6 +183,18 @@ async fn an_app_has_power_in_a_users_name_only_as_far_as_it_is_allowed() {
 }
 
 #[tokio::test]
+async fn a_key_that_an_app_makes_in_a_users_name_names_the_app_and_ends_with_it() {
+    let (acme, shop, mut browser) = shop(json!({ "permissions": ["*/*/*"] })).await;
+    let as_ada = shop.bearer(&shop.tokens(&mut browser, "ebl").await);
+    let made = as_ada.post("/v1/me/keys", json!({ "name": "Sync" })).await.expect(201);
+    assert_eq!(made["made_by"], json!({ "id": shop.id, "kind": "app", "client": "acme" }));
+    let key = as_ada.with_token(&made.text("token"));
+    assert_eq!(status_of(&key).await, 200);
+    acme.admin.delete(&format!("~/apps/{}", shop.id)).await.expect(204);
+    assert_eq!(status_of(&key).await, 401);
+}
+
+#[tokio::test]
 async fn an_app_acts_as_itself_with_its_own_grants_until_its_token_expires() {
     let (acme, shop, _) = shop(json!({})).await;
     let tokens = shop.as_itself("").await.expect(200);

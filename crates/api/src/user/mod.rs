@@ -244,7 +244,8 @@ impl Operation for DeleteUser {
 pub struct Account {
     /// The user.
     pub user: User,
-    /// Raised each time that they stop being active. A session from an earlier epoch has ended.
+    /// Raised each time that they stop being active or are disabled. Sessions and links from an
+    /// earlier epoch have ended.
     pub epoch: u64,
     /// Raised each time that their e-mail address changes. A link from an earlier epoch has ended.
     #[serde(default)]

@@ -9,7 +9,7 @@ use ebl_bus::{CallerKind, Context, Error, Handle, Page, Paging, Pattern, Result,
 use ebl_store::{Record, Stored, new_id};
 use jiff::Timestamp;
 
-use super::origin::{Origin, made_by};
+use super::origin::{Origin, made_by, recipient};
 use super::{Key, KeyRef, Standing};
 use crate::accounts::Accounts;
 use crate::expiry::from_now;
@@ -31,10 +31,11 @@ async fn create(
     let latest = callers_key.as_ref().map_or(Timestamp::MAX, |key| key.shown.expires_at);
     let expires_at = expiry(fields.expires_at, latest, cx).await?;
     let generation = Login::read(owner, cx.records(), cx).await?.key_generation;
+    let recipient = recipient(owner, cx).await?;
     // An app's key is for a program, which must not stop when the person who set it up leaves.
     let origin = match owner_kind {
         CallerKind::App => Origin::default(),
-        _ => Origin::of_new_key(owner, callers_key.as_ref(), cx).await?,
+        _ => Origin::of_new_key(owner, &recipient, callers_key.as_ref(), cx).await?,
     };
     // A reset that came before those reads has ended the caller. One after them ends the key.
     if let Some(credential) = cx.caller().credential() {
@@ -44,7 +45,7 @@ async fn create(
     let hint = &token.expose()[..token::KEY.len() + 4];
     let mut shown =
         ApiKey::new(new_id("key"), owner, fields.name, hint, Timestamp::now(), expires_at);
-    (shown.permissions, shown.made_by) = (fields.permissions, made_by(owner, cx.caller().actor()));
+    (shown.permissions, shown.made_by) = (fields.permissions, made_by(owner, recipient.actor()));
     let client_uid = cx.client().uid().into();
     let key = Key { shown, owner_kind, client_uid, digest, generation, origin };
     let stored = cx.transact(async |tx| {

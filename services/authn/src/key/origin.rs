@@ -2,11 +2,12 @@
 
 use ebl_api::client::LocateApp;
 use ebl_api::user::LocateUser;
-use ebl_bus::{Actor, CallerKind, Context, Error, Result};
+use ebl_bus::{Actor, Caller, CallerKind, Context, Error, Result};
 use ebl_store::{Index, Query, Record, Stored};
 use serde::{Deserialize, Serialize};
 
 use super::{Key, KeyRef, Standing};
+use crate::credential::Credential;
 use crate::password::Login;
 use crate::{subject, token};
 
@@ -46,6 +47,19 @@ struct Parent {
     ancestors: u8,
 }
 
+/// Who gets to see the token of a key for `owner`: the caller, or an app in the owner's name.
+pub(super) async fn recipient(owner: &str, cx: &Context) -> Result<Caller> {
+    if cx.caller().id() == owner
+        && let Some(Credential::AccessToken { claims, .. }) = Credential::of_caller(cx)
+        && let Some(app) = claims.app_for_user()
+    {
+        let home = cx.as_service().call(LocateApp::new(app)).await?.ok_or_else(token::refused)?;
+        let home = subject::find_client(&home, cx).await?.ok_or_else(token::refused)?;
+        return Ok(Caller::new(CallerKind::App, app, (&home).into()));
+    }
+    Ok(cx.caller().clone())
+}
+
 /// Who is to be named beside `owner` for a key that `actor` makes.
 pub(super) fn made_by(owner: &str, mut actor: Actor) -> Option<Actor> {
     let key = actor.key.take();
@@ -56,10 +70,11 @@ pub(super) fn made_by(owner: &str, mut actor: Actor) -> Option<Actor> {
 impl Origin {
     pub(super) async fn of_new_key(
         owner: &str,
+        recipient: &Caller,
         callers_key: Option<&Key>,
         cx: &Context,
     ) -> Result<Self> {
-        let maker = if cx.caller().id() == owner { None } else { Maker::of_caller(cx).await? };
+        let maker = if recipient.id() == owner { None } else { Maker::new(recipient, cx).await? };
         Ok(Self { maker, parent: callers_key.map(Parent::new).transpose()? })
     }
 
@@ -109,8 +124,8 @@ impl Parent {
 }
 
 impl Maker {
-    async fn of_caller(cx: &Context) -> Result<Option<Self>> {
-        let (caller, id) = (cx.caller(), cx.caller().id().to_owned());
+    async fn new(caller: &Caller, cx: &Context) -> Result<Option<Self>> {
+        let id = caller.id().to_owned();
         Ok(match caller.kind() {
             CallerKind::User => {
                 let home = &cx.in_client(caller.client().clone());

@@ -3,7 +3,7 @@
 use ebl_api::Secret;
 use ebl_api::authn::Verified;
 use ebl_api::client::{App, AppState, ClientState};
-use ebl_api::oidc::IssuedTokens;
+use ebl_api::oidc::{DOCS_APP, IssuedTokens};
 use ebl_bus::{CallerKind, Context, Error, Pattern, Result};
 use ebl_store::{Index, Kind, Record, Stored, new_id};
 use jiff::Timestamp;
@@ -100,6 +100,11 @@ impl AccessClaims {
             jti: new_id("tok"),
             grant: None,
         }
+    }
+
+    /// The app that holds the token in a user's name. On the API's page the user holds it.
+    pub(crate) fn app_for_user(&self) -> Option<&str> {
+        (self.grant.is_some() && self.client_id != DOCS_APP).then_some(&self.client_id)
     }
 
     fn end(&self) -> Timestamp {
