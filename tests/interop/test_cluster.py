@@ -94,9 +94,12 @@ def test_copies_on_the_same_nats_get_none_of_the_calls(cluster, postgres, tmp_pa
     subprocess.run([os.environ["EBL_BINARY"], "restore", "backup"], cwd=tmp_path, env=copy, check=True)
     cluster.start(1, **copy)
     cluster.start(1, EBL_STORE=postgres.dump_of(cluster.store))
-    [gateway] = cluster.start(1, "--services=gateway")
-    for number in range(12):
-        gateway.call("POST", "~/users", json={"username": f"user{number}"})
+    with postgres.standby() as clone:
+        clone.promote()
+        cluster.start(1, EBL_STORE=cluster.store.replace(f":{postgres.port}/", f":{clone.port}/"))
+        [gateway] = cluster.start(1, "--services=gateway")
+        for number in range(12):
+            gateway.call("POST", "~/users", json={"username": f"user{number}"})
     assert len(original.call("GET", "~/users?q=user")["items"]) == 12
 
 

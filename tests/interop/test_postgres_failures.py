@@ -105,8 +105,8 @@ def test_no_acknowledged_write_or_event_is_lost_when_the_database_crashes(nodes,
     assert all(DATABASE_PASSWORD not in node.log.read_text() for node in started)
 
 
-def test_nodes_notice_a_failover_that_lost_writes(nodes, postgres, endpoint):
-    url, heard = endpoint
+def test_nodes_notice_a_failover_that_lost_writes(cluster, postgres, endpoint):
+    nodes, (url, heard) = cluster, endpoint
     hook_up(first := nodes.start(1)[0], url)
     kept = first.call("POST", "~/users", json={"username": "kept"})["id"]
     token = {"Authorization": f"Bearer {first.token}"}
@@ -122,7 +122,8 @@ def test_nodes_notice_a_failover_that_lost_writes(nodes, postgres, endpoint):
 
     with postgres.standby() as standby:
         hosts = f"localhost:{postgres.port},localhost:{standby.port}"
-        started = nodes.start(2, EBL_STORE=nodes.store.replace(f"localhost:{postgres.port}", hosts))
+        nodes.store = nodes.store.replace(f"localhost:{postgres.port}", hosts)
+        started = [*nodes.start(1), *nodes.start(1, "--services=event")]
         before = started[0].call("GET", "~/events?pattern=user/created/user")["items"][-1]["id"]
         lost = started[0].request("POST", "~/users", json={"username": "lost"})
         eventually(lambda: lost.json()["id"] in heard)

@@ -46,7 +46,7 @@ impl Cluster {
         let wire = Wire::connect(urls, authority, &name[..12]).await?;
         let link = NatsLink {
             lanes: Lanes::new(&wire),
-            events: Events::new(&wire),
+            events: Events::new(&wire, storage),
             bulletin: Arc::default(),
             wire,
         };

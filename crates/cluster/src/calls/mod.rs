@@ -57,9 +57,9 @@ enum Outcome {
     Streamed(Form, String),
 }
 
-/// Any node that runs the context's services.
-fn service_topic(context: &str) -> String {
-    format!("service.{context}")
+/// Any node that runs the context's services, and not on a standby that was promoted beside this store.
+fn service_topic(context: &str, last_restore: u64) -> String {
+    format!("service.{last_restore}.{context}")
 }
 
 fn node_topic(node: &str) -> String {

@@ -76,8 +76,11 @@ const NO_NODE: &str = "no_node";
 
 /// `None` while the shard has no owner.
 fn topic(context: &str, shard: Option<Shard>, cx: &Context) -> Result<Option<String>> {
-    let Some(shard) = shard else { return Ok(Some(service_topic(context))) };
-    Ok(cx.storage()?.leases().roster().borrow().holder(&shard.to_string()).map(node_topic))
+    let storage = cx.storage()?;
+    let Some(shard) = shard else {
+        return Ok(Some(service_topic(context, storage.last_restore())));
+    };
+    Ok(storage.leases().roster().borrow().holder(&shard.to_string()).map(node_topic))
 }
 
 async fn in_time<T>(cx: &Context, work: impl Future<Output = Result<T>>) -> Result<T> {

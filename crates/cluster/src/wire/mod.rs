@@ -121,21 +121,29 @@ impl Wire {
     where
         F: Future<Output = Result<Vec<u8>>> + Send + 'static,
     {
+        self.serve_until(topic, self.leaving.clone(), answer).await
+    }
+
+    pub(crate) async fn serve_until<F>(
+        &self,
+        topic: &str,
+        until: CancellationToken,
+        answer: impl Fn(Bytes) -> F + Send + Sync + 'static,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Vec<u8>>> + Send + 'static,
+    {
         let (wire, answer) = (self.clone(), Arc::new(answer));
-        self.share(
-            self.subject(topic),
-            self.leaving.clone(),
-            move |Message { reply, payload, .. }| {
-                let (wire, answer) = (wire.clone(), answer.clone());
-                async move {
-                    let inner = wire.clone();
-                    let work = async move { answer(inner.unpack(payload).await?).await };
-                    let answer = wire.promise(work).await?;
-                    let Some(reply) = reply else { return Ok(()) };
-                    wire.client.publish(reply, answer).await.map_err(Error::internal)
-                }
-            },
-        )
+        self.share(self.subject(topic), until, move |Message { reply, payload, .. }| {
+            let (wire, answer) = (wire.clone(), answer.clone());
+            async move {
+                let inner = wire.clone();
+                let work = async move { answer(inner.unpack(payload).await?).await };
+                let answer = wire.promise(work).await?;
+                let Some(reply) = reply else { return Ok(()) };
+                wire.client.publish(reply, answer).await.map_err(Error::internal)
+            }
+        })
         .await
     }
 
