@@ -15,7 +15,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::admission::Place;
+use super::admission::{Place, counted};
 use super::input::revisions;
 use super::problem::Problem;
 use super::request::header;
@@ -38,25 +38,26 @@ impl Responder<'_> {
     /// A stream keeps its `place` until it ends or its reader goes.
     pub(super) fn respond(&self, output: Output, place: Option<Place>) -> Result<Response> {
         Ok(match output {
-            Output::Empty if self.is_generic => self.json(b"null".into(), None, false),
+            Output::Empty if self.is_generic => self.json(b"null".into(), None, false)?,
             Output::Empty => StatusCode::NO_CONTENT.into_response(),
-            Output::Json { body, revision, created, .. } => self.json(body, revision, created),
-            Output::Bytes(bytes) => file(bytes, place),
+            Output::Json { body, revision, created, .. } => self.json(body, revision, created)?,
+            Output::Bytes(bytes) => file(bytes, place, self.cx.clone()),
             Output::Items(items) => self.events(holding(items, place).boxed()),
             _ => return Err(Error::internal("the gateway cannot send this kind of reply")),
         })
     }
 
-    fn json(&self, body: Vec<u8>, revision: Option<Revision>, created: bool) -> Response {
+    fn json(&self, body: Vec<u8>, revision: Option<Revision>, created: bool) -> Result<Response> {
         let etag = revision.map(|revision| [(ETAG, format!("\"{revision}\""))]);
         let known = header(&self.head.headers, IF_NONE_MATCH).unwrap_or_default();
         if self.head.method == Method::GET && revisions(known).any(|known| Some(known) == revision)
         {
-            return (StatusCode::NOT_MODIFIED, etag, ()).into_response();
+            return Ok((StatusCode::NOT_MODIFIED, etag, ()).into_response());
         }
         let is_new = creates(self.entry) || (created && self.head.method == Method::PUT);
         let status = if is_new && !self.is_generic { StatusCode::CREATED } else { StatusCode::OK };
-        (status, [(CONTENT_TYPE, "application/json")], etag, body).into_response()
+        let body = counted(body, self.cx)?;
+        Ok((status, [(CONTENT_TYPE, "application/json")], etag, body).into_response())
     }
 
     /// An error is sent as an event of the type `error`, and ends the stream.
@@ -92,10 +93,11 @@ fn event(item: Item) -> Event {
 }
 
 /// An error breaks the connection off, so that half a file cannot pass for a whole one.
-fn file(bytes: ByteStream, place: Option<Place>) -> Response {
+fn file(bytes: ByteStream, place: Option<Place>, cx: Context) -> Response {
     let media_type = [(CONTENT_TYPE, bytes.media_type().to_owned())];
     let disposition = bytes.file_name().map(|name| [(CONTENT_DISPOSITION, attachment(name))]);
-    (media_type, disposition, Body::from_stream(holding(bytes, place))).into_response()
+    let chunks = holding(bytes, place).map(move |chunk| counted(chunk?, &cx));
+    (media_type, disposition, Body::from_stream(chunks)).into_response()
 }
 
 /// The name in ASCII, and as it is for those who read RFC 6266. Neither is a path.

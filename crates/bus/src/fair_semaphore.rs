@@ -36,6 +36,13 @@ impl FairSemaphore {
         Ok(FairPermit { _permits: [common, own] })
     }
 
+    /// [`acquire`](Self::acquire), if that would not have to wait.
+    pub fn try_acquire(&self, party: &str, count: usize) -> Option<FairPermit> {
+        let count = count.try_into().unwrap_or(u32::MAX).min(self.share);
+        let own = self.share_of(party).try_acquire_many_owned(count).ok()?;
+        Some(FairPermit { _permits: [self.all.clone().try_acquire_many_owned(count).ok()?, own] })
+    }
+
     fn share_of(&self, party: &str) -> Arc<Semaphore> {
         let mut parties = self.parties.lock();
         if let Some(share) = parties.get(party).and_then(Weak::upgrade) {

@@ -44,7 +44,7 @@ impl Bodies {
 }
 
 /// Strangers count as one, since networks are cheap and signing in needs no large body.
-fn party(cx: &Context) -> &str {
+pub(super) fn party(cx: &Context) -> &str {
     match cx.caller().kind() {
         CallerKind::Anonymous => "",
         _ => cx.caller().client().uid(),

@@ -2,6 +2,7 @@
 
 mod allowances;
 mod bodies;
+mod replies;
 mod shares;
 
 use std::net::{IpAddr, Ipv6Addr};
@@ -12,12 +13,13 @@ use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use ebl_bus::{CallerKind, Context, Error, Result};
+use ebl_bus::{CallerKind, Context, Error, FairSemaphore, Result};
 use rustix::process::{Resource, getrlimit};
 
 use self::allowances::Allowances;
 use self::bodies::Bodies;
 pub(super) use self::bodies::SMALL_TEXT_BYTES;
+pub(super) use self::replies::{counted, room_for_reply};
 pub(super) use self::shares::Place;
 use self::shares::{Shares, Usage};
 use super::problem::Problem;
@@ -30,6 +32,7 @@ const SPARE_FILES: u64 = 512;
 pub(crate) struct Admission {
     pub(super) limits: LimitSettings,
     pub(super) bodies: Bodies,
+    replies: FairSemaphore,
     connections: Arc<Shares>,
     requests: Arc<Shares>,
     streams: Arc<Shares>,
@@ -73,6 +76,7 @@ impl Admission {
             callers: Allowances::new(limits.caller_rate),
             strangers: Allowances::new(limits.anonymous_rate),
             bodies: Bodies::new(),
+            replies: replies::room(),
             limits: limits.clone(),
         }
     }

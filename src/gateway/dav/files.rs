@@ -8,6 +8,7 @@ use ebl_api::address::{CreateFile, DeleteFile, GetFile, UpdateFile, VcardVersion
 use ebl_bus::{Error, Precondition};
 
 use super::{Call, Outcome};
+use crate::gateway::admission::counted;
 use crate::gateway::input;
 
 pub(super) const MEDIA_TYPE: &str = "text/vcard; charset=utf-8";
@@ -36,7 +37,8 @@ pub(super) async fn get(call: &Call, name: &str) -> Outcome {
     {
         return Ok((StatusCode::NOT_MODIFIED, [(ETAG, etag)]).into_response());
     }
-    Ok(([(ETAG, etag)], [(CONTENT_TYPE, MEDIA_TYPE)], file.value.vcard).into_response())
+    let card = counted(file.value.vcard, &call.cx)?;
+    Ok(([(ETAG, etag)], [(CONTENT_TYPE, MEDIA_TYPE)], card).into_response())
 }
 
 pub(super) async fn put(call: &Call, name: &str, body: Body) -> Outcome {

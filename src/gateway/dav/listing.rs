@@ -12,6 +12,7 @@ use super::multistatus::{self, Entry};
 use super::path::Hrefs;
 use super::properties::{Resource, Wanted};
 use super::{Call, lines};
+use crate::gateway::admission::room_for_reply;
 
 #[derive(Clone)]
 pub(super) struct Files(Arc<Parts>);
@@ -51,8 +52,9 @@ impl Files {
         };
         let Versioned { revision, value: ContactFile { vcard, .. }, .. } = file;
         let xml = self.describe(href, revision.0, Some(vcard.len()));
+        let room = room_for_reply(vcard.len(), cx)?;
         if filter.is_none() && wanted.only.is_empty() {
-            return Ok(Some(Entry { xml, card: vcard }));
+            return Ok(Some(Entry { xml, card: vcard, room }));
         }
         let files = self.clone();
         offload::run(vcard.len(), cx, move || {
@@ -60,6 +62,7 @@ impl Files {
             filter.is_none_or(|filter| filter.matches(&vcard)).then(|| Entry {
                 xml,
                 card: if only.is_empty() { vcard } else { excerpt(&vcard, only) },
+                room,
             })
         })
         .await

@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use ebl_bus::Result;
+use ebl_bus::{FairPermit, Result};
 use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 
 use super::xml;
@@ -20,20 +20,23 @@ const PIECE: usize = 64 << 10;
 pub(super) struct Entry {
     pub(super) xml: String,
     pub(super) card: String,
+    /// For a large card, until it is sent.
+    pub(super) room: Option<FairPermit>,
 }
 
 impl From<String> for Entry {
     fn from(xml: String) -> Self {
-        Self { xml, card: String::new() }
+        Self { xml, card: String::new(), room: None }
     }
 }
 
 impl Entry {
     fn pieces(self) -> impl Iterator<Item = String> {
-        let Self { xml: mut piece, card } = self;
+        let Self { xml: mut piece, card, room } = self;
         let after = piece.find(CARD).map(|at| piece.split_off(at)[CARD.len()..].to_owned());
         let (mut start, mut is_done) = (if after.is_some() { 0 } else { card.len() }, false);
         iter::from_fn(move || {
+            let _kept = &room;
             if is_done {
                 return None;
             }

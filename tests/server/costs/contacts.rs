@@ -1,6 +1,9 @@
 //! Cards, tables and CardDAV requests that are cheap to write and dear to take apart.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::Command;
+use std::time::Duration;
 
 use ebl::testing::{Reply, json};
 use tempfile::TempDir;
@@ -94,6 +97,29 @@ async fn a_large_card_is_served_in_little_memory_however_it_is_asked_for() {
     // They are answered one at a time, so on a slow machine the last may run out of time.
     let photos = race((0..30).map(|_| book.session.get(&format!("{contact}/photo")))).await;
     assert!(photos.iter().all(|reply| [404, 504].contains(&reply.status())));
+    server.assert_unharmed().await;
+}
+
+#[tokio::test]
+async fn readers_who_stall_hold_only_their_clients_share_of_large_replies() {
+    let (server, book) = start().await;
+    dav(&book, "PUT", "a", vcard(&format!("NOTE:{}", "a".repeat(9_000_000)))).await.expect(201);
+    let (path, token) = (format!("/dav/acme/{}/a", book.id), book.session.token());
+    let stall = |_| {
+        let mut stream = TcpStream::connect(&server.acme.url()["http://".len()..]).unwrap();
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: ebl\r\nAuthorization: Bearer {token}\r\n\r\n")
+            .unwrap();
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        (status == *b"HTTP/1.1 200").then_some(stream)
+    };
+    let served = Vec::from_iter((0..12).filter_map(stall));
+    assert_eq!(served.len(), (64 << 20) / 9_000_000);
+    // The operator is of another client.
+    server.acme.get(&path).await.expect(200);
+    drop(served);
+    let is_served_again = async { while book.session.get(&path).await.status() != 200 {} };
+    tokio::time::timeout(Duration::from_secs(60), is_served_again).await.unwrap();
     server.assert_unharmed().await;
 }
 

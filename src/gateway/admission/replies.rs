@@ -1,0 +1,49 @@
+//! The memory that large replies take until their readers have them.
+//!
+//! One that finds no room is dropped, since it would take as much while it waited.
+
+use bytes::Bytes;
+use ebl_bus::{Context, Error, FairPermit, FairSemaphore, Result};
+
+use super::Admission;
+use super::bodies::party;
+
+/// A socket's buffer takes this much, whether or not anybody reads.
+const SMALL_BYTES: usize = 256 << 10;
+
+pub(super) fn room() -> FairSemaphore {
+    FairSemaphore::new(160 << 20, 64 << 20)
+}
+
+/// Room for so many bytes of a reply to the context's caller, unless they are few.
+pub(in crate::gateway) fn room_for_reply(bytes: usize, cx: &Context) -> Result<Option<FairPermit>> {
+    if bytes <= SMALL_BYTES {
+        return Ok(None);
+    }
+    let refusal = || {
+        let detail = "too many large replies wait for their readers; finish reading those, or ask \
+                      for fewer at once. Any change that this call asked for has been made";
+        Error::overloaded(detail).with_code("no_room_for_reply")
+    };
+    Admission::of(cx)?.replies.try_acquire(party(cx), bytes).map(Some).ok_or_else(refusal)
+}
+
+/// The same bytes, which keep their room until the last of them is sent.
+pub(in crate::gateway) fn counted(reply: impl Into<Bytes>, cx: &Context) -> Result<Bytes> {
+    let bytes = reply.into();
+    Ok(match room_for_reply(bytes.len(), cx)? {
+        Some(room) => Bytes::from_owner(Counted { bytes, _room: room }),
+        None => bytes,
+    })
+}
+
+struct Counted {
+    bytes: Bytes,
+    _room: FairPermit,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
