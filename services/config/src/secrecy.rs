@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use ebl_bus::{Client, Context, Pattern, Result};
 use ebl_migrations::Migration;
-use ebl_store::{Record, Stored, Tx};
+use ebl_store::{Log, Record, Stored, Tx};
 
 use crate::entry::{Entry, Layer, OfClient, OfServer};
 use crate::history;
@@ -50,8 +50,7 @@ async fn erase_events(cx: &Context) -> Result<()> {
         let Some(last) = entries.last() else { return Ok(()) };
         position = last.number();
         for entry in entries.into_iter().filter(|entry| OURS.matches(&entry.event.address)) {
-            let person = entry.person().map(String::from);
-            let event = log.with_values(entry).await?;
+            let event = log.with_values(entry.clone()).await?;
             let Some(resource) = &event.resource else { continue };
             let key = (event.client_uid.clone(), resource.to_string());
             let had_values = match event.address.verb() {
@@ -65,8 +64,8 @@ async fn erase_events(cx: &Context) -> Result<()> {
             if had_values
                 && event.changes.iter().any(|it| it.field == "secret" && it.after.is_some())
             {
-                let cx = cx.in_client(Client::new(&*event.client, &*event.client_uid));
-                cx.transact(async |tx| tx.erase_values(resource, person.as_deref()).await).await?;
+                // It may have been made plain again since, and those values stay.
+                Log::erase_values_up_to(&entry, cx).await?;
             }
         }
     }

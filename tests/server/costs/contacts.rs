@@ -168,7 +168,8 @@ async fn a_multiget_may_name_a_hundred_thousand_cards() {
 /// - "Gone Book" was deleted, with "Gone Too".
 async fn start_on_earlier_books() -> (Capped, [Book; 2]) {
     let folder = TempDir::new().unwrap();
-    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/books/0.1.0.tar.gz");
+    let archive =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/upgrades/format-1-books.tar.gz");
     let mut unpack = Command::new("tar");
     assert!(unpack.args(["-xzf", archive, "-C"]).arg(folder.path()).status().unwrap().success());
     let server = Capped::of(Process::start(&mut serve(folder.path())), folder).await;

@@ -126,7 +126,8 @@ async fn every_kind_of_record_in_an_earlier_backup_is_read() {
 pub(crate) fn restore_settings() -> (TempDir, Process) {
     let (_, Expected { key, .. }) =
         all().into_iter().find(|(at, _)| at.ends_with("0.1.0")).unwrap();
-    let (backup, data_dir) = (folder("../settings-0.1.0.backup"), TempDir::new().unwrap());
+    let (backup, data_dir) =
+        (folder("../upgrades/format-1-settings.backup"), TempDir::new().unwrap());
     outcome(ebl("restore", data_dir.path()).arg(backup).env("EBL_SECRET_KEY", &key)).unwrap();
     let server = Process::start(serve(data_dir.path()).env("EBL_SECRET_KEY", key));
     (data_dir, server)

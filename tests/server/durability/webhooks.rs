@@ -17,7 +17,8 @@ const SERVER_KEY: &str = "dGhlIGtleSBvZiBFQkwncyB0ZXN0IHNlcnZlcnMuLi4=";
 #[tokio::test]
 async fn they_stop_with_their_key_and_take_no_earlier_event() {
     let data_dir = TempDir::new().unwrap();
-    let backup = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/webhooks-0.1.0.backup");
+    let backup = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures/upgrades/format-1-webhooks.backup");
     outcome(ebl("restore", data_dir.path()).arg(backup).env("EBL_SECRET_KEY", SERVER_KEY)).unwrap();
     let server = Process::start(serve(data_dir.path()).env("EBL_SECRET_KEY", SERVER_KEY));
     let admin = server.operator().await;

@@ -207,3 +207,23 @@ async fn a_workbook_is_refused_as_one() {
     let refused = upload.body("text/csv", *b"PK\x03\x04\x14\x00\xff\nusername\n").await.expect(422);
     assert!(refused.text("detail").contains("this is a workbook"));
 }
+
+#[tokio::test]
+async fn a_row_with_a_doubtful_id_or_half_a_name_spoils_no_user() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let import = async |file: &str| {
+        acme.request("POST", "~/users/import").body("text/csv", file).await.expect(200)
+    };
+    let titles = "external_id,username,First name,Last name";
+    assert_eq!(import(&format!("{titles}\n123456789012345000,ann,Ann,Li")).await["created"], 1);
+    let other = import(&format!("{titles}\n123456789012345000,ben,Ben,Ox")).await;
+    assert!(other["updated"] == 0 && other["problems"].to_string().contains("rounded"));
+    assert_eq!(import("Tenant,username\nother,eve").await["created"], 0);
+
+    let halves = import("external_id,username,Last name\n123456789012345000,ann,Wu\n7,bo,Ng").await;
+    assert_eq!((&halves["updated"], &halves["created"]), (&json!(1), &json!(1)));
+    let users = acme.list("~/users").await;
+    assert!(users[0]["display_name"] == "Ann Li" && users[0]["family_name"] == "Wu");
+    assert_eq!(users[1]["display_name"], "Ng");
+}

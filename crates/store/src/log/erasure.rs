@@ -50,7 +50,15 @@ pub(crate) async fn finish(event: &Event, cx: &Context) -> Result<()> {
     let (store, number) = (Storage::store_for(cx)?, event.id.parse().map_err(Error::internal)?);
     let mark = keys::erasures(&event.client_uid).numbered(number);
     let Some(prefix) = store.get(&mark).await? else { return Ok(()) };
-    let mut next = Some(Range::of(Key::from_bytes(&prefix.value)?));
+    erase_before(number, Range::of(Key::from_bytes(&prefix.value)?), store.as_ref()).await?;
+    let mut commit = Commit::default();
+    commit.delete(mark);
+    store.commit(commit).await.map(drop)
+}
+
+/// Deletes the values in `range` that belong to events before `number`.
+async fn erase_before(number: u64, range: Range, store: &dyn Store) -> Result<()> {
+    let mut next = Some(range);
     while let Some(range) = next {
         let (cells, mut commit) = (store.range(&range).await?, Commit::default());
         next = range.continued(&cells);
@@ -59,15 +67,19 @@ pub(crate) async fn finish(event: &Event, cx: &Context) -> Result<()> {
                 commit.delete(key);
             }
         }
-        if next.is_none() {
-            commit.delete(mark.clone());
-        }
         store.commit(commit).await?;
     }
     Ok(())
 }
 
 impl Log {
+    /// For migrations: erases the values of this entry, and of earlier ones about its resource.
+    #[doc(hidden)]
+    pub async fn erase_values_up_to(entry: &LogEntry, cx: &Context) -> Result<()> {
+        let range = Range::of(entry.values_prefix());
+        erase_before(entry.number() + 1, range, Storage::store_for(cx)?.as_ref()).await
+    }
+
     /// A migration: moves the values that are filed under their person alone. Safe to repeat.
     #[doc(hidden)]
     pub async fn file_values_by_resource(cx: &Context) -> Result<()> {

@@ -3,27 +3,78 @@
 
 use super::Stage;
 
-/// Where a server gives no enhanced code, these tell a refusal of the sender.
-const ABOUT_THE_SENDER: [&str; 6] = ["auth", "quota", "rate", "relay", "sender", "sending"];
+// Where the codes do not tell, the text does. A phrase counts at the start of a word.
+const PASSING: &[&str] = &[
+    "auth",
+    "blacklist",
+    "blocklist",
+    "dkim",
+    "dmarc",
+    "ehlo",
+    "exceeded",
+    "full",
+    "helo",
+    "later",
+    "limit",
+    "not verified",
+    "quota",
+    "rate",
+    "rcpthosts",
+    "relay",
+    "sender",
+    "sending",
+    "spamhaus",
+    "spf",
+    "temporar",
+    "too many",
+];
+const NO_SUCH_RECIPIENT: &[&str] = &[
+    "address rejected",
+    "disabled",
+    "doesn't exist",
+    "invalid",
+    "no mailbox",
+    "no such",
+    "not exist",
+    "not found",
+    "recipient rejected",
+    "unavailable",
+    "unknown",
+    "unrout",
+];
+const TOO_LARGE: &[&str] = &["size", "too big", "too large"];
+const UNWANTED: &[&str] = &[
+    "attachment",
+    "content",
+    "malware",
+    "refused",
+    "rejected",
+    "spam",
+    "transaction failed",
+    "virus",
+];
 
 /// Whether this recipient or this message is refused for good.
 pub(super) fn is_final(stage: Stage, code: u16, text: &str) -> bool {
     if stage == Stage::Session || !(500..600).contains(&code) {
         return false;
     }
+    let says = |phrases| has_any(text, phrases);
     match (enhanced_code(text), stage) {
         // No such mailbox or domain, or it is disabled, has moved or takes no mail.
         (Some((1, 1..=4 | 6 | 10) | (2, 1)), _) => true,
         // Too large, or its content cannot be carried.
         (Some((2, 3) | (3, 4) | (6, _)), _) => true,
         // There is no route to it, which is also how Exchange refuses an unknown recipient.
-        (Some((4, 1 | 4)), Stage::Recipient) => true,
-        // A filter has refused it.
-        (Some((7, 0 | 1 | 7)), Stage::Content) => !is_about_the_sender(text),
+        (Some((4, 1 | 4)), Stage::Recipient) => !says(PASSING),
         (None | Some((0 | 1 | 5, 0)), Stage::Recipient) => {
-            matches!(code, 501 | 550 | 551 | 553 | 554 | 556) && !is_about_the_sender(text)
+            let is_about_the_address = matches!(code, 501 | 551 | 553 | 556)
+                || (matches!(code, 550 | 554) && says(NO_SUCH_RECIPIENT));
+            is_about_the_address && !says(PASSING)
         }
-        (None | Some((0 | 5, 0)), Stage::Content) => code >= 550 && !is_about_the_sender(text),
+        (None | Some((0 | 5, 0) | (7, 0 | 1 | 7)), Stage::Content) => {
+            code >= 550 && (says(TOO_LARGE) || (says(UNWANTED) && !says(PASSING)))
+        }
         _ => false,
     }
 }
@@ -34,10 +85,11 @@ fn enhanced_code(text: &str) -> Option<(u16, u16)> {
     subject.parse().ok().zip(detail.parse().ok())
 }
 
-fn is_about_the_sender(text: &str) -> bool {
-    let text = text.to_ascii_lowercase();
-    let mut words = text.split_whitespace().filter(|word| !word.contains('@'));
-    words.any(|word| ABOUT_THE_SENDER.iter().any(|start| word.starts_with(start)))
+/// Addresses in the text do not count.
+fn has_any(text: &str, phrases: &[&str]) -> bool {
+    let words = text.split_whitespace().filter(|word| !word.contains('@'));
+    let text = String::from_iter(words.flat_map(|word| [" ", word])).to_ascii_lowercase();
+    phrases.iter().any(|phrase| text.contains(&format!(" {phrase}")))
 }
 
 #[cfg(test)]
@@ -61,6 +113,18 @@ mod tests {
             (Recipient, "550 5.1.0 <id@example.com>: Sender address rejected", false),
             (Recipient, "530 5.7.0 Authentication required", false),
             (DataCommand, "550 5.4.5 Daily user sending limit exceeded", false),
+            (Recipient, "550 Requested action not taken: mailbox unavailable", true),
+            (Recipient, "550 5.4.1 Relay Access Denied", false),
+            (Recipient, "550 Mailbox is full", false),
+            (Recipient, "553 that domain isn't in my list of allowed rcpthosts (#5.7.1)", false),
+            (Recipient, "550 Access denied - Invalid HELO name", false),
+            (Recipient, "550 Domain example.com has exceeded the max emails per hour", false),
+            (Recipient, "554 Too many messages", false),
+            (Recipient, "550 Heute nicht", false),
+            (Content, "550 5.7.1 Daily limit reached", false),
+            (Content, "552 Mailbox full", false),
+            (Content, "554 Message rejected: Email address is not verified", false),
+            (Content, "552 Message size exceeds fixed limit", true),
             (DataCommand, "554 no valid recipients", false),
             (Content, "550 5.4.5 Daily user sending limit exceeded", false),
             (Content, "550 Daily quota exceeded", false),

@@ -1,5 +1,6 @@
 //! What the text of a cell says, and when it is not what its column promises.
 
+use data_encoding::BASE64;
 use ebl_api::user::UserStatus;
 
 /// Yes or no, as exports and spreadsheets write it.
@@ -35,12 +36,20 @@ pub(super) fn is_uuid(text: &str) -> bool {
     text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.split('-').all(is_hex)
 }
 
+fn is_zeros(text: &str) -> bool {
+    text.bytes().all(|byte| byte == b'0')
+}
+
+/// A spreadsheet keeps 15 digits of a number, and writes zeros for the rest.
+pub(super) fn may_be_cut_off(id: &str) -> bool {
+    id.len() > 15 && is_digits(id) && !id.starts_with('0') && is_zeros(&id[15..])
+}
+
 /// Whether an id looks like a number that a spreadsheet has written its own way. It then matches
 /// no user, or, having lost digits, somebody else.
 pub(super) fn is_rewritten_number(id: &str) -> bool {
     let decimal =
         |text| str::split_once(text, ['.', ',']).filter(|(a, b)| is_digits(a) && is_digits(b));
-    let is_zeros = |text: &str| text.bytes().all(|byte| byte == b'0');
     // 1.08234E+20, 1E+21 and 1.08234E20, but not the hexadecimal 12E345.
     let is_scientific = id.split_once(['E', 'e']).is_some_and(|(digits, exponent)| match exponent
         .strip_prefix('+')
@@ -53,14 +62,14 @@ pub(super) fn is_rewritten_number(id: &str) -> bool {
             && is_digits(first)
             && rest.split(',').all(|it| it.len() == 3 && is_digits(it))
     });
-    // A spreadsheet keeps 15 digits. Fewer than four zeros after them may well be real.
-    let is_cut_off = id.len() >= 19 && is_digits(id) && !id.starts_with('0') && is_zeros(&id[15..]);
+    // Fewer than four zeros may well be real.
+    let is_cut_off = id.len() >= 19 && may_be_cut_off(id);
     is_scientific || is_grouped || is_cut_off || decimal(id).is_some_and(|(_, it)| is_zeros(it))
 }
 
 /// Whether a password is really the hash of one, in any scheme, also one that cannot be imported.
 pub(super) fn is_hash(password: &str) -> bool {
-    const STARTS: [&str; 27] = [
+    const STARTS: [&str; 30] = [
         "$1$",
         "$2$",
         "$2a$",
@@ -85,6 +94,9 @@ pub(super) fn is_hash(password: &str) -> bool {
         "bcrypt_sha256$",
         "md5$",
         "sha1$",
+        "sha256$",
+        "sha384$",
+        "sha512$",
         "pbkdf2",
         "scrypt",
         "AQAAAA",
@@ -96,9 +108,11 @@ pub(super) fn is_hash(password: &str) -> bool {
             ["sha", "md5", "crypt", "argon2", "pbkdf2"].iter().any(|name| scheme.contains(name))
         },
     );
-    // MD5, SHA-1 and SHA-2. MySQL puts a star before its own.
-    let digest = password.strip_prefix('*').unwrap_or(password);
-    let is_digest = matches!(digest.len(), 32 | 40 | 64 | 96 | 128) && is_hex(digest);
+    // MD5, SHA-1 and SHA-2. MySQL puts a star before its own, and Joomla a salt after it.
+    let digest = password.trim_start_matches('*').split(':').next().unwrap_or_default();
+    let is_base64 = |text: &str| BASE64.decode(text.as_bytes()).is_ok() && text.ends_with('=');
+    let is_digest = (matches!(digest.len(), 32 | 40 | 64 | 96 | 128) && is_hex(digest))
+        || (matches!(digest.len(), 24 | 28 | 44 | 88) && is_base64(digest));
     password.len() >= 24
         && !password.contains(' ')
         && (is_digest || has_scheme || STARTS.iter().any(|start| password.starts_with(start)))
@@ -155,6 +169,9 @@ mod tests {
             "scrypt:32768:8:1$vehU4oe7VbkHL7c6$6a552add",
             "{SSHA}QkObEvKmZsRsVFzUkhoA/FHQYetASEnp",
             "5f4dcc3b5aa765d61d8327deb882cf99",
+            "5f4dcc3b5aa765d61d8327deb882cf99:pepper",
+            "sha256$salt$5f4dcc3b5aa765d61d8327deb882cf99",
+            "XohImNooBHFR0OVvjcYpJ3NgPQ1qq73WKhHvch0VQtg=",
         ] {
             assert!(is_hash(hash), "{hash}");
         }

@@ -12,6 +12,9 @@ use crate::rules::MAX_VALUES;
 /// A title is stored again with each row.
 const MAX_TITLE_BYTES: usize = 256;
 
+/// The display name for a new user. It is half a name, and must not replace a whole one.
+pub(super) const PARTIAL_NAME: &str = "partial_name";
+
 /// What a column holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Column {
@@ -60,7 +63,7 @@ impl Column {
             "attributes" => Self::Json("attributes"),
             "preferences" => Self::Json("preferences"),
             "id" => Self::Text("id"),
-            "client" => Self::Text("client"),
+            "client" | "clientid" | "tenant" | "tenantid" => Self::Text("client"),
             "createdat" => Self::Text("created_at"),
             "useraccountcontrol" => Self::AccountControl,
             key => return Self::of_status(key),
@@ -184,8 +187,13 @@ pub(super) fn add_name(fields: &mut Map<String, Value>, columns: &[Option<Column
     }
     let parts =
         Vec::from_iter(["given_name", "family_name"].iter().filter_map(|it| text(fields, *it)));
-    let name = name.or_else(|| (!parts.is_empty()).then(|| parts.join(" ").into()));
-    fields.extend(name.map(|name| ("display_name".into(), name)));
+    let (field, name) = match (name, &parts[..]) {
+        (Some(name), _) => ("display_name", name),
+        (None, []) => return,
+        (None, [part]) => (PARTIAL_NAME, part.as_str().into()),
+        (None, _) => ("display_name", parts.join(" ").into()),
+    };
+    fields.insert(field.into(), name);
 }
 
 fn object(field: &str, value: Value) -> Result<Value> {

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
+use super::columns::PARTIAL_NAME;
 use super::report::{Omission, Outcome, Report, Taken};
 use super::rows::{self, Row, Rows};
 use super::vacated::Vacated;
@@ -167,10 +168,13 @@ async fn take(
     };
     let (password, password_hash) = (remove("password")?, remove("password_hash")?);
     let (mut id, created_at) = (remove("id")?, remove("created_at")?);
-    if let Some(client) = remove("client")?.filter(|it| !it.eq_ignore_ascii_case(cx.client().id()))
-    {
+    let partial_name = remove(PARTIAL_NAME)?;
+    let is_ours =
+        |name: &str| name.eq_ignore_ascii_case(cx.client().id()) || name == cx.client().uid();
+    if let Some(client) = remove("client")?.filter(|it| !is_ours(it)) {
         return Err(Error::invalid(format!(
-            "the row is meant for the client `{client:.63}`, and this is `{}`; import it there",
+            "the row is meant for the client `{client:.63}`, and this is `{}`; import it there, \
+             or remove that column",
             cx.client().id()
         )));
     }
@@ -193,6 +197,7 @@ async fn take(
     ];
     let omissions = omissions.into_iter().filter_map(|(it, is_so)| is_so.then_some(it)).collect();
     let Some(user) = existing else {
+        fields.extend(partial_name.map(|name| ("display_name".into(), name.into())));
         let mut create = new_user(fields)?;
         (create.password, create.password_hash) =
             (password.map(Into::into), password_hash.map(Into::into));
@@ -244,6 +249,17 @@ async fn find(id: Option<&str>, fields: &Map<String, Value>, cx: &Context) -> Re
     if let Some(external_id) = external_id
         && let Some(found) = users.find_by("external_id", [external_id]).await?
     {
+        let known = &found.user.fields;
+        let is = |given: Option<&str>, known: Option<&str>| {
+            given.is_some() && given.map(caseless) == known.map(caseless)
+        };
+        let is_confirmed = is(username, Some(&known.username)) || is(email, known.email.as_deref());
+        if cells::may_be_cut_off(external_id) && !is_confirmed {
+            return Err(Error::conflict(
+                "`external_id` may be a number that a spreadsheet rounded, and its user has another \
+                 name and address; export the file again, and open that column as text",
+            ));
+        }
         return Ok(Some(found.value.user));
     }
     let found = match (username, email) {
