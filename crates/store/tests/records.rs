@@ -309,3 +309,15 @@ async fn a_large_erasure_hides_the_values_at_once_and_then_removes_them() {
     settle(&cx).await;
     assert_eq!(with_values(&cx).await, ["later"]);
 }
+
+#[tokio::test]
+async fn an_erasure_up_to_an_event_leaves_later_values_and_those_of_others() {
+    let fixture = Fixture::new();
+    let cx = fixture.notes();
+    for (id, title) in [("1", "a"), ("2", "b"), ("1", "c"), ("1", "d")] {
+        cx.transact(async |tx| tx.put(&note(id, title)).await).await.unwrap();
+    }
+    let latest = cx.storage().unwrap().log().before(None, u64::MAX, 2).await.unwrap();
+    ebl_store::Log::erase_values_up_to(&latest[1], &cx).await.unwrap();
+    assert_eq!(with_values(&cx).await, ["2", "1"]);
+}

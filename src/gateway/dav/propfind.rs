@@ -4,7 +4,8 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use ebl_api::Limits;
 use ebl_api::address::{
-    BookFields, CreatePersonalBook, ListCollections, ListFiles, ListPersonalCollections,
+    BookFields, Collection, CreatePersonalBook, ListCollections, ListContacts, ListFiles,
+    ListPersonalCollections,
 };
 use ebl_api::authz::ListOwnClients;
 use ebl_bus::{Context, Error, ErrorKind, Paging, Result};
@@ -16,6 +17,9 @@ use super::listing::Files;
 use super::path::Target;
 use super::properties::{Resource, Wanted};
 use super::{Call, Outcome, multistatus};
+
+/// The alias of the book that a user without any is given.
+const FIRST_BOOK: &str = "contacts";
 
 pub(super) async fn answer(call: Call, body: Body) -> Outcome {
     let max_card = Limits::of(&call.cx).card_bytes;
@@ -86,7 +90,7 @@ async fn all_books(call: &Call, wanted: &Wanted) -> Result<String> {
     }
     let mut create = CreatePersonalBook::new(BookFields::new("Contacts".parse()?));
     // It is unique, so two programs that ask at once make one book.
-    create.alias = Some("contacts".to_owned());
+    create.alias = Some(FIRST_BOOK.to_owned());
     match call.cx.call(create).await {
         Err(error) if error.kind() == ErrorKind::Forbidden => Ok(found),
         Err(error) if error.code() != "already_exists" => Err(error),
@@ -100,12 +104,13 @@ async fn books(call: &Call, cx: &Context, wanted: &Wanted) -> Result<String> {
         let personal = cx.call(ListPersonalCollections::default()).await?.items;
         match shared {
             Err(error) if error.kind() == ErrorKind::Forbidden => personal,
+            shared if is_unused(&personal, cx).await => [shared?.items, personal].concat(),
             shared => [personal, shared?.items].concat(),
         }
     } else {
         shared?.items
     };
-    let describe = |book: &ebl_api::address::Collection| {
+    let describe = |book: &Collection| {
         wanted.describe(
             &call.hrefs.collection(&[cx.client().id(), &book.name]),
             &Resource::Book(book),
@@ -113,6 +118,15 @@ async fn books(call: &Call, cx: &Context, wanted: &Wanted) -> Result<String> {
         )
     };
     Ok(books.iter().map(describe).collect())
+}
+
+/// Whether these are only the book that the user was given, still empty. A Mac syncs the first
+/// book that it is offered, so that one must not hide a shared one.
+async fn is_unused(personal: &[Collection], cx: &Context) -> bool {
+    let [only] = personal else { return false };
+    let mut list = ListContacts::new(&only.book.id);
+    list.paging.limit = Some(1);
+    only.name == FIRST_BOOK && cx.call(list).await.is_ok_and(|page| page.items.is_empty())
 }
 
 /// The books that other clients have granted to the caller. They are listed in the one home set,

@@ -116,11 +116,11 @@ async fn asking_for_a_reset_tells_nothing_and_cannot_flood_a_mailbox() {
 async fn an_invited_user_chooses_a_password_and_becomes_active() {
     let acme = Acme::start().await;
     let mut mailbox = acme.mailbox().await;
-    let invitation = json!({ "email": "grace@example.com", "display_name": "Grace Hopper" });
+    let invitation = json!({ "email": "grace@example.com", "display_name": "Grace Hopper", "given_name": "Grace" });
     acme.admin.grant(acme.ada.id(), &["authn/*/invitation"], None).await;
     acme.ada.post("~/invitations", invitation.clone()).await.expect(403);
     let user = acme.admin.post("~/invitations", invitation).await.expect(201);
-    assert_eq!(user["status"], "invited");
+    assert!(user["status"] == "invited" && user["given_name"] == "Grace");
     let (user, first) = (format!("~/users/{}", user.text("id")), mailbox.next().await);
     assert!(first.0.contains("Hello Grace Hopper,"));
 

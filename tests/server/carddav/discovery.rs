@@ -151,7 +151,7 @@ async fn xml_with_a_dtd_or_without_an_end_is_refused() {
 
 #[tokio::test]
 async fn a_user_with_no_book_finds_one_personal_book() {
-    let (app, _book, _, _) = start().await;
+    let (app, book, _, shared) = start().await;
     let bo = app.user("acme", "bo").await;
     let program = Program::of(&app, &bo, "acme/bo").await;
     let find = || program.propfind("/dav/acme/", "1", "<displayname/>");
@@ -159,6 +159,9 @@ async fn a_user_with_no_book_finds_one_personal_book() {
     for home in [one, other, find().await] {
         assert_eq!(home.responses(), ["/dav/acme/ 200", "/dav/acme/contacts/ 200"]);
     }
+    book.session.grant(bo.id(), &["address/*/contact"], Some(&book.resource())).await;
+    assert_eq!(find().await.responses()[1], format!("{shared} 200"));
     program.put("/dav/acme/contacts/a.vcf", &vcard("UID:a\nFN:Ada")).await.expect(201);
+    assert_eq!(find().await.responses()[1], "/dav/acme/contacts/ 200");
     assert_eq!(texts(&bo.list("/v1/me/books").await, "name"), ["Contacts"]);
 }

@@ -188,3 +188,34 @@ async fn a_report_is_served_3_0_unless_it_names_a_version() {
     assert_eq!(program.request("GET", &file).await.expect(200).bytes(), card.as_bytes());
     program.request("DELETE", &file).await.expect(204);
 }
+
+#[tokio::test]
+async fn a_programs_edit_of_a_group_does_not_conflict_with_its_own_deletions() {
+    let (_app, book, program, url) = start().await;
+    for name in ["a", "b", "c"] {
+        program
+            .put(&format!("{url}{name}"), &vcard(&format!("UID:{name}\nFN:{name}")))
+            .await
+            .expect(201);
+    }
+    let put_group = |members: &str| {
+        let members =
+            members.chars().map(|it| format!("\nX-ADDRESSBOOKSERVER-MEMBER:urn:uuid:{it}"));
+        let lines = "UID:g\nFN:Band\nN:Band;;;;\nX-ADDRESSBOOKSERVER-KIND:group".to_owned();
+        program.put(&format!("{url}g"), &vcard(&(lines + &String::from_iter(members))))
+    };
+    put_group("ab").await.expect(201);
+    let known = program.request("GET", &format!("{url}g")).await.expect(200);
+    let etag = known.header("etag").unwrap();
+    for name in ["a", "b"] {
+        program.request("DELETE", &format!("{url}{name}")).await.expect(204);
+    }
+    put_group("c").header("if-match", etag).await.expect(204);
+    assert_eq!(book.names("?category=Band").await, ["c"]);
+    put_group("").header("if-match", etag).await.expect(412);
+
+    let group = book.contacts("?groups=true").await.remove(0);
+    let path = book.path(&format!("/contacts/{}", group["id"].as_str().unwrap()));
+    let renamed = book.session.patch(&path, json!({ "full_name": "Choir" })).await.expect(200);
+    assert_eq!(renamed["name"]["family"], "Choir");
+}

@@ -65,6 +65,12 @@ pub struct CreateInvitation {
     /// What people call them.
     #[new(default)]
     pub display_name: Option<Name>,
+    /// Their first name.
+    #[new(default)]
+    pub given_name: Option<Name>,
+    /// Their last name.
+    #[new(default)]
+    pub family_name: Option<Name>,
     /// The language that they prefer, which picks the mail's translation.
     #[new(default)]
     pub locale: Option<Locale>,

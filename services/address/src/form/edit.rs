@@ -15,6 +15,9 @@ pub(crate) fn apply(card: &mut Card, new: &ContactFields) {
     }
     if new.name != old.name {
         set_name(card, &new.name);
+    } else if full_name != old.full_name && card.is_group() && card.first("N").is_some() {
+        // Apple's groups have their name in both.
+        card.set("N", Property::join([full_name.as_str(), "", "", "", ""], ";"));
     }
     if new.nicknames != old.nicknames {
         set_all(card, "NICKNAME", Property::join(new.nicknames.iter().map(String::as_str), ","));

@@ -179,7 +179,7 @@ async fn edit(book: &str, name: &str, tx: &Tx) -> Result<ContactRecord> {
         tx.context().precondition().check(None)?;
         return Err(no_such_file());
     };
-    tx.edit(&id).await
+    ContactRecord::edit_in_sync(tx, book, &id).await
 }
 
 impl Handle<GetFile> for Addresses {

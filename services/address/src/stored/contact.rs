@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 
 use ebl_api::address::{Contact, ContactFields};
 use ebl_api::offload::Permit;
-use ebl_bus::{Context, Error, FairPermit, FairSemaphore, Resource, Result, Versioned};
+use ebl_bus::{
+    Context, Error, FairPermit, FairSemaphore, Precondition, Resource, Result, Revision, Versioned,
+};
 use ebl_store::{Blob, Index, Kind, Record, Records, Stored, Tx, new_id};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
@@ -40,6 +42,9 @@ pub(crate) struct ContactRecord {
     /// A group has these, and a person has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     member_hashes: Option<BTreeSet<u8>>,
+    /// A group's revision before deletions took members out of it, if nothing else has changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pruned_from: Option<Revision>,
     text: Text,
     /// The version whose export is the text as it stands.
     exported_as: Option<Version>,
@@ -139,6 +144,18 @@ impl ContactRecord {
         Ok(contact.value)
     }
 
+    /// [`edit`](Self::edit) for a sync program. One sends its deletions first and then its groups,
+    /// and would drop its edit of a group that its own deletions had made stale.
+    pub(crate) async fn edit_in_sync(tx: &Tx, book: &str, id: &str) -> Result<Self> {
+        let contact = Self::get(tx.records(), book, id).await?;
+        match (tx.context().precondition(), contact.pruned_from) {
+            (Precondition::OneOf(known), Some(first))
+                if known.iter().any(|known| (first..contact.revision).contains(known)) => {}
+            (precondition, _) => precondition.check(Some(contact.revision))?,
+        }
+        Ok(contact.value)
+    }
+
     /// All contacts of a book, in the order in which they were added.
     pub(crate) fn all(book: &str, cx: &Context) -> BoxStream<'static, Result<Self>> {
         let share_the_thread = async |contact: Versioned<Self>| {
@@ -163,6 +180,7 @@ impl ContactRecord {
             address_ids: Vec::new(),
             has_photo: false,
             member_hashes: None,
+            pruned_from: None,
             text: Text::Inline(String::new()),
             exported_as: None,
             created_at: now,
@@ -279,6 +297,20 @@ impl ContactRecord {
 
     /// Stores `content` as this contact.
     pub(crate) async fn save(self, tx: &Tx, content: &Content) -> Result<Self> {
+        Self { pruned_from: None, ..self }.store(tx, content).await
+    }
+
+    /// Stores `content`, which is `group` without members that are deleted.
+    pub(super) async fn save_pruned(
+        group: Versioned<Self>,
+        tx: &Tx,
+        content: &Content,
+    ) -> Result<Self> {
+        let pruned_from = group.pruned_from.or(Some(group.revision));
+        Self { pruned_from, ..group.value }.store(tx, content).await
+    }
+
+    async fn store(self, tx: &Tx, content: &Content) -> Result<Self> {
         self.release_text(tx);
         let text = match content.text.len() > MAX_INLINE_TEXT {
             true => Text::Apart(Blob::write(tx, content.text.as_bytes()).await?),

@@ -63,16 +63,19 @@ pub(crate) async fn replace_members(
         }
     }
     for id in ids {
-        let group: ContactRecord = tx.get(&id).await?;
+        let group = ContactRecord::get(tx.records(), book, &id).await?;
         let _permit = group.edit_permit(tx.context()).await?;
         let successor = successor.filter(|uid| *uid != group.uid).map(str::to_owned);
-        let gone = gone.to_vec();
+        let (gone, is_merge) = (gone.to_vec(), successor.is_some());
         let edit = move |mut card: Card| {
             let is_changed = card.replace_members(&gone, successor.as_deref());
             is_changed.then(|| Content::unchecked(card, None)).transpose()
         };
-        if let Some(content) = group.with_card(tx.context(), edit).await?? {
-            group.save(tx, &content).await?;
+        let Some(content) = group.with_card(tx.context(), edit).await?? else { continue };
+        if is_merge {
+            group.value.save(tx, &content).await?;
+        } else {
+            ContactRecord::save_pruned(group, tx, &content).await?;
         }
     }
     Ok(())

@@ -158,6 +158,8 @@ impl Handle<CreateInvitation> for Accounts {
         let mut fields = UserFields::new(input.username.map_or_else(|| input.email.parse(), Ok)?);
         (fields.email, fields.status) = (Some(input.email), UserStatus::Invited);
         (fields.profile.display_name, fields.profile.locale) = (input.display_name, input.locale);
+        fields.profile.given_name = input.given_name;
+        fields.profile.family_name = input.family_name;
         let user = cx.call(CreateUser::new(fields)).await?;
         invite(&user.id, cx).await?;
         Ok(user)

@@ -10,7 +10,10 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{
+    ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme,
+};
 use rustls_platform_verifier::BuilderVerifierExt;
 
 /// The paths in `sslrootcert`, `sslcert` and `sslkey`.
@@ -39,7 +42,7 @@ impl TlsFiles {
         let builder = match self.roots.as_deref().filter(|roots| *roots != "system") {
             Some(path) => {
                 let trusted =
-                    Trusted::read(path, provider).map_err(unusable("sslrootcert", path))?;
+                    Trusted::read(path, provider.clone()).map_err(unusable("sslrootcert", path))?;
                 builder.dangerous().with_custom_certificate_verifier(Arc::new(trusted))
             }
             None => builder.with_platform_verifier().map_err(|error| error.to_string())?,
@@ -53,8 +56,15 @@ impl TlsFiles {
                 let key = PrivateKeyDer::from_pem_file(key).map_err(|error| {
                     format!("`sslkey` must name an unencrypted private key in PEM ({key}: {error})")
                 })?;
-                let config = builder.with_client_auth_cert(chain, key);
-                config.map_err(|error| format!("`sslkey` does not go with `sslcert`: {error}"))
+                let key = provider.key_provider.load_private_key(key);
+                let key = key.map_err(|error| format!("`sslkey` cannot be used: {error}"))?;
+                let identity = CertifiedKey::new(chain, key);
+                // Other faults are for the server to judge. rustls cannot read X.509 version 1,
+                // which `openssl x509 -req` writes and PostgreSQL takes.
+                if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+                    return Err("`sslkey` does not go with `sslcert`".into());
+                }
+                Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
             }
         }
     }
