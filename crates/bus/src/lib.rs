@@ -49,6 +49,7 @@ mod address;
 mod builder;
 mod bus;
 mod caller;
+mod case_folding;
 mod catalogue;
 mod context;
 mod envelope;
@@ -96,4 +97,4 @@ pub use text::{Binding, Captures, Heard, Interest, Listener};
 #[doc(hidden)]
 pub use self::fair_semaphore::{FairPermit, FairSemaphore};
 #[doc(hidden)]
-pub use self::{catalogue::FieldType, meter::Meter, run::Rota};
+pub use self::{case_folding::case_folding_bytes, catalogue::FieldType, meter::Meter, run::Rota};

@@ -116,7 +116,9 @@ async fn readers_who_stall_hold_only_their_clients_share_of_large_replies() {
     let served = Vec::from_iter((0..12).filter_map(stall));
     assert_eq!(served.len(), (64 << 20) / 9_000_000);
     // The operator is of another client.
-    server.acme.get(&path).await.expect(200);
+    let shared = Book::create(&server.acme, "~/books").await;
+    dav(&shared, "PUT", "a", vcard(&format!("NOTE:{}", "a".repeat(5_000_000)))).await.expect(201);
+    dav(&shared, "GET", "a", String::new()).await.expect(200);
     drop(served);
     let is_served_again = async { while book.session.get(&path).await.status() != 200 {} };
     tokio::time::timeout(Duration::from_secs(60), is_served_again).await.unwrap();

@@ -37,6 +37,8 @@ async fn a_short_regex_that_expands_is_refused() {
         format!("{calls}(a)"),
         r"(a\g<1>\g<1>\g<1>)".into(),
         format!(r"{}\w{{60}}", "(a?)".repeat(99)),
+        r"(?i)\p{Any}".repeat(300),
+        r"(?=a)".to_owned() + &r"(?i)[\s\S]".repeat(300),
         "((((a{100}){100}){100}){100})".into(),
     ] {
         subscribe(&server.acme, &regex).await.expect_problem(422, "bad_regex");

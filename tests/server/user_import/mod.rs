@@ -226,4 +226,12 @@ async fn a_row_with_a_doubtful_id_or_half_a_name_spoils_no_user() {
     let users = acme.list("~/users").await;
     assert!(users[0]["display_name"] == "Ann Li" && users[0]["family_name"] == "Wu");
     assert_eq!(users[1]["display_name"], "Ng");
+
+    import(
+        "username,Name,First name,deleted_at\njo,Johanson,Johan,2020-01-01\nkay,Kay Lu,Kay,NULL",
+    )
+    .await;
+    let users = acme.list("~/users").await;
+    assert!(users[2]["display_name"] == "Johan Johanson" && users[2]["status"] == "disabled");
+    assert!(users[3]["display_name"] == "Kay Lu" && users[3]["status"] == "active");
 }

@@ -66,6 +66,7 @@ fn charge(value: &Value, location: usize, budget: &mut Budget) -> Result<()> {
 /// One that is not valid is free, as the validator refuses it.
 pub(super) fn charge_pattern(pattern: &str, budget: &mut Budget) -> Result<usize> {
     let Ok(translated) = jsonschema_regex::to_rust_regex(pattern) else { return Ok(1) };
+    budget.spend(4 * ebl_bus::case_folding_bytes(&translated))?;
     let searched = match jsonschema_regex::search_form(pattern, &translated) {
         // Its characters are only counted, in a table of the class.
         Some(Search::RepeatedClass(_)) => return budget.spend(DFA_CACHE_BYTES).map(|()| 1),

@@ -98,6 +98,8 @@ fn patterns_and_locations_count_by_what_they_compile_to() {
     assert!(compile(&patterns(1000, |_| r"^\p{L}+$".into())).is_ok());
     assert_past(compile(&patterns(1500, |n| format!(r"\p{{L}}{{150}}{n}"))), "compiled size");
     assert_past(compile(&patterns(1, |_| r"(\p{L})".repeat(200))), "compiled size");
+    assert!(compile(&patterns(1, |_| r"(?i)^\p{L}+$".into())).is_ok());
+    assert_past(compile(&patterns(1, |_| r"(?i)\p{Any}".repeat(20))), "compiled size");
     assert_past(compile(&patterns(1, |_| "a".repeat(5000))), "4096 bytes");
     let below = json!({"anyOf": vec![json!({"type": "null"}); 1500]});
     assert_past(compile(&json!({"properties": {"n".repeat(30_000): below}})), "compiled size");

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use fancy_regex::Expr;
 use regex_automata::nfa::thompson::NFA;
 
+use crate::case_folding_bytes;
+
 /// `fancy-regex` inlines a group's call of itself this often.
 const MAX_SELF_CALLS: usize = 19;
 /// It compiles by recursion, so deeper calls could burst the stack.
@@ -59,7 +61,7 @@ struct Estimate<'a> {
 impl<'a> Estimate<'a> {
     fn add(&mut self, expression: &'a Expr, copies: usize, depth: usize) -> Option<()> {
         let (states, engine) = match expression {
-            Expr::Delegate { .. } | Expr::Any { .. } => (self.class_bytes(expression), 0),
+            Expr::Delegate { .. } | Expr::Any { .. } => (self.class_bytes(expression)?, 0),
             Expr::Concat(_) | Expr::Repeat { .. } => (STATE_BYTES, ENGINE_BYTES),
             _ => (STATE_BYTES, 0),
         };
@@ -78,11 +80,12 @@ impl<'a> Estimate<'a> {
         expression.children_iter().try_for_each(|child| self.add(child, copies, depth + 1))
     }
 
-    fn class_bytes(&mut self, class: &Expr) -> usize {
+    fn class_bytes(&mut self, class: &Expr) -> Option<usize> {
         let mut source = String::new();
         class.to_str(&mut source, 0);
+        self.left = self.left.checked_sub(case_folding_bytes(&source))?;
         // One that does not compile is refused by the engine, with the reason.
         let compiled = |source: &String| NFA::new(source).map_or(0, |nfa| nfa.memory_usage());
-        *self.classes.entry(source).or_insert_with_key(compiled)
+        Some(*self.classes.entry(source).or_insert_with_key(compiled))
     }
 }

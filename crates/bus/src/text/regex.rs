@@ -11,7 +11,7 @@ use regex_automata::{Input, meta};
 
 use super::cost;
 use super::spares::Spares;
-use crate::{Captures, Error, Result};
+use crate::{Captures, Error, Result, case_folding_bytes};
 
 const MAX_COMPILED_BYTES: usize = 2 << 20;
 /// What the parts of a regex with backtracking may take in sum, and any one search while it runs.
@@ -132,6 +132,10 @@ impl Regex {
 fn linear(expression: &Expr) -> Result<(Engine, usize)> {
     let mut source = String::new();
     expression.to_str(&mut source, 0);
+    let folding = case_folding_bytes(&source);
+    if folding > MAX_COMPILED_BYTES {
+        return Err(too_large(MAX_COMPILED_BYTES));
+    }
     // The sieve has found the match already. A DFA for each regex would only find it again.
     let config = meta::Config::new().dfa(false).hybrid(false).onepass(false);
     let config = config.nfa_size_limit(Some(MAX_COMPILED_BYTES));
@@ -142,7 +146,7 @@ fn linear(expression: &Expr) -> Result<(Engine, usize)> {
     if regex.memory_usage().saturating_mul(regex.captures_len()) > MAX_WORKING_BYTES {
         return Err(too_large(MAX_WORKING_BYTES));
     }
-    let bytes = 2 * (regex.memory_usage() + source.len() + MAX_SPARE_CACHE_BYTES);
+    let bytes = 2 * (regex.memory_usage() + source.len() + MAX_SPARE_CACHE_BYTES) + folding;
     let (caches, steps) = (Spares::default(), cost::steps(expression));
     Ok((Engine::Linear { source, regex, caches, steps }, bytes))
 }

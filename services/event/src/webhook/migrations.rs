@@ -23,6 +23,7 @@ pub(super) async fn start_cursors(cx: Context) -> Result<()> {
 }
 
 /// Only the limits of the owner's token were kept. They tell the key if just one has them.
+/// If none has, it was most likely revoked, and the webhook stops until someone takes it over.
 pub(super) async fn name_keys(cx: Context) -> Result<()> {
     let is_limited =
         |it: &WebhookRecord| it.owner_limits.is_some() && it.webhook.owner.key.is_none();
@@ -30,11 +31,14 @@ pub(super) async fn name_keys(cx: Context) -> Result<()> {
     while let Some(record) = webhooks.try_next().await? {
         let mut keys = keys_of_owner(&record, &cx).await?;
         keys.retain(|key| key.permissions == record.owner_limits);
-        if let [key] = &keys[..] {
-            let mut owner = record.webhook.owner.clone();
-            owner.key = Some(Box::new(ActorKey::new(&key.id, None)));
-            set(&record, "/webhook/owner", json!(owner), &cx).await?;
-        }
+        let id = match &keys[..] {
+            [] => "key_unknown",
+            [key] => &key.id,
+            _ => continue,
+        };
+        let mut owner = record.webhook.owner.clone();
+        owner.key = Some(Box::new(ActorKey::new(id, None)));
+        set(&record, "/webhook/owner", json!(owner), &cx).await?;
     }
     Ok(())
 }

@@ -57,10 +57,14 @@ pub(super) fn is_rewritten_number(id: &str) -> bool {
         Some(exponent) => is_digits(exponent) && (is_digits(digits) || decimal(digits).is_some()),
         None => is_digits(exponent) && decimal(digits).is_some(),
     });
-    let is_grouped = id.split_once(',').is_some_and(|(first, rest)| {
-        first.len() <= 3
-            && is_digits(first)
-            && rest.split(',').all(|it| it.len() == 3 && is_digits(it))
+    // 1,001, 1'001 and 1.234.567, also with zeros as decimals. 1.001 may well be an id.
+    let whole = id.rsplit_once(['.', ',']).filter(|(_, it)| it.len() < 3 && is_zeros(it));
+    let is_grouped = [',', '.', '\'', '’', ' ', '\u{a0}', '\u{202f}'].into_iter().any(|mark| {
+        let groups = Vec::from_iter(whole.map_or(id, |(whole, _)| whole).split(mark));
+        groups.len() > if mark == '.' && whole.is_none() { 2 } else { 1 }
+            && groups.iter().all(|it| is_digits(it))
+            && groups[0].len() <= 3
+            && groups[1..].iter().all(|it| it.len() == 3)
     });
     // Fewer than four zeros may well be real.
     let is_cut_off = id.len() >= 19 && may_be_cut_off(id);
@@ -101,6 +105,8 @@ pub(super) fn is_hash(password: &str) -> bool {
         "scrypt",
         "AQAAAA",
     ];
+    // `/etc/shadow` marks a locked one with `!`, and SQL Server a binary one with `0x`.
+    let password = password.trim().trim_start_matches('!').trim_start_matches("0x");
     // LDAP's and Spring's `{SSHA}…` and `{bcrypt}…`.
     let has_scheme = password.strip_prefix('{').and_then(|rest| rest.split_once('}')).is_some_and(
         |(scheme, _)| {
@@ -139,6 +145,11 @@ mod tests {
             "1001,00",
             "1,001",
             "12,345,678",
+            "1.234.567",
+            "1 001",
+            "1'001",
+            "1,001.00",
+            "1.001,00",
             "108234567890123000000",
         ] {
             assert!(is_rewritten_number(rewritten), "{rewritten}");
@@ -170,6 +181,8 @@ mod tests {
             "{SSHA}QkObEvKmZsRsVFzUkhoA/FHQYetASEnp",
             "5f4dcc3b5aa765d61d8327deb882cf99",
             "5f4dcc3b5aa765d61d8327deb882cf99:pepper",
+            "0x5f4dcc3b5aa765d61d8327deb882cf99",
+            " !$6$salt$5f4dcc3b5aa765d61d8327deb882cf99",
             "sha256$salt$5f4dcc3b5aa765d61d8327deb882cf99",
             "XohImNooBHFR0OVvjcYpJ3NgPQ1qq73WKhHvch0VQtg=",
         ] {

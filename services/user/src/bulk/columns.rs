@@ -30,6 +30,8 @@ pub(super) enum Column {
     Enabled,
     /// Yes or no, where yes means that they cannot.
     Disabled,
+    /// A time, if they cannot.
+    DisabledSince,
     /// Active Directory's flags.
     AccountControl,
 }
@@ -80,6 +82,8 @@ impl Column {
             "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "blocksignin"
             | "blockcredential" | "locked" | "lockedout" | "banned" | "archived" | "deleted"
             | "gesperrt" | "deaktiviert" => Some(Self::Disabled),
+            "deletedat" | "disabledat" | "deactivatedat" | "suspendedat" | "blockedat"
+            | "bannedat" => Some(Self::DisabledSince),
             _ => None,
         }
     }
@@ -91,7 +95,11 @@ impl Column {
     /// What two columns of one file cannot both be. Several may speak of the status.
     pub(super) fn meaning(&self) -> Option<Self> {
         match self {
-            Self::Status | Self::Enabled | Self::Disabled | Self::AccountControl => None,
+            Self::Status
+            | Self::Enabled
+            | Self::Disabled
+            | Self::DisabledSince
+            | Self::AccountControl => None,
             Self::Name => Some(Self::Text("display_name")),
             other => Some(other.clone()),
         }
@@ -130,6 +138,9 @@ pub(super) fn fields<'a>(row: impl Iterator<Item = Cell<'a>>) -> Result<Map<Stri
             ),
             Column::Enabled => statuses.push(active_if(flag()?)),
             Column::Disabled => statuses.push(active_if(!flag()?)),
+            // Database dumps spell a missing time in several ways.
+            Column::DisabledSince if !text().contains(|c| matches!(c, '1'..='9')) => {}
+            Column::DisabledSince => statuses.push(UserStatus::Disabled),
             Column::AccountControl => {
                 const ACCOUNT_DISABLE: u32 = 2;
                 let flags: u32 = text().parse().map_err(|_| must_be("a number such as 512"))?;
@@ -182,7 +193,11 @@ pub(super) fn add_name(fields: &mut Map<String, Value>, columns: &[Option<Column
     let mut name = fields.shift_remove("display_name");
     let text = |fields: &Map<_, Value>, field| Some(fields.get(field)?.as_str()?.to_owned());
     if let Some(given) = text(fields, "given_name").filter(|_| !has("family_name")) {
-        let is_last_name = |name: &mut Value| name.as_str().is_some_and(|it| !it.contains(&given));
+        let is_last_name = |name: &mut Value| {
+            name.as_str().is_some_and(|it| {
+                !format!(" {} ", it.replace(',', " ")).contains(&format!(" {given} "))
+            })
+        };
         fields.extend(name.take_if(is_last_name).map(|name| ("family_name".into(), name)));
     }
     let parts =
