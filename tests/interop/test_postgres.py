@@ -88,8 +88,11 @@ def test_a_pinned_self_signed_certificate_and_a_client_certificate_work(nodes):
         identity = f"sslcert={certificate}&sslkey={certificate.with_suffix('.key')}"
         assert nodes.start(1, EBL_STORE=f"{url}?sslrootcert={pinned}&{identity}")[0].is_ready()
         # As PostgreSQL's manual signs one: without extensions, which OpenSSL 3.0 writes as version 1.
-        own.run(*"openssl req -new -key client.key -subj /CN=portal -out client.csr".split())
-        own.run(*"openssl x509 -req -in client.csr -CA ca.crt -CAkey ca.key -set_serial 1 -out client.crt".split())
+        for step in [
+            "req -new -key client.key -subj /CN=portal -out client.csr",
+            "x509 -req -in client.csr -CA ca.crt -CAkey ca.key -set_serial 1 -out client.crt",
+        ]:
+            own.run("openssl", *step.split())
         assert nodes.start(1, EBL_STORE=f"{url}?sslrootcert={pinned}&{identity}")[0].is_ready()
         assert "invalid peer certificate" in nodes.refusal(EBL_STORE=f"{url}?sslrootcert={other}&{identity}")
         assert "client certificate" in nodes.refusal(EBL_STORE=f"{url}?sslrootcert={pinned}")
