@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pytest
 
+# Those of cost start the binary on sled whatever is set. Those of growth count on sled's caches.
+FOR_SLED = ["--skip=costs::", "--skip=growth::"]
+
 
 @pytest.mark.parametrize(("selection", "least"), [(["--lib", "kv::tests"], 10), (["--test", "server"], 100)])
 def test_the_suite_passes(postgres, selection, least):
     url = postgres.new_database()
-    command = ["cargo", "test", "--locked", "--quiet", *selection, "--", "--test-threads=4"]
+    command = ["cargo", "test", "--locked", "--quiet", *selection, "--", "--test-threads=4", *FOR_SLED]
     subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | {"EBL_TEST_POSTGRES": url}, check=True)
     stores = postgres.sql("SELECT count(*) FROM pg_tables WHERE tablename = 'ebl_cell'", url)
     assert int(stores) >= least, "the tests did not run on PostgreSQL"

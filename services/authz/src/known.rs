@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::{Context, Pattern, Reach, Result};
-use ebl_store::Memo;
+use ebl_store::{Memo, Stored};
 
 use crate::held::HeldGrants;
 use crate::rights::View;
@@ -59,7 +59,9 @@ impl Known {
         cx: &Context,
     ) -> Result<Reach> {
         let held = self.held(subject, cx).await?;
-        if held.len() <= FEW_GRANTS || held.giving(permission, None).next().is_some() {
+        let is_quick = held.len() <= FEW_GRANTS || held.giving(permission, None).next().is_some();
+        // Nothing is kept on a shared store, so a second memo would only read the grants again.
+        if is_quick || cx.storage()?.leases().is_shared() {
             return Ok(held.reach(permission));
         }
         let key = (Holding::new(subject, cx), permission.clone());
