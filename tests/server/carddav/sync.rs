@@ -219,3 +219,17 @@ async fn a_programs_edit_of_a_group_does_not_conflict_with_its_own_deletions() {
     let renamed = book.session.patch(&path, json!({ "full_name": "Choir" })).await.expect(200);
     assert_eq!(renamed["name"]["family"], "Choir");
 }
+
+#[tokio::test]
+async fn a_member_is_known_by_its_uuid_in_either_letter_case() {
+    let (_app, book, program, url) = start().await;
+    let uuid = "0f8fad5b-d9cb-469f-a165-70867728950e";
+    let ada = vcard(&format!("UID:{}\nFN:Ada", uuid.to_uppercase()));
+    let band = format!("UID:g\nFN:Band\nX-ADDRESSBOOKSERVER-KIND:group\nMEMBER:urn:uuid:{uuid}");
+    program.put(&format!("{url}a"), &ada).await.expect(201);
+    program.put(&format!("{url}g"), &vcard(&band)).await.expect(201);
+    assert_eq!(book.names("?category=Band").await, ["Ada"]);
+    program.request("DELETE", &format!("{url}a")).await.expect(204);
+    let band = program.request("GET", &format!("{url}g")).await.expect(200);
+    assert!(!String::from_utf8_lossy(band.bytes()).contains("MEMBER"));
+}

@@ -31,7 +31,9 @@ pub(crate) async fn members(
     let mut groups = contacts.by("group").is(book).is(name_key).stream();
     while let Some(group) = groups.try_next().await? {
         for key in group.with_card(cx, |card| possible_members(&card)).await? {
-            for uid in [format!("urn:uuid:{key}"), key] {
+            let upper = uuid::Uuid::try_parse(&key).ok().map(|_| key.to_ascii_uppercase());
+            let spellings = upper.into_iter().chain([key]);
+            for uid in Vec::from_iter(spellings.flat_map(|key| [format!("urn:uuid:{key}"), key])) {
                 let member = contacts.find_by("uid", [book, &uid]).await?;
                 let person = member.map(|member| member.value).filter(|it| !it.is_group());
                 members.extend(person.map(|person| (person.position(), person.id)));

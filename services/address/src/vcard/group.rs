@@ -26,8 +26,13 @@ impl Names {
 }
 
 /// What a member's URI and its contact's `UID` have in common. Programs put `urn:uuid:` before any
-/// UID, even one that has it already.
-pub(crate) fn member_key(mut uid: &str) -> &str {
+/// UID, even one that has it already. A UUID is the same in any letter case.
+pub(crate) fn member_key(uid: &str) -> String {
+    let uid = without_urn(uid);
+    if uuid::Uuid::try_parse(uid).is_ok() { uid.to_ascii_lowercase() } else { uid.into() }
+}
+
+fn without_urn(mut uid: &str) -> &str {
     while let Some((_, rest)) =
         uid.split_at_checked(URN.len()).filter(|(start, _)| start.eq_ignore_ascii_case(URN))
     {
@@ -40,7 +45,7 @@ impl Property {
     /// The [key](member_key) of the contact that it names as a member.
     pub(crate) fn member(&self) -> Option<String> {
         let uri = MEMBER.include(self).then(|| escape::mend(self.value.trim(), Syntax::Uri, false));
-        uri.map(|uri| member_key(&uri).to_owned())
+        uri.map(|uri| member_key(&uri))
     }
 }
 
@@ -60,13 +65,13 @@ impl Card {
     pub(crate) fn replace_members(&mut self, gone: &[String], successor: Option<&str>) -> bool {
         let gone: HashSet<_> = gone.iter().map(|uid| member_key(uid)).collect();
         let count = self.properties.len();
-        self.properties.retain(|it| it.member().is_none_or(|key| !gone.contains(&*key)));
+        self.properties.retain(|it| it.member().is_none_or(|key| !gone.contains(&key)));
         let is_changed = self.properties.len() < count;
-        if let Some(key) = successor.map(member_key)
+        if let Some(uid) = successor.map(without_urn)
             && is_changed
-            && self.members().all(|member| member != key)
+            && self.members().all(|member| member != member_key(uid))
         {
-            self.properties.push(Property::new(MEMBER.of(self.version), format!("{URN}{key}")));
+            self.properties.push(Property::new(MEMBER.of(self.version), format!("{URN}{uid}")));
         }
         is_changed
     }
