@@ -234,4 +234,9 @@ async fn a_row_with_a_doubtful_id_or_half_a_name_spoils_no_user() {
     let users = acme.list("~/users").await;
     assert!(users[2]["display_name"] == "Johan Johanson" && users[2]["status"] == "disabled");
     assert!(users[3]["display_name"] == "Kay Lu" && users[3]["status"] == "active");
+
+    import("username,Name,First name\nal,Dr. A. Smith,Alice\npiet,van der Berg,Piet").await;
+    let users = acme.list("~/users").await;
+    assert!(users[4]["display_name"] == "Dr. A. Smith" && users[4]["family_name"].is_null());
+    assert_eq!(users[5]["display_name"], "Piet van der Berg");
 }

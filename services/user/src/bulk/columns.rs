@@ -193,9 +193,11 @@ pub(super) fn add_name(fields: &mut Map<String, Value>, columns: &[Option<Column
     let mut name = fields.shift_remove("display_name");
     let text = |fields: &Map<_, Value>, field| Some(fields.get(field)?.as_str()?.to_owned());
     if let Some(given) = text(fields, "given_name").filter(|_| !has("family_name")) {
+        // `Dr. A. Smith` is a whole name, and `van der Berg` a last one.
         let is_last_name = |name: &mut Value| {
             name.as_str().is_some_and(|it| {
-                !format!(" {} ", it.replace(',', " ")).contains(&format!(" {given} "))
+                it.split(' ').filter(|word| word.starts_with(char::is_uppercase)).count() <= 1
+                    && !format!(" {} ", it.replace(',', " ")).contains(&format!(" {given} "))
             })
         };
         fields.extend(name.take_if(is_last_name).map(|name| ("family_name".into(), name)));
