@@ -41,7 +41,7 @@ impl Key {
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Ok(Self(str::from_utf8(bytes).map_err(Error::internal)?.into()))
+        bytes.to_vec().try_into()
     }
 
     /// The leading parts that all of `keys` have.
@@ -109,6 +109,14 @@ impl Key {
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
         self.0.as_bytes()
+    }
+}
+
+impl TryFrom<Vec<u8>> for Key {
+    type Error = Error;
+
+    fn try_from(bytes: Vec<u8>) -> Result<Self> {
+        String::from_utf8(bytes).map(Self).map_err(Error::internal)
     }
 }
 

@@ -10,7 +10,6 @@ mod staged;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::sync::Arc;
 
 pub(crate) use changes::{Changes, Stamp};
@@ -165,6 +164,8 @@ pub(crate) struct Range {
 impl Range {
     /// Bulk work goes in steps of this many keys, because a large batch holds up every reader.
     pub(crate) const STEP: usize = 256;
+    /// The lowest byte that no text in UTF-8 has.
+    const BEYOND_TEXT: u8 = 0xF5;
 
     pub(crate) fn of(prefix: Key) -> Self {
         Self { prefix, after: None, reverse: false, limit: Self::STEP }
@@ -176,16 +177,24 @@ impl Range {
         Some(Self { after: Some(last.clone()), limit: Self::STEP, ..self })
     }
 
-    /// The lower and upper bound. `after` must start with the prefix.
-    fn bounds(&self) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
+    /// The lowest key that it may have, and the first beyond it. `after` must start with the prefix.
+    fn half_open(&self) -> (Vec<u8>, Vec<u8>) {
         let first = self.prefix.as_bytes().to_vec();
-        // No text in UTF-8 has this byte.
-        let end = [self.prefix.as_bytes(), &[0xFF]].concat();
-        match self.after.as_ref().map(|after| after.as_bytes().to_vec()) {
-            None => (Bound::Included(first), Bound::Excluded(end)),
-            Some(after) if self.reverse => (Bound::Included(first), Bound::Excluded(after)),
-            Some(after) => (Bound::Excluded(after), Bound::Excluded(end)),
+        let end = [self.prefix.as_bytes(), &[Self::BEYOND_TEXT]].concat();
+        match self.after.as_ref().map(Key::as_bytes) {
+            None => (first, end),
+            Some(after) if self.reverse => (first, after.to_vec()),
+            Some(after) => ([after, &[0]].concat(), end),
         }
+    }
+
+    /// Ascending `entries` in the direction of travel.
+    pub(crate) fn in_order<I: DoubleEndedIterator>(
+        &self,
+        mut entries: I,
+    ) -> impl Iterator<Item = I::Item> + use<I> {
+        let reverse = self.reverse;
+        std::iter::from_fn(move || if reverse { entries.next_back() } else { entries.next() })
     }
 
     /// The entries of `overlay` that lie in the range, whatever its limit.

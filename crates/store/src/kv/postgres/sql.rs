@@ -1,7 +1,6 @@
 //! The tables, and the statements that read and write them. This is stored format.
 
 use std::collections::HashMap;
-use std::ops::Bound;
 
 use ebl_bus::Revision;
 use futures_util::future::try_join_all;
@@ -124,7 +123,7 @@ impl Connection {
     pub(super) async fn range(&self, range: &Range) -> Result<Vec<(Key, Cell)>, Fault> {
         let Statements { forward, backward, .. } = &self.statements;
         let statement = if range.reverse { backward } else { forward };
-        let (first, end) = half_open(range);
+        let (first, end) = range.half_open();
         let limit = i64::try_from(range.limit).unwrap_or(i64::MAX);
         let rows = self.run(self.client.query(statement, &[&first, &end, &limit])).await?;
         Ok(rows.iter().map(entry).collect::<Result<_, _>>()?)
@@ -135,7 +134,7 @@ impl Connection {
     }
 
     pub(super) async fn counters_and_last_restore(&self) -> Result<(Counters, u64), Fault> {
-        let (first, end) = half_open(&Range::of(keys::restores()));
+        let (first, end) = Range::of(keys::restores()).half_open();
         let row =
             self.run(self.client.query_one(&self.statements.counters, &[&first, &end])).await?;
         Ok((counters(&row)?, number(&row, 2)?))
@@ -188,15 +187,6 @@ impl Connection {
         let values: [&(dyn ToSql + Sync); _] =
             [&deleted, &keys, &revisions, &values, &revision, &event];
         self.client.execute(&self.statements.write, &values).await.map(drop)
-    }
-}
-
-/// The first key of a range, and the first beyond it.
-fn half_open(range: &Range) -> (Vec<u8>, Vec<u8>) {
-    match range.bounds() {
-        (Bound::Included(first), Bound::Excluded(end)) => (first, end),
-        (Bound::Excluded(after), Bound::Excluded(end)) => ([&after[..], &[0]].concat(), end),
-        _ => unreachable!("a range has a start, and ends before a key"),
     }
 }
 

@@ -3,9 +3,10 @@
 //! A load takes many batches. The first writes a mark and the last removes it, and a tree that has
 //! the mark is emptied before it is used.
 
+use std::collections::BTreeMap;
+
 use ebl_bus::{Error, Result};
 
-use super::encode;
 use super::writer::Writer;
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Counters, Range, not_empty};
@@ -19,7 +20,7 @@ impl Writer {
         cells: impl Iterator<Item = Result<(Key, Cell)>>,
         counters: Counters,
     ) -> Result<()> {
-        if self.tree.db.first().map_err(Error::internal)?.is_some() {
+        if self.tree.packs.db.first().map_err(Error::internal)?.is_some() {
             return Err(not_empty());
         }
         let outcome = self.fill(cells, counters);
@@ -32,35 +33,36 @@ impl Writer {
         cells: impl Iterator<Item = Result<(Key, Cell)>>,
         counters: Counters,
     ) -> Result<()> {
-        let (mut batch, mut keys, mut bytes) = (sled::Batch::default(), 0, 0);
-        batch.insert(LOADING, [].as_slice());
+        let mark = |tree: &super::Tree| tree.packs.db.insert(LOADING, &[]);
+        self.persist(|tree| mark(tree).map(drop).map_err(Error::internal))?;
+        let (mut batch, mut bytes) = (BTreeMap::new(), 0);
         for entry in cells {
             let (key, cell) = entry?;
-            batch.insert(key.as_bytes(), encode(&cell));
-            (keys, bytes) = (keys + 1, bytes + key.as_bytes().len() + cell.value.len());
-            if !self.has_room(keys, bytes) {
+            bytes += key.as_bytes().len() + cell.value.len();
+            batch.insert(key, Some(cell));
+            if !self.has_room(batch.len(), bytes) {
                 self.check_space()?;
-                self.persist(std::mem::take(&mut batch))?;
-                (keys, bytes) = (0, 0);
+                self.store(std::mem::take(&mut batch))?;
+                bytes = 0;
             }
         }
         let cell = Cell { revision: counters.revision, value: keys::number(counters.event) };
-        batch.insert(keys::counters().as_bytes(), encode(&cell));
-        batch.remove(LOADING);
-        self.persist(batch)?;
+        batch.insert(keys::counters(), Some(cell));
+        self.store(batch)?;
+        self.persist(|tree| tree.packs.db.remove(LOADING).map(drop).map_err(Error::internal))?;
         self.advance_to(counters);
         Ok(())
     }
 
     pub(super) fn undo_unfinished_load(&mut self) -> Result<()> {
         let tree = self.tree.clone();
-        let mut keys = tree.db.iter().keys();
-        while tree.db.contains_key(LOADING).map_err(Error::internal)? {
+        let mut keys = tree.packs.db.iter().keys();
+        while tree.packs.db.contains_key(LOADING).map_err(Error::internal)? {
             let mut batch = sled::Batch::default();
             for key in keys.by_ref().take(Range::STEP / 2) {
                 batch.remove(key.map_err(Error::internal)?);
             }
-            self.persist(batch)?;
+            self.persist(|tree| tree.packs.db.apply_batch(batch).map_err(Error::internal))?;
         }
         Ok(())
     }
@@ -84,8 +86,8 @@ mod tests {
         let store = open();
         let cut_short = cells.chain([Err(Error::internal("killed"))]);
         store.writer.lock().fill(cut_short, Counters::default()).unwrap_err();
-        assert!(store.tree.db.len() > 1000);
+        assert!(store.tree.packs.db.len() > 1);
         drop(store);
-        assert!(open().tree.db.is_empty());
+        assert!(open().tree.packs.db.is_empty());
     }
 }

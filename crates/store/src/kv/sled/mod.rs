@@ -1,11 +1,12 @@
 //! The store on sled: one tree, one writer thread, and readers that never wait for a sync.
 //!
-//! sled shows a batch before it is durable, and a scan can see half of one. So before the writer
-//! applies a batch it publishes what the batch will replace, and readers lay that over the tree
-//! until the batch is on disk.
+//! sled shows a batch before it is durable, and a scan can see half of one. So the writer applies a
+//! batch under a lock, and publishes what it has replaced. Readers lay that over the tree until the
+//! batch is on disk.
 
 mod folder;
 mod load;
+mod packs;
 mod snapshot;
 mod writer;
 
@@ -23,6 +24,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::folder::Folder;
+use self::packs::Packs;
 use self::snapshot::{SledSnapshot, Snapshots};
 use self::writer::Writer;
 use super::group::Request;
@@ -39,13 +41,13 @@ pub struct SledOptions {
     /// Writes are refused when the disk has fewer free bytes, because sled cannot open on a full
     /// one. The default is 64 MiB.
     pub min_free_bytes: u64,
-    /// The size of sled's cache, which it exceeds several times over. The default is 40 MiB.
+    /// The size of sled's cache, which it exceeds several times over. The default is 16 MiB.
     pub cache_bytes: u64,
 }
 
 impl Default for SledOptions {
     fn default() -> Self {
-        Self { min_free_bytes: 64 << 20, cache_bytes: 40 << 20 }
+        Self { min_free_bytes: 64 << 20, cache_bytes: 16 << 20 }
     }
 }
 
@@ -77,7 +79,7 @@ pub(crate) struct SledStore {
 
 /// sled's tree as of the last durable commit.
 struct Tree {
-    db: sled::Db,
+    packs: Packs,
     /// What the batch in flight replaces. A reader holds the lock for the whole of its read.
     replaced: RwLock<Replaced>,
     snapshots: Snapshots,
@@ -114,7 +116,7 @@ impl SledStore {
         })?;
         let disk = folder.opened().map_err(unwritable)?;
         let (replaced, snapshots, changes) = Default::default();
-        let tree = Arc::new(Tree { db, replaced, snapshots, changes });
+        let tree = Arc::new(Tree { packs: Packs::over(db), replaced, snapshots, changes });
         let writer = Writer::new(tree.clone(), disk)
             .map_err(|error| OpenError::Damaged(path.into(), format!("{error:#}")))?;
         let last_event = writer.last_event();
@@ -197,6 +199,12 @@ impl Tree {
         drop(replaced);
     }
 
+    /// Reads what sled has, durable or not.
+    fn packs_between_batches<T>(&self, read: impl FnOnce(&Packs) -> T) -> T {
+        let _no_batch_is_applied = self.replaced.read();
+        read(&self.packs)
+    }
+
     fn get(&self, key: &Key) -> Result<Option<Cell>> {
         self.get_under(&self.replaced.read(), key)
     }
@@ -204,7 +212,7 @@ impl Tree {
     fn get_under(&self, replaced: &Replaced, key: &Key) -> Result<Option<Cell>> {
         match replaced.get(key) {
             Some(cell) => Ok(cell.clone()),
-            None => self.db.get(key.as_bytes()).map_err(Error::internal)?.map(decode).transpose(),
+            None => self.packs.get(key),
         }
     }
 
@@ -212,37 +220,12 @@ impl Tree {
         let replaced = self.replaced.read();
         let overlay: Vec<_> =
             range.within(&replaced).map(|(k, c)| (k.clone(), c.clone())).collect();
-        let base = self.scan(range).take(range.limit + overlay.len());
-        Ok(range.merge(base.collect::<Result<_>>()?, overlay))
+        let base = self.packs.scan(&range.widened_by(overlay.len()), |_, _| true)?;
+        Ok(range.merge(base, overlay))
     }
-
-    /// What sled has in the range, durable or not, whatever its limit.
-    fn scan(&self, range: &Range) -> impl Iterator<Item = Result<(Key, Cell)>> {
-        in_order(self.db.range(range.bounds()), range).map(|entry| {
-            let (key, value) = entry.map_err(Error::internal)?;
-            Ok((Key::from_bytes(&key)?, decode(value)?))
-        })
-    }
-}
-
-fn in_order<I: DoubleEndedIterator>(
-    mut entries: I,
-    range: &Range,
-) -> impl Iterator<Item = I::Item> {
-    std::iter::from_fn(move || if range.reverse { entries.next_back() } else { entries.next() })
 }
 
 fn read_counters(cell: Option<Cell>) -> Result<Counters> {
     let revision = cell.as_ref().map(|cell| cell.revision).unwrap_or_default();
     Ok(Counters { revision, event: keys::read_number(cell)? })
-}
-
-fn encode(cell: &Cell) -> Vec<u8> {
-    [&cell.revision.0.to_be_bytes()[..], &cell.value].concat()
-}
-
-fn decode(stored: sled::IVec) -> Result<Cell> {
-    let (revision, value) =
-        stored.split_first_chunk().ok_or_else(|| Error::internal("a cell has no revision"))?;
-    Ok(Cell { revision: Revision(u64::from_be_bytes(*revision)), value: value.into() })
 }

@@ -2,7 +2,7 @@
 //!
 //! A cell's revision tells whether it is newer than a snapshot, so new keys cost nothing. An older
 //! cell is copied to the snapshot before the writer replaces it. A reader therefore takes the tree
-//! first and the copies second, and needs no lock against the writer.
+//! first and the copies second.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
 
-use super::{Replaced, Tree, decode, in_order, read_counters};
+use super::{Replaced, Tree, read_counters};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Counters, Range, Snapshot};
 
@@ -91,35 +91,24 @@ impl SledSnapshot {
     }
 
     fn cell(&self, key: &Key) -> Result<Option<Cell>> {
-        let stored = self.tree.db.get(key.as_bytes()).map_err(Error::internal)?;
-        match stored.map(decode).transpose()?.filter(|cell| self.moment.holds(cell)) {
+        let stored = self.tree.packs_between_batches(|packs| packs.get(key))?;
+        match stored.filter(|cell| self.moment.holds(cell)) {
             Some(cell) => Ok(Some(cell)),
             None => self.moment.read(|copies| copies.get(key.as_bytes()).cloned()),
         }
     }
 
     fn cells(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
-        let unchanged = self.first_of(self.tree.scan(range), range)?;
-        let copied = self.moment.read(|copies| {
-            let copies = in_order(copies.range(range.bounds()), range);
-            self.first_of(
-                copies.map(|(key, cell)| Ok((Key::from_bytes(key)?, cell.clone()))),
-                range,
-            )
-        })??;
-        Ok(range
-            .merge(unchanged, copied.into_iter().map(|(key, cell)| (key, Some(cell))).collect()))
-    }
-
-    /// As many of the cells that belong to the snapshot as the range asks for.
-    fn first_of(
-        &self,
-        cells: impl Iterator<Item = Result<(Key, Cell)>>,
-        range: &Range,
-    ) -> Result<Vec<(Key, Cell)>> {
         let counters = keys::counters();
-        let belongs = |(key, cell): &(Key, Cell)| self.moment.holds(cell) && *key != counters;
-        cells.filter(|entry| entry.as_ref().map_or(true, belongs)).take(range.limit).collect()
+        let belongs = |key: &Key, cell: &Cell| self.moment.holds(cell) && *key != counters;
+        let unchanged = self.tree.packs_between_batches(|packs| packs.scan(range, belongs))?;
+        let copied: Result<_> = self.moment.read(|copies| {
+            let (start, end) = range.half_open();
+            let copies = range.in_order(copies.range(start..end));
+            let copies = copies.filter(|(key, _)| *key != counters.as_bytes()).take(range.limit);
+            copies.map(|(key, cell)| Ok((Key::from_bytes(key)?, Some(cell.clone())))).collect()
+        })?;
+        Ok(range.merge(unchanged, copied?))
     }
 }
 

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 use super::folder::Disk;
-use super::{Tree, encode, read_counters};
+use super::{Tree, read_counters};
 use crate::keys::{self, Key};
-use crate::kv::Counters;
 use crate::kv::group::{Group, Request};
+use crate::kv::{Cell, Counters};
 
 pub(super) struct Writer {
     pub(super) tree: Arc<Tree>,
@@ -87,34 +87,31 @@ impl Writer {
             return Ok(());
         }
         group.set(keys::counters(), Some(keys::number(group.counters.event)));
-        let mut batch = sled::Batch::default();
-        let mut replaced = BTreeMap::new();
-        for (key, cell) in std::mem::take(&mut group.cells) {
-            match cell {
-                Some(cell) => batch.insert(key.as_bytes(), encode(&cell)),
-                None => batch.remove(key.as_bytes()),
-            }
-            let before = self.tree.get(&key)?;
-            replaced.insert(key, before);
-        }
-        {
-            let mut published = self.tree.replaced.write();
-            self.tree.snapshots.preserve(&replaced);
-            *published = replaced;
-        }
-        self.persist(batch)?;
-        self.tree.reveal();
+        self.store(std::mem::take(&mut group.cells))?;
         self.advance_to(group.counters);
         Ok(())
     }
 
-    /// Applies a batch, and returns when it is on disk.
-    pub(super) fn persist(&mut self, batch: sled::Batch) -> Result<()> {
+    /// Writes cells, of which `None` deletes, and shows them to readers once they are on disk.
+    pub(super) fn store(&mut self, cells: BTreeMap<Key, Option<Cell>>) -> Result<()> {
+        let mut batch = self.tree.packs.prepare(cells)?;
+        self.persist(|tree| {
+            let mut published = tree.replaced.write();
+            *published = std::mem::take(&mut batch.replaced);
+            tree.snapshots.preserve(&published);
+            tree.packs.apply(batch)
+        })?;
+        self.tree.reveal();
+        Ok(())
+    }
+
+    /// Returns when what `apply` has written is on disk.
+    pub(super) fn persist(&mut self, apply: impl FnOnce(&Tree) -> Result<()>) -> Result<()> {
         if std::mem::replace(&mut self.is_halted, true) {
             return Err(halted());
         }
-        self.tree.db.apply_batch(batch).map_err(Error::internal)?;
-        self.tree.db.flush().map_err(Error::internal)?;
+        apply(&self.tree)?;
+        self.tree.packs.db.flush().map_err(Error::internal)?;
         self.disk.sync().map_err(Error::internal)?;
         self.is_halted = false;
         Ok(())

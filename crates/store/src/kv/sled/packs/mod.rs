@@ -1,0 +1,237 @@
+//! Cells in sled, where neighbours share one entry: a pack.
+//!
+//! sled spends about a hundred bytes on an entry, and writes it four times over. Neighbours are also
+//! alike, as records of one kind are, so together they compress with no dictionary. What is written
+//! in bulk therefore lies in large packs. A write into a large pack halves it, so that cells which
+//! keep changing soon lie in small ones. The ranges of packs never overlap.
+
+mod pack;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{self, Excluded, Included, Unbounded};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use ebl_bus::{Error, Result};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use self::pack::Pack;
+use crate::keys::Key;
+use crate::kv::{Cell, Range};
+
+/// The bytes of cells in a pack that is written in bulk. A cold read unpacks them all.
+const LARGE: usize = 32 << 10;
+/// The bytes that halving ends at. A write stores them all again.
+const SMALL: usize = 256;
+/// sled keeps up to 17 entries in a page, and its cache does not count pages of 128 KiB or more.
+const MAX_STORED: usize = 6 << 10;
+const CACHE_BYTES: u64 = 12 << 20;
+/// No [`Key`] has this byte, so entries from here on are no packs.
+const END: &[u8] = &[Range::BEYOND_TEXT];
+/// See [`Packs::sweep`].
+const SWEEP: u8 = 0xFE;
+const SWEEPS_PER_PACK: usize = 4;
+/// Smaller batches are spared the sweep, and leave their dead space to compaction.
+const MIN_PACKS_SWEPT: usize = 24;
+
+type Cells = Arc<[(Key, Cell)]>;
+
+/// A read must not overlap with [`apply`](Self::apply), which moves cells between entries.
+pub(super) struct Packs {
+    pub(super) db: sled::Db,
+    /// By their keys in sled.
+    unpacked: Cache<Key, Unpacked, ByBytes>,
+    sweeps: AtomicU8,
+}
+
+#[derive(Clone)]
+struct Unpacked {
+    /// It is current for as long as sled has these bytes.
+    stored: sled::IVec,
+    cells: Cells,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Unpacked> for ByBytes {
+    fn weight(&self, _: &Key, Unpacked { stored, cells }: &Unpacked) -> u64 {
+        let size = |(key, cell): &(Key, Cell)| 96 + key.as_bytes().len() + cell.value.len();
+        (stored.len() + cells.iter().map(size).sum::<usize>()) as u64
+    }
+}
+
+/// Changes that are ready to be applied.
+#[derive(Default)]
+pub(super) struct Batch {
+    entries: sled::Batch,
+    packs: usize,
+    /// What each changed key has until then.
+    pub(super) replaced: BTreeMap<Key, Option<Cell>>,
+}
+
+impl Packs {
+    pub(super) fn over(db: sled::Db) -> Self {
+        let unpacked = Cache::with_weighter(1024, CACHE_BYTES, ByBytes);
+        Self { db, unpacked, sweeps: AtomicU8::new(0) }
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Result<Option<Cell>> {
+        let Some(pack) = self.at_or_after(key.as_bytes())?.filter(|pack| pack.first <= *key) else {
+            return Ok(None);
+        };
+        let cells = self.cells(&pack)?;
+        let place = cells.binary_search_by(|(other, _)| other.cmp(key));
+        Ok(place.ok().map(|place| cells[place].1.clone()))
+    }
+
+    /// The first cells in the range that `keep` accepts, up to its limit.
+    pub(super) fn scan(
+        &self,
+        range: &Range,
+        keep: impl Fn(&Key, &Cell) -> bool,
+    ) -> Result<Vec<(Key, Cell)>> {
+        let (start, end) = range.half_open();
+        let packs: Box<dyn Iterator<Item = _>> = if range.reverse {
+            // A pack that reaches into the range may have its key beyond it.
+            let beyond = self.db.range(&*end..END).take(1);
+            Box::new(beyond.chain(self.db.range(&*start..&*end).rev()))
+        } else {
+            Box::new(self.db.range(&*start..END))
+        };
+        let mut found = Vec::new();
+        for entry in packs {
+            let pack = Pack::open(entry.map_err(Error::internal)?)?;
+            if pack.first.as_bytes() < &*end {
+                let cells = self.cells(&pack)?;
+                let from = |bound: &[u8]| cells.partition_point(|(key, _)| key.as_bytes() < bound);
+                let within = cells.get(from(&start)..from(&end)).unwrap_or_default();
+                let wanted = range.in_order(within.iter()).filter(|(key, cell)| keep(key, cell));
+                found.extend(wanted.take(range.limit - found.len()).cloned());
+            }
+            if found.len() == range.limit || (!range.reverse && pack.last.as_bytes() >= &*end) {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    /// Works out the packs that `changes` make, of which `None` deletes.
+    pub(super) fn prepare(&self, mut changes: BTreeMap<Key, Option<Cell>>) -> Result<Batch> {
+        let mut batch = Batch::default();
+        while let Some((key, _)) = changes.first_key_value() {
+            let next = self.at_or_after(key.as_bytes())?;
+            let end = next.as_ref().map_or(Unbounded, |pack| Excluded(&pack.first));
+            let new = batch.merge(Vec::new(), take_until(&mut changes, end));
+            let new_size = pack::sizes(&new).sum::<usize>();
+            let Some(pack) = next else { return batch.put(&new, LARGE).map(|()| batch) };
+
+            let within = take_until(&mut changes, Included(&pack.last));
+            // A few cells join the pack after them, or else ever more would lie alone.
+            let joins = !new.is_empty() && new_size <= SMALL && !pack.is_compressed();
+            let (mut cells, apart) = if joins { (new, Vec::new()) } else { (Vec::new(), new) };
+            batch.put(&apart, LARGE)?;
+            if joins || !within.is_empty() {
+                let written = within.iter().flat_map(|(_, cell)| cell).map(|cell| cell.value.len());
+                let size = written.sum::<usize>().max(pack.size() / 2).clamp(SMALL, LARGE);
+                cells.extend(batch.merge(self.cells(&pack)?.to_vec(), within));
+                batch.entries.remove(pack.last.as_bytes());
+                batch.put(&cells, size)?;
+            }
+        }
+        Ok(batch)
+    }
+
+    /// Atomically, and not yet durably. No other batch may have come since this was prepared.
+    pub(super) fn apply(&self, mut batch: Batch) -> Result<()> {
+        if batch.packs >= MIN_PACKS_SWEPT {
+            self.sweep(&mut batch);
+        }
+        self.db.apply_batch(batch.entries).map_err(Error::internal)
+    }
+
+    /// sled moves one page out of a dying segment for every ten writes, which under bulk writes is
+    /// too few to free any. Writes of one byte make it keep up, and halve the folder.
+    fn sweep(&self, batch: &mut Batch) {
+        // sled skips a write that changes nothing.
+        let turn = self.sweeps.fetch_add(1, Ordering::Relaxed);
+        for number in (0..=u16::MAX).take(batch.packs * SWEEPS_PER_PACK) {
+            let [high, low] = number.to_be_bytes();
+            batch.entries.insert(&[SWEEP, high, low], &[turn]);
+        }
+    }
+
+    /// The pack whose range holds `key`, or else the next.
+    fn at_or_after(&self, key: &[u8]) -> Result<Option<Pack>> {
+        let entry = self.db.range(key..END).next().transpose().map_err(Error::internal)?;
+        entry.map(Pack::open).transpose()
+    }
+
+    fn cells(&self, pack: &Pack) -> Result<Cells> {
+        if !pack.is_compressed() {
+            return Ok(pack.cells()?.into());
+        }
+        if let Some(kept) = self.unpacked.get(&pack.last).filter(|it| it.stored == pack.stored) {
+            return Ok(kept.cells);
+        }
+        let cells = Cells::from(pack.cells()?);
+        let unpacked = Unpacked { stored: pack.stored.clone(), cells: cells.clone() };
+        self.unpacked.insert(pack.last.clone(), unpacked);
+        Ok(cells)
+    }
+}
+
+impl Batch {
+    /// `cells` with `changes` made to them. Both are in order.
+    fn merge(
+        &mut self,
+        cells: Vec<(Key, Cell)>,
+        changes: Vec<(Key, Option<Cell>)>,
+    ) -> Vec<(Key, Cell)> {
+        let mut merged = Vec::with_capacity(cells.len() + changes.len());
+        let mut cells = cells.into_iter().peekable();
+        for (key, cell) in changes {
+            merged.extend(std::iter::from_fn(|| cells.next_if(|(other, _)| *other < key)));
+            let old = cells.next_if(|(other, _)| *other == key).map(|(_, old)| old);
+            merged.extend(cell.map(|cell| (key.clone(), cell)));
+            self.replaced.insert(key, old);
+        }
+        merged.extend(cells);
+        merged
+    }
+
+    /// Stores `cells` in even packs of about `size` bytes.
+    fn put(&mut self, cells: &[(Key, Cell)], size: usize) -> Result<()> {
+        let total: usize = pack::sizes(cells).sum();
+        let share = total.div_ceil(((total + size / 2) / size).max(1));
+        let (mut start, mut filled) = (0, 0);
+        for (place, bytes) in pack::sizes(cells).enumerate() {
+            if place > start && filled + bytes / 2 > share {
+                self.put_one(&cells[start..place])?;
+                (start, filled) = (place, 0);
+            }
+            filled += bytes;
+        }
+        self.put_one(&cells[start..])
+    }
+
+    /// Stores `cells` in one pack, or in more if they do not compress well.
+    fn put_one(&mut self, cells: &[(Key, Cell)]) -> Result<()> {
+        let Some((last, _)) = cells.last() else { return Ok(()) };
+        let stored = pack::encode(cells).map_err(Error::internal)?;
+        if stored.len() > MAX_STORED && cells.len() > 1 {
+            let count = cells.len().div_ceil(stored.len().div_ceil(MAX_STORED));
+            return cells.chunks(count).try_for_each(|cells| self.put_one(cells));
+        }
+        self.entries.insert(last.as_bytes(), stored);
+        self.packs += 1;
+        Ok(())
+    }
+}
+
+fn take_until<V>(map: &mut BTreeMap<Key, V>, end: Bound<&Key>) -> Vec<(Key, V)> {
+    map.extract_if((Unbounded, end.cloned()), |_, _| true).collect()
+}
