@@ -20,6 +20,7 @@ mod backup;
 mod bootstrap;
 mod cli;
 mod cluster;
+mod data;
 mod gateway;
 mod introspection;
 mod ivy;
@@ -36,7 +37,7 @@ mod texts;
 pub use app::App;
 pub use ebl_api as api;
 pub use ebl_bus as bus;
-pub use ebl_migrations::Migration;
+pub use ebl_migrations::{Migration, upgrade_folder};
 pub use ebl_store as store;
 
 /// What writing a service takes.

@@ -8,8 +8,10 @@ use tracing_subscriber::EnvFilter;
 
 /// Below warnings these libraries log URLs, keys and query parameters, which may be secrets or
 /// contact data. So they are heard only when the filter names them.
-const TALKATIVE: [&str; 8] =
-    ["async_nats", "hyper", "hyper_util", "lettre", "reqwest", "rustls", "sled", "tokio_postgres"];
+const TALKATIVE: [&str; 7] =
+    ["async_nats", "hyper", "hyper_util", "lettre", "reqwest", "rustls", "tokio_postgres"];
+/// sled logs keys too, and what it says of damage the store says more plainly.
+const SILENT: &str = "sled=off,";
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct LogSettings {
@@ -32,10 +34,11 @@ enum Format {
 
 impl LogSettings {
     pub(crate) fn install(&self) {
-        let mut filter = EnvFilter::new(&self.log);
+        let wanted = format!("{SILENT}{}", self.log);
+        let mut filter = EnvFilter::new(&wanted);
         if filter.max_level_hint() > Some(LevelFilter::WARN) {
             let muted = TALKATIVE.map(|library| format!("{library}=warn,")).concat();
-            filter = EnvFilter::new(muted + &self.log);
+            filter = EnvFilter::new(muted + &wanted);
         }
         let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
         // A user's program may have set up its own.
@@ -44,6 +47,12 @@ impl LogSettings {
             Format::Json => log.json().flatten_event(true).try_init(),
         };
     }
+}
+
+/// For commands whose work on the store may take long.
+pub(crate) fn install_for_progress() {
+    LogSettings { log: "ebl_store=info,ebl_migrations=info".into(), log_format: Format::Text }
+        .install();
 }
 
 /// The library takes a mistyped level for a module's name, and would log nothing.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ebl_api::{PublicUrl, Secret};
 use ebl_bus::Bus;
-use ebl_store::{SledOptions, Storage};
+use ebl_store::Storage;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -17,7 +17,7 @@ use crate::cluster::Node;
 use crate::gateway::proxy::TrustedProxies;
 use crate::gateway::transport::{self, Tls, Transport};
 use crate::gateway::{Admission, Edge, Readiness, Statuses};
-use crate::settings::{DataSettings, Settings};
+use crate::settings::Settings;
 use crate::{App, bootstrap, gateway, key};
 
 /// How long the requests in hand, and then the bus, have to finish.
@@ -35,15 +35,6 @@ pub(crate) struct Server {
     node: Node,
     stopping: CancellationToken,
     serving: JoinHandle<ebl_bus::Result<()>>,
-}
-
-pub(crate) async fn open_storage(data: &DataSettings) -> Result<Storage> {
-    if let Some(url) = &data.store {
-        return Ok(Storage::connect(url.expose(), key::shared_vault(data)?).await?);
-    }
-    let folder = data.data_dir.join("store");
-    let vault = key::vault(data, folder.exists())?;
-    Ok(Storage::open(&folder, vault, &SledOptions::default())?)
 }
 
 impl Server {
@@ -81,6 +72,7 @@ impl Server {
         let router =
             gateway::router(&bus, &public_url, &settings.cors_origin, readiness, stopping.clone())?;
         ebl_migrations::migrate(&bus).await?;
+        key::confirm(&settings.data)?;
         node.join(&bus).await?;
         let new_password = node
             .with_others(|| bootstrap::ensure(&bus, settings.admin_password.as_ref()))

@@ -26,9 +26,11 @@
 //! }
 //! ```
 
+mod folder;
 mod runner;
 mod step;
 mod store_wide;
 
+pub use folder::upgrade_folder;
 pub use runner::{MigrationError, migrate};
 pub use step::Migration;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use ebl_api::authn::RecoverAccount;
 use ebl_api::authz::{CheckPermission, CreateGrant};
@@ -11,7 +11,7 @@ use ebl_store::Stored;
 
 use crate::App;
 use crate::bootstrap::ADMIN;
-use crate::server::open_storage;
+use crate::data::open_storage;
 use crate::settings::DataSettings;
 
 #[derive(Subcommand)]
@@ -35,11 +35,7 @@ pub(super) struct Recover {
 
 pub(super) async fn run(app: App, Admin::Recover(recover): Admin) -> Result<()> {
     let Recover { username, data } = recover;
-    ensure!(
-        data.store.is_some() || data.data_dir.join("store").exists(),
-        "there is no store in {}; name the server's folder with --data-dir",
-        data.data_dir.display()
-    );
+    data.require_store()?;
     let bus = app.install(open_storage(&data).await?.attach(Bus::builder())).build()?;
     ebl_migrations::migrate(&bus).await?;
     let cx = bus.context_of("admin-recover");

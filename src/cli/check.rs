@@ -8,7 +8,7 @@ use clap::Args;
 use ebl_store::CheckReport;
 
 use super::backup;
-use crate::server::open_storage;
+use crate::data::open_storage;
 use crate::settings::DataSettings;
 
 #[derive(Args)]
@@ -27,11 +27,8 @@ impl Check {
             let made_at = backup::verify(path).await?;
             return Ok(writeln!(out, "The backup of {made_at:.0} is whole.")?);
         }
-        ensure!(
-            self.data.store.is_some() || self.data.data_dir.join("store").exists(),
-            "there is no store in {}; name the server's folder with --data-dir",
-            self.data.data_dir.display()
-        );
+        self.data.require_store()?;
+        crate::logging::install_for_progress();
         let CheckReport { records, index_entries, blobs, events, fault_count, faults, .. } =
             open_storage(&self.data).await?.check().await?;
         ensure!(!records.is_empty() || fault_count > 0, "the store is empty");

@@ -5,6 +5,7 @@ mod apply;
 mod backup;
 mod call;
 mod check;
+mod compact;
 mod completions;
 mod contacts;
 mod login;
@@ -60,6 +61,8 @@ enum Command {
     Restore(restore::Restore),
     /// Verify a store, or a backup
     Check(check::Check),
+    /// Rewrite a stopped server's store without what was deleted, or salvage a damaged one
+    Compact(compact::Compact),
     /// Work on the store directly
     #[command(subcommand)]
     Admin(admin::Admin),
@@ -108,6 +111,7 @@ async fn execute(command: Command, app: App) -> Result<()> {
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run().await,
         Command::Check(check) => check.run().await,
+        Command::Compact(compact) => compact.run().await,
         Command::Admin(command) => admin::run(app, command).await,
         Command::Openapi => {
             let bus = app.install(Bus::builder()).build()?;

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::backup;
+use crate::data::open_even_if_blank;
 use crate::key;
-use crate::server::open_storage;
 use crate::settings::DataSettings;
 
 #[derive(Args)]
@@ -27,9 +27,9 @@ impl Restore {
         // Opening a new store would make up a new key.
         key::vault(&self.data, true)
             .context("a backup needs the key of the server that made it")?;
-        let folder = self.data.data_dir.join("store");
+        let folder = self.data.store_folder();
         let is_new = !folder.exists();
-        let outcome = open_storage(&self.data).await?.restore(source).await;
+        let outcome = open_even_if_blank(&self.data).await?.restore(source).await;
         if outcome.is_err() && is_new {
             // It is empty, so to leave it would do no harm either.
             let _ = fs::remove_dir_all(folder);

@@ -11,8 +11,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::{Arguments, sources};
 use crate::App;
 use crate::bootstrap::ADMIN;
+use crate::data::open_storage;
 use crate::gateway::transport::Tls;
-use crate::server::{Server, open_storage};
+use crate::server::Server;
 use crate::settings::Settings;
 
 pub(super) const SECRETS_HELP: &str = "\

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::once::{Once, Outcome};
+use super::once::{Content, Once, Outcome};
 
 pub(super) const HEADER: &str = "idempotency-key";
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -35,6 +35,27 @@ struct FirstAnswer {
     limits: Vec<Pattern>,
     sealed_body: Option<String>,
     revision: Option<Revision>,
+    #[serde(skip)]
+    subjects: Vec<String>,
+}
+
+impl Content for FirstAnswer {
+    fn subjects(&self) -> Vec<String> {
+        self.subjects.clone()
+    }
+}
+
+/// Whose details an answer may show: the caller's, the client's, and those of whom it names.
+fn subjects(body: Option<&[u8]>, cx: &Context) -> Vec<String> {
+    #[derive(Default, Deserialize)]
+    struct Named {
+        id: Option<String>,
+        user_id: Option<String>,
+    }
+    let named: Named = body.and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default();
+    let named =
+        [named.id, named.user_id].into_iter().flatten().filter(|id| id.len() <= MAX_KEY_BYTES);
+    named.chain([cx.caller().id().into(), cx.client().uid().into()]).collect()
 }
 
 /// The keys of the calls that are running.
@@ -85,6 +106,7 @@ impl InFlight {
                 limits: cx.caller().limits().unwrap_or(&[Pattern::ALL]).into(),
                 sealed_body: body.as_ref().map(|body| vault.seal(id, body)).transpose()?,
                 revision,
+                subjects: subjects(body.as_deref(), cx),
             };
             Ok(((body, revision), Some(answer)))
         };

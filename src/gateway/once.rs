@@ -6,7 +6,11 @@
 
 use std::time::Duration;
 
-use ebl_bus::{Client, Context, Error, ErrorKind, Manifest, Result, Revision, Service, Versioned};
+use ebl_api::{client, user};
+use ebl_bus::{
+    Client, Context, Error, ErrorKind, Event, Manifest, Pattern, Result, Revision, Service,
+    Versioned,
+};
 use ebl_store::{Deferred, Index, Kind, Record, Stored};
 use futures_util::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
@@ -16,16 +20,26 @@ use serde::{Deserialize, Serialize};
 const MAX_ATTEMPTS: usize = 100;
 
 /// What can be kept as an answer: a struct.
-pub(super) trait Content: Serialize + DeserializeOwned + Send + Sync + 'static {}
+pub(super) trait Content: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The ids of the users, contacts and clients whose deletion erases it.
+    fn subjects(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
 
-impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Content for T {}
+type AnyAnswer = Answer<serde_json::Map<String, serde_json::Value>>;
+
+impl Content for serde_json::Map<String, serde_json::Value> {}
 
 #[derive(Serialize, Deserialize)]
 struct Answer<T> {
     id: String,
     client_uid: String,
+    /// `None` once it is erased. The rest stays, so that a repeat does not do the work again.
     #[serde(flatten)]
-    content: T,
+    content: Option<T>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    subjects: Vec<String>,
     expires_at: Timestamp,
 }
 
@@ -38,6 +52,7 @@ impl<T: Content> Record for Answer<T> {
 
     fn index(&self, index: &mut Index) {
         index.across_clients("expiry", [format!("{:020}", self.expires_at.as_second())]);
+        self.subjects.iter().for_each(|id| index.across_clients("subject", [id]));
     }
 }
 
@@ -91,19 +106,25 @@ impl Once<'_> {
 
     async fn find<T: Content>(&self, cx: &Context) -> Result<Option<Versioned<T>>> {
         let found = cx.in_client(self.home.clone()).records::<Answer<T>>().find(self.id).await?;
-        let found = found.filter(|answer| answer.expires_at > Timestamp::now());
-        Ok(found.map(|found| found.map(|answer| answer.content)))
+        let Some(mut answer) = found.filter(|answer| answer.expires_at > Timestamp::now()) else {
+            return Ok(None);
+        };
+        let content = answer.value.content.take().ok_or_else(|| {
+            let detail = "this call was carried out, and what it answered has since been deleted";
+            Error::conflict(detail).with_code("answer_erased")
+        })?;
+        Ok(Some(answer.map(|_| content)))
     }
 
     async fn keep<T: Content>(&self, content: T, cx: &Context) -> Result<()> {
         let (id, client_uid) = (self.id.into(), self.home.uid().into());
-        let answer =
-            Answer { id, client_uid, content, expires_at: Timestamp::now() + self.kept_for };
+        let (subjects, expires_at) = (content.subjects(), Timestamp::now() + self.kept_for);
+        let answer = Answer { id, client_uid, content: Some(content), subjects, expires_at };
         cx.in_client(self.home.clone()).transact(async |tx| tx.put(&answer).await).await.map(drop)
     }
 }
 
-/// Deletes the answers whose time is over.
+/// Deletes the answers whose time is over, and erases those about someone who is deleted.
 pub(super) struct Sweeper;
 
 impl Service for Sweeper {
@@ -111,12 +132,35 @@ impl Service for Sweeper {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest.every(Duration::from_secs(600), Self::sweep);
+        manifest
+            .subscribe_durably(user::DELETED, Self::erase)
+            .subscribe_durably(client::DELETED, Self::erase)
+            .subscribe_durably(Pattern::new("address/deleted/contact"), Self::erase);
     }
 }
 
 impl Sweeper {
+    async fn erase(&mut self, event: Event, cx: &Context) -> Result<()> {
+        let is_client = event.address == client::DELETED;
+        let id = if is_client { Some(event.client_uid) } else { event.record_id };
+        let Some(id) = id else { return Ok(()) };
+        let mut answers = cx.records::<AnyAnswer>().across_clients("subject").is(&id).stream();
+        while let Some(answer) = answers.try_next().await? {
+            // A client's own answers go with it.
+            if answer.client_uid == id {
+                continue;
+            }
+            let home = cx.in_client(Client::new("", &*answer.client_uid));
+            let erased = home.transact(async |tx| {
+                let Some(answer) = tx.find::<AnyAnswer>(&answer.id).await? else { return Ok(()) };
+                tx.put(&AnyAnswer { content: None, subjects: Vec::new(), ..answer }).await
+            });
+            erased.await?;
+        }
+        Ok(())
+    }
+
     async fn sweep(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
-        type AnyAnswer = Answer<serde_json::Map<String, serde_json::Value>>;
         let mut oldest_first = cx.records::<AnyAnswer>().across_clients("expiry").stream();
         while let Some(answer) =
             oldest_first.try_next().await?.filter(|answer| answer.expires_at <= now)

@@ -29,7 +29,8 @@ use tempfile::TempDir;
 
 use crate::App;
 use crate::bootstrap::ADMIN;
-use crate::server::{Server, open_storage};
+use crate::data::open_storage;
+use crate::server::Server;
 use crate::settings::Settings;
 
 /// The password of `admin`, and of every user that [`TestApp::user`] creates.

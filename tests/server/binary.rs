@@ -51,6 +51,11 @@ impl Process {
         kill_process(self.pid(), Signal::TERM).unwrap();
     }
 
+    pub(crate) fn stop(self) {
+        self.terminate();
+        self.output();
+    }
+
     /// The rest of what it printed, once it has ended well.
     fn output(mut self) -> String {
         assert!(self.child.wait().unwrap().success());

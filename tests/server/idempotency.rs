@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use tokio::sync::Barrier;
 
 use crate::binary::{Process, serve};
+use crate::durability::remains::Remains;
 use crate::support::race;
 
 fn keyed(caller: &Session, path: &str, body: Value) -> Pending {
@@ -23,8 +24,8 @@ async fn a_repeat_gets_the_first_answer_even_after_sigkill() {
         .expect(201);
     drop(server);
     let secret = first.text("secret");
-    let on_disk = std::fs::read(folder.path().join("store/db")).unwrap();
-    assert!(!on_disk.windows(secret.len()).any(|bytes| bytes == secret.as_bytes()));
+    let on_disk = Remains::of(folder.path());
+    assert!(on_disk.has("Shop") && !on_disk.has(&secret));
 
     let server = Process::start(&mut serve(folder.path()));
     let admin = server.operator().await;

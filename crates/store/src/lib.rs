@@ -69,5 +69,6 @@ pub use self::{
     check::CheckReport,
     deferred::{Deferred, HeldBack},
     kv::metered::StoreMetrics,
+    kv::sled::{OutdatedFolder, Salvage},
     lease::{Fence, Roster},
 };

@@ -7,15 +7,15 @@ use ebl_bus::{Builder, Context, Result, Rota, Versioned, Workers};
 use jiff::Timestamp;
 
 use crate::housekeeping::Housekeeping;
-use crate::keys;
 use crate::kv::metered::{Metered, StoreMetrics};
 use crate::kv::postgres::PostgresStore;
-use crate::kv::sled::SledStore;
+use crate::kv::sled::{Salvage, SledStore, salvage};
 use crate::kv::{Range, Snapshot, Store};
 use crate::lease::{Duties, Fenced};
 use crate::memo::Reading;
 use crate::states::StoredStates;
 use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
+use crate::{blob, keys};
 
 /// An open store, with the key that its secrets are encrypted under. Clones share it.
 #[derive(Clone)]
@@ -105,6 +105,27 @@ impl Storage {
         async move { store.commit(crate::kv::Commit::default()).await.map(drop) }
     }
 
+    /// Whether nothing was ever committed.
+    #[doc(hidden)]
+    pub async fn is_blank(&self) -> Result<bool> {
+        Ok(self.store.snapshot().await?.counters() == Default::default())
+    }
+
+    /// Rewrites a sled store without what was deleted or replaced, and returns its bytes before and
+    /// after. It does not spare large values that are being written, so no service may be running.
+    #[doc(hidden)]
+    pub async fn compact(&self) -> Result<(u64, u64)> {
+        self.store.verified().await?;
+        blob::sweep(&*self.store, Timestamp::now() + 2 * blob::GRACE).await?;
+        self.store.compact().await
+    }
+
+    /// Makes a sound store of what is left of the sled store in `folder`, unless that is nothing.
+    #[doc(hidden)]
+    pub fn salvage(folder: &Path, options: &SledOptions) -> Result<Option<Salvage>, OpenError> {
+        salvage(folder, options)
+    }
+
     /// Tells a shared store from its copies, and stays the same through a failover.
     #[doc(hidden)]
     pub fn identity(&self) -> &str {
@@ -139,6 +160,7 @@ impl Storage {
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
+        self.store.verified().await?;
         Ok(self.store.snapshot().await?.into())
     }
 

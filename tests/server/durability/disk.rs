@@ -2,7 +2,7 @@
 //! `tests/durability/run`.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ebl::testing::json;
@@ -53,6 +53,17 @@ impl Drop for Disk {
 #[tokio::test]
 #[ignore = "needs root"]
 async fn a_power_cut_loses_nothing_that_was_acknowledged() {
+    cut_power_under_load(|_| {}).await;
+}
+
+/// `chattr` takes back the attributes that the server has set.
+#[tokio::test]
+#[ignore = "needs root"]
+async fn without_the_synchronous_attribute_a_power_cut_loses_nothing_either() {
+    cut_power_under_load(|data_dir| system("chattr -R -S -D", &[&data_dir])).await;
+}
+
+async fn cut_power_under_load(once_started: fn(&Path)) {
     let (rounds, mut writes) = (Vec::from_iter(0..rounds(100)), 0);
     for rounds in rounds.chunks(ROUNDS_OF_A_STORE) {
         let disk = Disk::new(192);
@@ -60,6 +71,7 @@ async fn a_power_cut_loses_nothing_that_was_acknowledged() {
         let mut server = Process::start(&mut serve(&data_dir));
         let mut ledger = Ledger::open(&server).await;
         for round in rounds {
+            once_started(&data_dir);
             kill_under_load(server, &mut ledger, *round).await;
             disk.cut_power();
             let recovered = recover(&data_dir, &mut ledger, rounds.ends_with(&[*round])).await;

@@ -122,6 +122,15 @@ impl Ledger {
         self.entries.extend(entries.into_iter().flatten());
     }
 
+    /// Has each writer write `count` times.
+    pub(super) async fn write_each(&mut self, acme: &Session, count: usize) {
+        self.round += 1;
+        for (number, writer) in WRITERS.repeat(count).into_iter().enumerate() {
+            let entry = self.one(writer, &format!("n{}-{number}", self.round), acme).await;
+            self.entries.push(entry.unwrap());
+        }
+    }
+
     async fn one(&self, writer: Writer, name: &str, acme: &Session) -> Option<Entry> {
         let contacts = format!("~/books/{}/contacts", self.book);
         let email = format!("{name}@example.com");
@@ -136,7 +145,10 @@ impl Ledger {
                 ("POST", contacts, json!({"full_name": name, "emails": [{"value": email}]}))
             }
             Writer::LargeContacts => {
-                ("POST", contacts, json!({"full_name": name, "note": "x".repeat(40_000)}))
+                // Random, so that it is large on the disk too.
+                let mut random = fastrand::Rng::with_seed(self.round as u64);
+                let note = String::from_iter((0..40_000).map(|_| random.alphanumeric()));
+                ("POST", contacts, json!({"full_name": name, "note": note}))
             }
             Writer::Webhooks => {
                 ("POST", "~/webhooks".into(), json!({"url": acme.url(), "pattern": "never/*/*"}))

@@ -96,6 +96,14 @@ impl Store for Metered {
         self.0.snapshot()
     }
 
+    fn verified(&self) -> BoxFuture<'_, Result<()>> {
+        self.0.verified()
+    }
+
+    fn compact(&self) -> BoxFuture<'_, Result<(u64, u64)>> {
+        self.0.compact()
+    }
+
     fn load(&self, cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
         self.0.load(cells, counters)
     }

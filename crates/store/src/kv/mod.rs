@@ -75,6 +75,17 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// The store as of the last acknowledged commit, or a later one. Writers go on meanwhile.
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>>;
 
+    /// Returns once the store is known to hold all that it has acknowledged.
+    fn verified(&self) -> BoxFuture<'_, Result<()>> {
+        future::ok(()).boxed()
+    }
+
+    /// Rids its files of what was deleted or replaced, if it has any. Returns their bytes before
+    /// and after.
+    fn compact(&self) -> BoxFuture<'_, Result<(u64, u64)>> {
+        future::ok((0, 0)).boxed()
+    }
+
     /// Fills a store that has never been written to, or fails with [`not_empty`]. The cells keep
     /// their revisions, and the next commit goes on from `counters`.
     ///

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::visit::Visit;
 use crate::gateway::oidc::parameters::Parameters;
-use crate::gateway::once::{Once, Outcome};
+use crate::gateway::once::{Content, Once, Outcome};
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(10);
 
@@ -21,6 +21,8 @@ const KEPT_FOR: SignedDuration = SignedDuration::from_mins(10);
 struct SealedReply {
     sealed_reply: String,
 }
+
+impl Content for SealedReply {}
 
 pub(super) struct Submitted<T> {
     pub(super) reply: T,

@@ -1,35 +1,46 @@
 //! The store on sled: one tree, one writer thread, and readers that never wait for a sync.
 //!
-//! sled shows a batch before it is durable, and a scan can see half of one. So the writer applies a
-//! batch under a lock, and publishes what it has replaced. Readers lay that over the tree until the
-//! batch is on disk.
+//! It gives all that it has acknowledged, or fails with `store_damaged`. It compacts itself.
 
+mod acknowledged;
 mod folder;
-mod load;
+mod generation;
+mod guard;
+mod open;
+mod outdated;
 mod packs;
+mod rewrite;
+mod salvage;
 mod snapshot;
+mod state;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod upkeep;
 mod writer;
 
-use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use ebl_bus::{Error, Result, Revision};
 use futures_util::future::{self, BoxFuture};
 use futures_util::{FutureExt, StreamExt};
-use parking_lot::{Mutex, RwLock};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use self::folder::Folder;
-use self::packs::Packs;
-use self::snapshot::{SledSnapshot, Snapshots};
+pub use self::open::OpenError;
+pub use self::outdated::OutdatedFolder;
+pub use self::salvage::Salvage;
+pub(crate) use self::salvage::salvage;
+use self::snapshot::SledSnapshot;
+use self::tree::Tree;
+use self::upkeep::Upkeep;
 use self::writer::Writer;
 use super::group::Request;
 use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store};
-use crate::keys::{self, Key};
+use crate::keys::Key;
 
 /// Commits that may wait for the writer before more must wait to join them.
 const QUEUE: usize = 1024;
@@ -43,98 +54,79 @@ pub struct SledOptions {
     pub min_free_bytes: u64,
     /// The size of sled's cache, which it exceeds several times over. The default is 16 MiB.
     pub cache_bytes: u64,
+    /// A store of up to this size is verified before it opens, and a larger one in the background.
+    /// The default is 64 MiB.
+    pub verify_at_once_bytes: u64,
+    /// A compaction begins this long after something was deleted or replaced. The default is 23
+    /// hours, so that it ends within the day.
+    pub forget_after: Duration,
 }
 
 impl Default for SledOptions {
     fn default() -> Self {
-        Self { min_free_bytes: 64 << 20, cache_bytes: 16 << 20 }
+        Self {
+            min_free_bytes: 64 << 20,
+            cache_bytes: 16 << 20,
+            verify_at_once_bytes: 64 << 20,
+            forget_after: Duration::from_hours(23),
+        }
     }
-}
-
-/// Why a store did not open.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the messages say it")]
-pub enum OpenError {
-    #[error("{} is in use by another process; stop that one, or choose another data folder", .0.display())]
-    Locked(PathBuf),
-    #[error("cannot write to {} ({}); fix that, or choose another data folder", .0.display(), .1)]
-    Unwritable(PathBuf, io::Error),
-    #[error("the store in {} cannot be read ({}); restore it from a backup", .0.display(), .1)]
-    Damaged(PathBuf, String),
-    #[error("the store's URL is not usable: {0}")]
-    Url(String),
-    #[error("cannot use the PostgreSQL database at the store's URL: {0}")]
-    Postgres(String),
 }
 
 pub(crate) struct SledStore {
+    upkeep: Arc<Upkeep>,
     tree: Arc<Tree>,
     last_event: watch::Receiver<u64>,
-    /// Its thread holds the lock for each batch, and a load for all of its own.
-    writer: Arc<Mutex<Writer>>,
     /// `None` only while it is dropped.
-    thread: Option<(mpsc::Sender<Request>, JoinHandle<()>)>,
-}
-
-/// sled's tree as of the last durable commit.
-struct Tree {
-    packs: Packs,
-    /// What the batch in flight replaces. A reader holds the lock for the whole of its read.
-    replaced: RwLock<Replaced>,
-    snapshots: Snapshots,
-    changes: Changes,
-}
-
-type Replaced = BTreeMap<Key, Option<Cell>>;
-
-/// sled's own threads keep the lock for a moment after a store is dropped.
-fn open_once_free(config: &sled::Config) -> sled::Result<sled::Db> {
-    for _ in 0..40 {
-        match config.open() {
-            Err(error) if is_locked(&error) => thread::sleep(Duration::from_millis(25)),
-            opened => return opened,
-        }
-    }
-    config.open()
-}
-
-fn is_locked(error: &sled::Error) -> bool {
-    matches!(error, sled::Error::Io(error) if error.to_string().contains("could not acquire lock"))
+    requests: Option<mpsc::Sender<Request>>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 impl SledStore {
     pub(crate) fn open(path: &Path, options: &SledOptions) -> Result<Self, OpenError> {
-        let unwritable = |error| OpenError::Unwritable(path.into(), error);
-        let folder = Folder::prepare(path, options.min_free_bytes).map_err(unwritable)?;
-        let config = sled::Config::new().path(path).cache_capacity(options.cache_bytes);
-        // Only the writer flushes: it alone knows when that is safe.
-        let db = open_once_free(&config.flush_every_ms(None)).map_err(|error| match error {
-            error if is_locked(&error) => OpenError::Locked(path.into()),
-            sled::Error::Io(error) => unwritable(error),
-            other => OpenError::Damaged(path.into(), other.to_string()),
-        })?;
-        let disk = folder.opened().map_err(unwritable)?;
-        let (replaced, snapshots, changes) = Default::default();
-        let tree = Arc::new(Tree { packs: Packs::over(db), replaced, snapshots, changes });
-        let writer = Writer::new(tree.clone(), disk)
-            .map_err(|error| OpenError::Damaged(path.into(), format!("{error:#}")))?;
-        let last_event = writer.last_event();
-        let (requests, queue) = mpsc::channel(QUEUE);
-        let writer = Arc::new(Mutex::new(writer));
-        let thread = thread::Builder::new().name("store".into()).spawn({
-            let writer = writer.clone();
-            move || Writer::run(&writer, queue)
-        });
-        Ok(Self { tree, last_event, writer, thread: Some((requests, thread.map_err(unwritable)?)) })
+        let (folder, generation, is_verified) = open::open(path, options)?;
+        let tree = Arc::new(Tree::new(folder, &generation));
+        let writer = Writer::new(tree.clone(), generation);
+        let (last_event, (requests, queue)) = (writer.last_event(), mpsc::channel(QUEUE));
+        let upkeep = Arc::new(Upkeep::new(tree.clone(), writer, is_verified));
+        let mut store =
+            Self { upkeep, tree, last_event, requests: Some(requests), threads: Vec::new() };
+        store.spawn("store", |upkeep| Writer::run(&upkeep.writer, queue))?;
+        store.spawn("store-upkeep", Upkeep::run)?;
+        Ok(store)
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        run: impl FnOnce(&Upkeep) + Send + 'static,
+    ) -> Result<(), OpenError> {
+        let upkeep = self.upkeep.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || run(&upkeep));
+        self.threads.push(thread.map_err(|error| self.tree.folder.unwritable(error))?);
+        Ok(())
+    }
+
+    async fn in_background<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Upkeep) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let upkeep = self.upkeep.clone();
+        tokio::task::spawn_blocking(move || work(&upkeep)).await.map_err(Error::internal)?
     }
 }
 
 impl Drop for SledStore {
-    /// Waits for the writer, so that the folder can be opened again.
+    /// Waits for its threads, so that the folder can be opened again.
     fn drop(&mut self) {
-        if let Some((requests, thread)) = self.thread.take() {
-            drop(requests);
+        self.requests = None;
+        self.upkeep.is_closing.store(true, Ordering::Relaxed);
+        if guard::check_sleds_threads().is_err() {
+            // They may wait for sled for ever, and so may closing it.
+            return std::mem::forget(self.upkeep.clone());
+        }
+        for thread in self.threads.drain(..) {
+            thread.thread().unpark();
             let _ = thread.join();
         }
     }
@@ -158,10 +150,12 @@ impl Store for SledStore {
 
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
         async {
-            let (requests, _) = self.thread.as_ref().ok_or_else(writer::halted)?;
+            self.tree.require_sound()?;
+            let stopped = || self.tree.require_sound().err().unwrap_or_else(writer::halted);
+            let requests = self.requests.as_ref().ok_or_else(stopped)?;
             let (reply, outcome) = oneshot::channel();
-            requests.send(Request { commit, reply }).await.map_err(|_| writer::halted())?;
-            outcome.await.map_err(|_| writer::halted())?
+            requests.send(Request { commit, reply }).await.map_err(|_| stopped())?;
+            outcome.await.map_err(|_| stopped())?
         }
         .boxed()
     }
@@ -170,62 +164,34 @@ impl Store for SledStore {
         self.last_event.clone()
     }
 
+    /// None once it is damaged, so that nothing is answered from what was read earlier.
     fn changes(&self) -> Option<&Changes> {
-        Some(&self.tree.changes)
+        self.tree.require_sound().ok().map(|()| &self.tree.changes)
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
         async { Ok(Box::new(SledSnapshot::of(&self.tree)?) as _) }.boxed()
     }
 
-    fn load(&self, mut cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
-        let writer = self.writer.clone();
-        async move {
-            let runtime = tokio::runtime::Handle::current();
-            let cells = std::iter::from_fn(move || runtime.block_on(cells.next()));
-            let load = tokio::task::spawn_blocking(move || writer.lock().load(cells, counters));
-            load.await.map_err(Error::internal)?
+    fn verified(&self) -> BoxFuture<'_, Result<()>> {
+        async {
+            let mut is_verified = self.upkeep.is_verified.subscribe();
+            is_verified.wait_for(|is_verified| *is_verified).await.map_err(Error::internal)?;
+            self.tree.require_sound()
         }
         .boxed()
     }
-}
 
-impl Tree {
-    /// Lets readers see the batch in flight, which is now durable.
-    fn reveal(&self) {
-        let mut replaced = self.replaced.write();
-        replaced.keys().for_each(|key| self.changes.note(key));
-        let _freed_after_the_lock = std::mem::take(&mut *replaced);
-        drop(replaced);
+    fn compact(&self) -> BoxFuture<'_, Result<(u64, u64)>> {
+        self.in_background(Upkeep::compact).boxed()
     }
 
-    /// Reads what sled has, durable or not.
-    fn packs_between_batches<T>(&self, read: impl FnOnce(&Packs) -> T) -> T {
-        let _no_batch_is_applied = self.replaced.read();
-        read(&self.packs)
-    }
-
-    fn get(&self, key: &Key) -> Result<Option<Cell>> {
-        self.get_under(&self.replaced.read(), key)
-    }
-
-    fn get_under(&self, replaced: &Replaced, key: &Key) -> Result<Option<Cell>> {
-        match replaced.get(key) {
-            Some(cell) => Ok(cell.clone()),
-            None => self.packs.get(key),
+    fn load(&self, mut cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
+        async move {
+            let runtime = tokio::runtime::Handle::current();
+            let cells = std::iter::from_fn(move || runtime.block_on(cells.next())).fuse();
+            self.in_background(move |upkeep| upkeep.load(cells, counters)).await
         }
+        .boxed()
     }
-
-    fn range(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
-        let replaced = self.replaced.read();
-        let overlay: Vec<_> =
-            range.within(&replaced).map(|(k, c)| (k.clone(), c.clone())).collect();
-        let base = self.packs.scan(&range.widened_by(overlay.len()), |_, _| true)?;
-        Ok(range.merge(base, overlay))
-    }
-}
-
-fn read_counters(cell: Option<Cell>) -> Result<Counters> {
-    let revision = cell.as_ref().map(|cell| cell.revision).unwrap_or_default();
-    Ok(Counters { revision, event: keys::read_number(cell)? })
 }

@@ -12,8 +12,9 @@ use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
 
-use super::{Replaced, Tree, read_counters};
-use crate::keys::{self, Key};
+use super::state::State;
+use super::tree::{CellChanges, Tree};
+use crate::keys::Key;
 use crate::kv::{Cell, Counters, Range, Snapshot};
 
 /// A snapshot fails when its copies would take more memory than this.
@@ -32,7 +33,7 @@ pub(super) struct SledSnapshot {
 }
 
 struct Moment {
-    counters: Counters,
+    state: State,
     copies: Mutex<Copies>,
 }
 
@@ -43,18 +44,18 @@ struct Copies {
 }
 
 impl Snapshots {
-    /// The caller holds the lock of [`Tree::replaced`], so that no snapshot begins meanwhile.
-    pub(super) fn preserve(&self, replaced: &Replaced) {
+    /// The caller holds the lock of [`Tree::view`], so that no snapshot begins meanwhile.
+    pub(super) fn preserve(&self, replaced: &CellChanges) {
         self.0.lock().retain(|moment| moment.upgrade().inspect(|m| m.preserve(replaced)).is_some());
     }
 }
 
 impl Moment {
     fn holds(&self, cell: &Cell) -> bool {
-        cell.revision <= self.counters.revision
+        cell.revision <= self.state.counters.revision
     }
 
-    fn preserve(&self, replaced: &Replaced) {
+    fn preserve(&self, replaced: &CellChanges) {
         let mut copies = self.copies.lock();
         for (key, cell) in replaced {
             let Some(cell) = cell.as_ref().filter(|cell| self.holds(cell)) else { continue };
@@ -63,7 +64,7 @@ impl Moment {
             if copies.bytes_left.is_none() {
                 return copies.cells.clear();
             }
-            copies.cells.insert(key.as_bytes().into(), cell.clone());
+            copies.cells.entry(key.as_bytes().into()).or_insert_with(|| cell.clone());
         }
     }
 
@@ -81,31 +82,33 @@ impl SledSnapshot {
     }
 
     fn within(max_bytes: usize, tree: &Arc<Tree>) -> Result<Self> {
-        let in_flight = tree.replaced.read();
-        let counters = read_counters(tree.get_under(&in_flight, &keys::counters())?)?;
-        let copies = Copies { cells: BTreeMap::new(), bytes_left: Some(max_bytes) };
-        let moment = Arc::new(Moment { counters, copies: Mutex::new(copies) });
-        moment.preserve(&in_flight);
-        tree.snapshots.0.lock().push(Arc::downgrade(&moment));
-        Ok(Self { tree: tree.clone(), moment })
+        tree.read(|view| {
+            let copies = Copies { cells: BTreeMap::new(), bytes_left: Some(max_bytes) };
+            let moment = Arc::new(Moment { state: view.state, copies: Mutex::new(copies) });
+            moment.preserve(&view.replaced);
+            tree.snapshots.0.lock().push(Arc::downgrade(&moment));
+            Ok(Self { tree: tree.clone(), moment })
+        })
     }
 
     fn cell(&self, key: &Key) -> Result<Option<Cell>> {
-        let stored = self.tree.packs_between_batches(|packs| packs.get(key))?;
+        let stored = self.tree.read(|view| view.packs.get(key))?;
         match stored.filter(|cell| self.moment.holds(cell)) {
             Some(cell) => Ok(Some(cell)),
             None => self.moment.read(|copies| copies.get(key.as_bytes()).cloned()),
         }
     }
 
-    fn cells(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
-        let counters = keys::counters();
-        let belongs = |key: &Key, cell: &Cell| self.moment.holds(cell) && *key != counters;
-        let unchanged = self.tree.packs_between_batches(|packs| packs.scan(range, belongs))?;
+    pub(super) fn state(&self) -> State {
+        self.moment.state
+    }
+
+    pub(super) fn cells(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+        let belongs = |_: &Key, cell: &Cell| self.moment.holds(cell);
+        let unchanged = self.tree.read(|view| view.packs.scan(range, belongs))?;
         let copied: Result<_> = self.moment.read(|copies| {
             let (start, end) = range.half_open();
-            let copies = range.in_order(copies.range(start..end));
-            let copies = copies.filter(|(key, _)| *key != counters.as_bytes()).take(range.limit);
+            let copies = range.in_order(copies.range(start..end)).take(range.limit);
             copies.map(|(key, cell)| Ok((Key::from_bytes(key)?, Some(cell.clone())))).collect()
         })?;
         Ok(range.merge(unchanged, copied?))
@@ -114,7 +117,7 @@ impl SledSnapshot {
 
 impl Snapshot for SledSnapshot {
     fn counters(&self) -> Counters {
-        self.moment.counters
+        self.moment.state.counters
     }
 
     fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {

@@ -1,35 +1,37 @@
 //! The one thread that writes. It merges the commits that wait into one batch and one sync.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebl_bus::{Error, Result, Revision};
+use ebl_bus::{Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
-use super::folder::Disk;
-use super::{Tree, read_counters};
-use crate::keys::{self, Key};
+use super::generation::Generation;
+use super::guard::is_damage;
+use super::rewrite::Fresh;
+use super::tree::{Tree, View};
+use crate::keys::Key;
+use crate::kv::Counters;
 use crate::kv::group::{Group, Request};
-use crate::kv::{Cell, Counters};
+
+/// A group takes no more commits once it has this much, as a large batch holds up readers.
+const MAX_KEYS: usize = 512;
+const MAX_BYTES: usize = 512 << 10;
 
 pub(super) struct Writer {
-    pub(super) tree: Arc<Tree>,
-    disk: Disk,
-    /// A write has failed, after which another flush can hang.
-    is_halted: bool,
-    last_revision: Revision,
+    pub(super) generation: Generation,
+    /// The keys that were written since a compaction last asked, while there is one.
+    pub(super) written: Option<BTreeSet<Key>>,
     last_event: watch::Sender<u64>,
+    tree: Arc<Tree>,
 }
 
 impl Writer {
-    pub(super) fn new(tree: Arc<Tree>, disk: Disk) -> Result<Self> {
-        let (last_revision, last_event) = Default::default();
-        let mut writer = Self { tree, disk, is_halted: false, last_revision, last_event };
-        writer.undo_unfinished_load()?;
-        writer.advance_to(read_counters(writer.tree.get(&keys::counters())?)?);
-        Ok(writer)
+    pub(super) fn new(tree: Arc<Tree>, generation: Generation) -> Self {
+        let last_event = watch::Sender::new(generation.state.counters.event);
+        Self { generation, written: None, last_event, tree }
     }
 
     pub(super) fn last_event(&self) -> watch::Receiver<u64> {
@@ -45,26 +47,27 @@ impl Writer {
                 let _ = first.reply.send(Err(error));
                 continue;
             }
-            let counters =
-                Counters { revision: writer.last_revision, event: *writer.last_event.borrow() };
             let stored = |key: &Key| Ok(writer.tree.get(key)?.map(|cell| cell.revision));
-            let mut group = Group::after(counters);
+            let mut group = Group::after(writer.generation.state.counters);
             group.add(first, stored);
-            while writer.has_room(group.len(), group.bytes)
+            while (group.len() < MAX_KEYS && group.bytes < MAX_BYTES)
                 && let Ok(next) = queue.try_recv()
             {
                 group.add(next, stored);
             }
             if let Err(error) = writer.write(&mut group) {
-                tracing::error!("the store takes no more writes until a restart: {error:#}");
+                if !is_damage(&error) {
+                    tracing::error!("the store takes no more writes until a restart: {error:#}");
+                }
                 return;
             }
             group.acknowledge();
         }
     }
 
-    pub(super) fn check_space(&self) -> Result<()> {
-        if self.disk.is_nearly_full().map_err(Error::internal)? {
+    fn check_space(&self) -> Result<()> {
+        let folder = &self.tree.folder;
+        if folder.free_bytes().map_err(Error::internal)? < folder.options.min_free_bytes {
             let detail =
                 "the server's disk is nearly full; nothing is written until space is freed";
             return Err(Error::unavailable(detail)
@@ -74,51 +77,45 @@ impl Writer {
         Ok(())
     }
 
-    /// Whether a batch of this size may grow. A large one holds up readers. Without the synchronous
-    /// attributes, only small ones were measured to survive a power cut.
-    pub(super) fn has_room(&self, keys: usize, bytes: usize) -> bool {
-        let (max_keys, max_bytes) =
-            if self.disk.is_synchronous() { (512, 512 << 10) } else { (128, 32 << 10) };
-        keys < max_keys && bytes < max_bytes
-    }
-
     fn write(&mut self, group: &mut Group) -> Result<()> {
+        self.require_working()?;
         if group.cells.is_empty() {
             return Ok(());
         }
-        group.set(keys::counters(), Some(keys::number(group.counters.event)));
-        self.store(std::mem::take(&mut group.cells))?;
-        self.advance_to(group.counters);
-        Ok(())
-    }
-
-    /// Writes cells, of which `None` deletes, and shows them to readers once they are on disk.
-    pub(super) fn store(&mut self, cells: BTreeMap<Key, Option<Cell>>) -> Result<()> {
-        let mut batch = self.tree.packs.prepare(cells)?;
-        self.persist(|tree| {
-            let mut published = tree.replaced.write();
-            *published = std::mem::take(&mut batch.replaced);
-            tree.snapshots.preserve(&published);
-            tree.packs.apply(batch)
-        })?;
-        self.tree.reveal();
-        Ok(())
-    }
-
-    /// Returns when what `apply` has written is on disk.
-    pub(super) fn persist(&mut self, apply: impl FnOnce(&Tree) -> Result<()>) -> Result<()> {
-        if std::mem::replace(&mut self.is_halted, true) {
-            return Err(halted());
+        let (cells, tree) = (std::mem::take(&mut group.cells), &self.tree);
+        if let Some(written) = &mut self.written {
+            written.extend(cells.keys().cloned());
         }
-        apply(&self.tree)?;
-        self.tree.packs.db.flush().map_err(Error::internal)?;
-        self.disk.sync().map_err(Error::internal)?;
-        self.is_halted = false;
+        let written = self.generation.write(cells, group.counters, |replaced| {
+            let mut view = tree.view.write();
+            tree.snapshots.preserve(&replaced);
+            view.replaced = replaced;
+            view
+        });
+        written.map_err(|error| tree.notice(error))?;
+        tree.reveal(self.generation.state);
+        self.announce();
         Ok(())
     }
 
-    pub(super) fn advance_to(&mut self, Counters { revision, event }: Counters) {
-        self.last_revision = revision;
+    pub(super) fn require_working(&self) -> Result<()> {
+        self.tree.require_sound()?;
+        if self.generation.is_halted { Err(halted()) } else { Ok(()) }
+    }
+
+    /// Goes on in `fresh`, and returns its number and the generation that it replaces.
+    pub(super) fn switch(&mut self, fresh: Fresh, counters: Counters) -> Result<(u64, Generation)> {
+        self.require_working()?;
+        let switched = fresh.switch(counters);
+        let (generation, number) = switched.inspect_err(|_| self.generation.is_halted = true)?;
+        *self.tree.view.write() = View::of(&generation);
+        let old = std::mem::replace(&mut self.generation, generation);
+        self.announce();
+        Ok((number, old))
+    }
+
+    fn announce(&self) {
+        let event = self.generation.state.counters.event;
         self.last_event.send_if_modified(|known| std::mem::replace(known, event) != event);
     }
 }

@@ -5,7 +5,9 @@
 //! in bulk therefore lies in large packs. A write into a large pack halves it, so that cells which
 //! keep changing soon lie in small ones. The ranges of packs never overlap.
 
+mod found;
 mod pack;
+mod pieces;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +20,10 @@ use ebl_bus::{Error, Result};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
+pub(super) use self::found::Found;
 use self::pack::Pack;
+use super::guard::{failure, unreadable};
+use super::state::State;
 use crate::keys::Key;
 use crate::kv::{Cell, Range};
 
@@ -26,13 +31,15 @@ use crate::kv::{Cell, Range};
 const LARGE: usize = 32 << 10;
 /// The bytes that halving ends at. A write stores them all again.
 const SMALL: usize = 256;
-/// sled keeps up to 17 entries in a page, and its cache does not count pages of 128 KiB or more.
+/// The bytes of an entry. sled keeps up to 20 in a page, and a page of 128 KiB or more in a file
+/// that it neither syncs nor counts in its cache.
 const MAX_STORED: usize = 6 << 10;
 const CACHE_BYTES: u64 = 12 << 20;
 /// No [`Key`] has this byte, so entries from here on are no packs.
 const END: &[u8] = &[Range::BEYOND_TEXT];
 /// See [`Packs::sweep`].
 const SWEEP: u8 = 0xFE;
+const STATE: &[u8] = &[0xFF];
 const SWEEPS_PER_PACK: usize = 4;
 /// Smaller batches are spared the sweep, and leave their dead space to compaction.
 const MIN_PACKS_SWEPT: usize = 24;
@@ -69,6 +76,8 @@ impl Weighter<Key, Unpacked> for ByBytes {
 pub(super) struct Batch {
     entries: sled::Batch,
     packs: usize,
+    /// The bytes of the packs that it writes, less those of the packs that it removes.
+    pub(super) growth: i64,
     /// What each changed key has until then.
     pub(super) replaced: BTreeMap<Key, Option<Cell>>,
 }
@@ -77,6 +86,15 @@ impl Packs {
     pub(super) fn over(db: sled::Db) -> Self {
         let unpacked = Cache::with_weighter(1024, CACHE_BYTES, ByBytes);
         Self { db, unpacked, sweeps: AtomicU8::new(0) }
+    }
+
+    pub(super) fn state(&self) -> Result<Option<State>> {
+        Ok(self.db.get(STATE).map_err(failure)?.and_then(|stored| State::decode(&stored)))
+    }
+
+    /// Gives the state tiny neighbours in a new database, as sled keeps rewriting its page.
+    pub(super) fn prepare_for_state(&self) -> Result<()> {
+        self.apply(Batch { packs: MIN_PACKS_SWEPT, ..Batch::default() })
     }
 
     pub(super) fn get(&self, key: &Key) -> Result<Option<Cell>> {
@@ -104,7 +122,7 @@ impl Packs {
         };
         let mut found = Vec::new();
         for entry in packs {
-            let pack = Pack::open(entry.map_err(Error::internal)?)?;
+            let pack = Pack::open(entry.map_err(failure)?)?;
             if pack.first.as_bytes() < &*end {
                 let cells = self.cells(&pack)?;
                 let from = |bound: &[u8]| cells.partition_point(|(key, _)| key.as_bytes() < bound);
@@ -138,7 +156,7 @@ impl Packs {
                 let written = within.iter().flat_map(|(_, cell)| cell).map(|cell| cell.value.len());
                 let size = written.sum::<usize>().max(pack.size() / 2).clamp(SMALL, LARGE);
                 cells.extend(batch.merge(self.cells(&pack)?.to_vec(), within));
-                batch.entries.remove(pack.last.as_bytes());
+                self.remove(&pack, &mut batch)?;
                 batch.put(&cells, size)?;
             }
         }
@@ -150,7 +168,7 @@ impl Packs {
         if batch.packs >= MIN_PACKS_SWEPT {
             self.sweep(&mut batch);
         }
-        self.db.apply_batch(batch.entries).map_err(Error::internal)
+        self.db.apply_batch(batch.entries).map_err(failure)
     }
 
     /// sled moves one page out of a dying segment for every ten writes, which under bulk writes is
@@ -166,11 +184,39 @@ impl Packs {
 
     /// The pack whose range holds `key`, or else the next.
     fn at_or_after(&self, key: &[u8]) -> Result<Option<Pack>> {
-        let entry = self.db.range(key..END).next().transpose().map_err(Error::internal)?;
+        let entry = self.db.range(key..END).next().transpose().map_err(failure)?;
         entry.map(Pack::open).transpose()
     }
 
+    /// The entries that a pack has besides its own.
+    fn further_pieces(&self, pack: &Pack) -> Result<Vec<(sled::IVec, sled::IVec)>> {
+        if !pieces::is_cut(pack.last.as_bytes(), &pack.stored) {
+            return Ok(Vec::new());
+        }
+        let pieces = self.db.scan_prefix(pieces::prefix(pack.last.as_bytes()));
+        pieces.collect::<sled::Result<_>>().map_err(failure)
+    }
+
+    fn remove(&self, pack: &Pack, batch: &mut Batch) -> Result<()> {
+        let own = (pack.last.as_bytes().into(), pack.stored.clone());
+        for (key, stored) in self.further_pieces(pack)?.into_iter().chain([own]) {
+            batch.growth -= (key.len() + stored.len()) as i64;
+            batch.entries.remove(key);
+        }
+        Ok(())
+    }
+
     fn cells(&self, pack: &Pack) -> Result<Cells> {
+        let rest = self.further_pieces(pack)?;
+        if rest.is_empty() {
+            return self.cells_of_whole(pack);
+        }
+        let whole = pieces::join(&pack.stored, rest.iter().map(|(_, piece)| &piece[..]));
+        let entry = (pack.last.as_bytes().into(), whole.ok_or_else(unreadable)?.into());
+        self.cells_of_whole(&Pack::open(entry)?)
+    }
+
+    fn cells_of_whole(&self, pack: &Pack) -> Result<Cells> {
         if !pack.is_compressed() {
             return Ok(pack.cells()?.into());
         }
@@ -185,6 +231,10 @@ impl Packs {
 }
 
 impl Batch {
+    pub(super) fn put_state(&mut self, state: &State) {
+        self.entries.insert(STATE, state.encode());
+    }
+
     /// `cells` with `changes` made to them. Both are in order.
     fn merge(
         &mut self,
@@ -222,12 +272,15 @@ impl Batch {
     fn put_one(&mut self, cells: &[(Key, Cell)]) -> Result<()> {
         let Some((last, _)) = cells.last() else { return Ok(()) };
         let stored = pack::encode(cells).map_err(Error::internal)?;
-        if stored.len() > MAX_STORED && cells.len() > 1 {
-            let count = cells.len().div_ceil(stored.len().div_ceil(MAX_STORED));
+        if pieces::is_cut(last.as_bytes(), &stored) && cells.len() > 1 {
+            let count = cells.len().div_ceil(stored.len().div_ceil(MAX_STORED).max(2));
             return cells.chunks(count).try_for_each(|cells| self.put_one(cells));
         }
-        self.entries.insert(last.as_bytes(), stored);
-        self.packs += 1;
+        for (key, stored) in pieces::cut(last.as_bytes(), stored) {
+            self.growth += (key.len() + stored.len()) as i64;
+            self.entries.insert(key, stored);
+            self.packs += 1;
+        }
         Ok(())
     }
 }

@@ -12,11 +12,12 @@
 use std::cell::RefCell;
 use std::io;
 
-use ebl_bus::{Error, Result, Revision};
+use ebl_bus::{Result, Revision};
 use zstd::bulk::{Compressor, Decompressor};
 
 use crate::keys::Key;
 use crate::kv::Cell;
+use crate::kv::sled::guard::unreadable;
 
 /// Fewer bytes gain too little for the time that it takes, as these are the packs that change.
 const MIN_COMPRESSED: usize = 1 << 10;
@@ -61,7 +62,7 @@ impl Pack {
         rest = &self.stored[self.offset..];
         if let Some(length) = self.unpacked_len {
             let outcome = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(rest, length));
-            unpacked = outcome.map_err(Error::internal)?;
+            unpacked = outcome.map_err(|_| unreadable())?;
             rest = &unpacked;
         }
         let mut cells: Vec<(Key, Cell)> = Vec::new();
@@ -72,7 +73,7 @@ impl Pack {
             cells.push((key, Cell { revision, value: take_bytes(&mut rest)?.into() }));
         }
         let is_whole = cells.last().is_some_and(|(key, _)| *key == self.last);
-        if is_whole { Ok(cells) } else { Err(broken()) }
+        if is_whole { Ok(cells) } else { Err(unreadable()) }
     }
 }
 
@@ -126,23 +127,19 @@ fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn take_key(rest: &mut &[u8], before: &[u8]) -> Result<Key> {
-    let shared = before.get(..take_length(rest)?).ok_or_else(broken)?;
+    let shared = before.get(..take_length(rest)?).ok_or_else(unreadable)?;
     Key::try_from([shared, take_bytes(rest)?].concat())
 }
 
 fn take_bytes<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8]> {
     let length = take_length(rest)?;
-    rest.split_off(..length).ok_or_else(broken)
+    rest.split_off(..length).ok_or_else(unreadable)
 }
 
 fn take_length(rest: &mut &[u8]) -> Result<usize> {
-    take_number(rest)?.try_into().map_err(|_| broken())
+    take_number(rest)?.try_into().map_err(|_| unreadable())
 }
 
 fn take_number(rest: &mut &[u8]) -> Result<u64> {
-    leb128::read::unsigned(rest).map_err(|_| broken())
-}
-
-fn broken() -> Error {
-    Error::internal("a pack of cells is broken")
+    leb128::read::unsigned(rest).map_err(|_| unreadable())
 }

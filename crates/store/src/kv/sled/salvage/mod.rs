@@ -1,0 +1,74 @@
+//! Makes a sound store of what is left of a damaged one.
+
+mod log;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ebl_bus::{Error, Result, Revision};
+use jiff::Timestamp;
+
+pub(super) use self::log::Tail;
+use super::acknowledged::Acknowledged;
+use super::folder::{Contents, Folder};
+use super::packs::Found;
+use super::rewrite::Fresh;
+use super::{OpenError, SledOptions};
+use crate::keys;
+use crate::kv::Counters;
+use crate::log::Restore;
+
+/// What came of a [salvage](crate::Storage::salvage).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Salvage {
+    /// Whether all that was acknowledged is known to be there.
+    pub is_whole: bool,
+    /// The last event that was kept.
+    pub last_event: u64,
+    /// The folder that the damaged files were moved to.
+    pub damaged_files: PathBuf,
+}
+
+/// `None` if no cell is left.
+pub(crate) fn salvage(path: &Path, options: &SledOptions) -> Result<Option<Salvage>, OpenError> {
+    let folder = Folder::lock(path, options)?;
+    let number = match folder.contents() {
+        Ok(Contents::Generation(number)) => Some(number),
+        Ok(_) => None,
+        // A later one would be an unfinished copy.
+        Err(_) => folder.generations().map_err(|it| folder.unwritable(it))?.first().copied(),
+    };
+    let Some(number) = number else { return Ok(None) };
+    salvage_from(&folder.generation(number), &folder).map_err(|error| OpenError::of(path, error))
+}
+
+fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
+    let entries = Found(log::entries(damaged).map_err(Error::internal)?);
+    let (mut found, events) = (Counters::default(), keys::events());
+    let cells = entries.cells().inspect(|(key, cell)| {
+        found.revision = found.revision.max(cell.revision);
+        let event = key.starts_with(&events).then(|| key.number().ok()).flatten();
+        found.event = found.event.max(event.unwrap_or_default());
+    });
+    let mut fresh = Fresh::of(cells.map(Ok), 0, folder)?;
+    if found == Counters::default() {
+        return Ok(None);
+    }
+    let acknowledged = Acknowledged::open(damaged).ok().and_then(|file| file.read());
+    let whole = entries.state().filter(|state| {
+        state.digest == fresh.generation.state.digest
+            && acknowledged.is_some_and(|revision| revision <= state.counters.revision)
+    });
+    let last = whole.map_or(found, |state| state.counters);
+    let last_revision = last.revision.max(acknowledged.unwrap_or_default());
+    let restore = Restore::after(last_revision, last.event, Timestamp::now());
+    let (key, cell) = restore.into_cell();
+    fresh.write([Ok((key, Some(cell)))].into_iter())?;
+    let (_, number) =
+        fresh.switch(Counters { revision: Revision(restore.start), event: restore.start })?;
+    let damaged_files = damaged.with_extension("damaged");
+    let tidy = fs::rename(damaged, &damaged_files).and_then(|()| folder.keep_only(number));
+    tidy.map_err(Error::internal)?;
+    Ok(Some(Salvage { is_whole: whole.is_some(), last_event: last.event, damaged_files }))
+}

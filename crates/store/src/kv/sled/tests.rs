@@ -1,0 +1,220 @@
+//! What only the store on sled does. The tests of the whole server damage its files.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::generation::all_cells;
+use super::*;
+
+fn open(folder: &TempDir, adjust: impl FnOnce(&mut SledOptions)) -> SledStore {
+    let mut options = SledOptions::default();
+    adjust(&mut options);
+    SledStore::open(folder.path(), &options).unwrap()
+}
+
+fn key(number: u64) -> Key {
+    Key::of(["k"]).numbered(number)
+}
+
+/// Bytes that do not compress.
+fn noise(seed: u64, length: u64) -> Vec<u8> {
+    (0..length / 8).flat_map(|n| xxh3_64(&(seed << 32 | n).to_le_bytes()).to_le_bytes()).collect()
+}
+
+/// Gives each key `length` bytes, or deletes it.
+async fn write(store: &SledStore, keys: std::ops::Range<u64>, length: Option<u64>) {
+    let writes = keys.map(|n| (key(n), length.map(|length| noise(n, length).into()))).collect();
+    store.commit(Commit { writes, ..Commit::default() }).await.unwrap().unwrap();
+}
+
+fn contents(store: &SledStore) -> BTreeMap<Key, Cell> {
+    all_cells(|range| store.tree.range(range)).map(Result::unwrap).collect()
+}
+
+async fn until_generation(number: u64, store: &SledStore) {
+    let switched = async {
+        while store.tree.folder.generations().unwrap() != [number] {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), switched).await.unwrap();
+}
+
+/// Takes a pack out behind the store's back, as sled does when it passes over damage.
+fn lose_a_pack(store: &SledStore) {
+    let db = store.tree.view.read().packs.db.clone();
+    db.pop_min().unwrap();
+    db.flush().unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_compaction_beside_writers_and_snapshots_changes_nothing_that_they_see() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    write(&store, 0..3000, Some(200)).await;
+    let (before, snapshot) = (contents(&store), SledSnapshot::of(&store.tree).unwrap());
+    let mut expected = before.clone();
+    for round in 0..3 {
+        let (mut compaction, mut step) = (store.compact(), 0);
+        while (&mut compaction).now_or_never().map(Result::unwrap).is_none() {
+            step += 1;
+            let first = (round + step * 617) % 3000;
+            let keys = first..first + [1, 300][step as usize % 2];
+            write(&store, keys.clone(), (step % 3 > 0).then_some(step % 9 * 8)).await;
+            for key in keys.map(key) {
+                expected.remove(&key);
+                expected.extend(store.tree.get(&key).unwrap().map(|cell| (key, cell)));
+            }
+        }
+        assert!(step > 0 && contents(&store) == expected);
+    }
+    assert!(all_cells(|range| snapshot.cells(range)).map(Result::unwrap).eq(before));
+    assert_eq!(store.tree.folder.generations().unwrap(), [4]);
+    let counters = store.tree.view.read().state.counters;
+    drop((store, snapshot));
+    let store = open(&folder, |_| {});
+    assert!(contents(&store) == expected && store.tree.view.read().state.counters == counters);
+}
+
+#[tokio::test]
+async fn a_deletion_is_followed_by_one_compaction_also_after_a_restart() {
+    let (folder, soon) = (TempDir::new().unwrap(), Duration::from_millis(20));
+    let store = open(&folder, |_| {});
+    write(&store, 0..2, Some(64)).await;
+    write(&store, 0..1, None).await;
+    drop(store);
+    let holds = |generation: &str, number| {
+        let log = fs::read(folder.path().join(generation).join("db")).unwrap();
+        memchr::memmem::find(&log, &noise(number, 64)).is_some()
+    };
+    assert!(holds("1", 0));
+
+    let store = open(&folder, |options| options.forget_after = soon);
+    until_generation(2, &store).await;
+    assert!(!holds("2", 0) && holds("2", 1));
+    write(&store, 2..3, Some(64)).await;
+    tokio::time::sleep(soon * 10).await;
+    assert_eq!(store.tree.folder.generations().unwrap(), [2]);
+}
+
+#[tokio::test]
+async fn a_folder_that_is_mostly_dead_is_compacted() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    write(&store, 0..2000, Some(4000)).await;
+    write(&store, 10..2000, None).await;
+    store.threads[1].thread().unpark();
+    until_generation(2, &store).await;
+    assert!(folder::size_of(folder.path()).unwrap() < 2 << 20);
+    assert_eq!(contents(&store).len(), 10);
+}
+
+#[tokio::test]
+async fn a_compaction_without_room_does_not_begin() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |options| options.min_free_bytes = u64::MAX);
+    assert_eq!(store.compact().await.unwrap_err().code(), "disk_full");
+    assert_eq!(store.tree.folder.generations().unwrap(), [1]);
+}
+
+#[tokio::test]
+async fn damage_in_a_large_store_closes_it_and_stops_the_next_start() {
+    let folder = TempDir::new().unwrap();
+    let as_large = SledOptions { verify_at_once_bytes: 0, ..SledOptions::default() };
+    write(&open(&folder, |_| {}), 0..100, Some(4000)).await;
+    let store = SledStore::open(folder.path(), &as_large).unwrap();
+    store.verified().await.unwrap();
+    lose_a_pack(&store);
+    drop(store);
+
+    let store = SledStore::open(folder.path(), &as_large).unwrap();
+    let errors = [
+        store.verified().await.unwrap_err(),
+        store.get(&key(50)).await.unwrap_err(),
+        store.commit(Commit::default()).await.unwrap_err(),
+        store.snapshot().await.err().unwrap(),
+        store.compact().await.unwrap_err(),
+    ];
+    assert!(errors.iter().all(|it| it.code() == "store_damaged" && it.detail().contains("backup")));
+    assert!(store.changes().is_none());
+    drop(store);
+    assert!(matches!(SledStore::open(folder.path(), &as_large), Err(OpenError::Damaged(..))));
+}
+
+#[tokio::test]
+async fn a_compaction_does_not_make_damage_look_sound() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    write(&store, 0..100, Some(4000)).await;
+    lose_a_pack(&store);
+    assert_eq!(store.compact().await.unwrap_err().code(), "store_damaged");
+    assert_eq!(store.tree.folder.generations().unwrap(), [1]);
+}
+
+#[tokio::test]
+async fn large_cells_need_none_of_the_files_that_sled_never_syncs() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    for length in [6000, 300_000, 12_000] {
+        write(&store, 0..20, Some(length)).await;
+        assert_eq!(*store.tree.get(&key(7)).unwrap().unwrap().value, noise(7, length));
+        assert_eq!(fs::read_dir(folder.path().join("1/blobs")).unwrap().count(), 0);
+    }
+    write(&store, 0..20, None).await;
+    let view = store.tree.view.read();
+    assert!(view.state.packed_bytes == 0 && view.packs.db.range(..[0xFE]).next().is_none());
+}
+
+#[tokio::test]
+async fn a_salvage_reads_what_sled_would_and_passes_over_damage() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    for step in 0..120 {
+        let first = step * 617 % 2000;
+        let length = [Some(1000), Some(40), None][step as usize % 3];
+        write(&store, first..first + 150, length).await;
+    }
+    write(&store, 5000..5002, Some(50_000)).await;
+    let before = contents(&store);
+    drop(store);
+    let salvaged = |is_whole| {
+        let salvage = salvage(folder.path(), &SledOptions::default()).unwrap().unwrap();
+        assert_eq!(salvage.is_whole, is_whole);
+        let mut cells = contents(&open(&folder, |_| {}));
+        cells.retain(|key, _| !key.starts_with(&crate::keys::restores()));
+        cells
+    };
+    assert!(salvaged(true) == before);
+
+    let path = folder.path().join("2/db");
+    let mut log = fs::read(&path).unwrap();
+    let lost = noise(5001, 64);
+    Vec::from_iter(memchr::memmem::find_iter(&log, &lost)).into_iter().for_each(|at| log[at] ^= 1);
+    fs::write(path, log).unwrap();
+    assert!(SledStore::open(folder.path(), &SledOptions::default()).is_err());
+    let left = salvaged(false);
+    // Each version of its page is gone, and with it some neighbours.
+    assert!(left.len() > before.len() / 2, "{} of {}", left.len(), before.len());
+    assert!(!left.contains_key(&key(5001)) && left.contains_key(before.keys().next().unwrap()));
+    assert!(left.iter().all(|(key, cell)| before[key] == *cell));
+}
+
+#[test]
+fn what_a_crash_has_left_half_made_is_removed_at_the_next_start() {
+    let folder = TempDir::new().unwrap();
+    drop(open(&folder, |_| {}));
+    fs::create_dir(folder.path().join("2")).unwrap();
+    fs::write(folder.path().join("1/snap.0000000000FFFFFF.generating"), "half").unwrap();
+    assert_eq!(open(&folder, |_| {}).tree.folder.generations().unwrap(), [1]);
+}
+
+#[test]
+fn sled_itself_refuses_the_folder() {
+    let folder = TempDir::new().unwrap();
+    drop(open(&folder, |_| {}));
+    assert!(sled::open(folder.path()).is_err() && !folder.path().join("db").exists());
+    open(&folder, |_| {});
+}

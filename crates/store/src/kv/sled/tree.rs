@@ -1,0 +1,105 @@
+//! What readers see: the store as of the last durable commit, or nothing once it is found damaged.
+//!
+//! sled shows a batch before it is durable, and a scan can see half of one. So the writer applies a
+//! batch under a lock, and publishes what it has replaced. Readers lay that over the tree until the
+//! batch is on disk.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use ebl_bus::{Error, Result};
+use parking_lot::RwLock;
+
+use super::folder::Folder;
+use super::generation::Generation;
+use super::guard::{self, guarded};
+use super::packs::Packs;
+use super::snapshot::Snapshots;
+use super::state::State;
+use crate::keys::Key;
+use crate::kv::{Cell, Changes, Range};
+
+/// Keys with their cells, or with `None` where they have none.
+pub(super) type CellChanges = BTreeMap<Key, Option<Cell>>;
+
+pub(super) struct Tree {
+    /// A reader holds the lock for the whole of its read.
+    pub(super) view: RwLock<View>,
+    pub(super) snapshots: Snapshots,
+    pub(super) changes: Changes,
+    damage: OnceLock<String>,
+    /// Last, so that it is locked until sled is closed.
+    pub(super) folder: Folder,
+}
+
+pub(super) struct View {
+    pub(super) packs: Arc<Packs>,
+    pub(super) state: State,
+    /// What the batch in flight replaces.
+    pub(super) replaced: CellChanges,
+}
+
+impl View {
+    pub(super) fn of(generation: &Generation) -> Self {
+        let (packs, state) = (generation.packs.clone(), generation.state);
+        Self { packs, state, replaced: CellChanges::new() }
+    }
+}
+
+impl Tree {
+    pub(super) fn new(folder: Folder, generation: &Generation) -> Self {
+        let (snapshots, changes, damage) = Default::default();
+        Self { view: RwLock::new(View::of(generation)), snapshots, changes, damage, folder }
+    }
+
+    /// Lets readers see the batch in flight, which is now durable.
+    pub(super) fn reveal(&self, state: State) {
+        let mut view = self.view.write();
+        view.replaced.keys().for_each(|key| self.changes.note(key));
+        view.state = state;
+        let _freed_after_the_lock = std::mem::take(&mut view.replaced);
+        drop(view);
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Result<Option<Cell>> {
+        self.read(|view| match view.replaced.get(key) {
+            Some(cell) => Ok(cell.clone()),
+            None => view.packs.get(key),
+        })
+    }
+
+    pub(super) fn range(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+        self.read(|view| {
+            let overlay: Vec<_> =
+                range.within(&view.replaced).map(|(k, c)| (k.clone(), c.clone())).collect();
+            let base = view.packs.scan(&range.widened_by(overlay.len()), |_, _| true)?;
+            Ok(range.merge(base, overlay))
+        })
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        self.require_sound()?;
+        guarded(|| read(&self.view.read())).map_err(|error| self.notice(error))
+    }
+
+    pub(super) fn require_sound(&self) -> Result<()> {
+        guard::check_sleds_threads().map_err(|error| self.notice(error))?;
+        self.damage.get().map_or(Ok(()), |how| Err(explained(how)))
+    }
+
+    /// If `error` means damage, closes the store to everyone, as any cell may be wrong.
+    pub(super) fn notice(&self, error: Error) -> Error {
+        if !guard::is_damage(&error) {
+            return error;
+        }
+        explained(self.damage.get_or_init(|| {
+            tracing::error!("{}", explained(error.detail()));
+            self.folder.mark_suspect();
+            error.detail().into()
+        }))
+    }
+}
+
+fn explained(how: &str) -> Error {
+    guard::damaged(format!("the store is damaged ({how}); {}", guard::REMEDY))
+}
