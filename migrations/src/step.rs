@@ -2,8 +2,8 @@
 
 use ebl_bus::{Client, Context, Result};
 use ebl_store::{Kind, Record, Stored};
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,6 +23,17 @@ impl Migration {
     /// is interrupted.
     pub fn rewrite<T: Record>(version: u32, name: &'static str, change: Change) -> Self {
         Self::run(version, name, move |cx| rewrite_all::<T>(cx, change))
+    }
+
+    /// Gives every `T` the index entries that it has now, and leaves its ETag as it is. No other
+    /// node may run meanwhile. `now_terms` names the indexes that have nothing but
+    /// [terms](ebl_store::Index::terms) from this step on.
+    pub fn reindex<T: Record>(
+        version: u32,
+        name: &'static str,
+        now_terms: &'static [&'static str],
+    ) -> Self {
+        Self::run(version, name, move |cx| reindex_all::<T>(cx, now_terms))
     }
 
     /// Runs `step` in `system`, as the service. After an interruption it is run again from its
@@ -92,6 +103,38 @@ async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
             None if T::KIND.is_server_wide() => break,
             None => client = cx.storage()?.client_after(Some(uid)).await?,
         }
+    }
+    Ok(())
+}
+
+async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
+    for index in now_terms {
+        cx.records::<T>().across_clients(index).keep_only_terms().await?;
+    }
+    if T::KIND.is_server_wide() {
+        return reindex_table::<T>(&cx, now_terms).await;
+    }
+    let mut client = None;
+    while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
+        reindex_table::<T>(&cx.in_client(Client::new(&*uid, &*uid)), now_terms).await?;
+        client = Some(uid);
+    }
+    Ok(())
+}
+
+async fn reindex_table<T: Record>(cx: &Context, now_terms: &[&str]) -> Result<()> {
+    for index in now_terms {
+        cx.records::<T>().by(index).keep_only_terms().await?;
+    }
+    let mut batches = cx.records::<T>().all().stream().try_chunks(100);
+    while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
+        let amended = cx.transact(async |tx| {
+            for record in &batch {
+                tx.amend(&record.value).await?;
+            }
+            Ok(())
+        });
+        amended.await?;
     }
     Ok(())
 }

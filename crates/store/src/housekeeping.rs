@@ -6,7 +6,7 @@ use ebl_bus::{Context, Event, Manifest, Result, Service};
 use crate::keys::Key;
 use crate::kv::{Commit, Range};
 use crate::log::erasure::{self, ERASED};
-use crate::records::table::{Table, decode_index};
+use crate::records::table::{Table, TermKeys, decode_index};
 use crate::records::{FORGOTTEN, RETIRED};
 use crate::{Storage, Stored, blob, keys};
 
@@ -55,15 +55,15 @@ impl Housekeeping {
 /// Deletes a prefix within the context's client, in small commits.
 async fn delete_under(prefix: Key, cx: &Context) -> Result<()> {
     let store = Storage::store_for(cx)?;
+    let terms = TermKeys::of(&**cx.storage()?.store());
     let mut next = Some(Range::of(prefix));
     while let Some(range) = next {
         let cells = store.range(&range).await?;
         let mut commit = Commit::default();
         for (key, cell) in &cells {
             // A record's entries across clients lie outside the prefix.
-            if let Some((table, id)) = Table::of_record(key, cx.client().uid()) {
-                let entries = decode_index(&cell.value)?.0;
-                let keys = entries.iter().map(|entry| table.entry(entry, &id).0);
+            if let Some((table, id)) = Table::of_record(key) {
+                let keys = table.entries(&decode_index(&cell.value)?, &id, terms).into_keys();
                 keys.filter(|key| !key.starts_with(&range.prefix))
                     .for_each(|key| commit.delete(key));
             }

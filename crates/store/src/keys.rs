@@ -5,13 +5,14 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `SPACE CONTEXT KIND r ID` | a record, after a line that lists its index entries |
-//! | `SPACE CONTEXT KIND i INDEX PARTS… [ID]` | the record's id; a unique entry has no `ID` in its key |
+//! | `SPACE CONTEXT KIND r ID` | a record, after a line that lists its index entries and its terms |
+//! | `SPACE CONTEXT KIND i INDEX PARTS… [ID]` | the record's id; a unique entry has no `ID` in its key. A term has a key only on PostgreSQL, with the byte FF before this value |
+//! | `SPACE CONTEXT KIND t INDEX` | nothing: this index has had terms |
 //! | `s CONTEXT KIND x INDEX PARTS… ID UID` | `UID/ID`: an index entry across clients |
 //! | `SPACE CONTEXT "" NAME` | nothing: a guard |
 //! | `e NUMBER` | an event, after a line with its address |
 //! | `c UID "" log NUMBER` | nothing: the client has this event |
-//! | `c UID "" values PERSON PATH… "" NUMBER` | the event's values before and after; `PATH` has a hash of each segment of its resource |
+//! | `c UID "" values PERSON PATH… "" NUMBER` | the event's values before and after; `PATH` has each segment of its resource, or a hash of it |
 //! | `c UID "" erasure NUMBER` | the prefix of values that are hidden up to this event, and are being removed |
 //! | `c UID "" forgotten PERSON` | nothing: this person's values are erased |
 //! | `SPACE "" trimmed` | the number of the last event that retention removed |
@@ -63,6 +64,12 @@ impl Key {
         key
     }
 
+    /// It sorts after all keys whose next part is `part`, which ends with a lower byte, and before
+    /// those with a later one.
+    pub(crate) fn past(self, part: &str) -> Self {
+        self.start_of(part).joined("\u{1}")
+    }
+
     /// The prefix of all keys whose next part starts with `text`. The escapes keep the order.
     pub(crate) fn start_of(mut self, text: &str) -> Self {
         if text.contains(['\0', '\u{1}']) {
@@ -88,6 +95,16 @@ impl Key {
         Self([&self.0, rest].concat())
     }
 
+    pub(crate) fn followed_by(mut self, rest: &Self) -> Self {
+        self.0 += &rest.0;
+        self
+    }
+
+    /// As it is stored.
+    pub(crate) fn first_part(&self) -> &str {
+        self.0.split_inclusive('\0').next().unwrap_or_default()
+    }
+
     /// What follows `prefix`, as it is stored.
     pub(crate) fn after(&self, prefix: &Self) -> &str {
         self.0.strip_prefix(&prefix.0).unwrap_or_default()
@@ -95,7 +112,10 @@ impl Key {
 
     /// The parts that follow `prefix`.
     pub(crate) fn parts_after(&self, prefix: &Self) -> impl Iterator<Item = String> {
-        let unescape = |part: &str| part.replace("\u{1}\u{1}", "\0").replace("\u{1}\u{2}", "\u{1}");
+        let unescape = |part: &str| match part.contains('\u{1}') {
+            true => part.replace("\u{1}\u{1}", "\0").replace("\u{1}\u{2}", "\u{1}"),
+            false => part.into(),
+        };
         self.after(prefix).split_terminator('\0').map(unescape)
     }
 
@@ -163,7 +183,11 @@ pub(crate) fn values_about(
 ) -> Key {
     let hash = |text: &str| BASE64URL_NOPAD.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..9]);
     let segments = resource.into_iter().flat_map(|resource| resource.as_str().split('/'));
-    event_values(client_uid, person).parts(segments.map(hash))
+    // Ids stay as they are, so that the values of new records are neighbours, as the records are.
+    event_values(client_uid, person).parts(segments.enumerate().map(|(place, segment)| {
+        let is_short = place < 8 && (1..=40).contains(&segment.len());
+        if is_short { segment.into() } else { format!("/{}", hash(segment)) }
+    }))
 }
 
 pub(crate) fn erasures(client_uid: &str) -> Key {

@@ -59,7 +59,7 @@ pub use log::{Log, LogEntry};
 pub use memo::Memo;
 pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
 pub use storage::{Storage, Stored};
-pub use text::{caseless, search_words};
+pub use text::{caseless, search_terms, search_words};
 pub use vault::{Vault, random_secret};
 
 // For EBL's other crates, and not stable.

@@ -13,6 +13,7 @@ use crate::kv::sled::{Salvage, SledStore, salvage};
 use crate::kv::{Range, Snapshot, Store};
 use crate::lease::{Duties, Fenced};
 use crate::memo::Reading;
+use crate::records::terms::TermIndexes;
 use crate::states::StoredStates;
 use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
 use crate::{blob, keys};
@@ -24,6 +25,7 @@ pub struct Storage {
     log: Log,
     leases: Leases,
     pub(crate) duties: Duties,
+    pub(crate) terms: Arc<TermIndexes>,
     vault: Vault,
 }
 
@@ -41,7 +43,11 @@ impl Storage {
 
     pub(crate) fn over(store: Arc<dyn Store>, vault: Vault) -> Self {
         let (log, leases) = (Log::new(store.clone()), Leases::new(store.clone()));
-        Self { store, log, leases, duties: Duties::default(), vault }
+        let terms = Arc::<TermIndexes>::default();
+        if let Some(changes) = store.changes() {
+            changes.observe(&terms);
+        }
+        Self { store, log, leases, duties: Duties::default(), terms, vault }
     }
 
     /// Gives the services of a bus this store, and feeds its log to their subscriptions. The
@@ -143,8 +149,7 @@ impl Storage {
     pub async fn client_after(&self, uid: Option<&str>) -> Result<Option<String>> {
         let mut uid = uid.map(str::to_owned);
         loop {
-            // This sorts after every key of the client, as a part ends with a lower byte.
-            let after = uid.map(|uid| keys::clients().start_of(&uid).joined("\u{1}"));
+            let after = uid.map(|uid| keys::clients().past(&uid));
             let range = Range { after, limit: 1, ..Range::of(keys::clients()) };
             let first = self.store.range(&range).await?.pop();
             uid = first.and_then(|(key, _)| key.parts_after(&range.prefix).next());

@@ -6,6 +6,8 @@ use unicode_normalization::char::is_combining_mark;
 
 /// Longer words are indexed and searched by their start.
 const MAX_WORD_CHARS: usize = 32;
+/// The syllables of one text that start a term within a word.
+const MAX_INNER_TERMS: usize = 1000;
 
 /// One spelling for all that differ only in letter case, Unicode form or invisible characters: for
 /// unique indexes.
@@ -28,12 +30,52 @@ fn is_invisible(c: char) -> bool {
 
 /// The distinct words of `text`, in lower case and without accents.
 pub fn search_words(text: &str) -> Vec<String> {
+    distinct(words(&without_accents(caseless(text))))
+}
+
+/// What to index `text` by, so that [`search_words`] find it: its words, and in the scripts that do
+/// not set names apart by spaces, what follows from each syllable on.
+pub fn search_terms(text: &str) -> Vec<String> {
     let plain = without_accents(caseless(text));
-    let words = plain.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let mut words: Vec<String> = words.map(|w| w.chars().take(MAX_WORD_CHARS).collect()).collect();
+    if !plain.contains(is_unspaced) {
+        return distinct(words(&plain));
+    }
+    // A space between the parts of such a name may be typed or not.
+    let mut joined = String::new();
+    for word in words(&plain) {
+        if !(joined.ends_with(is_unspaced) && word.starts_with(is_unspaced)) {
+            joined.push(' ');
+        }
+        joined += word;
+    }
+    let starts = joined.char_indices().filter(|&(at, letter)| {
+        (is_unspaced(letter) || joined[..at].ends_with(is_unspaced))
+            && !matches!(letter, ' ' | '\u{1160}'..='\u{11FF}')
+    });
+    let inner = starts.take(MAX_INNER_TERMS).filter_map(|(at, _)| joined[at..].split(' ').next());
+    distinct(words(&plain).chain(inner))
+}
+
+fn words(plain: &str) -> impl Iterator<Item = &str> {
+    plain.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+fn distinct<'a>(words: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut words =
+        Vec::from_iter(words.map(|word| {
+            word.char_indices().nth(MAX_WORD_CHARS).map_or(word, |(end, _)| &word[..end])
+        }));
     words.sort_unstable();
     words.dedup();
-    words
+    words.into_iter().map(Into::into).collect()
+}
+
+/// Han, kana, or the letters that Hangul comes apart into, of which those from U+1160 on go on
+/// with a syllable.
+fn is_unspaced(c: char) -> bool {
+    matches!(u32::from(c),
+        0x1100..=0x11FF | 0x3005..=0x3007 | 0x3040..=0x30FF | 0x31F0..=0x31FF | 0x3400..=0x9FFF
+        | 0xF900..=0xFAFF | 0x20000..=0x3FFFF)
 }
 
 fn without_accents(text: String) -> String {
@@ -76,6 +118,30 @@ mod tests {
         assert_eq!(caseless("ａｄｍｉｎ"), "admin");
         assert_eq!(caseless("zo\u{200b}e\u{34f}\u{308}"), caseless("Zoë"));
         assert_ne!(caseless("josé"), caseless("jose"));
+    }
+
+    #[test]
+    fn a_name_without_spaces_is_found_from_any_syllable() {
+        let finds = |typed, stored| {
+            let terms = search_terms(stored);
+            search_words(typed).iter().all(|word| terms.iter().any(|term| term.starts_with(word)))
+        };
+        for (typed, stored) in [
+            ("小明", "王小明"),
+            ("王 小明", "王小明"),
+            ("민준", "김민준"),
+            ("山田太郎", "山田　太郎"),
+            ("青空", "株式会社青空商事"),
+            ("abc", "株式会社ABC"),
+            ("ﾔﾏﾀﾞ", "ヤマダ"),
+        ] {
+            assert!(finds(typed, stored), "{typed} in {stored}");
+        }
+        for (typed, stored) in [("明小", "王小明"), ("인준", "김민준"), ("bc", "株式会社ABC")]
+        {
+            assert!(!finds(typed, stored), "{typed} in {stored}");
+        }
+        assert_eq!(search_terms("Ada Lovelace"), search_words("Ada Lovelace"));
     }
 
     #[test]

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use ebl_api::address::{ContactFields, Likeness};
-use ebl_store::{caseless, search_words};
+use ebl_store::{caseless, search_terms, search_words};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::form;
@@ -12,7 +12,7 @@ use crate::vcard::{Card, Property};
 
 /// A contact has no more keys of one kind, however large it is.
 const MAX_KEYS: usize = 200;
-/// The bytes that are indexed of one unit of a further organisation.
+/// The bytes that are indexed of one further text.
 const MAX_UNIT: usize = 2_000;
 /// A phone number is indexed by every run of this many digits, and by the shorter ones at its end.
 const RUN: usize = 7;
@@ -35,16 +35,30 @@ pub(crate) fn words(fields: &ContactFields, further: &[String]) -> Vec<String> {
     let texts = texts.chain(&fields.organization).chain(&fields.department);
     let texts = texts.chain(fields.emails.iter().map(|email| &email.value));
     let texts = texts.chain(fields.addresses.iter().flat_map(|address| &address.locality));
-    let mut words = form::distinct(texts.chain(further).flat_map(|text| search_words(text)));
+    let mut words = form::distinct(texts.chain(further).flat_map(|text| search_terms(text)));
     words.truncate(MAX_KEYS);
     words
 }
 
-/// The words of the organisations after the first, for which the JSON form has no room.
+/// The words for which the JSON form has no room: those of the organisations after the first, and
+/// of names as they are spoken or sorted.
 pub(crate) fn further_words(card: &Card) -> Vec<String> {
-    let units = card.all("ORG").skip(1).flat_map(Property::parts);
+    let phonetic = card.properties.iter().filter(|property| is_phonetic(property));
+    let units = phonetic.chain(card.all("ORG").skip(1)).flat_map(Property::parts);
+    let sorted_as = card.all("N").chain(card.all("ORG")).filter_map(|it| it.param("SORT-AS"));
     let words = |unit: String| search_words(&unit[..unit.floor_char_boundary(MAX_UNIT)]);
-    form::distinct(units.flat_map(words).take(MAX_KEYS))
+    form::distinct(sorted_as.chain(units).flat_map(words).take(MAX_KEYS))
+}
+
+/// As Apple and Android write it, then vCard 3.0, Japanese phones and RFC 9554.
+fn is_phonetic(property: &Property) -> bool {
+    let starts_with = |start: &str| {
+        property.name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+    };
+    starts_with("X-PHONETIC-")
+        || property.is("SORT-STRING")
+        || (property.is("SOUND") && property.types().any(|it| it.eq_ignore_ascii_case("X-IRMC-N")))
+        || (property.is("N") && property.param("PHONETIC").is_some())
 }
 
 /// With the words of a contact, these let any part of a phone number find it.

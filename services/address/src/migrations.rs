@@ -6,23 +6,32 @@ use ebl_store::Stored;
 
 use crate::stored::ContactRecord;
 
-pub(crate) fn steps() -> [Migration; 2] {
+pub(crate) fn steps() -> [Migration; 3] {
     [
-        Migration::run(1, "index groups, and abridge long lists", reindex),
-        Migration::run(2, "erase the values of deleted contacts and books", erase_deleted),
+        Migration::reindex::<ContactRecord>(
+            1,
+            "index the words of contacts",
+            &["word", "likeness"],
+        ),
+        Migration::run(2, "index groups and phonetic names, and abridge long lists", reread),
+        Migration::run(3, "erase the values of deleted contacts and books", erase_deleted),
     ]
 }
 
-async fn reindex(cx: Context) -> Result<()> {
+async fn reread(cx: Context) -> Result<()> {
     let mut client = None;
     while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
         let cx = cx.in_client(Client::new(&*uid, &*uid));
         let contacts = cx.records::<ContactRecord>();
         let mut ids = contacts.ids_after(None).await?;
         while let Some(last) = ids.last() {
-            for id in &ids {
-                contacts.get(id).await?.value.reindex(&cx).await?;
-            }
+            let reread = cx.transact(async |tx| {
+                for id in &ids {
+                    tx.get::<ContactRecord>(id).await?.reread(&tx).await?;
+                }
+                Ok(())
+            });
+            reread.await?;
             ids = contacts.ids_after(Some(last)).await?;
         }
         client = Some(uid);

@@ -5,6 +5,7 @@ use ebl_api::client::{
     EnsureSystem, FindClient, FindClientByUid, GetClient, ListClients, UpdateClient,
 };
 use ebl_bus::{Context, Error, Handle, Manifest, Operation, Page, Result, Service, Versioned};
+use ebl_migrations::Migration;
 use ebl_store::{Stored, new_id};
 use jiff::Timestamp;
 
@@ -29,7 +30,8 @@ impl Service for Clients {
             .handle::<FindClient>()
             .handle::<FindClientByUid>()
             .handle::<EnsureSystem>()
-            .annex(ATTRIBUTES_SCHEMA.declaration());
+            .annex(ATTRIBUTES_SCHEMA.declaration())
+            .annex(Migration::reindex::<ClientRecord>(1, "index the words of clients", &["word"]));
     }
 }
 

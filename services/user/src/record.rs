@@ -2,7 +2,7 @@
 
 use ebl_api::user::{User, UserFields};
 use ebl_bus::{Context, Result, Versioned};
-use ebl_store::{Index, Kind, Record, Records, caseless, new_id, search_words};
+use ebl_store::{Index, Kind, Record, Records, caseless, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -66,10 +66,9 @@ impl Record for UserRecord {
         index.across_clients("id", [&self.user.id]);
         let names = [&profile.display_name, &profile.given_name, &profile.family_name];
         let texts = [Some(&**username), email.as_deref()].into_iter();
-        for word in texts.chain(names.map(Option::as_deref)).flatten().flat_map(search_words) {
-            index.add("word", [&word]);
-            index.across_clients("word", [word]);
-        }
+        let text = Vec::from_iter(texts.chain(names.map(Option::as_deref)).flatten()).join(" ");
+        index.words("word", &text);
+        index.words_across_clients("word", &text);
     }
 
     fn audited(&self) -> Value {

@@ -7,6 +7,7 @@ use ebl_api::user::{
     SearchUsers, UpdateUser, User, UserStatus,
 };
 use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
+use ebl_migrations::Migration;
 use ebl_store::Stored;
 
 use crate::record::UserRecord;
@@ -28,7 +29,8 @@ impl Service for Users {
             .handle::<SearchUsers>()
             .handle::<ExportUsers>()
             .handle::<ConfirmEmail>()
-            .annex(ATTRIBUTES_SCHEMA.declaration());
+            .annex(ATTRIBUTES_SCHEMA.declaration())
+            .annex(Migration::reindex::<UserRecord>(1, "index the words of users", &["word"]));
     }
 }
 

@@ -52,6 +52,34 @@ async fn a_search_finds_a_contact_by_each_of_its_organisations() {
 }
 
 #[tokio::test]
+async fn a_search_finds_names_without_spaces_nicknames_and_phonetic_names() {
+    let (_app, book) = start().await;
+    for card in [
+        "FN:王小明",
+        "FN:김민준\nNICKNAME:Jun,Minnie",
+        "FN:鈴木花子\nX-PHONETIC-FIRST-NAME:はなこ\nX-PHONETIC-LAST-NAME:すずき\nORG:株式会社北風",
+        "FN:李雷\nx-phonetic-last-name:Lǐ",
+        "FN:佐藤\nN;SORT-AS=\"さとう,けん\":佐藤;健;;;",
+        "FN:高橋\nSOUND;TYPE=X-IRMC-N:ﾀｶﾊｼ;;;;",
+    ] {
+        book.import("", vcard(card)).await.expect(200);
+    }
+    for (query, expected) in [
+        ("小明", &["王小明"][..]),
+        ("민준", &["김민준"]),
+        ("minnie", &["김민준"]),
+        ("すずき はな", &["鈴木花子"]),
+        ("北風", &["鈴木花子"]),
+        ("li", &["李雷"]),
+        ("けん", &["佐藤"]),
+        ("タカハシ", &["高橋"]),
+        ("明小", &[]),
+    ] {
+        assert_eq!(book.names(&format!("?q={query}")).await, expected, "{query}");
+    }
+}
+
+#[tokio::test]
 async fn duplicates_are_found_once_and_merged_without_losing_a_value() {
     let (_app, book) = start().await;
     book.import("", PEOPLE).await.expect(200);

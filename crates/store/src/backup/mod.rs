@@ -15,6 +15,8 @@ use self::format::Header;
 use crate::keys::Key;
 use crate::kv::{self, Counters};
 use crate::log::Restore;
+use crate::records::table::TermKeys;
+use crate::records::terms;
 use crate::{Storage, Vault};
 
 /// Reads a whole backup to see that it is sound, and returns when it was made. It needs no key.
@@ -53,7 +55,8 @@ impl Storage {
         let restore = Restore::after(header.last_revision, header.last_event, Timestamp::now());
         let counters = Counters { revision: Revision(restore.start), event: restore.start };
         let cells = cells.chain(stream::iter([Ok(restore.into_cell())]));
-        self.store().load(cells.boxed(), counters).await?;
+        let cells = terms::adapt(cells.boxed(), TermKeys::of(&**self.store()));
+        self.store().load(cells, counters).await?;
         Ok(header.created_at)
     }
 

@@ -15,6 +15,7 @@ use futures_util::TryStreamExt;
 use crate::Storage;
 use crate::keys::{self, Key};
 use crate::kv::{self, Cells, Snapshot};
+use crate::records::table::TermKeys;
 
 const MAX_FAULTS_NAMED: usize = 100;
 
@@ -40,6 +41,7 @@ struct Check {
     snapshot: Arc<dyn Snapshot>,
     /// The uids of deleted clients, whose data is removed bit by bit and need not agree.
     retired: BTreeSet<String>,
+    terms: TermKeys,
     report: CheckReport,
 }
 
@@ -49,7 +51,8 @@ impl Storage {
     #[doc(hidden)]
     pub async fn check(&self) -> Result<CheckReport> {
         let snapshot = self.snapshot().await?;
-        let mut check = Check { snapshot, retired: BTreeSet::new(), report: Default::default() };
+        let (terms, (retired, report)) = (TermKeys::of(&**self.store()), Default::default());
+        let mut check = Check { snapshot, retired, terms, report };
         let mut retired = check.walk(keys::all_retired());
         while let Some((key, _)) = retired.try_next().await? {
             check.retired.extend(key.parts_after(&keys::all_retired()));

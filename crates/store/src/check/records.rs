@@ -68,7 +68,7 @@ impl Check {
             ["s", context, noun, ref rest @ ..] => (None, context, noun, rest),
             _ => return Place::Other,
         };
-        let pointer = || String::from_utf8_lossy(&cell.value).into_owned();
+        let pointer = || table::read_pointer(cell).unwrap_or_default().to_owned();
         let (client, entry_of) = match rest {
             ["i", _, ..] => (client, Some(pointer())),
             ["x", _, .., id, uid] => (Some(*uid).filter(|uid| !uid.is_empty()), Some((*id).into())),
@@ -93,12 +93,15 @@ impl Check {
             self.fault(&table.record(id), "its list of index entries cannot be read");
             return Ok(());
         };
-        for (key, pointer) in index.0.iter().map(|entry| table.entry(entry, id)) {
+        for (key, pointer) in table.entries(&index, id, self.terms) {
             match self.snapshot.get(&key).await? {
-                Some(entry) if *entry.value == *pointer.as_bytes() => {
-                    self.report.index_entries += 1
-                }
+                Some(entry) if entry.value == pointer => self.report.index_entries += 1,
                 _ => self.fault(&table.record(id), format!("it lacks the entry {}", shown(&key))),
+            }
+        }
+        for mark in table.term_marks(&index) {
+            if self.snapshot.get(&mark).await?.is_none() {
+                self.fault(&table.record(id), format!("its terms lack the mark {}", shown(&mark)));
             }
         }
         Ok(())
@@ -110,7 +113,7 @@ impl Check {
             let Place::Entry { table, id } = self.place(&key, &cell) else { continue };
             let record = self.snapshot.get(&table.record(&id)).await?;
             let index = record.and_then(|record| table::decode_index(&record.value).ok());
-            if !index.unwrap_or_default().0.iter().any(|entry| table.entry(entry, &id).0 == key) {
+            if !table.entries(&index.unwrap_or_default(), &id, self.terms).contains_key(&key) {
                 self.fault(&key, "no record has this index entry");
             }
         }

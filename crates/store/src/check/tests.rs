@@ -25,6 +25,7 @@ impl Record for Note {
         index.unique("title", [&self.id]);
         index.add("tag", ["all"]);
         index.across_clients("tag", ["all"]);
+        index.words("word", &self.id);
     }
 }
 
@@ -66,7 +67,7 @@ async fn the_loss_of_any_one_cell_is_found() {
     let mut cells: Vec<_> = all.try_collect().await.unwrap();
     // An event's values may be erased at any time.
     cells.retain(|(key, _)| !key.starts_with(&keys::event_values("acme", None)));
-    assert_eq!(cells.len(), 16);
+    assert_eq!(cells.len(), 17);
     for (key, cell) in cells {
         set(&storage, &key, None).await;
         assert_ne!(storage.check().await.unwrap().fault_count, 0, "{}", shown(&key));

@@ -1,6 +1,9 @@
 //! Tells, without a read, whether anything under a prefix may have been written since some moment.
 
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::RwLock;
 
 use crate::keys::Key;
 
@@ -8,7 +11,12 @@ const SLOTS: usize = 1 << 17;
 
 /// A count of writes for each row of leading parts. Rows share counts by their hash, so a write
 /// may be reported that did not happen, and none is ever missed.
-pub(crate) struct Changes(Box<[AtomicU32]>);
+pub(crate) struct Changes(Box<[AtomicU32]>, RwLock<Vec<Weak<dyn Observer>>>);
+
+/// Is told of each write before readers see it. They wait meanwhile.
+pub(crate) trait Observer: Send + Sync + 'static {
+    fn written(&self, key: &Key);
+}
 
 /// One count, as it stood.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,13 +27,21 @@ pub(crate) struct Stamp {
 
 impl Default for Changes {
     fn default() -> Self {
-        Self((0..SLOTS).map(|_| AtomicU32::new(0)).collect())
+        Self((0..SLOTS).map(|_| AtomicU32::new(0)).collect(), RwLock::default())
     }
 }
 
 impl Changes {
+    /// Tells `observer` of writes for as long as it lives.
+    pub(crate) fn observe(&self, observer: &Arc<impl Observer>) {
+        let mut observers = self.1.write();
+        observers.retain(|observer| observer.strong_count() > 0);
+        observers.push(Arc::downgrade(observer) as _);
+    }
+
     /// The writer calls this before readers see the write.
     pub(crate) fn note(&self, written: &Key) {
+        self.1.read().iter().filter_map(Weak::upgrade).for_each(|it| it.written(written));
         for slot in slots(written) {
             self.0[slot as usize].fetch_add(1, Ordering::SeqCst);
         }

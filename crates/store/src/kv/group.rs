@@ -78,6 +78,13 @@ impl Group {
         for (key, value) in commit.writes {
             self.set(key, value);
         }
+        for key in &commit.amended {
+            if let (Some(Some(cell)), Some(Some(kept))) =
+                (self.cells.get_mut(key), commit.checks.get(key))
+            {
+                cell.revision = *kept;
+            }
+        }
         for event in commit.events {
             self.counters.event += 1;
             for (prefix, value) in event {

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::watch;
 
-use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store};
+use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store, Writes};
 use crate::keys::Key;
 
 /// What the services on a bus, which shares this, have asked of the store.
@@ -90,6 +90,10 @@ impl Store for Metered {
 
     fn changes(&self) -> Option<&Changes> {
         self.0.changes()
+    }
+
+    fn held_back(&self, prefix: &Key) -> Writes {
+        self.0.held_back(prefix)
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {

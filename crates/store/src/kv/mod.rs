@@ -9,10 +9,10 @@ mod staged;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub(crate) use changes::{Changes, Stamp};
+pub(crate) use changes::{Changes, Observer, Stamp};
 use ebl_bus::{Error, Result, Revision};
 use futures_util::future::{self, BoxFuture};
 use futures_util::stream::{self, BoxStream};
@@ -70,6 +70,11 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// What has been written, if this process sees every write.
     fn changes(&self) -> Option<&Changes> {
         None
+    }
+
+    /// The writes under `prefix` that it shows and has not committed yet.
+    fn held_back(&self, _prefix: &Key) -> Writes {
+        Writes::new()
     }
 
     /// The store as of the last acknowledged commit, or a later one. Writers go on meanwhile.
@@ -141,10 +146,14 @@ pub(crate) struct Cell {
 pub(crate) struct Commit {
     /// The revision that each key must still be at; `None` if it must be absent.
     pub(crate) checks: BTreeMap<Key, Option<Revision>>,
-    /// `None` deletes.
-    pub(crate) writes: BTreeMap<Key, Option<Arc<[u8]>>>,
+    pub(crate) writes: Writes,
+    /// Keys that are checked and written, and keep their revisions.
+    pub(crate) amended: BTreeSet<Key>,
     pub(crate) events: Vec<NewEvent>,
 }
+
+/// `None` deletes.
+pub(crate) type Writes = BTreeMap<Key, Option<Arc<[u8]>>>;
 
 /// The cells of one event, each written under its prefix followed by the event's number.
 pub(crate) type NewEvent = Vec<(Key, Arc<[u8]>)>;
@@ -189,7 +198,7 @@ impl Range {
     }
 
     /// The lowest key that it may have, and the first beyond it. `after` must start with the prefix.
-    fn half_open(&self) -> (Vec<u8>, Vec<u8>) {
+    pub(crate) fn half_open(&self) -> (Vec<u8>, Vec<u8>) {
         let first = self.prefix.as_bytes().to_vec();
         let end = [self.prefix.as_bytes(), &[Self::BEYOND_TEXT]].concat();
         match self.after.as_ref().map(Key::as_bytes) {
@@ -239,6 +248,14 @@ impl Range {
         } else {
             present.take(self.limit).collect()
         }
+    }
+
+    /// The first of what two reads of this range have found.
+    pub(crate) fn union(&self, one: Vec<(Key, Cell)>, other: Vec<(Key, Cell)>) -> Vec<(Key, Cell)> {
+        if one.is_empty() {
+            return other;
+        }
+        self.merge(one, other.into_iter().map(|(key, cell)| (key, Some(cell))).collect())
     }
 
     fn widened_by(&self, more: usize) -> Self {

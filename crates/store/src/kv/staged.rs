@@ -9,7 +9,7 @@ use futures_util::future::{self, BoxFuture};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
+use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store, Writes};
 use crate::keys::Key;
 
 /// Reads see the writes that are held back. Every key that was read with `get` must be unchanged
@@ -118,12 +118,19 @@ impl Store for Staged {
             }
         }
         pending.writes.extend(commit.writes);
+        pending.amended.extend(commit.amended);
         pending.events.extend(commit.events);
         future::ok(Some(Self::PENDING)).boxed()
     }
 
     fn last_event(&self) -> watch::Receiver<u64> {
         self.base.last_event()
+    }
+
+    fn held_back(&self, prefix: &Key) -> Writes {
+        let (mut writes, range) = (self.base.held_back(prefix), Range::of(prefix.clone()));
+        writes.extend(range.within(&self.pending().writes).map(|(k, v)| (k.clone(), v.clone())));
+        writes
     }
 
     /// Leaves out what is held back.

@@ -1,14 +1,11 @@
 //! How a service declares what it stores.
 
-use std::collections::BTreeSet;
-
 use ebl_bus::{Client, Resource};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::keys::Key;
-use crate::search_words;
+use crate::Index;
 
 /// A new id such as `usr_019b…`: unique in the server, and sorting by the time it was made.
 pub fn new_id(prefix: &str) -> String {
@@ -87,49 +84,5 @@ impl Kind {
     /// Whether there is one set of records for the whole server.
     pub const fn is_server_wide(&self) -> bool {
         self.is_server_wide
-    }
-}
-
-/// The index entries of one record. An entry is an index's name and a row of parts, and is found
-/// by any number of its leading parts.
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Index(pub(crate) BTreeSet<(Scope, Key)>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Scope {
-    #[serde(rename = "u")]
-    Unique,
-    #[serde(rename = "i")]
-    Shared,
-    #[serde(rename = "x")]
-    AcrossClients,
-}
-
-impl Index {
-    /// An entry that no other record may have. A clash is a conflict that names the index as the
-    /// field at fault.
-    pub fn unique(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.0.insert((Scope::Unique, Key::of([name]).parts(parts)));
-    }
-
-    /// An entry that other records may have too.
-    pub fn add(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.0.insert((Scope::Shared, Key::of([name]).parts(parts)));
-    }
-
-    /// An entry that is found from any client, by [`Records::across_clients`](crate::Records::across_clients).
-    pub fn across_clients(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.0.insert((Scope::AcrossClients, Key::of([name]).parts(parts)));
-    }
-
-    /// An entry for each word of `text`, for [`Query::search`](crate::Query::search).
-    pub fn words(&mut self, name: &str, text: &str) {
-        search_words(text).into_iter().for_each(|word| self.add(name, [word]));
-    }
-
-    pub(crate) fn of(record: &impl Record) -> Self {
-        let mut index = Self::default();
-        record.index(&mut index);
-        index
     }
 }

@@ -1,14 +1,17 @@
 //! Typed records: how a kind is declared, read, searched and written.
 
 mod audit;
+mod index;
 mod kind;
 mod query;
 mod read;
 mod search;
 pub(crate) mod table;
+pub(crate) mod terms;
 mod tx;
 
-pub use kind::{Index, Kind, Record, new_id};
+pub use index::Index;
+pub use kind::{Kind, Record, new_id};
 pub use query::Query;
 pub use read::Records;
 pub(crate) use tx::{FORGOTTEN, RETIRED, transact};

@@ -3,15 +3,18 @@
 //! A cursor is the last key that was returned, so a record that keeps its key throughout a walk
 //! appears exactly once, whatever else is written meanwhile.
 
+use std::ops::{Bound, RangeBounds};
+
 use ebl_bus::{Error, Page, Paging, Result, Versioned, json};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt, future};
 
-use super::kind::Scope;
-use super::read::{text, versioned};
-use super::table::split_line;
+use super::index::Scope;
+use super::read::versioned;
+use super::table::{self, TermKeys, read_pointer, split_line};
+use super::terms::Source;
 use crate::keys::{self, Key};
-use crate::kv::{Cell, Range};
+use crate::kv::{Cell, Commit, Range};
 use crate::{Record, Records, Stored};
 
 /// Records to be listed. Nothing is read until a page, a stream or all of them are asked for.
@@ -22,6 +25,8 @@ pub struct Query<T> {
     pub(super) scope: Option<Scope>,
     /// The index's name and the leading parts.
     pub(super) parts: Key,
+    /// What the rest of a key must lie between.
+    bounds: (Option<Key>, Option<Key>),
     search: Option<String>,
     reverse: bool,
     beyond: Option<String>,
@@ -50,6 +55,7 @@ impl<T: Record> Query<T> {
             records,
             scope,
             parts,
+            bounds: (None, None),
             search: None,
             reverse: false,
             beyond: None,
@@ -67,8 +73,33 @@ impl<T: Record> Query<T> {
         Self { parts: self.parts.start_of(text), ..self }
     }
 
+    /// Only entries whose next part, or ids that, lie in `range`. Parts compare as text, so give
+    /// numbers the same width. In a [search](Self::search) it is the part after the word.
+    ///
+    /// ```
+    /// # use ebl_store::{Query, Record};
+    /// fn due_in_march<T: Record>(by_due_date: Query<T>) -> Query<T> {
+    ///     by_due_date.within("2030-03-01".."2030-04-01")
+    /// }
+    /// ```
+    pub fn within<S: AsRef<str>>(self, range: impl RangeBounds<S>) -> Self {
+        let before = |part: &S| Some(Key::default().start_of(part.as_ref()));
+        let past = |part: &S| Some(Key::default().past(part.as_ref()));
+        let low = match range.start_bound() {
+            Bound::Included(part) => before(part),
+            Bound::Excluded(part) => past(part),
+            Bound::Unbounded => None,
+        };
+        let high = match range.end_bound() {
+            Bound::Included(part) => past(part),
+            Bound::Excluded(part) => before(part),
+            Bound::Unbounded => None,
+        };
+        Self { bounds: (low, high), ..self }
+    }
+
     /// Only records in which each word of `text` starts a word of the index's next part, ignoring
-    /// case and accents. They come in the order of the parts after the word, and then of their ids.
+    /// case and accents. In Chinese, Japanese and Korean any syllable starts one. They come in the order of the parts after the word, and then of their ids.
     /// A text without words finds nothing, and one of more than 16 words or 1,024 bytes is refused.
     pub fn search(self, text: &str) -> Self {
         Self { search: Some(text.into()), ..self }
@@ -140,14 +171,13 @@ impl<T: Record> Query<T> {
     /// Each value of the index's next part beyond `after`, in order, with the number of entries that
     /// have it. No record is read, so no filter or search applies.
     pub fn tallies(self, after: Option<&str>) -> BoxStream<'static, Result<(String, u64)>> {
-        let prefix = self.prefix();
-        // This sorts after every entry with that part, as a part ends with a lower byte.
-        let after = after.map(|part| prefix.clone().start_of(part).joined("\u{1}"));
-        let start = (self.records, Some(Range { after, ..Range::of(prefix) }), None);
-        let steps = stream::try_unfold(start, async |(records, range, unfinished)| {
+        let after = after.map(|part| Key::default().past(part));
+        let range = self.first_step(after, false, Range::STEP);
+        let start = (self, Some(range), None);
+        let steps = stream::try_unfold(start, async |(query, range, unfinished)| {
             let Some(range) = range else { return Ok::<_, Error>(None) };
             tokio::task::coop::consume_budget().await;
-            let cells = records.store()?.range(&range).await?;
+            let cells = query.step(&range).await?;
             let mut tallies: Vec<(String, u64)> = Vec::from_iter(unfinished);
             for (key, _) in &cells {
                 let part = key.parts_after(&range.prefix).next().unwrap_or_default();
@@ -158,7 +188,7 @@ impl<T: Record> Query<T> {
             }
             let rest = range.continued(&cells);
             let unfinished = tallies.pop_if(|_| rest.is_some());
-            Ok(Some((stream::iter(tallies).map(Ok), (records, rest, unfinished))))
+            Ok(Some((stream::iter(tallies).map(Ok), (query, rest, unfinished))))
         });
         steps.try_flatten().boxed()
     }
@@ -177,6 +207,23 @@ impl<T: Record> Query<T> {
                 Ok(())
             })
             .await?;
+        }
+        Ok(())
+    }
+
+    /// For a migration that turns an index into [terms](crate::Index::terms): removes its other
+    /// entries, and no record. That is far quicker than removing them record by record.
+    pub async fn keep_only_terms(self) -> Result<()> {
+        let store = self.records.store()?;
+        let mut next = self.scope.map(|_| Range::of(self.prefix()));
+        while let Some(range) = next {
+            let (entries, mut commit) = (store.range(&range).await?, Commit::default());
+            let others = entries.iter().filter(|(key, cell)| !table::is_term(key, cell));
+            others.for_each(|(key, _)| commit.delete(key.clone()));
+            if !commit.changes_nothing() {
+                store.commit(commit).await?;
+            }
+            next = range.continued(&entries);
         }
         Ok(())
     }
@@ -204,16 +251,15 @@ impl<T: Record> Query<T> {
         after: Option<String>,
         first_step: usize,
     ) -> BoxStream<'static, Result<Found<T>>> {
-        let prefix = self.prefix();
-        let after = after.map(|position| prefix.joined(&position));
-        let range = Range { prefix, after, reverse: self.reverse, limit: first_step };
+        let after = after.map(|position| Key::default().joined(&position));
+        let range = self.first_step(after, self.reverse, first_step);
         let steps = stream::try_unfold((self, Some(range)), async |(query, range)| {
             let Some(range) = range else { return Ok::<_, Error>(None) };
-            let cells = query.records.store()?.range(&range).await?;
+            let cells = query.step(&range).await?;
             let records = match query.scope {
                 None => cells.iter().map(|(_, cell)| Some(cell.clone())).collect(),
                 Some(_) => {
-                    let pointers = cells.iter().map(|(_, cell)| text(cell));
+                    let pointers = cells.iter().map(|(_, cell)| read_pointer(cell));
                     query.follow(&pointers.collect::<Result<Vec<_>>>()?).await?
                 }
             };
@@ -223,6 +269,40 @@ impl<T: Record> Query<T> {
             Ok(Some((found, (query, range.continued(&cells)))))
         });
         steps.try_flatten().boxed()
+    }
+
+    /// The range that begins past `position`, or at its bound if that is farther on.
+    fn first_step(&self, position: Option<Key>, reverse: bool, limit: usize) -> Range {
+        let (low, high) = self.bounds.clone();
+        let after =
+            if reverse { position.into_iter().chain(high).min() } else { position.max(low) };
+        let after = after.map(|position| self.prefix().followed_by(&position));
+        Range { prefix: self.prefix(), after, reverse, limit }
+    }
+
+    /// Fewer than the range's limit are the last within the bounds.
+    async fn step(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+        let mut entries = self.entries(range).await?;
+        entries.retain(|(key, _)| self.is_within_bounds(key.after(&range.prefix)));
+        Ok(entries)
+    }
+
+    pub(super) fn is_within_bounds(&self, position: &str) -> bool {
+        let (low, high) = &self.bounds;
+        low.as_ref().is_none_or(|low| low.as_str() < position)
+            && high.as_ref().is_none_or(|high| position < high.as_str())
+    }
+
+    /// The records or the index entries in `range`, with the terms that have no keys.
+    pub(super) async fn entries(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+        let (view, storage) = (self.records.store()?, self.records.cx.storage()?);
+        let stored = view.range(range).await?;
+        let in_memory = TermKeys::of(&**storage.store()) == TermKeys::InMemory;
+        let Some(scope) = self.scope.filter(|_| in_memory) else { return Ok(stored) };
+        let name = Key::default().joined(self.parts.first_part());
+        let source = Source { table: self.records.table.clone(), scope, name };
+        // Boxed, as most indexes have no terms, and need not carry the size of this.
+        Ok(range.union(stored, Box::pin(source.range(range, &**view, storage)).await?))
     }
 
     pub(super) fn prefix(&self) -> Key {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use ebl_bus::{Context, Error, Page, Paging, Result, Versioned};
 
-use super::kind::Scope;
-use super::table::{self, Table};
+use super::index::Scope;
+use super::table::{self, Table, read_pointer};
 use crate::keys::Key;
 use crate::kv::{Cell, Range, Store};
 use crate::{Query, Record, Storage, Stored};
@@ -58,7 +58,7 @@ impl<T: Record> Records<T> {
     ) -> Result<Option<Versioned<T>>> {
         let key = self.table.indexes(Scope::Unique).part(index).parts(parts);
         match self.store()?.get(&key).await? {
-            Some(entry) => self.find(text(&entry)?).await,
+            Some(entry) => self.find(read_pointer(&entry)?).await,
             None => Ok(None),
         }
     }
@@ -134,10 +134,6 @@ impl<T: Record> Records<T> {
 
 pub(super) fn versioned<T: Record>(cell: &Cell) -> Result<Versioned<T>> {
     Ok(Versioned::new(table::decode(&cell.value)?, cell.revision))
-}
-
-pub(super) fn text(entry: &Cell) -> Result<&str> {
-    str::from_utf8(&entry.value).map_err(Error::internal)
 }
 
 pub(super) fn not_found<T: Record>() -> Error {

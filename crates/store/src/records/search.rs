@@ -10,7 +10,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::query::Found;
-use super::read::text;
+use super::table::read_pointer;
 use crate::keys::Key;
 use crate::kv::Range;
 use crate::{Index, Query, Record, search_words};
@@ -34,6 +34,7 @@ impl<T: Record> Query<T> {
             if let Some(after) = after {
                 pointers.retain(|(at, _)| if reverse { *at < after } else { *at > after });
             }
+            pointers.retain(|(at, _)| query.is_within_bounds(at));
             if reverse {
                 pointers.reverse();
             }
@@ -64,10 +65,10 @@ impl<T: Record> Query<T> {
         let mut scans: VecDeque<_> = words.iter().map(start).collect();
         while let Some((range, mut pointers)) = scans.pop_front() {
             tokio::task::coop::consume_budget().await;
-            let entries = self.records.store()?.range(&range).await?;
+            let entries = self.entries(&range).await?;
             for (key, entry) in &entries {
                 let (_, position) = key.after(&prefix).split_once('\0').unwrap_or_default();
-                pointers.insert(position.to_owned(), text(entry)?.to_owned());
+                pointers.insert(position.to_owned(), read_pointer(entry)?.to_owned());
             }
             match range.continued(&entries) {
                 Some(rest) => scans.push_back((rest, pointers)),
@@ -79,7 +80,8 @@ impl<T: Record> Query<T> {
 
     fn has_all(&self, words: &[String], record: &T) -> bool {
         let index = Index::of(record);
-        let has = |start: Key| index.0.iter().any(|(_, entry)| entry.starts_with(&start));
+        let entries = Vec::from_iter(index.term_entries().chain(index.entries.iter().cloned()));
+        let has = |start: Key| entries.iter().any(|(_, entry)| entry.starts_with(&start));
         words.iter().all(|word| has(self.parts.clone().start_of(word)))
     }
 }

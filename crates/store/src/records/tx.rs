@@ -8,12 +8,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::audit;
-use super::kind::Scope;
-use super::read::{not_found, text};
-use super::table::{self, Table};
+use super::index::Scope;
+use super::read::not_found;
+use super::table::{self, Table, TermKeys, read_pointer};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Staged, Store};
-use crate::{Index, LogEntry, Record, Records, Storage};
+use crate::{Index, LogEntry, Record, Records, Storage, Stored};
 
 /// Has all that a deleted client held removed.
 pub(crate) const RETIRED: Address = Address::new("store/retired/client");
@@ -191,6 +191,18 @@ impl Tx {
         self.replace(id, Some(&stored), Some(&record)).await.map(drop)
     }
 
+    /// For migrations, while no other node runs: stores a record that says the same as before,
+    /// with the index entries that it has now. It keeps its revision, and no event is logged.
+    pub async fn amend<T: Record>(&self, record: &T) -> Result<()> {
+        let key = self.table::<T>().record(&record.id());
+        let stored = self.staged.get(&key).await?.ok_or_else(not_found::<T>)?;
+        let put = self.replace(&record.id(), Some(&stored), Some(record)).await?;
+        if matches!(put, Put::Updated) && stored.revision != Staged::PENDING {
+            self.staged.pending().amended.insert(key);
+        }
+        Ok(())
+    }
+
     /// Logs an event with this commit, besides those that its writes log by themselves.
     pub fn log(&self, entry: impl Into<LogEntry>) -> Result<()> {
         let cells = entry.into().into_cells()?;
@@ -283,21 +295,35 @@ impl Tx {
         }
         let old =
             stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();
-        // Nothing is staged until all is checked, so a caller may go on after an error.
-        let mut writes = vec![(table.record(id), value)];
-        writes.extend(old.0.difference(&index.0).map(|entry| (table.entry(entry, id).0, None)));
-        for entry in index.0.difference(&old.0) {
-            let (key, pointer) = table.entry(entry, id);
+        for entry in index.entries.difference(&old.entries) {
             if entry.0 == Scope::Unique
-                && let Some(holder) = self.staged.get(&key).await?
-                && text(&holder)? != id
+                && let Some(holder) = self.staged.get(&table.entry(entry, id)).await?
+                && read_pointer(&holder)? != id
             {
                 let name = entry.1.parts_after(&Key::default()).next().unwrap_or_default();
                 return Err(taken::<T>(&name));
             }
-            writes.push((key, Some(pointer.as_bytes().into())));
         }
-        if writes.iter().any(|(key, _)| key.as_bytes().len() > MAX_KEY_BYTES) {
+        let terms = TermKeys::of(&**self.cx.storage()?.store());
+        let (mut gone, new) = (table.entries(&old, id, terms), table.entries(&index, id, terms));
+        // Nothing is staged until all is checked, so a caller may go on after an error.
+        let mut writes = vec![(table.record(id), value)];
+        for (key, pointer) in new {
+            if gone.remove(&key).as_ref() != Some(&pointer) {
+                writes.push((key, Some(pointer)));
+            }
+        }
+        writes.extend(gone.into_keys().map(|key| (key, None)));
+        if index.terms != old.terms {
+            writes.extend(table.term_marks(&index).map(|mark| (mark, Some(Arc::default()))));
+        }
+        // Terms too, as a backup may take them to where they have keys.
+        let terms = index.terms.iter().map(|list| {
+            table.entry(&(list.scope, Key::default()), id).as_bytes().len() + list.longest()
+        });
+        if writes.iter().map(|(key, _)| key.as_bytes().len()).chain(terms).max()
+            > Some(MAX_KEY_BYTES)
+        {
             return Err(Error::invalid("an id or an indexed field is too long"));
         }
         self.staged.pending().writes.extend(writes);

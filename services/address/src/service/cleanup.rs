@@ -5,8 +5,10 @@ use ebl_store::Stored;
 use futures_util::TryStreamExt;
 
 use super::Bulk;
-use super::import::BATCH;
 use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord};
+
+/// Contacts in one commit.
+const BATCH: usize = 32;
 
 impl Bulk {
     pub(super) async fn empty_book(&mut self, deleted: Event, cx: &Context) -> Result<()> {

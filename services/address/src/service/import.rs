@@ -23,10 +23,10 @@ use crate::form;
 use crate::stored::{BookRecord, ContactRecord, Content};
 use crate::vcard::Card;
 
-/// Contacts in one commit. With their index entries that is a few hundred keys.
-pub(super) const BATCH: usize = 8;
-/// The file is not read on while a larger card waits to be stored.
-const MAX_READ_AHEAD: usize = 256 << 10;
+/// Contacts in one commit. With their entries and events that is a few hundred keys.
+const BATCH: usize = 64;
+/// After this many bytes of cards, the file is not read on until they are stored.
+const MAX_READ_AHEAD: usize = 512 << 10;
 const MAX_PROBLEMS: usize = 100_000;
 const MAX_WARNINGS: usize = 1000;
 
@@ -49,14 +49,15 @@ impl Handle<ImportContacts> for Imports {
         let (sender, mut cards) = mpsc::channel(BATCH);
         let (runtime, reader_cx) = (runtime::Handle::current(), cx.detached());
         let reader = tokio::task::spawn_blocking(move || {
-            let permit = Cell::new(None);
+            let (permit, mut ahead) = (Cell::new(None), 0);
             let wait = |size| permit.set(runtime.block_on(Permit::acquire(size, &reader_cx)).ok());
             file::read(upload, charset, date_order, card_bytes, wait, |found| {
                 permit.set(None);
-                let is_large = size(&found) > MAX_READ_AHEAD;
+                ahead += size(&found);
                 let (done, stored) = oneshot::channel::<()>();
                 let is_wanted = sender.blocking_send((Arc::new(found), done)).is_ok();
-                if is_large {
+                if ahead > MAX_READ_AHEAD {
+                    ahead = 0;
                     // It ends when `done` is dropped.
                     let _ = stored.blocking_recv();
                 }
@@ -71,6 +72,9 @@ impl Handle<ImportContacts> for Imports {
                 let mut outcomes = Vec::new();
                 for (found, _) in &batch {
                     outcomes.push(store(found, &book, dry_run, &tx).await?);
+                    if outcomes.len() % 8 == 0 {
+                        tokio::task::yield_now().await;
+                    }
                 }
                 Ok(outcomes)
             });

@@ -76,15 +76,12 @@ impl Record for ContactRecord {
             return;
         }
         index.add("name", [book, order]);
-        for word in likeness::words(&self.fields, &self.further_words)
-            .into_iter()
-            .chain(likeness::digit_runs(&self.fields))
-        {
-            index.add("word", [book, &word, order]);
-        }
+        let words = likeness::words(&self.fields, &self.further_words);
+        let words = words.into_iter().chain(likeness::digit_runs(&self.fields));
+        index.terms("word", book, words, Some(order));
         likeness::category_keys(&self.fields)
             .for_each(|category| index.add("category", [book, &category, order]));
-        likeness::keys(&self.fields).iter().for_each(|key| index.add("likeness", [book, key]));
+        index.terms("likeness", book, likeness::keys(&self.fields), None);
     }
 
     fn resource(&self) -> Resource {
@@ -334,24 +331,27 @@ impl ContactRecord {
         Ok(contact)
     }
 
-    /// A migration: marks a group as one, and abridges what today's bounds would. No event is logged.
-    pub(crate) async fn reindex(mut self, cx: &Context) -> Result<()> {
-        let member_hashes = self.with_card(cx, |card| groups::member_hashes(&card)).await?;
+    /// A migration: works out again what the record holds of its card. Sync programs learn of it
+    /// only if it is a group, or is abridged by today's bounds. No event is logged.
+    pub(crate) async fn reread(mut self, tx: &Tx) -> Result<()> {
+        let read = |card: Card| (groups::member_hashes(&card), likeness::further_words(&card));
+        let (member_hashes, further_words) = self.with_card(tx.context(), read).await?;
         let (fields, is_abridged) = content::within_bounds(std::mem::take(&mut self.fields))?;
         if member_hashes == self.member_hashes && !is_abridged {
-            return Ok(());
+            return match further_words == self.further_words {
+                true => Ok(()),
+                false => tx.amend(&Self { fields, further_words, ..self }).await,
+            };
         }
         let is_abridged = is_abridged || self.is_abridged;
-        let contact = Self { fields, is_abridged, member_hashes, exported_as: None, ..self };
-        let rewritten = cx.transact(async |tx| {
-            let replace = |stored: &mut Value| {
-                *stored = json!(contact);
-                Ok(())
-            };
-            tx.rewrite::<Self>(&contact.id, replace).await?;
-            contact.note_change(&tx, Some(contact.id.clone())).await
-        });
-        rewritten.await.map(drop)
+        let contact =
+            Self { fields, is_abridged, further_words, member_hashes, exported_as: None, ..self };
+        let replace = |stored: &mut Value| {
+            *stored = json!(contact);
+            Ok(())
+        };
+        tx.rewrite::<Self>(&contact.id, replace).await?;
+        contact.note_change(tx, Some(contact.id.clone())).await
     }
 
     /// Deletes `contacts`, which are of one book. The one with the UID `successor` takes their

@@ -23,7 +23,7 @@ use super::{Imports, cells};
 use crate::record::UserRecord;
 use crate::{rules, users};
 
-const ROWS_PER_COMMIT: usize = 16;
+const ROWS_PER_COMMIT: usize = 64;
 /// Large rows come in smaller batches.
 const WEIGHT_PER_COMMIT: usize = 1 << 20;
 /// The fields that tell one user from another.

@@ -1,0 +1,122 @@
+//! The entries by which a record is found.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::keys::Key;
+use crate::{Record, search_terms};
+
+/// The index entries of one record. An entry is an index's name and a row of parts, and is found
+/// by any number of its leading parts.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index {
+    pub(super) entries: BTreeSet<(Scope, Key)>,
+    pub(super) terms: Vec<Terms>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) enum Scope {
+    #[serde(rename = "u")]
+    Unique,
+    #[serde(rename = "i")]
+    Shared,
+    #[serde(rename = "x")]
+    AcrossClients,
+}
+
+/// Entries that differ in one part only: their term.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub(super) scope: Scope,
+    /// The index's name, and any part before the term.
+    pub(super) head: Key,
+    /// A part for each.
+    pub(super) terms: Key,
+    /// Any part after the term.
+    pub(super) tail: Key,
+}
+
+impl Index {
+    /// An entry that no other record may have. A clash is a conflict that names the index as the
+    /// field at fault.
+    pub fn unique(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.entries.insert((Scope::Unique, Key::of([name]).parts(parts)));
+    }
+
+    /// An entry that other records may have too.
+    pub fn add(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.entries.insert((Scope::Shared, Key::of([name]).parts(parts)));
+    }
+
+    /// An entry that is found from any client, by [`Records::across_clients`](crate::Records::across_clients).
+    pub fn across_clients(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.entries.insert((Scope::AcrossClients, Key::of([name]).parts(parts)));
+    }
+
+    /// A [term](Self::terms) for each word of `text`, for [`Query::search`](crate::Query::search).
+    pub fn words(&mut self, name: &str, text: &str) {
+        self.add_terms(Scope::Shared, Key::of([name]), search_terms(text), None);
+    }
+
+    /// [`words`](Self::words) that are found [from any client](Self::across_clients).
+    pub fn words_across_clients(&mut self, name: &str, text: &str) {
+        self.add_terms(Scope::AcrossClients, Key::of([name]), search_terms(text), None);
+    }
+
+    /// For each of `terms`, the entry with the parts `group`, the term and `order`.
+    ///
+    /// They are found as those of [`add`](Self::add) are, and cost far less to write and to keep.
+    /// In return, on sled the first query after a start reads all records of their kind in the
+    /// client, and holds the terms in memory.
+    pub fn terms(
+        &mut self,
+        name: &str,
+        group: &str,
+        terms: impl IntoIterator<Item = impl AsRef<str>>,
+        order: Option<&str>,
+    ) {
+        self.add_terms(Scope::Shared, Key::of([name, group]), terms, order);
+    }
+
+    fn add_terms(
+        &mut self,
+        scope: Scope,
+        head: Key,
+        terms: impl IntoIterator<Item = impl AsRef<str>>,
+        order: Option<&str>,
+    ) {
+        let terms = Key::of(terms);
+        if terms != Key::default() {
+            self.terms.push(Terms { scope, head, terms, tail: Key::of(order) });
+        }
+    }
+
+    pub(crate) fn of(record: &impl Record) -> Self {
+        let mut index = Self::default();
+        record.index(&mut index);
+        index
+    }
+
+    /// Each term as an entry of its own.
+    pub(super) fn term_entries(&self) -> impl Iterator<Item = (Scope, Key)> {
+        self.terms.iter().flat_map(|list| list.entries().map(|entry| (list.scope, entry)))
+    }
+}
+
+impl Terms {
+    pub(super) fn entries(&self) -> impl Iterator<Item = Key> {
+        self.each().map(|term| self.head.joined(term).followed_by(&self.tail))
+    }
+
+    /// As they are stored.
+    pub(super) fn each(&self) -> impl Iterator<Item = &str> {
+        self.terms.as_str().split_inclusive('\0')
+    }
+
+    /// The bytes of the longest entry.
+    pub(super) fn longest(&self) -> usize {
+        let term = self.each().map(str::len).max().unwrap_or_default();
+        self.head.as_str().len() + term + self.tail.as_str().len()
+    }
+}
