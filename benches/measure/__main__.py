@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import bus, checks, contacts, nodes, settings, sharing, sign_in, size, soak
+from . import bus, checks, contacts, nodes, settings, sharing, sign_in, size, soak, store
 
 PARTS = {
     "calls": bus.calls,
@@ -14,6 +14,7 @@ PARTS = {
     "contacts": contacts.measure,
     "idle": size.idle,
     "size": size.growth,
+    "store": store.measure,
     "sharing": sharing.measure,
     "nodes": nodes.measure,
     "soak": soak.measure,

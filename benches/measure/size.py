@@ -72,5 +72,5 @@ def growth() -> Iterator[Row]:
                 partial(next_fifth, small, in_small[work], iter(range(5))),
             )
             yield compare(f"{work}, large server", own, "a tenth of the size", tenth, 0.5, " ms")
-        yield at_most("Its peak memory, with the imports", large.memory_mb("VmHWM"), 400, " MB")
+        yield at_most("Its peak memory, with the imports", large.memory_mb("VmHWM"), 250, " MB")
         yield Row("Its data folder", f"{rounded(large.disk_mb())} MB")

@@ -141,7 +141,7 @@ pub(crate) enum TermKeys {
 
 impl TermKeys {
     pub(crate) fn of(store: &dyn Store) -> Self {
-        if store.changes().is_some() { Self::InMemory } else { Self::Stored }
+        if store.is_shared() { Self::Stored } else { Self::InMemory }
     }
 }
 
