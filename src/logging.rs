@@ -51,8 +51,11 @@ impl LogSettings {
 
 /// For commands whose work on the store may take long.
 pub(crate) fn install_for_progress() {
-    LogSettings { log: "ebl_store=info,ebl_migrations=info".into(), log_format: Format::Text }
-        .install();
+    LogSettings {
+        log: "ebl_store::kv::sled::rewrite=info,ebl_migrations=info".into(),
+        log_format: Format::Text,
+    }
+    .install();
 }
 
 /// The library takes a mistyped level for a module's name, and would log nothing.

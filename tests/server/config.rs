@@ -211,8 +211,7 @@ async fn a_secret_shows_only_by_reveal_in_its_own_layer() {
         seen += &acme.get(path).await.expect(200).json().to_string();
     }
     assert!(!seen.contains(SECRET));
-    let on_disk = std::fs::read(app.data_dir().join("store/db")).unwrap_or_default();
-    assert!(!on_disk.windows(SECRET.len()).any(|bytes| bytes == SECRET.as_bytes()));
+    assert!(!crate::durability::remains::Remains::of(app.data_dir()).has(SECRET));
 
     assert_eq!(boss.post("~/config/own/reveal", json!({})).await.expect(200)["value"], SECRET);
     assert_eq!(acme.post("/v1/config/shared/reveal", json!({})).await.expect(200)["value"], SECRET);

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ebl_bus::{Builder, Context, Result, Rota, Versioned, Workers};
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 
 use crate::housekeeping::Housekeeping;
@@ -115,6 +116,13 @@ impl Storage {
     #[doc(hidden)]
     pub async fn is_blank(&self) -> Result<bool> {
         Ok(self.store.snapshot().await?.counters() == Default::default())
+    }
+
+    /// Each key and its value: for tests that look for what must not be stored.
+    #[doc(hidden)]
+    pub async fn cells(&self) -> Result<Vec<(String, Arc<[u8]>)>> {
+        let cells = crate::kv::walk(self.snapshot().await?, keys::Key::default());
+        cells.map_ok(|(key, cell)| (key.as_str().into(), cell.value)).try_collect().await
     }
 
     /// Rewrites a sled store without what was deleted or replaced, and returns its bytes before and

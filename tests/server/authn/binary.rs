@@ -9,6 +9,7 @@ use ebl::testing::{PASSWORD, Session, Value, json};
 use tempfile::TempDir;
 
 use super::support::{Authenticator, Mailbox, NEW_PASSWORD, status_of};
+use crate::durability::remains::Remains;
 use crate::oidc::support::{Browser, RelyingParty};
 
 fn ebl(folder: &Path, arguments: &[&str]) -> Command {
@@ -148,6 +149,8 @@ async fn no_password_token_or_secret_is_written_in_clear() {
     let written = String::from_utf8_lossy(&written);
     assert!(written.contains("DEBUG"), "the log is searched");
     // The end of a token is random, and would give it away without its prefix too.
-    secrets.retain(|secret| written.contains(&secret[secret.len().saturating_sub(32)..]));
+    let stored = Remains::of(&folder.path().join("data/store"));
+    let is_written = |end: &str| written.contains(end) || stored.has(end);
+    secrets.retain(|secret| is_written(&secret[secret.len().saturating_sub(32)..]));
     assert_eq!(secrets, [planted]);
 }

@@ -3,7 +3,8 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use ebl::testing::json;
 use tempfile::TempDir;
@@ -11,7 +12,7 @@ use tokio::sync::watch;
 
 use super::crash::{ROUNDS_OF_A_STORE, kill_under_load, recover, rounds};
 use super::ledger::Ledger;
-use super::system;
+use super::{ebl, system};
 use crate::binary::{Process, serve};
 
 struct Disk(TempDir);
@@ -74,12 +75,29 @@ async fn cut_power_under_load(once_started: fn(&Path)) {
             once_started(&data_dir);
             kill_under_load(server, &mut ledger, *round).await;
             disk.cut_power();
+            if round % 3 == 2 {
+                kill_compaction(&data_dir, *round);
+                disk.cut_power();
+            }
             let recovered = recover(&data_dir, &mut ledger, rounds.ends_with(&[*round])).await;
             server = recovered.unwrap_or_else(|damage| panic!("round {round}: {damage}"));
         }
         writes += ledger.len();
         println!("{} rounds, {writes} acknowledged writes, none lost", rounds[0] + rounds.len());
     }
+}
+
+/// At a moment that `seed` chooses, once its fresh folder is there.
+fn kill_compaction(data_dir: &Path, seed: usize) {
+    let count = || fs::read_dir(data_dir.join("store")).unwrap().count();
+    let before = count();
+    let mut compact = ebl("compact", data_dir).stdout(Stdio::null()).spawn().unwrap();
+    while count() == before && compact.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    std::thread::sleep(Duration::from_millis(fastrand::Rng::with_seed(seed as u64).u64(..600)));
+    compact.kill().unwrap();
+    compact.wait().unwrap();
 }
 
 /// The syncing is taken out from outside: libeatmydata makes the calls do nothing, and `chattr`

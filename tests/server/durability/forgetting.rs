@@ -2,7 +2,6 @@
 
 use ebl::App;
 use ebl::testing::{PASSWORD, Session, TestApp, Value, json};
-use tempfile::TempDir;
 
 use super::remains::Remains;
 use super::{copy_of, ebl, outcome};
@@ -60,19 +59,20 @@ async fn busy_user(app: &TestApp, acme: &Session) -> String {
     format!("~/users/{id}")
 }
 
-/// On a copy of the idle server's folder.
-async fn compacted(app: &TestApp) -> TempDir {
+/// What a compaction leaves in a copy of the idle server's folder.
+async fn compacted(app: &TestApp) -> Remains {
     app.settle().await;
     let copy = copy_of(app.data_dir());
     outcome(&mut ebl("compact", copy.path())).unwrap();
-    copy
+    Remains::with_cells(copy.path()).await
 }
 
 #[tokio::test]
 async fn no_byte_of_a_deleted_person_is_left_after_a_compaction() {
     let app = TestApp::start(App::new()).await;
     if !app.data_dir().join("store").exists() {
-        return println!("not run: the store is in PostgreSQL");
+        let refusal = outcome(ebl("compact", app.data_dir()).args(["--store", "postgres://"]));
+        return assert!(refusal.unwrap_err().contains("VACUUM"));
     }
     let (acme, other) = (app.client("acme").await, app.client("other").await);
     let loopback = json!({"value": ["127.0.0.1/32"]});
@@ -89,7 +89,7 @@ async fn no_byte_of_a_deleted_person_is_left_after_a_compaction() {
     let large = format!("UID:qzuid\r\nFN:Large\r\nX-SCAN:{}", "qzblob ".repeat(20_000));
     let large = put_card(&acme, &book, "0b1c7a52", &large).await;
 
-    let before = Remains::of(compacted(&app).await.path());
+    let before = compacted(&app).await;
     for word in [&OF_THE_USER[..], &OF_OTHERS].concat() {
         // Its card is gone already, and only the note of that for sync programs is left.
         assert_eq!(before.has(word), word != "qzfriend", "{word}");
@@ -101,7 +101,7 @@ async fn no_byte_of_a_deleted_person_is_left_after_a_compaction() {
     for path in [&user, &format!("~/users/{invited}"), &contact, &large, "/v1/clients/other"] {
         acme.delete(path).await.expect(204);
     }
-    let after = Remains::of(compacted(&app).await.path());
+    let after = compacted(&app).await;
     let left = [&OF_THE_USER[..], &OF_OTHERS, &["sealed_body"]].concat();
     let left = Vec::from_iter(left.iter().filter_map(|word| after.around(word)));
     assert!(left.is_empty(), "{left:#?}");

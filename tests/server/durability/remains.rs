@@ -3,6 +3,8 @@
 use std::io::Read;
 use std::path::Path;
 
+use ebl::store::{Storage, Vault};
+
 use super::files;
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
@@ -22,6 +24,18 @@ impl Remains {
             found.extend(bytes);
         }
         Self(String::from_utf8_lossy(&found.to_ascii_lowercase()).into())
+    }
+
+    /// Also the cells as the store reads them, as its files share the starts of keys and cut long
+    /// values. No server may have the folder open.
+    pub(super) async fn with_cells(data_dir: &Path) -> Self {
+        let Self(mut found) = Self::of(data_dir);
+        let vault = Vault::new(&std::fs::read_to_string(data_dir.join("secret.key")).unwrap());
+        let storage = Storage::open(&data_dir.join("store"), vault.unwrap(), &Default::default());
+        for (key, value) in storage.unwrap().cells().await.unwrap() {
+            found += &format!("{key}{}", String::from_utf8_lossy(&value)).to_ascii_lowercase();
+        }
+        Self(found)
     }
 
     /// In any letter case.

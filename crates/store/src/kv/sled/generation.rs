@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 use super::acknowledged::{self, Acknowledged};
 use super::folder::once_free;
-use super::guard::{damaged, failure, guarded};
+use super::guard::{damaged, failure, guarded, write_failure};
 use super::packs::Packs;
 use super::state::{Digest, State};
 use super::tree::CellChanges;
@@ -121,7 +121,7 @@ impl Generation {
     }
 
     fn sync(&mut self) -> Result<()> {
-        guarded(|| self.packs.db.flush().map_err(failure))?;
+        guarded(|| self.packs.db.flush().map_err(write_failure))?;
         self.sync_blobs().and_then(|()| self.log.sync_data()).map_err(Error::internal)
     }
 

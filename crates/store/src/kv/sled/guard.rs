@@ -12,6 +12,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use ebl_bus::{Error, Result};
+use rustix::io::Errno;
 
 pub(super) const REMEDY: &str = "restore a backup into a new data folder or, if there is none, \
                                  keep what is left with `ebl compact --salvage`";
@@ -49,6 +50,14 @@ pub(super) fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     outcome.map_err(|_| unreadable())?
 }
 
+/// A disk that takes no write may still have all that it took.
+pub(super) fn write_failure(error: sled::Error) -> Error {
+    match error {
+        sled::Error::Io(error) => Error::internal(error),
+        error => failure(error),
+    }
+}
+
 pub(super) fn failure(error: sled::Error) -> Error {
     match error {
         sled::Error::Io(error) if !is_loss(&error) => Error::internal(error),
@@ -62,6 +71,7 @@ pub(super) fn failure(error: sled::Error) -> Error {
 /// Other errors, such as a full disk or a missing right, say nothing about the data.
 fn is_loss(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof)
+        || Errno::from_io_error(error) == Some(Errno::IO)
 }
 
 fn quiet_sleds_panics() {

@@ -20,8 +20,9 @@ use super::writer::Writer;
 use crate::keys::Key;
 use crate::kv::{Cell, Counters, Range, not_empty};
 
-/// What a fresh folder takes for each byte of its packs, at most. About 2 is usual.
-const BYTES_PER_PACKED_BYTE: u64 = 4;
+/// What a fresh folder takes for each byte of its packs, at most and usually.
+const MAX_OVERHEAD: u64 = 4;
+const USUAL_OVERHEAD: f64 = 2.0;
 /// Less dead space is not worth a compaction.
 const MIN_DEAD_BYTES: u64 = 16 << 20;
 const LOOK_EVERY: Duration = Duration::from_secs(10);
@@ -61,7 +62,7 @@ impl Upkeep {
         }
         let look_every = LOOK_EVERY.min(self.tree.folder.options.forget_after);
         // Measured by each compaction, so that none can call for the next.
-        let mut overhead = 2.0;
+        let mut overhead = USUAL_OVERHEAD;
         let mut not_before = Instant::now();
         loop {
             thread::park_timeout(look_every);
@@ -75,7 +76,9 @@ impl Upkeep {
                 Ok((before, after)) => {
                     tracing::info!(before, after, "compacted the store");
                     let packed_bytes = self.tree.view.read().state.packed_bytes;
-                    overhead = after as f64 / packed_bytes.max(after / 16) as f64;
+                    // A small store's is mostly fixed.
+                    let measured = after as f64 / packed_bytes.max(MIN_DEAD_BYTES / 2) as f64;
+                    overhead = measured.max(USUAL_OVERHEAD);
                 }
                 Err(_) if self.require_open().and(self.tree.require_sound()).is_err() => return,
                 Err(error) => {
@@ -120,7 +123,7 @@ impl Upkeep {
     fn copy_and_switch(&self) -> Result<()> {
         let Self { tree, writer, .. } = self;
         writer.lock().require_working()?;
-        let expected_bytes = tree.view.read().state.packed_bytes * BYTES_PER_PACKED_BYTE;
+        let expected_bytes = tree.view.read().state.packed_bytes * MAX_OVERHEAD;
         let cells = all_cells(|range| self.require_open().and_then(|()| tree.range(range)));
         let mut fresh = Fresh::of(cells, expected_bytes, &tree.folder)?;
 

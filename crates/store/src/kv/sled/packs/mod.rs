@@ -22,7 +22,7 @@ use quick_cache::sync::Cache;
 
 pub(super) use self::found::Found;
 use self::pack::Pack;
-use super::guard::{failure, unreadable};
+use super::guard::{failure, unreadable, write_failure};
 use super::state::State;
 use crate::keys::Key;
 use crate::kv::{Cell, Range};
@@ -168,7 +168,7 @@ impl Packs {
         if batch.packs >= MIN_PACKS_SWEPT {
             self.sweep(&mut batch);
         }
-        self.db.apply_batch(batch.entries).map_err(failure)
+        self.db.apply_batch(batch.entries).map_err(write_failure)
     }
 
     /// sled moves one page out of a dying segment for every ten writes, which under bulk writes is

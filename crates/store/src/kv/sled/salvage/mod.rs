@@ -45,6 +45,9 @@ pub(crate) fn salvage(path: &Path, options: &SledOptions) -> Result<Option<Salva
 
 fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
     let entries = Found(log::entries(damaged).map_err(Error::internal)?);
+    if entries.cells().next().is_none() {
+        return Ok(None);
+    }
     let (mut found, events) = (Counters::default(), keys::events());
     let cells = entries.cells().inspect(|(key, cell)| {
         found.revision = found.revision.max(cell.revision);
@@ -52,9 +55,6 @@ fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
         found.event = found.event.max(event.unwrap_or_default());
     });
     let mut fresh = Fresh::of(cells.map(Ok), 0, folder)?;
-    if found == Counters::default() {
-        return Ok(None);
-    }
     let acknowledged = Acknowledged::open(damaged).ok().and_then(|file| file.read());
     let whole = entries.state().filter(|state| {
         state.digest == fresh.generation.state.digest
