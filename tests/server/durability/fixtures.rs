@@ -1,13 +1,18 @@
-//! The data folders and backups of earlier formats, which every later release must read.
+//! The data folders, backups and databases of releases, which every later one must read.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ebl::testing::{Reply, Session, Value};
+use ebl::bus::{Bus, Client};
+use ebl::prelude::{Kind, Record, Stored};
+use ebl::testing::{Session, Value};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::{ebl, outcome, processor, system};
+use super::place::Place;
+use super::probe::{self, Change, Probe, includes};
+use super::{ebl, orders, outcome, processor, system};
 use crate::binary::{Process, serve};
 
 /// A fixture's `expected.json`.
@@ -19,102 +24,197 @@ pub(super) struct Expected {
     pub(super) kinds: Vec<String>,
     /// Paths in the client `acme`, and what they showed to the operator.
     pub(super) shown: Vec<(String, Value)>,
+    /// Paths, and their ETags.
+    pub(super) etags: Vec<(String, String)>,
     pub(super) probes: Vec<Probe>,
+    /// A time, and probes of records that have expired since then.
+    pub(super) expired: Option<(String, Vec<Probe>)>,
+    /// The path and the secret of the webhook for new groups.
+    pub(super) webhook: (String, String),
     /// The id of a mail that was waiting.
     pub(super) mail: String,
+    /// What the queries of a user's own service gave.
+    pub(super) orders: Option<Value>,
 }
 
-/// A request that reads a record which no path shows. Where that record expires, the refusal that
-/// follows from reading its time is among the statuses.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Probe {
-    pub(super) reads: String,
-    pub(super) request: (String, String),
-    pub(super) headers: Vec<(String, String)>,
-    pub(super) body: String,
-    pub(super) statuses: Vec<u16>,
-}
-
-impl Probe {
-    pub(super) async fn send(&self, server: &Session) -> Reply {
-        let (method, path) = &self.request;
-        let mut request = server.within("acme").request(method, path);
-        for (name, value) in &self.headers {
-            request = match &**name {
-                "content-type" => request.body(value, &*self.body),
-                _ => request.header(name, value),
-            };
-        }
-        request.await
-    }
+pub(super) struct Fixture {
+    pub(super) folder: PathBuf,
+    pub(super) expected: Expected,
 }
 
 pub(super) fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/stores").join(name)
 }
 
-/// Each fixture's folder, with what it must hold.
-fn all() -> Vec<(PathBuf, Expected)> {
-    let read = |path: PathBuf| {
-        let expected = serde_json::from_slice(&fs::read(path.join("expected.json")).unwrap());
-        (path, expected.unwrap())
-    };
-    let all = Vec::from_iter(fs::read_dir(folder("")).unwrap().map(|it| read(it.unwrap().path())));
-    assert!(!all.is_empty());
-    all
+impl Fixture {
+    pub(super) fn named(name: impl AsRef<str>) -> Self {
+        let folder = folder(name.as_ref());
+        let expected = serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap());
+        Self { folder, expected: expected.unwrap() }
+    }
+
+    /// Those with a data folder and a backup.
+    fn on_sled() -> Vec<Self> {
+        let names = fs::read_dir(folder("")).unwrap().map(|it| it.unwrap().file_name());
+        let names = names.map(|name| name.into_string().unwrap());
+        let all = Vec::from_iter(names.filter(|it| !it.ends_with("-postgres")).map(Self::named));
+        assert!(!all.is_empty());
+        all
+    }
+
+    pub(super) fn unpacked(&self) -> Place {
+        let place = Place::new(&self.expected.key);
+        system("tar -xzf", &[&self.folder.join("data.tar.gz"), &"-C", &place.data_dir.path()]);
+        place
+    }
+
+    pub(super) fn restored(&self) -> Place {
+        let place = Place::new(&self.expected.key);
+        outcome(place.ebl("restore").arg(self.folder.join("ebl.backup"))).unwrap();
+        place
+    }
 }
 
-/// Whether `now` has all that `then` had. A reply may gain fields.
-fn includes(now: &Value, then: &Value) -> bool {
-    match (now, then) {
-        (Value::Object(_), Value::Object(then)) => then.iter().all(|(k, v)| includes(&now[k], v)),
-        (Value::Array(now), Value::Array(then)) => {
-            then.iter().all(|then| now.iter().any(|now| includes(now, then)))
+impl Expected {
+    /// Proves that all which was stored is at `place`, and works. It uses some of that up.
+    pub(super) async fn verify(&self, place: &Place, change: Option<Change>) {
+        let kinds = place.kinds();
+        let lost = Vec::from_iter(self.kinds.iter().filter(|kind| !kinds.contains(kind)));
+        assert!(lost.is_empty(), "{lost:?} are lost");
+
+        let server = Process::start(&mut place.serve());
+        let acme = server.operator().await.within("acme");
+        let mut faults = self.changed_replies(&acme, change).await;
+        for probe in &self.probes {
+            faults.extend(probe.fault(&acme, change).await);
         }
-        _ => now == then,
-    }
-}
+        assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+        probe::assert_signs(&acme, &self.webhook.0, &self.webhook.1).await;
+        // By now it may have been sent, or given up as too old.
+        let waits = acme.list("~/mail").await.iter().any(|mail| mail["id"] == *self.mail);
+        assert!(waits || !acme.list(&format!("~/events?record_id={}", self.mail)).await.is_empty());
+        let acme_uid = acme.get("~").await.text("uid");
+        drop(server);
 
-async fn read_everything(data_dir: &Path, expected: &Expected) {
-    let report = outcome(ebl("check", data_dir).env("EBL_SECRET_KEY", &expected.key)).unwrap();
-    for kind in &expected.kinds {
-        assert!(report.contains(&format!("  {kind}\n")), "there is no {kind} in\n{report}");
+        let storage = place.storage().await;
+        assert_eq!(processor::visit(&storage).await, 2);
+        if let Some(then) = &self.orders {
+            assert_eq!(orders::read(&storage, &acme_uid).await.unwrap(), *then);
+            orders::change(&storage, &acme_uid).await.unwrap();
+        }
+        assert_eq!(storage.check().await.unwrap().faults, [""; 0]);
     }
-    let server = Process::start(serve(data_dir).env("EBL_SECRET_KEY", &expected.key));
-    let acme = server.operator().await.within("acme");
-    for (path, then) in &expected.shown {
-        let now = acme.get(path).await.expect(200);
-        assert!(includes(now.json(), then), "{path} showed\n{then}\nand shows\n{}", now.json());
+
+    async fn changed_replies(&self, acme: &Session, change: Option<Change>) -> Vec<String> {
+        let mut faults = Vec::new();
+        for (path, then) in &self.shown {
+            let now = acme.get(path).await;
+            if !includes(now.json(), then) {
+                faults.push(format!("{path} showed\n{then}\nand shows\n{}", now.json()));
+            }
+        }
+        for (path, then) in &self.etags {
+            let now = acme.get(path).await;
+            let is_sealed = path.contains("/webhooks/") || now["secret"] == true;
+            let is_written_anew = is_sealed && change == Some(Change::KeyRotation);
+            if now.header("etag") != Some(then) && !is_written_anew {
+                faults.push(format!("{path} had the ETag {then}, not {:?}", now.header("etag")));
+            }
+        }
+        faults
     }
-    for probe in &expected.probes {
-        let reply = probe.send(&server.anonymous).await;
-        assert!(probe.statuses.contains(&reply.status()), "{}: {reply:?}", probe.reads);
-    }
-    // By now it may have been sent, or given up as too old.
-    let waits = acme.list("~/mail").await.iter().any(|mail| mail["id"] == *expected.mail);
-    assert!(waits || !acme.list(&format!("~/events?record_id={}", expected.mail)).await.is_empty());
-    drop(server);
-    assert_eq!(processor::visit(data_dir, &expected.key).await, 2);
 }
 
 #[tokio::test]
-async fn every_kind_of_record_in_an_earlier_data_folder_is_read() {
-    for (fixture, expected) in all() {
-        let data_dir = TempDir::new().unwrap();
-        system("tar -xzf", &[&fixture.join("data.tar.gz"), &"-C", &data_dir.path()]);
-        read_everything(data_dir.path(), &expected).await;
+async fn an_earlier_data_folder_opens_whole() {
+    for fixture in Fixture::on_sled() {
+        fixture.expected.verify(&fixture.unpacked(), None).await;
     }
 }
 
 #[tokio::test]
-async fn every_kind_of_record_in_an_earlier_backup_is_read() {
-    for (fixture, expected) in all() {
-        let data_dir = TempDir::new().unwrap();
-        let mut restore = ebl("restore", data_dir.path());
-        outcome(restore.arg(fixture.join("ebl.backup")).env("EBL_SECRET_KEY", &expected.key))
-            .unwrap();
-        read_everything(data_dir.path(), &expected).await;
+async fn an_earlier_backup_opens_whole() {
+    for fixture in Fixture::on_sled() {
+        fixture.expected.verify(&fixture.restored(), Some(Change::Restore)).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "tests/interop/test_upgrade.py fills the database"]
+async fn an_earlier_database_opens_whole() {
+    let variable = |name| std::env::var(name).ok();
+    let Fixture { expected, .. } = Fixture::named(variable("FIXTURE").unwrap());
+    let new_key = variable("NEW_KEY");
+    let mut place = Place::new(new_key.as_ref().unwrap_or(&expected.key));
+    place.database = Some(variable("DATABASE").unwrap());
+    expected.verify(&place, new_key.map(|_| Change::KeyRotation)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime, which tests/interop/run installs"]
+async fn what_has_expired_since_works_at_its_time() {
+    let fixture = Fixture::named("0.1.0");
+    let (time, probes) = fixture.expected.expired.as_ref().unwrap();
+    for place in [fixture.unpacked(), fixture.restored()] {
+        let server = Process::start(&mut place.serve_at(time));
+        for probe in probes {
+            assert_eq!(probe.fault(&server.anonymous, None).await, None);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "starts a server for each kind, and needs libfaketime"]
+async fn each_probe_fails_without_its_record() {
+    for fixture in Fixture::on_sled() {
+        let Expected { probes, expired, shown, .. } = &fixture.expected;
+        let expired = expired.iter().map(|(time, probes)| (Some(time), probes));
+        for (time, probes) in expired.chain([(None, probes)]) {
+            let kinds = probes.iter().map(|probe| &probe.needs).filter(|kind| !kind.is_empty());
+            for kind in BTreeSet::from_iter(kinds) {
+                let place = fixture.unpacked();
+                let serve = || time.map_or_else(|| place.serve(), |time| place.serve_at(time));
+                drop(Process::start(&mut serve()));
+                take_away(kind, shown[0].1["uid"].as_str().unwrap(), &place).await;
+                let server = Process::start(&mut serve());
+                for probe in probes {
+                    let fault = probe.fault(&server.anonymous, None).await;
+                    let is_fooled = fault.is_none() && probe.needs == *kind;
+                    assert!(!is_fooled, "{} works without {kind}", probe.request);
+                }
+            }
+        }
+    }
+}
+
+async fn take_away(kind: &str, acme_uid: &str, place: &Place) {
+    let bus = place.storage().await.attach(Bus::builder()).build().unwrap();
+    macro_rules! delete {
+        ($($context:literal $noun:literal $($scope:ident)?),*) => {$(
+            if kind == concat!($context, "/", $noun) {
+                #[derive(Serialize, Deserialize)]
+                struct Any {}
+                impl Record for Any {
+                    const KIND: Kind = Kind::new($noun).silent()$(.$scope())?;
+                    fn id(&self) -> String {
+                        String::new()
+                    }
+                }
+                for client in [Client::system(), Client::new("acme", acme_uid)] {
+                    let cx = bus.context_of($context).in_client(client);
+                    for id in cx.records::<Any>().ids_after(None).await.unwrap() {
+                        cx.transact(async |tx| tx.remove::<Any>(&id).await).await.unwrap();
+                    }
+                }
+            }
+        )*};
+    }
+    delete!(
+        "address" "file", "authn" "app-grant", "authn" "key", "authn" "link", "authn" "login",
+        "authn" "revocation", "authn" "session", "authn" "signing-key" server_wide,
+        "authn" "tally", "authn" "totp", "authz" "grant" server_wide, "config" "setting",
+        "gateway" "answer"
+    );
 }
 
 /// A server on a backup that 0.1.0 made of these settings:
@@ -124,8 +224,7 @@ async fn every_kind_of_record_in_an_earlier_backup_is_read() {
 /// - `shop.vat` is `nineteen`.
 /// - `costly` is open to users, and its schema has 30 definitions that each refer twice to the next.
 pub(crate) fn restore_settings() -> (TempDir, Process) {
-    let (_, Expected { key, .. }) =
-        all().into_iter().find(|(at, _)| at.ends_with("0.1.0")).unwrap();
+    let key = Fixture::named("0.1.0").expected.key;
     let (backup, data_dir) =
         (folder("../upgrades/format-1-settings.backup"), TempDir::new().unwrap());
     outcome(ebl("restore", data_dir.path()).arg(backup).env("EBL_SECRET_KEY", &key)).unwrap();

@@ -1,10 +1,8 @@
 //! A keyed processor for the fixtures, as no built-in service saves a processor's state.
 
-use std::path::Path;
-
 use ebl::bus::{Bus, Client};
 use ebl::prelude::*;
-use ebl::store::{SledOptions, Storage, Vault};
+use ebl::store::Storage;
 
 /// Count a visit, and tell how many there have been.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -37,10 +35,8 @@ impl Handle<Visit> for Door {
     }
 }
 
-/// The visits that the data folder has seen, with this one. No server may have it open.
-pub(super) async fn visit(data_dir: &Path, key: &str) -> u64 {
-    let vault = Vault::new(key).unwrap();
-    let storage = Storage::open(&data_dir.join("store"), vault, &SledOptions::default()).unwrap();
+/// The visits that the store has seen, with this one.
+pub(super) async fn visit(storage: &Storage) -> u64 {
     let doors = Workers::keyed(1, |_| Door { visits: 0 });
     let bus = storage.attach(Bus::builder()).service(doors).build().unwrap();
     let cx = bus.context_of("doors").in_client(Client::system());
