@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use ebl_store::{SledOptions, Storage};
 
-use crate::key;
 use crate::settings::DataSettings;
+use crate::{key, key_rotation};
 
 impl DataSettings {
     /// Where the store is, unless it is in PostgreSQL.
@@ -49,5 +49,5 @@ pub(crate) async fn open_even_if_blank(data: &DataSettings) -> Result<Storage> {
     let (folder, options) = (data.store_folder(), SledOptions::default());
     let vault = key::vault(data, folder.exists())?;
     ebl_migrations::upgrade_folder(&folder, &options)?;
-    Ok(Storage::open(&folder, vault, &options)?)
+    key_rotation::open(data, vault, |vault| Storage::open(&folder, vault, &options))
 }

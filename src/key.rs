@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use crate::settings::DataSettings;
 
-const FILE: &str = "secret.key";
+pub(crate) const FILE: &str = "secret.key";
 /// The file's name until the store has data, so that a first start can crash and be repeated.
 const UNCONFIRMED: &str = "secret.key.first";
 

@@ -25,6 +25,7 @@ mod gateway;
 mod introspection;
 mod ivy;
 mod key;
+mod key_rotation;
 mod limits;
 mod logging;
 mod metrics;
@@ -37,7 +38,7 @@ mod texts;
 pub use app::App;
 pub use ebl_api as api;
 pub use ebl_bus as bus;
-pub use ebl_migrations::{Migration, upgrade_folder};
+pub use ebl_migrations::{KeyRotation, Migration, upgrade_folder};
 pub use ebl_store as store;
 
 /// What writing a service takes.

@@ -18,7 +18,8 @@ use crate::limits::LimitSettings;
 use crate::logging::LogSettings;
 
 /// The variables that are no flag.
-pub(crate) const SECRET_VARIABLES: [&str; 2] = ["EBL_ADMIN_PASSWORD", "EBL_SECRET_KEY"];
+pub(crate) const SECRET_VARIABLES: [&str; 3] =
+    ["EBL_ADMIN_PASSWORD", "EBL_SECRET_KEY", "EBL_NEW_SECRET_KEY"];
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct Settings {
@@ -122,7 +123,7 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
     network.map_err(|_| "give an address, or a network such as 10.0.0.0/8")
 }
 
-fn secret(variable: &str) -> Option<Secret> {
+pub(crate) fn secret(variable: &str) -> Option<Secret> {
     std::env::var(variable).ok().filter(|text| !text.is_empty()).map(Into::into)
 }
 

@@ -26,11 +26,18 @@
 //! }
 //! ```
 
+mod backup;
 mod folder;
+mod rotation;
 mod runner;
 mod step;
 mod store_wide;
 
+#[doc(hidden)]
+pub use backup::{Backup, restore, verify_backup};
 pub use folder::upgrade_folder;
+pub use rotation::KeyRotation;
+#[doc(hidden)]
+pub use rotation::rewrite_each;
 pub use runner::{MigrationError, migrate};
 pub use step::Migration;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use ebl_bus::{Bus, Context, Error};
-use ebl_store::Stored;
+use ebl_store::{OpenError, Stored};
 use futures_util::future::try_join_all;
 
 use crate::step::Progress;
-use crate::{Migration, store_wide};
+use crate::{Migration, rotation, store_wide};
 
 /// Why the stored data could not be brought up to date.
 #[derive(Debug, thiserror::Error)]
@@ -28,10 +28,7 @@ pub enum MigrationError {
     )]
     #[non_exhaustive]
     Failed { context: &'static str, name: &'static str, cause: Error },
-    #[error(
-        "the server key is not the one that this store was made with; \
-         give that one in EBL_SECRET_KEY or put its file back"
-    )]
+    #[error("{}", OpenError::WrongKey)]
     WrongKey,
     #[error("the store cannot be used: {0:#}")]
     Store(Error),
@@ -49,12 +46,14 @@ struct Plan<'a> {
     steps: Vec<&'a Migration>,
 }
 
-/// Brings the store as a whole, and then the data of each service on `bus`, up to date.
+/// Brings the store as a whole, and then the data of each service on `bus`, up to date, and
+/// finishes a rotation of the server's key.
 ///
 /// Of several nodes that start at once, one does the work while the others wait.
 pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
     let store_wide = store_wide::steps();
-    if plan(bus, &store_wide).await?.iter().all(Plan::is_done) {
+    let is_migrated = plan(bus, &store_wide).await?.iter().all(Plan::is_done);
+    if is_migrated && rotation::due(bus).await?.is_empty() {
         return Ok(());
     }
     let turn = bus.context().storage()?.leases().wait_for("migration").await?;
@@ -67,7 +66,7 @@ pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
     for plan in plans {
         plan.run().await?;
     }
-    Ok(())
+    rotation::follow(bus, &turn).await
 }
 
 async fn plan<'a>(

@@ -17,11 +17,16 @@ pub(crate) fn steps() -> Vec<Migration> {
         Migration::run(2, "file the values of events by resource", async |cx| {
             Log::file_values_by_resource(&cx).await
         }),
+        Migration::run(3, "make a data key", async |cx| cx.storage()?.add_data_key(&cx).await),
     ]
 }
 
 /// Under another key every token would be unknown and every secret unreadable, with no word why.
 pub(crate) async fn check_key(cx: &Context) -> Result<(), MigrationError> {
+    // Another node may have made the keyring since the store was opened.
+    if !cx.storage()?.unlock().await? {
+        return Err(MigrationError::WrongKey);
+    }
     let ours = KeyFingerprint::of(cx)?;
     match cx.records::<KeyFingerprint>().find(&ours.id()).await? {
         Some(stored) if stored.value != ours => Err(MigrationError::WrongKey),
@@ -29,6 +34,7 @@ pub(crate) async fn check_key(cx: &Context) -> Result<(), MigrationError> {
     }
 }
 
+/// It tells the key of a store that has no keyring yet.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct KeyFingerprint {
     digest: String,

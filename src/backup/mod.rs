@@ -35,8 +35,8 @@ pub(crate) fn file_name(time: Timestamp) -> String {
 
 /// Download a backup of the whole server.
 ///
-/// It holds one moment of every client's data, and writes go on meanwhile. `ebl restore` reads it,
-/// and needs the server's key, which is not in the backup.
+/// It holds one moment of every client's data, and writes go on meanwhile. It is compressed, and
+/// encrypted under the server's key, which `ebl restore` needs to read it.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct DumpBackup {}

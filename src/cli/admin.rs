@@ -9,6 +9,7 @@ use ebl_api::authz::{CheckPermission, CreateGrant};
 use ebl_bus::{Bus, Pattern};
 use ebl_store::Stored;
 
+use super::rotate_key::{self, RotateKey};
 use crate::App;
 use crate::bootstrap::ADMIN;
 use crate::data::open_storage;
@@ -21,6 +22,12 @@ pub(super) enum Admin {
     /// Gives a user of `system` a new password, ends their sessions, removes their second factor,
     /// enables them and grants them `admin`. The audit trail shows all of it.
     Recover(Recover),
+    /// Replace the server's key, after a leak
+    ///
+    /// Passwords, second factors, sessions, API keys, refresh tokens and secrets go on working. The
+    /// keys that sign access tokens are replaced too. With sled, stop the server first.
+    #[command(after_help = rotate_key::HELP)]
+    RotateKey(RotateKey),
 }
 
 #[derive(Args)]
@@ -33,8 +40,14 @@ pub(super) struct Recover {
     data: DataSettings,
 }
 
-pub(super) async fn run(app: App, Admin::Recover(recover): Admin) -> Result<()> {
-    let Recover { username, data } = recover;
+pub(super) async fn run(app: App, command: Admin) -> Result<()> {
+    match command {
+        Admin::Recover(arguments) => recover(app, arguments).await,
+        Admin::RotateKey(rotate) => rotate.run(app).await,
+    }
+}
+
+async fn recover(app: App, Recover { username, data }: Recover) -> Result<()> {
     data.require_store()?;
     let bus = app.install(open_storage(&data).await?.attach(Bus::builder())).build()?;
     ebl_migrations::migrate(&bus).await?;

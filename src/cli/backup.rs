@@ -49,5 +49,16 @@ pub(super) async fn open(path: &Path) -> Result<BufReader<File>> {
 
 /// Returns when the backup was made.
 pub(super) async fn verify(path: &Path) -> Result<Timestamp> {
-    ebl_store::verify_backup(open(path).await?).await.with_context(|| path.display().to_string())
+    let backup = ebl_migrations::verify_backup(open(path).await?).await;
+    backup.map(made_at).with_context(|| path.display().to_string())
+}
+
+/// Warns of a file that is not encrypted, and returns when it was made.
+pub(super) fn made_at(backup: ebl_migrations::Backup) -> Timestamp {
+    if !backup.is_encrypted {
+        note(
+            "This backup is in an earlier format: whoever has the file can read it and change it.",
+        );
+    }
+    backup.created_at
 }

@@ -11,6 +11,7 @@ mod contacts;
 mod login;
 mod remote;
 mod restore;
+mod rotate_key;
 mod serve;
 mod sources;
 

@@ -29,12 +29,12 @@ impl Restore {
             .context("a backup needs the key of the server that made it")?;
         let folder = self.data.store_folder();
         let is_new = !folder.exists();
-        let outcome = open_even_if_blank(&self.data).await?.restore(source).await;
+        let outcome = ebl_migrations::restore(open_even_if_blank(&self.data).await?, source).await;
         if outcome.is_err() && is_new {
             // It is empty, so to leave it would do no harm either.
             let _ = fs::remove_dir_all(folder);
         }
-        let made_at = outcome.context("nothing is restored")?;
+        let made_at = backup::made_at(outcome.context("nothing is restored")?);
         Ok(writeln!(io::stdout(), "Restored the backup of {made_at:.0}. Start the server.")?)
     }
 }

@@ -27,8 +27,9 @@ pub(super) fn key(headers: &HeaderMap) -> Option<&[u8]> {
 /// The first answer under a key. It is kept in the caller's own client.
 #[derive(Serialize, Deserialize)]
 struct FirstAnswer {
-    /// A digest of the client, the address and the input.
-    question: String,
+    /// A digest of the client, the address and the input. A password in that could be guessed
+    /// with a server key that was replaced, so it is sealed too.
+    sealed_question: String,
     /// What the caller could reach then, and must still.
     reach: Reach,
     /// The limits of the token then, which the present one must cover: the answer may be a key.
@@ -101,7 +102,7 @@ impl InFlight {
                 _ => (None, None),
             };
             let answer = FirstAnswer {
-                question: question.clone(),
+                sealed_question: vault.seal(id, question.as_bytes())?,
                 reach: reach.clone(),
                 limits: cx.caller().limits().unwrap_or(&[Pattern::ALL]).into(),
                 sealed_body: body.as_ref().map(|body| vault.seal(id, body)).transpose()?,
@@ -151,7 +152,8 @@ fn replay(
     reach: &Reach,
     cx: &Context,
 ) -> Result<Output> {
-    if earlier.question != question {
+    let vault = cx.storage()?.vault();
+    if vault.open(id, &earlier.sealed_question)? != question.as_bytes() {
         let detail = "this `Idempotency-Key` was used for another request; use a new one";
         return Err(Error::invalid(detail).with_code("idempotency_key_reused"));
     }
@@ -160,7 +162,6 @@ fn replay(
     {
         return Err(Error::forbidden("you no longer hold the rights that this call was made with"));
     }
-    let vault = cx.storage()?.vault();
     let body = earlier.sealed_body.as_ref().map(|sealed| vault.open(id, sealed)).transpose()?;
     Ok(output(body, earlier.value.revision, earlier.revision))
 }

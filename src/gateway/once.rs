@@ -11,11 +11,13 @@ use ebl_bus::{
     Client, Context, Error, ErrorKind, Event, Manifest, Pattern, Result, Revision, Service,
     Versioned,
 };
+use ebl_migrations::{KeyRotation, Migration, rewrite_each};
 use ebl_store::{Deferred, Index, Kind, Record, Stored};
 use futures_util::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 const MAX_ATTEMPTS: usize = 100;
 
@@ -54,6 +56,26 @@ impl<T: Content> Record for Answer<T> {
         index.across_clients("expiry", [format!("{:020}", self.expires_at.as_second())]);
         self.subjects.iter().for_each(|id| index.across_clients("subject", [id]));
     }
+}
+
+impl AnyAnswer {
+    /// What an answer holds in a field named `sealed_…` is sealed for its id.
+    fn reseal(&mut self, cx: &Context) -> Result<()> {
+        for (name, field) in self.content.iter_mut().flatten() {
+            if let (true, Value::String(sealed)) = (name.starts_with("sealed_"), field) {
+                cx.storage()?.vault().reseal(&self.id, sealed)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn seal_question(answer: &mut Value, cx: &Context) -> Result<()> {
+    let question = answer.as_object_mut().and_then(|fields| fields.remove("question"));
+    if let (Some(id), Some(Value::String(question))) = (answer["id"].as_str(), question) {
+        answer["sealed_question"] = cx.storage()?.vault().seal(id, question.as_bytes())?.into();
+    }
+    Ok(())
 }
 
 /// Where the answer to one request is kept.
@@ -136,6 +158,10 @@ impl Service for Sweeper {
             .subscribe_durably(user::DELETED, Self::erase)
             .subscribe_durably(client::DELETED, Self::erase)
             .subscribe_durably(Pattern::new("address/deleted/contact"), Self::erase);
+        manifest.annex(Migration::run(1, "seal the questions of answers", |cx| {
+            rewrite_each::<AnyAnswer>(cx, seal_question)
+        }));
+        manifest.annex(KeyRotation::rewrite(AnyAnswer::reseal));
     }
 }
 

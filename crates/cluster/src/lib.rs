@@ -42,7 +42,7 @@ impl Cluster {
     /// file to trust in place of the system's certificates.
     pub async fn connect(urls: &str, authority: Option<&Path>, storage: &Storage) -> Result<Self> {
         // Nodes of another store must never get this one's calls. A copy has the same key.
-        let name = storage.vault().digest("cluster", storage.identity());
+        let name = storage.vault().key_fingerprint(&format!("cluster {}", storage.identity()));
         let wire = Wire::connect(urls, authority, &name[..12]).await?;
         let link = NatsLink {
             lanes: Lanes::new(&wire),

@@ -21,6 +21,7 @@
 //! | `m lease node ID` | what a node has announced, written anew each second while it lives |
 //! | `m lease name NAME` | the id of the node that holds this lease |
 //! | `m restored NUMBER` | the last event of a backup, after whose restore the counters stood at `NUMBER` |
+//! | `m keyring` | the data keys, sealed under the server's key |
 //! | `m timeline` | the PostgreSQL database and WAL timeline that the store was last used on |
 //! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
 
@@ -239,6 +240,10 @@ pub(crate) fn retired(client_uid: &str) -> Key {
 
 pub(crate) fn all_retired() -> Key {
     Key::of(["m", "retired"])
+}
+
+pub(crate) fn keyring() -> Key {
+    Key::of(["m", "keyring"])
 }
 
 pub(crate) fn timeline() -> Key {

@@ -36,7 +36,8 @@
 //! }
 //! ```
 
-mod backup;
+#[doc(hidden)]
+pub mod backup;
 mod blob;
 mod check;
 mod deferred;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ebl_bus::{Builder, Context, Result, Rota, Versioned, Workers};
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use jiff::Timestamp;
 
 use crate::housekeeping::Housekeeping;
@@ -33,13 +33,22 @@ pub struct Storage {
 impl Storage {
     /// Opens the sled store in `folder`, creating it if there is none.
     pub fn open(folder: &Path, vault: Vault, options: &SledOptions) -> Result<Self, OpenError> {
-        Ok(Self::over(Arc::new(SledStore::open(folder, options)?), vault))
+        let unlocking = Self::unlocked(Arc::new(SledStore::open(folder, options)?), &vault);
+        let unlocked = unlocking.now_or_never().expect("a read of sled does not wait");
+        unlocked.map_err(|error| OpenError::of(folder, error))?
     }
 
     /// Connects to the store at a `postgres://` URL, creating its tables if there are none. Any
     /// number of processes may share it.
     pub async fn connect(url: &str, vault: Vault) -> Result<Self, OpenError> {
-        Ok(Self::over(Arc::new(PostgresStore::open(url).await?), vault))
+        let unlocked = Self::unlocked(Arc::new(PostgresStore::open(url).await?), &vault).await;
+        unlocked.map_err(|error| OpenError::Postgres(format!("{error:#}")))?
+    }
+
+    /// The store gets a vault of its own, as the data keys are those of one store.
+    async fn unlocked(store: Arc<dyn Store>, vault: &Vault) -> Result<Result<Self, OpenError>> {
+        let storage = Self::over(store, Vault::under(vault.server_key()));
+        Ok(storage.unlock().await?.then_some(storage).ok_or(OpenError::WrongKey))
     }
 
     pub(crate) fn over(store: Arc<dyn Store>, vault: Vault) -> Self {
@@ -100,7 +109,7 @@ impl Storage {
         }
     }
 
-    /// Encrypts and decrypts with the server's key.
+    /// Encrypts and decrypts with the store's data keys, which the server's key unlocks.
     pub fn vault(&self) -> &Vault {
         &self.vault
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ebl_api::authn::KEY_DELETED;
 use ebl_api::{client, person_export, user};
 use ebl_bus::{Context, Event, Handle, Manifest, Pattern, Result, Service};
-use ebl_migrations::Migration;
+use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::Stored;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use crate::attempts::Tally;
 use crate::expiry::sweep;
 use crate::key::{self, Key};
 use crate::link::Link;
-use crate::oidc::{Grant, Revocation, rotate_if_due};
+use crate::oidc::{Grant, Revocation, replace_signing_keys, rotate_if_due};
 use crate::password::{Login, settle_prepared};
 use crate::session::Session;
 use crate::totp::{Totp, requirement};
@@ -29,7 +29,11 @@ impl Service for Upkeep {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .annex(Migration::run(1, "note who made each key", key::migration::note_makers))
-            .annex(Migration::rewrite::<Login>(2, "index hashes by their cost", |_| Ok(())));
+            .annex(Migration::rewrite::<Login>(2, "index hashes by their cost", |_| Ok(())))
+            .annex(Migration::run(3, "seal the salts of grants", Grant::seal_salts))
+            .annex(KeyRotation::rewrite(Grant::renew_salt))
+            .annex(KeyRotation::rewrite(Totp::reseal))
+            .annex(KeyRotation::run(replace_signing_keys));
         manifest
             .handle::<ExportSignIn>()
             .subscribe_durably(user::DELETED, Self::forget_user)

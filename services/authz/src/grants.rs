@@ -4,7 +4,7 @@ use ebl_api::authz::{CreateGrant, DeleteGrant, GetGrant, Grant, ListGrants};
 use ebl_bus::{
     Client, Context, Error, Handle, Manifest, Operation, Page, Result, Service, Versioned,
 };
-use ebl_migrations::Migration;
+use ebl_migrations::{Migration, rewrite_each};
 use ebl_store::{Record, Stored, new_id};
 use jiff::Timestamp;
 
@@ -18,14 +18,12 @@ impl Service for Grants {
     const CONTEXT: &str = "authz";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.annex(Migration::rewrite::<GrantRecord>(
-            1,
-            "name each grant's client",
-            |record| {
+        manifest.annex(Migration::run(1, "name each grant's client", |cx| {
+            rewrite_each::<GrantRecord>(cx, |record, _| {
                 record["grant"]["client"] = record["home"]["id"].clone();
                 Ok(())
-            },
-        ));
+            })
+        }));
         manifest
             .handle::<CreateGrant>()
             .handle::<ListGrants>()

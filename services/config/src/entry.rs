@@ -154,6 +154,15 @@ impl<L: Layer> Entry<L> {
         Ok(())
     }
 
+    /// Puts a secret under the current data key.
+    pub(crate) fn reseal(&mut self, cx: &Context) -> Result<()> {
+        let purpose = self.purpose(cx);
+        match &mut self.content {
+            Content::Sealed(sealed) => cx.storage()?.vault().reseal(&purpose, sealed),
+            Content::Plain(_) | Content::Erased => Ok(()),
+        }
+    }
+
     /// The entry with its value in clear, from the one layer that holds it. The audit trail
     /// shows who has seen a secret.
     pub(crate) async fn reveal(id: &str, cx: &Context) -> Result<Setting> {

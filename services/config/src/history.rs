@@ -2,6 +2,7 @@
 
 use ebl_api::config::{Setting, SettingKey, SettingVersion};
 use ebl_bus::{Actor, Context, Operation, Page, Paging, Resource, Result, Versioned};
+use ebl_migrations::KeyRotation;
 use ebl_store::{Kind, Query, Record, Records, Stored, Tx};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
@@ -42,6 +43,12 @@ impl<L: Layer> Record for Version<L> {
     fn resource(&self) -> Resource {
         entry::resource(&self.key)
     }
+}
+
+pub(crate) fn key_rotation<L: Layer>() -> KeyRotation {
+    KeyRotation::rewrite::<Version<L>>(|version, cx| {
+        version.entry.as_mut().map_or(Ok(()), |entry| entry.reseal(cx))
+    })
 }
 
 fn newest_first<L: Layer>(versions: &Records<Version<L>>, key: &str) -> Query<Version<L>> {

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use ebl_bus::{Client, Context, Pattern, Result};
-use ebl_migrations::Migration;
+use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::{Log, Record, Stored, Tx};
 
-use crate::entry::{Entry, Layer, OfClient, OfServer};
+use crate::entry::{Entry, Layer, OfClient, OfServer, OfUser};
 use crate::history;
 
 const STEP: usize = 256;
@@ -28,7 +28,18 @@ pub(crate) async fn put<L: Layer>(old: Option<&Entry<L>>, new: &Entry<L>, tx: &T
     tx.put(new).await
 }
 
-/// Does the same for settings that were made secret while that erased nothing.
+/// One for each kind of record that holds sealed values.
+pub(crate) fn key_rotations() -> [KeyRotation; 5] {
+    [
+        KeyRotation::rewrite(Entry::<OfServer>::reseal),
+        KeyRotation::rewrite(Entry::<OfClient>::reseal),
+        KeyRotation::rewrite(Entry::<OfUser>::reseal),
+        history::key_rotation::<OfServer>(),
+        history::key_rotation::<OfClient>(),
+    ]
+}
+
+/// Erases the clear values of settings that were made secret while that erased nothing.
 pub(crate) fn migration() -> Migration {
     Migration::run(1, "erase the clear values of secrets", async |cx| {
         history::erase_clear_before_secrets::<OfServer>(&cx).await?;

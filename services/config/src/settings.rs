@@ -39,6 +39,9 @@ impl Service for Settings {
             .handle::<WatchSettings>()
             .handle::<ResolveSetting>()
             .annex(secrecy::migration());
+        for rotation in secrecy::key_rotations() {
+            manifest.annex(rotation);
+        }
     }
 }
 

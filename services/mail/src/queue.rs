@@ -4,7 +4,7 @@ use ebl_api::client::FindClientByUid;
 use ebl_api::mail::{ListMail, QueuedMail, SendMail};
 use ebl_api::{client, user};
 use ebl_bus::{Address, Context, Error, Event, Handle, Manifest, Page, Result, Service};
-use ebl_migrations::Migration;
+use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::{Index, Kind, Query, Record, Stored, new_id};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -77,6 +77,9 @@ impl Service for Queue {
             .handle::<SendMail>()
             .handle::<ListMail>()
             .annex(Migration::rewrite::<Letter>(1, "queue mail by client", |_| Ok(())))
+            .annex(KeyRotation::rewrite::<Letter>(|letter, cx| {
+                cx.storage()?.vault().reseal(&letter.shown.id, &mut letter.words)
+            }))
             .annex(MailWorkers::default())
             .subscribe(QUEUED, Self::wake)
             .subscribe_durably(user::DELETED, Self::withdraw)

@@ -54,7 +54,7 @@ impl Fixture {
     }
 
     /// Those with a data folder and a backup.
-    fn on_sled() -> Vec<Self> {
+    pub(super) fn on_sled() -> Vec<Self> {
         let names = fs::read_dir(folder("")).unwrap().map(|it| it.unwrap().file_name());
         let names = names.map(|name| name.into_string().unwrap());
         let all = Vec::from_iter(names.filter(|it| !it.ends_with("-postgres")).map(Self::named));
@@ -84,7 +84,7 @@ impl Expected {
 
         let server = Process::start(&mut place.serve());
         let acme = server.operator().await.within("acme");
-        let mut faults = self.changed_replies(&acme, change).await;
+        let mut faults = self.changed_replies(&acme).await;
         for probe in &self.probes {
             faults.extend(probe.fault(&acme, change).await);
         }
@@ -105,7 +105,7 @@ impl Expected {
         assert_eq!(storage.check().await.unwrap().faults, [""; 0]);
     }
 
-    async fn changed_replies(&self, acme: &Session, change: Option<Change>) -> Vec<String> {
+    async fn changed_replies(&self, acme: &Session) -> Vec<String> {
         let mut faults = Vec::new();
         for (path, then) in &self.shown {
             let now = acme.get(path).await;
@@ -115,9 +115,7 @@ impl Expected {
         }
         for (path, then) in &self.etags {
             let now = acme.get(path).await;
-            let is_sealed = path.contains("/webhooks/") || now["secret"] == true;
-            let is_written_anew = is_sealed && change == Some(Change::KeyRotation);
-            if now.header("etag") != Some(then) && !is_written_anew {
+            if now.header("etag") != Some(then) {
                 faults.push(format!("{path} had the ETag {then}, not {:?}", now.header("etag")));
             }
         }

@@ -1,5 +1,6 @@
 //! A user's own service for the fixtures, with each kind of index, a sealed value and a digest.
 
+use ebl::KeyRotation;
 use ebl::bus::{Bus, Client};
 use ebl::prelude::*;
 use ebl::store::Storage;
@@ -29,6 +30,32 @@ impl Record for Order {
         index.words("text", &self.text);
         index.across_clients("parcel", [&self.parcel]);
     }
+}
+
+struct Orders;
+
+impl Service for Orders {
+    const CONTEXT: &str = "orders";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.annex(KeyRotation::rewrite::<Order>(|order, cx| {
+            cx.storage()?.vault().reseal(&order.id, &mut order.sealed_card)
+        }));
+    }
+}
+
+/// How many orders are sealed under an earlier data key.
+pub(super) async fn outdated(storage: &Storage) -> usize {
+    let [cx, _] = contexts(storage, "");
+    let orders = cx.records::<Order>().across_clients("parcel").collect().await.unwrap();
+    orders.iter().filter(|order| !storage.vault().is_current(&order.sealed_card)).count()
+}
+
+/// What a program with this service does at its start.
+pub(super) async fn start(storage: &Storage) {
+    let bus = storage.attach(Bus::builder()).service(Workers::single(|| Orders)).build().unwrap();
+    ebl_migrations::migrate(&bus).await.unwrap();
+    bus.stop().await;
 }
 
 const TEXTS: [&str; 3] = ["Grüne Äpfel, zwei Kisten", "Green apples and pears", "Pears in syrup"];

@@ -1,105 +1,76 @@
-//! What the frames of a backup hold: a header, the cells in the order of their keys, and an empty
-//! frame for the end. This is stored format, and `docs/durability.md` describes it.
+//! What the frames of a backup hold: a header in clear, and then batches of cells, encrypted. This
+//! is stored format, and `docs/durability.md` describes it.
 
-use ebl_bus::{Error, Result, Revision};
+use ebl_bus::{Error, Result};
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt, TryStreamExt, future};
-use jiff::Timestamp;
+use futures_util::{StreamExt, future};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
-use super::frames::{Chain, Frames, damaged};
-use crate::keys::{self, Key};
-use crate::kv::{Cell, Cells};
+use super::cipher::BatchCipher;
+use super::frames::{Chain, FORMAT, Frames, damaged, refused};
+use super::{Contents, Moment, cells, wrong_key};
+use crate::kv::Cells;
+use crate::random_secret;
+use crate::vault::ServerKey;
 
-/// A frame takes no more cells once it is this large.
-const FRAME_BYTES: usize = 64 << 10;
-/// Leaves every backend room to count on.
-const MAX_COUNTER: u64 = 1 << 62;
+/// What is derived from the server's key for backups.
+pub(super) const PURPOSE: &str = "encrypted backup";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Header {
-    pub(super) created_at: Timestamp,
-    pub(super) key_fingerprint: String,
-    pub(super) last_revision: Revision,
-    pub(super) last_event: u64,
+struct Header {
+    #[serde(flatten)]
+    moment: Moment,
+    key_fingerprint: String,
+    /// Gives each file a key of its own.
+    salt: String,
 }
 
-pub(super) fn write(header: &Header, cells: Cells) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
-    let mut chain = Chain::default();
-    let start = chain.begin(&serde_json::to_vec(header).map_err(Error::internal)?)?;
-    let rest = stream::try_unfold(Some((cells.fuse(), chain)), async |open| {
-        let Some((mut cells, mut chain)) = open else { return Ok(None) };
-        let mut payload = Vec::new();
-        while payload.len() < FRAME_BYTES
-            && let Some((key, cell)) = cells.try_next().await?
-        {
-            payload.extend(cell.revision.0.to_be_bytes());
-            for field in [key.as_bytes(), &cell.value] {
-                payload.extend(u32::try_from(field.len()).map_err(Error::internal)?.to_be_bytes());
-                payload.extend_from_slice(field);
-            }
-        }
-        let frame = chain.frame(&payload)?;
-        Ok(Some((frame, (!payload.is_empty()).then_some((cells, chain)))))
-    });
+pub(super) fn write(
+    moment: Moment,
+    cells: Cells,
+    key: &ServerKey,
+) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
+    let header =
+        Header { moment, key_fingerprint: key.fingerprint(PURPOSE), salt: random_secret()? };
+    let header = serde_json::to_vec(&header).map_err(Error::internal)?;
+    let (mut chain, mut cipher) =
+        (Chain::default(), BatchCipher::new(&key.derive(PURPOSE), &header)?);
+    let start = chain.begin(FORMAT, &header)?;
+    let rest = cells::encode(cells).map(move |batch| chain.frame(&cipher.seal(&batch?)?));
     Ok(stream::once(future::ok(start)).chain(rest).boxed())
 }
 
-/// The cells end without an error only if the whole file is sound.
-pub(super) async fn read<R: AsyncRead + Send + Unpin>(
-    source: R,
-) -> Result<(Header, impl Stream<Item = Result<(Key, Cell)>> + Send)> {
-    let mut frames = Frames::open(source).await?;
-    let header = serde_json::from_slice::<Header>(&frames.next().await?).ok();
-    let header = header
-        .filter(|header| header.last_revision.0.max(header.last_event) < MAX_COUNTER)
-        .ok_or_else(|| damaged("its header makes no sense"))?;
-    let decoder = Decoder { last_revision: header.last_revision, last_key: Key::default() };
-    let cells = stream::try_unfold((frames, decoder), async |(mut frames, mut decoder)| {
-        let payload = frames.next().await?;
-        if payload.is_empty() {
-            return frames.require_end().await.map(|()| None);
+impl<'a, R: AsyncRead + Send + Unpin + 'a> Frames<R> {
+    pub(super) async fn decrypt_with(mut self, key: &ServerKey) -> Result<Contents<'a>> {
+        let (header, bytes) = self.header().await?;
+        if header.key_fingerprint != key.fingerprint(PURPOSE) {
+            return Err(wrong_key());
         }
-        let cells = decoder.cells(&payload)?;
-        Ok(Some((stream::iter(cells).map(Ok), (frames, decoder))))
-    });
-    Ok((header, cells.try_flatten()))
-}
-
-/// A checksum shows damage, but not that a file was well made, so all that a backend relies on is
-/// tested here.
-struct Decoder {
-    last_revision: Revision,
-    last_key: Key,
-}
-
-impl Decoder {
-    fn cells(&mut self, mut payload: &[u8]) -> Result<Vec<(Key, Cell)>> {
-        let (mut cells, counters) = (Vec::new(), keys::counters());
-        while !payload.is_empty() {
-            let (key, cell) = take_cell(&mut payload).ok_or_else(|| damaged("a cell is broken"))?;
-            if key <= self.last_key || key == counters || cell.revision > self.last_revision {
-                return Err(damaged("a cell is out of place"));
+        let cipher = BatchCipher::new(&key.derive(PURPOSE), &bytes)?;
+        let batches = stream::try_unfold((self, cipher), async |(mut frames, mut cipher)| {
+            let batch = cipher.open(frames.next().await?)?;
+            if batch.is_empty() {
+                return frames.require_end().await.map(|()| None);
             }
-            self.last_key.clone_from(&key);
-            cells.push((key, cell));
-        }
-        Ok(cells)
+            Ok(Some((batch, (frames, cipher))))
+        });
+        Contents::new(header.moment, batches)
     }
-}
 
-fn take_cell(bytes: &mut &[u8]) -> Option<(Key, Cell)> {
-    let revision = Revision(u64::from_be_bytes(take_array(bytes)?));
-    let key = Key::from_bytes(take_field(bytes)?).ok()?;
-    Some((key, Cell { revision, value: take_field(bytes)?.into() }))
-}
+    /// Reads all frames, to see without the key that the file is whole.
+    pub async fn verify(mut self) -> Result<Moment> {
+        let (header, _) = self.header().await?;
+        while !BatchCipher::is_end(&self.next().await?) {}
+        self.require_end().await.map(|()| header.moment)
+    }
 
-fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = u32::from_be_bytes(take_array(bytes)?);
-    bytes.split_off(..length as usize)
-}
-
-fn take_array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-    bytes.split_off(..N)?.try_into().ok()
+    async fn header(&mut self) -> Result<(Header, Vec<u8>)> {
+        if self.format() != FORMAT {
+            return Err(refused("the backup is in an earlier format, which `ebl restore` reads"));
+        }
+        let bytes = self.next().await?;
+        let header = serde_json::from_slice(&bytes);
+        Ok((header.map_err(|_| damaged("its header makes no sense"))?, bytes))
+    }
 }

@@ -9,8 +9,9 @@ use ebl_bus::{Error, Result};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const NAME: &[u8] = b"EBL backup ";
-const VERSION: &[u8] = b"1\n";
-const MAX_PAYLOAD: usize = 64 << 20;
+/// The one that is written.
+pub(super) const FORMAT: u8 = 2;
+pub(super) const MAX_PAYLOAD: usize = 64 << 20;
 
 /// The checksum of the last frame.
 #[derive(Default)]
@@ -18,13 +19,13 @@ pub(super) struct Chain([u8; SHA256_OUTPUT_LEN]);
 
 impl Chain {
     /// The start of a file, up to the end of its first frame.
-    pub(super) fn begin(&mut self, payload: &[u8]) -> Result<Vec<u8>> {
-        Ok([NAME, VERSION, &self.frame(payload)?].concat())
+    pub(super) fn begin(&mut self, format: u8, payload: &[u8]) -> Result<Vec<u8>> {
+        Ok([NAME, &first_line_end(format), &self.frame(payload)?].concat())
     }
 
     pub(super) fn frame(&mut self, payload: &[u8]) -> Result<Vec<u8>> {
         if payload.len() > MAX_PAYLOAD {
-            return Err(Error::internal("a stored value is too large for a backup"));
+            return Err(too_large());
         }
         self.extend(payload);
         Ok([&(payload.len() as u32).to_be_bytes(), payload, &self.0].concat())
@@ -39,24 +40,33 @@ impl Chain {
 }
 
 /// Gives out no payload before its checksum has been compared.
-pub(super) struct Frames<R> {
+pub struct Frames<R> {
     source: R,
+    format: u8,
     chain: Chain,
 }
 
 impl<R: AsyncRead + Unpin> Frames<R> {
-    pub(super) async fn open(source: R) -> Result<Self> {
-        let mut frames = Self { source, chain: Chain::default() };
+    /// Reads the first line.
+    pub async fn open(source: R) -> Result<Self> {
+        let mut frames = Self { source, format: FORMAT, chain: Chain::default() };
         if frames.up_to(NAME.len()).await? != NAME {
             return Err(refused("the file is not a backup of EBL; if it is packed, unpack it"));
         }
-        if frames.exactly(VERSION.len()).await? != VERSION {
-            return Err(refused("the backup is in a newer format; use the newer program"));
-        }
+        let end = frames.exactly(first_line_end(FORMAT).len()).await?;
+        frames.format = (1..=FORMAT)
+            .find(|format| end == first_line_end(*format))
+            .ok_or_else(|| refused("the backup is in a newer format; use the newer program"))?;
         Ok(frames)
     }
 
-    pub(super) async fn next(&mut self) -> Result<Vec<u8>> {
+    /// The number in the first line.
+    pub fn format(&self) -> u8 {
+        self.format
+    }
+
+    /// The next payload.
+    pub async fn next(&mut self) -> Result<Vec<u8>> {
         let length = self.source.read_u32().await.map_err(unreadable)? as usize;
         if length > MAX_PAYLOAD {
             return Err(damaged("a frame is too long"));
@@ -69,7 +79,8 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         Ok(payload)
     }
 
-    pub(super) async fn require_end(&mut self) -> Result<()> {
+    /// Fails if anything is left to read.
+    pub async fn require_end(&mut self) -> Result<()> {
         if self.up_to(1).await?.is_empty() { Ok(()) } else { Err(damaged("bytes follow its end")) }
     }
 
@@ -85,11 +96,20 @@ impl<R: AsyncRead + Unpin> Frames<R> {
     }
 }
 
-fn refused(detail: impl Into<String>) -> Error {
+fn first_line_end(format: u8) -> [u8; 2] {
+    [b'0' + format, b'\n']
+}
+
+pub(super) fn too_large() -> Error {
+    Error::internal("a stored value is too large for a backup")
+}
+
+pub(super) fn refused(detail: impl Into<String>) -> Error {
     Error::invalid(detail).with_code("invalid_backup")
 }
 
-pub(super) fn damaged(how: &str) -> Error {
+/// The refusal of a file that is not as it was written.
+pub fn damaged(how: &str) -> Error {
     refused(format!("the backup is damaged ({how}); use another copy"))
 }
 

@@ -88,6 +88,10 @@ impl Store for Metered {
         self.0.last_restore()
     }
 
+    fn pin_keyring(&self, revision: Option<Revision>) {
+        self.0.pin_keyring(revision);
+    }
+
     fn changes(&self) -> Option<&Changes> {
         self.0.changes()
     }

@@ -67,6 +67,10 @@ pub(crate) trait Store: Send + Sync + 'static {
         0
     }
 
+    /// From now on a shared store refuses this process's commits once the keyring is at another
+    /// revision than this. `None` ends that.
+    fn pin_keyring(&self, _revision: Option<Revision>) {}
+
     /// What has been written, if this process sees every write.
     fn changes(&self) -> Option<&Changes> {
         None

@@ -176,18 +176,43 @@ impl Tx {
     }
 
     /// For migrations: has `change` bring the stored JSON into the shape of `T`, and renews the
-    /// index entries. No event is logged.
+    /// index entries. No event is logged. If the JSON stays the same, so does the revision.
     pub async fn rewrite<T: Record>(
         &self,
         id: &str,
         change: impl FnOnce(&mut Value) -> Result<()>,
     ) -> Result<()> {
+        self.rewrite_json::<T>(id, change, |before, after| before == after).await
+    }
+
+    /// [`rewrite`](Self::rewrite) for a change of form and not of meaning, which is stored as by
+    /// [`amend`](Self::amend).
+    #[doc(hidden)]
+    pub async fn rewrite_keeping_revision<T: Record>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+    ) -> Result<()> {
+        self.rewrite_json::<T>(id, change, |_, _| true).await
+    }
+
+    async fn rewrite_json<T: Record>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+        keeps_revision: fn(&Value, &Value) -> bool,
+    ) -> Result<()> {
         let Some(stored) = self.staged.get(&self.table::<T>().record(id)).await? else {
             return Ok(());
         };
-        let mut json = table::decode(&stored.value)?;
+        let before: Value = table::decode(&stored.value)?;
+        let mut json = before.clone();
         change(&mut json)?;
+        let keeps_revision = keeps_revision(&before, &json);
         let record: T = serde_json::from_value(json).map_err(Error::internal)?;
+        if keeps_revision {
+            return self.amend(&record).await;
+        }
         self.replace(id, Some(&stored), Some(&record)).await.map(drop)
     }
 

@@ -331,27 +331,20 @@ impl ContactRecord {
         Ok(contact)
     }
 
-    /// A migration: works out again what the record holds of its card. Sync programs learn of it
-    /// only if it is a group, or is abridged by today's bounds. No event is logged.
+    /// A migration: works out again what the record holds of its card. The card stays as it is,
+    /// and so does the revision. No event is logged.
     pub(crate) async fn reread(mut self, tx: &Tx) -> Result<()> {
         let read = |card: Card| (groups::member_hashes(&card), likeness::further_words(&card));
         let (member_hashes, further_words) = self.with_card(tx.context(), read).await?;
         let (fields, is_abridged) = content::within_bounds(std::mem::take(&mut self.fields))?;
-        if member_hashes == self.member_hashes && !is_abridged {
-            return match further_words == self.further_words {
-                true => Ok(()),
-                false => tx.amend(&Self { fields, further_words, ..self }).await,
-            };
+        let is_as_before = member_hashes == self.member_hashes && !is_abridged;
+        if is_as_before && further_words == self.further_words {
+            return Ok(());
         }
+        let exported_as = self.exported_as.filter(|_| is_as_before);
         let is_abridged = is_abridged || self.is_abridged;
-        let contact =
-            Self { fields, is_abridged, further_words, member_hashes, exported_as: None, ..self };
-        let replace = |stored: &mut Value| {
-            *stored = json!(contact);
-            Ok(())
-        };
-        tx.rewrite::<Self>(&contact.id, replace).await?;
-        contact.note_change(tx, Some(contact.id.clone())).await
+        tx.amend(&Self { fields, is_abridged, further_words, member_hashes, exported_as, ..self })
+            .await
     }
 
     /// Deletes `contacts`, which are of one book. The one with the UID `successor` takes their

@@ -7,7 +7,7 @@ use ebl_api::oidc::{
     AuthorizationRequest, Authorize, DOCS_APP, FindBrowserUser, SignInNext, SignInStep,
 };
 use ebl_bus::{Context, Error, Handle, Result};
-use ebl_store::{Stored, new_id, random_secret};
+use ebl_store::{Stored, new_id};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -145,8 +145,10 @@ impl<'a> Request<'a> {
         session: &Session,
         cx: &Context,
     ) -> Result<SignInStep> {
+        let id = new_id("oag");
         let grant = Grant {
-            id: new_id("oag"),
+            salts: [(0, Grant::new_salt(&id, cx)?)].into(),
+            id,
             client_uid: session.client_uid.clone(),
             app_id: self.app.id.clone(),
             user_id: session.user_id.clone(),
@@ -160,7 +162,6 @@ impl<'a> Request<'a> {
                 code_challenge: terms.code_challenge,
                 nonce: self.parameters.nonce.clone(),
             }),
-            salt: random_secret()?,
             serial: 0,
             rotated_at: Timestamp::now(),
             expires_at: from_now(policy::CODE_LIFETIME.read(cx).await?),

@@ -43,7 +43,12 @@ impl Ticket {
     }
 
     async fn open(sealed: &Secret, cx: &Context) -> Result<Option<(Holder, Success)>> {
-        let json = cx.storage()?.vault().open(Self::PURPOSE, sealed.expose()).unwrap_or_default();
+        let vault = cx.storage()?.vault();
+        // A server key that was replaced must not make one.
+        if !vault.is_current(sealed.expose()) {
+            return Ok(None);
+        }
+        let json = vault.open(Self::PURPOSE, sealed.expose()).unwrap_or_default();
         match serde_json::from_slice::<Self>(&json) {
             Ok(ticket) if ticket.expires_at > Timestamp::now() => {
                 let holder = Holder::find(cx.client().uid(), &ticket.user_id, cx).await?;

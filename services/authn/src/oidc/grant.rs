@@ -4,12 +4,16 @@
 //! any length is one small record that holds no token, every old member is recognised as a reuse,
 //! and a retry can be given the very token that its first answer held.
 
+use std::collections::BTreeMap;
+
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use ebl_api::Secret;
-use ebl_bus::{Context, Result};
-use ebl_store::{Index, Kind, Query, Record, Records, Stored, Tx};
+use ebl_bus::{Context, Error, Result};
+use ebl_migrations::rewrite_each;
+use ebl_store::{Index, Kind, Query, Record, Records, Stored, Tx, random_secret};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::scope::Scope;
 use crate::audit;
@@ -31,7 +35,8 @@ pub(crate) struct Grant {
     pub(super) has_second_factor: bool,
     /// Set until the code is used.
     pub(super) challenge: Option<Challenge>,
-    pub(super) salt: String,
+    /// What the MACs are made with, sealed: each by the number of the first token that it is for.
+    pub(super) salts: BTreeMap<u64, String>,
     /// The number of the token that works next.
     pub(super) serial: u64,
     pub(super) rotated_at: Timestamp,
@@ -77,8 +82,35 @@ impl Grant {
 
     pub(super) fn token(&self, serial: u64, cx: &Context) -> Result<Secret> {
         let text = format!("ebl_{}_{serial}", self.id);
-        let mac = cx.storage()?.vault().digest(&self.salt, &text);
-        Ok(format!("{text}.{mac}").into())
+        let vault = cx.storage()?.vault();
+        let salt = self.salts.range(..=serial).next_back();
+        let (_, salt) = salt.ok_or_else(|| Error::internal("a grant has no salt"))?;
+        let salt = String::from_utf8(vault.open(&self.id, salt)?).map_err(Error::internal)?;
+        Ok(format!("{text}.{}", vault.digest(&salt, &text)).into())
+    }
+
+    pub(super) fn new_salt(id: &str, cx: &Context) -> Result<String> {
+        cx.storage()?.vault().seal(id, random_secret()?.as_bytes())
+    }
+
+    /// After the server's key is replaced, the token that the app holds goes on working. Those
+    /// that follow get a salt which no earlier copy of the store has.
+    pub(crate) fn renew_salt(&mut self, cx: &Context) -> Result<()> {
+        let vault = cx.storage()?.vault();
+        self.salts.values_mut().try_for_each(|salt| vault.reseal(&self.id, salt))?;
+        self.salts.insert(self.serial + 1, Self::new_salt(&self.id, cx)?);
+        Ok(())
+    }
+
+    /// The migration of a grant that has one `salt`, in clear.
+    pub(crate) async fn seal_salts(cx: Context) -> Result<()> {
+        let seal = |grant: &mut Value, cx: &Context| {
+            if let (Some(id), Some(salt)) = (grant["id"].as_str(), grant["salt"].as_str()) {
+                grant["salts"] = json!({"0": cx.storage()?.vault().seal(id, salt.as_bytes())?});
+            }
+            Ok(())
+        };
+        rewrite_each::<Self>(cx, seal).await
     }
 
     /// The grant of this app that `token` belongs to, and the token's number.

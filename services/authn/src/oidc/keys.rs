@@ -20,7 +20,7 @@ use crate::policy;
 const ROTATED: Address = Address::new("authn/rotated/signing-key");
 const PUBLISHED_AFTER_USE: u32 = 7 * 24 * 3600;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct KeySet {
     pub(super) current: Generation,
     next: Generation,
@@ -101,6 +101,16 @@ pub(crate) async fn rotate_if_due(now: Timestamp, cx: &Context) -> Result<()> {
     }
     let next = Generation::new(cx).await?;
     KeySet::rotate(cx, |set| is_due(&set).then(|| set.followed_by(&next))).await
+}
+
+/// Whoever has a server key that was replaced, and any copy of the store from its time, has the
+/// private keys too. So all are withdrawn at once.
+pub(crate) async fn replace_signing_keys(cx: Context) -> Result<()> {
+    if KeySet::find(&cx).await?.is_none() {
+        return Ok(());
+    }
+    let fresh = KeySet::fresh(&cx).await?;
+    KeySet::rotate(&cx, |_| Some(fresh.clone())).await
 }
 
 impl Handle<GetJwks> for Provider {

@@ -24,7 +24,7 @@ use ebl_api::client::ClientState;
 use ebl_api::oidc::*;
 use ebl_bus::{Context, Error, Handle, Manifest, Result, Service};
 pub(crate) use grant::Grant;
-pub(crate) use keys::rotate_if_due;
+pub(crate) use keys::{replace_signing_keys, rotate_if_due};
 use serde_json::{Value, json};
 
 use self::keyring::LastOpened;

@@ -82,6 +82,13 @@ impl Totp {
         format!("authn totp {}", self.user_id)
     }
 
+    /// Puts its keys under the current data key.
+    pub(crate) fn reseal(&mut self, cx: &Context) -> Result<()> {
+        let (vault, purpose) = (cx.storage()?.vault(), self.purpose());
+        let mut keys = self.key.iter_mut().chain(&mut self.proposed_key);
+        keys.try_for_each(|key| vault.reseal(&purpose, key))
+    }
+
     fn step_of(&self, code: &str, key: Option<&str>, vault: &Vault) -> Result<Option<i64>> {
         let key = key.map(|sealed| vault.open(&self.purpose(), sealed)).transpose()?;
         Ok(key.and_then(|key| code::step_of(code, &key, Timestamp::now())))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebl_bus::{Address, Context, Error, Event, Manifest, Pattern, Result, Service};
-use ebl_migrations::Migration;
+use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::{Stored, WorkerSet};
 use futures_util::TryStreamExt;
 use futures_util::future::try_join;
@@ -41,6 +41,9 @@ impl Service for Dispatcher {
                 migrations::start_cursors,
             ))
             .annex(Migration::run(2, "name the keys that made webhooks", migrations::name_keys))
+            .annex(KeyRotation::rewrite::<WebhookRecord>(|record, cx| {
+                cx.storage()?.vault().reseal(&record.webhook.id, &mut record.sealed_key)
+            }))
             .task(async |cx| cx.storage()?.on_duty(&cx, run).await)
             .subscribe_durably(Pattern::ALL, Self::wake)
             .subscribe_durably(DELETED, Self::clean_up);

@@ -71,7 +71,8 @@ async fn set(record: &WebhookRecord, pointer: &str, value: Value, cx: &Context) 
         stored.pointer_mut(pointer).into_iter().for_each(|field| field.clone_from(&value));
         Ok(())
     };
-    let rewrite =
-        async |tx: ebl_store::Tx| tx.rewrite::<WebhookRecord>(&record.webhook.id, change).await;
+    let rewrite = async |tx: ebl_store::Tx| {
+        tx.rewrite_keeping_revision::<WebhookRecord>(&record.webhook.id, change).await
+    };
     record.key().home(cx).transact(rewrite).await.map(drop)
 }

@@ -12,9 +12,11 @@ use tokio_postgres::{AsyncMessage, Client};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
+use super::guard::{self, KeyringPin};
 use super::history::History;
 use super::sql::{self, Statements};
 use crate::kv::Counters;
+use crate::vault::key_replaced;
 
 /// How long the server may take to answer. A few of these fit into a request's deadline.
 pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(8);
@@ -30,6 +32,9 @@ pub(super) enum Fault {
     Resting,
     /// It lacks a commit that this node has seen.
     WentBack,
+    /// Why it refused to change the tables of release 0.1.0.
+    NotUpgraded(String),
+    KeyReplaced,
 }
 
 impl From<tokio_postgres::Error> for Fault {
@@ -52,13 +57,29 @@ impl fmt::Display for Fault {
             Self::Silent => write!(f, "no answer within {ANSWER_TIMEOUT:?}"),
             Self::Resting => f.write_str("no connection"),
             Self::WentBack => f.write_str("it has gone back to an earlier state"),
+            Self::NotUpgraded(refusal) => write!(
+                f,
+                "the upgrade must change a table, and cannot ({refusal}); wait until no backup or \
+                 pg_dump is running, or have the table's owner run `{}`",
+                guard::ADD_COLUMN
+            ),
+            Self::KeyReplaced => f.write_str(key_replaced().detail()),
+        }
+    }
+}
+
+impl Fault {
+    pub(super) fn to_error(&self) -> Error {
+        match self {
+            Self::KeyReplaced => key_replaced(),
+            _ => away().caused_by(self.to_string()),
         }
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        away().caused_by(fault.to_string())
+        fault.to_error()
     }
 }
 
@@ -72,6 +93,17 @@ pub(super) fn away() -> Error {
 pub(super) struct Database {
     pub(super) address: Address,
     pub(super) history: History,
+    pub(super) keyring: KeyringPin,
+}
+
+/// What a connection is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// It creates the tables if there are none.
+    SetUp,
+    Reader,
+    /// It upgrades the tables. So a node that only reads, or has the wrong key, leaves them alone.
+    Writer,
 }
 
 /// Dropping it closes the socket, upon which the server undoes an open transaction.
@@ -85,18 +117,12 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn open(database: &Database) -> Result<Self, Fault> {
-        let connection = in_time(Self::establish(&database.address, false)).await?;
+    pub(super) async fn open(database: &Database, role: Role) -> Result<Self, Fault> {
+        let connection = in_time(Self::establish(&database.address, role)).await?;
         database.history.reconcile(&connection).await.map(|()| connection)
     }
 
-    /// [`open`](Self::open), after creating what is missing.
-    pub(super) async fn set_up(database: &Database) -> Result<Self, Fault> {
-        let connection = in_time(Self::establish(&database.address, true)).await?;
-        database.history.reconcile(&connection).await.map(|()| connection)
-    }
-
-    async fn establish(address: &Address, creates: bool) -> Result<Self, tokio_postgres::Error> {
+    async fn establish(address: &Address, role: Role) -> Result<Self, Fault> {
         let (client, mut socket) = address.connect().await?;
         let bell = Arc::new(Notify::new());
         let driver = AbortOnDropHandle::new(tokio::spawn({
@@ -112,10 +138,15 @@ impl Connection {
             }
         }));
         sql::begin_session(&client, address.schema.as_deref()).await?;
-        if creates {
+        if role == Role::SetUp {
             sql::create_tables(&client, address.schema.as_deref()).await?;
         }
-        let statements = Statements::prepare(&client).await?;
+        let mut is_upgraded = guard::has_column(&client).await?;
+        if role == Role::Writer && !is_upgraded {
+            guard::add_column(&client).await?;
+            is_upgraded = true;
+        }
+        let statements = Statements::prepare(&client, is_upgraded).await?;
         Ok(Self { client, statements, bell, has_failed: AtomicBool::new(false), _driver: driver })
     }
 
@@ -144,15 +175,16 @@ impl Connection {
     }
 }
 
-async fn in_time<T>(
-    exchange: impl Future<Output = Result<T, tokio_postgres::Error>>,
+async fn in_time<T, E: Into<Fault>>(
+    exchange: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Fault> {
-    Ok(timeout(ANSWER_TIMEOUT, exchange).await.map_err(|_| Fault::Silent)??)
+    timeout(ANSWER_TIMEOUT, exchange).await.map_err(|_| Fault::Silent)?.map_err(Into::into)
 }
 
 /// One connection at a time, made when it is needed.
 pub(super) struct Line {
     pub(super) database: Arc<Database>,
+    role: Role,
     state: Mutex<State>,
 }
 
@@ -163,8 +195,8 @@ enum State {
 }
 
 impl Line {
-    pub(super) fn to(database: Arc<Database>) -> Self {
-        Self { database, state: Mutex::new(State::Unused) }
+    pub(super) fn to(database: Arc<Database>, role: Role) -> Self {
+        Self { database, role, state: Mutex::new(State::Unused) }
     }
 
     /// All who wait for one try to connect share its outcome.
@@ -178,7 +210,7 @@ impl Line {
             State::Open(_) => *state = State::Unused,
             _ => {}
         }
-        let opened = Connection::open(&self.database).await.map(Arc::new);
+        let opened = Connection::open(&self.database, self.role).await.map(Arc::new);
         if let (Err(fault), State::Unused) = (&opened, &*state) {
             tracing::warn!("cannot connect to PostgreSQL, and will keep trying: {fault}");
         }

@@ -5,6 +5,7 @@
 
 mod address;
 mod connection;
+mod guard;
 mod history;
 mod news;
 mod snapshot;
@@ -22,7 +23,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::address::Address;
-use self::connection::{Connection, Database, Fault, Line, away};
+use self::connection::{Connection, Database, Fault, Line, Role, away};
+use self::guard::KeyringPin;
 use self::history::History;
 use self::news::LastEvent;
 use self::snapshot::PostgresSnapshot;
@@ -50,17 +52,25 @@ impl PostgresStore {
     /// Creates the tables if there are none.
     pub(crate) async fn open(url: &str) -> Result<Self, OpenError> {
         let address = Address::parse(url).map_err(OpenError::Url)?;
-        let database = Arc::new(Database { address, history: History::default() });
+        let database = Arc::new(Database {
+            address,
+            history: History::default(),
+            keyring: KeyringPin::default(),
+        });
         let setting_up = async {
-            let connection = Connection::set_up(&database).await?;
+            let connection = Connection::open(&database, Role::SetUp).await?;
             Ok((connection.identity().await?, connection.counters().await?))
         };
         let (identity, counters) =
             setting_up.await.map_err(|fault: Fault| OpenError::Postgres(fault.to_string()))?;
         let last_event = LastEvent::new(counters.event);
-        let line = || Line::to(database.clone());
+        let line = || Line::to(database.clone(), Role::Reader);
         let (writer, queue) = mpsc::channel(QUEUE);
-        tokio::spawn(writer::run(queue, line(), last_event.clone()));
+        tokio::spawn(writer::run(
+            queue,
+            Line::to(database.clone(), Role::Writer),
+            last_event.clone(),
+        ));
         Ok(Self {
             readers: std::array::from_fn(|_| line()),
             reads: AtomicUsize::new(0),
@@ -127,6 +137,10 @@ impl Store for PostgresStore {
 
     fn last_restore(&self) -> u64 {
         self.database.history.last_restore()
+    }
+
+    fn pin_keyring(&self, revision: Option<Revision>) {
+        self.database.keyring.set(revision);
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {

@@ -4,7 +4,7 @@ use ebl_bus::Result;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 
-use super::connection::{Connection, Database};
+use super::connection::{Connection, Database, Role};
 use super::writer::outcome_unknown;
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Cells, Counters, Range, Snapshot, not_empty};
@@ -19,7 +19,8 @@ pub(super) struct PostgresSnapshot {
 
 impl PostgresSnapshot {
     pub(super) async fn take(database: &Database) -> Result<Self> {
-        let connection = begin("ISOLATION LEVEL REPEATABLE READ, READ ONLY", database).await?;
+        let connection =
+            begin("ISOLATION LEVEL REPEATABLE READ, READ ONLY", database, Role::Reader).await?;
         Ok(Self { counters: connection.counters().await?, connection })
     }
 
@@ -54,7 +55,7 @@ impl Snapshot for PostgresSnapshot {
 }
 
 pub(super) async fn load(database: &Database, cells: Cells, counters: Counters) -> Result<()> {
-    let connection = begin("", database).await?;
+    let connection = begin("", database, Role::Writer).await?;
     if connection.run(connection.lock_counters()).await? != Counters::default() {
         return Err(not_empty());
     }
@@ -69,8 +70,8 @@ pub(super) async fn load(database: &Database, cells: Cells, counters: Counters) 
     connection.run(connection.client.batch_execute("COMMIT")).await.map_err(|_| outcome_unknown())
 }
 
-async fn begin(mode: &str, database: &Database) -> Result<Connection> {
-    let connection = Connection::open(database).await?;
+async fn begin(mode: &str, database: &Database, role: Role) -> Result<Connection> {
+    let connection = Connection::open(database, role).await?;
     connection.run(connection.client.batch_execute(UNHURRIED)).await?;
     connection.run(connection.client.batch_execute(&format!("BEGIN {mode}"))).await?;
     Ok(connection)

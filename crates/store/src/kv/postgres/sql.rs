@@ -8,6 +8,7 @@ use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, Error, Row, Statement};
 
 use super::connection::{Connection, Fault};
+use super::guard;
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Counters, Range};
 
@@ -33,8 +34,9 @@ const TABLES: &str = "
         revision bigint NOT NULL DEFAULT 0,
         event bigint NOT NULL DEFAULT 0
     );
-    INSERT INTO ebl_counter DEFAULT VALUES ON CONFLICT DO NOTHING";
+    INSERT INTO ebl_counter DEFAULT VALUES ON CONFLICT DO NOTHING;";
 
+/// It goes on with any further column to set, and its `WHERE`.
 const WRITE: &str = "
     WITH deleted AS (
         DELETE FROM ebl_cell WHERE key = ANY($1)
@@ -42,7 +44,7 @@ const WRITE: &str = "
         INSERT INTO ebl_cell SELECT * FROM unnest($2::bytea[], $3::bigint[], $4::bytea[])
         ON CONFLICT (key) DO UPDATE SET revision = excluded.revision, value = excluded.value
     )
-    UPDATE ebl_counter SET revision = $5, event = $6 WHERE only_row";
+    UPDATE ebl_counter SET revision = $5, event = $6";
 
 /// A standby has the same. A database that is filled from a dump differs in one part at least.
 const IDENTITY: &str = "
@@ -68,7 +70,9 @@ pub(super) async fn create_tables(client: &Client, schema: Option<&str>) -> Resu
     let schema = schema.map(|name| format!("CREATE SCHEMA IF NOT EXISTS {name};"));
     // Two that create a table at once collide in spite of IF NOT EXISTS. The number is "ebl".
     let lock = "SELECT pg_advisory_xact_lock(6644332);";
-    client.batch_execute(&[lock, &schema.unwrap_or_default(), TABLES].concat()).await
+    client
+        .batch_execute(&[lock, &schema.unwrap_or_default(), TABLES, guard::ADD_COLUMN].concat())
+        .await
 }
 
 pub(super) struct Statements {
@@ -83,7 +87,8 @@ pub(super) struct Statements {
 }
 
 impl Statements {
-    pub(super) async fn prepare(client: &Client) -> Result<Self, Error> {
+    pub(super) async fn prepare(client: &Client, is_upgraded: bool) -> Result<Self, Error> {
+        let guard = if is_upgraded { ", revision_2 = $5" } else { "" };
         let cells = "SELECT key, revision, value FROM ebl_cell WHERE";
         let texts = [
             &format!("{cells} key = $1"),
@@ -95,7 +100,7 @@ impl Statements {
             ), 0) FROM ebl_counter WHERE only_row",
             "SELECT revision, event FROM ebl_counter WHERE only_row FOR UPDATE",
             "SELECT key, revision FROM ebl_cell WHERE key = ANY($1)",
-            WRITE,
+            &format!("{WRITE}{guard} WHERE only_row"),
         ];
         let prepared = try_join_all(texts.map(|text| client.prepare(text))).await?;
         let [get, get_many, forward, backward, counters, lock, revisions, write] =

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use super::connection::{Connection, Fault, Line, away};
 use super::history::History;
 use super::news::LastEvent;
-use crate::keys::Key;
+use crate::keys::{self, Key};
 use crate::kv::Counters;
 use crate::kv::group::{Group, Request};
 
@@ -54,12 +54,19 @@ fn gather(first: Request, queue: &mut mpsc::Receiver<Request>) -> Vec<Request> {
 /// Answers each request, whatever happens.
 async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> Result<(), Fault> {
     let checks = requests.iter().flat_map(|request| request.commit.checks.keys());
-    let checked = Vec::from_iter(checks.map(Key::as_bytes));
+    let keyring = keys::keyring();
+    let checked = Vec::from_iter(checks.chain([&keyring]).map(Key::as_bytes));
     let history = &line.database.history;
-    let turn = match line.repeatable(|connection| Turn::take(connection, &checked, history)).await {
+    let turn = line.repeatable(|connection| Turn::take(connection, &checked, history)).await;
+    let has_our_key = |turn: Turn| {
+        line.database.keyring.check(turn.revisions.get(&keyring).copied()).map(|()| turn)
+    };
+    let turn = match turn.and_then(has_our_key) {
         Ok(turn) => turn,
         Err(fault) => {
-            requests.into_iter().for_each(|request| drop(request.reply.send(Err(away()))));
+            requests
+                .into_iter()
+                .for_each(|request| drop(request.reply.send(Err(fault.to_error()))));
             return Err(fault);
         }
     };

@@ -30,10 +30,15 @@ pub enum OpenError {
     Url(String),
     #[error("cannot use the PostgreSQL database at the store's URL: {0}")]
     Postgres(String),
+    #[error(
+        "the server key is not the one that this store was made with, or was last given by \
+         `ebl admin rotate-key`; give that one in EBL_SECRET_KEY or put its file back"
+    )]
+    WrongKey,
 }
 
 impl OpenError {
-    pub(super) fn of(folder: &Path, error: Error) -> Self {
+    pub(crate) fn of(folder: &Path, error: Error) -> Self {
         if is_damage(&error) {
             return Self::Damaged(folder.into(), error.detail().into());
         }

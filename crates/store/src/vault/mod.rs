@@ -1,0 +1,202 @@
+//! Secrets at rest, under data keys that the server's key unlocks.
+
+mod keyring;
+mod rotation;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::hmac::{self, HMAC_SHA256};
+use data_encoding::{BASE64, BASE64URL_NOPAD, HEXLOWER};
+use ebl_bus::{Error, Result};
+use parking_lot::RwLock;
+pub(crate) use rotation::key_replaced;
+
+use self::keyring::Keyring;
+
+const KEY_BYTES: usize = 32;
+
+type KeyBytes = [u8; KEY_BYTES];
+
+/// Encrypts what must be read back, and hashes what must only be recognised.
+///
+/// Each use names a `purpose`, such as the record that the secret belongs to, so that a value made
+/// for one place is worthless in another.
+///
+/// Take it from [`Storage::vault`](crate::Storage::vault). That one has the store's data keys, so
+/// its sealed values and digests outlast a change of the server's key.
+#[derive(Clone)]
+pub struct Vault(Arc<RwLock<Keys>>);
+
+struct Keys {
+    server: ServerKey,
+    digest: hmac::Key,
+    /// Oldest first. The last one seals.
+    ciphers: Vec<Cipher>,
+    rotations: usize,
+}
+
+impl Keys {
+    fn new(server: ServerKey, keyring: &Keyring) -> Self {
+        Self {
+            server,
+            digest: hmac::Key::new(HMAC_SHA256, &keyring.digest_key),
+            ciphers: keyring.data_keys.iter().map(Cipher::new).collect(),
+            rotations: keyring.replaced.len(),
+        }
+    }
+}
+
+impl Vault {
+    /// A new server key, in base64.
+    pub fn generate_key() -> Result<String> {
+        Ok(BASE64.encode(&random::<KEY_BYTES>()?))
+    }
+
+    /// A vault under a key of 32 bytes in base64.
+    pub fn new(key: &str) -> Result<Self> {
+        let key = BASE64.decode(key.trim().as_bytes()).ok().filter(|key| key.len() == KEY_BYTES);
+        let key = key.ok_or_else(|| {
+            Error::invalid("a server key is 32 bytes in base64, as from `openssl rand -base64 32`")
+        })?;
+        Ok(Self::under(ServerKey(hmac::Key::new(HMAC_SHA256, &key))))
+    }
+
+    /// One that has seen no store's keyring.
+    pub(crate) fn under(server: ServerKey) -> Self {
+        let keyring = Keyring::derived_from(&server);
+        Self(Arc::new(RwLock::new(Keys::new(server, &keyring))))
+    }
+
+    /// Encrypts `secret` with AES-256-GCM-SIV, as text.
+    pub fn seal(&self, purpose: &str, secret: &[u8]) -> Result<String> {
+        let keys = self.0.read();
+        let number = keys.ciphers.len() - 1;
+        let sealed = BASE64URL_NOPAD.encode(&keys.ciphers[number].seal(purpose, secret)?);
+        Ok(if number == 0 { sealed } else { format!("{number}.{sealed}") })
+    }
+
+    /// Decrypts what [`seal`](Self::seal) made for the same purpose, under any of the data keys.
+    pub fn open(&self, purpose: &str, sealed: &str) -> Result<Vec<u8>> {
+        let secret = split_key_number(sealed).and_then(|(number, text)| {
+            let bytes = BASE64URL_NOPAD.decode(text.as_bytes()).ok()?;
+            self.0.read().ciphers.get(number)?.open(purpose, bytes)
+        });
+        secret
+            .ok_or_else(|| Error::internal("a secret was sealed under another key, or is damaged"))
+    }
+
+    /// Whether `sealed` names the data key that seals now.
+    ///
+    /// Whoever has a server key that was replaced may be able to forge values under the earlier
+    /// data keys. So ask this before you trust one that comes from outside, as in a cookie.
+    pub fn is_current(&self, sealed: &str) -> bool {
+        split_key_number(sealed)
+            .is_some_and(|(number, _)| number == self.0.read().ciphers.len() - 1)
+    }
+
+    /// Seals a value anew under the current data key, unless it is under that already.
+    pub fn reseal(&self, purpose: &str, sealed: &mut String) -> Result<()> {
+        if !self.is_current(sealed) {
+            *sealed = self.seal(purpose, &self.open(purpose, sealed)?)?;
+        }
+        Ok(())
+    }
+
+    /// An HMAC-SHA-256 of `secret`, as text: what is stored in place of a token.
+    ///
+    /// Its key never changes, as the secrets are not there to be hashed again. So a server key
+    /// that was replaced can still compute it, and it must not serve as a signature.
+    pub fn digest(&self, purpose: &str, secret: impl AsRef<[u8]>) -> String {
+        digest(&self.0.read().digest, purpose, secret.as_ref())
+    }
+
+    /// A digest that tells the server's present key without giving it away.
+    #[doc(hidden)]
+    pub fn key_fingerprint(&self, purpose: &str) -> String {
+        self.0.read().server.fingerprint(purpose)
+    }
+
+    /// How often the server's key has been replaced.
+    #[doc(hidden)]
+    pub fn rotations(&self) -> usize {
+        self.0.read().rotations
+    }
+
+    pub(crate) fn server_key(&self) -> ServerKey {
+        self.0.read().server.clone()
+    }
+}
+
+impl fmt::Debug for Vault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Vault").finish_non_exhaustive()
+    }
+}
+
+/// A sealed value begins with the number of its data key and a dot, unless that number is 0.
+fn split_key_number(sealed: &str) -> Option<(usize, &str)> {
+    let (number, text) = sealed.split_once('.').unwrap_or(("0", sealed));
+    Some((number.parse().ok()?, text))
+}
+
+/// The key that the operator keeps. It is used only through keys that are derived from it.
+#[derive(Clone)]
+pub(crate) struct ServerKey(hmac::Key);
+
+impl ServerKey {
+    pub(crate) fn derive(&self, label: &str) -> KeyBytes {
+        let mut key = KeyBytes::default();
+        key.copy_from_slice(hmac::sign(&self.0, label.as_bytes()).as_ref());
+        key
+    }
+
+    pub(crate) fn fingerprint(&self, purpose: &str) -> String {
+        digest(&hmac::Key::new(HMAC_SHA256, &self.derive("digest")), purpose, b"")
+    }
+}
+
+struct Cipher(LessSafeKey);
+
+impl Cipher {
+    fn new(key: &KeyBytes) -> Self {
+        Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, key).expect("a key of 256 bits")))
+    }
+
+    /// A random nonce, the ciphertext and its tag.
+    fn seal(&self, purpose: &str, secret: &[u8]) -> Result<Vec<u8>> {
+        let (nonce, mut sealed) = (random::<NONCE_LEN>()?, secret.to_vec());
+        let unique = Nonce::assume_unique_for_key(nonce);
+        let sealing = self.0.seal_in_place_append_tag(unique, Aad::from(purpose), &mut sealed);
+        sealing.map_err(Error::internal)?;
+        Ok([&nonce[..], &sealed].concat())
+    }
+
+    fn open(&self, purpose: &str, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
+        let (nonce, rest) = sealed.split_first_chunk_mut()?;
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        Some(self.0.open_in_place(nonce, Aad::from(purpose), rest).ok()?.to_vec())
+    }
+}
+
+fn digest(key: &hmac::Key, purpose: &str, secret: &[u8]) -> String {
+    let mut digest = hmac::Context::with_key(key);
+    for part in [&(purpose.len() as u64).to_be_bytes(), purpose.as_bytes(), secret] {
+        digest.update(part);
+    }
+    BASE64URL_NOPAD.encode(digest.sign().as_ref())
+}
+
+/// 192 random bits as 48 hexadecimal digits: for tokens.
+pub fn random_secret() -> Result<String> {
+    Ok(HEXLOWER.encode(&random::<24>()?))
+}
+
+fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(Error::internal)?;
+    Ok(bytes)
+}

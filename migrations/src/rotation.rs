@@ -1,0 +1,161 @@
+//! What services do after the server's key has been replaced, before any request is served.
+
+use std::collections::BTreeSet;
+
+use ebl_bus::{Bus, Client, Context, Error, Result};
+use ebl_store::{Kind, Lease, Record, Storage, Stored};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{MigrationError, store_wide};
+
+/// A service's part in `ebl admin rotate-key`. Give it to
+/// [`Manifest::annex`](ebl_bus::Manifest::annex).
+///
+/// Sealed values go on opening without it. It puts them under the new data key, so that the old
+/// server key is of no use with a later copy of the store.
+///
+/// ```
+/// # use ebl_bus::{Manifest, Service};
+/// # use ebl_store::{Kind, Record, Stored};
+/// use ebl_migrations::KeyRotation;
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Account { id: String, sealed_pin: String }
+/// # impl Record for Account {
+/// #     const KIND: Kind = Kind::new("account");
+/// #     fn id(&self) -> String { self.id.clone() }
+/// # }
+/// # struct Accounts;
+///
+/// impl Service for Accounts {
+///     const CONTEXT: &str = "account";
+///
+///     fn declare(manifest: &mut Manifest<Self>) {
+///         manifest.annex(KeyRotation::rewrite::<Account>(|account, cx| {
+///             cx.storage()?.vault().reseal(&account.id, &mut account.sealed_pin)
+///         }));
+///     }
+/// }
+/// ```
+pub struct KeyRotation(Box<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>);
+
+impl KeyRotation {
+    /// Has `change` work on every `T`, in the context of its client. It must be safe to repeat.
+    /// The records keep their revisions.
+    /// A record on which it fails is named in the log and left as it is, so that one damaged
+    /// secret does not keep the server from starting.
+    pub fn rewrite<T: Record>(change: fn(&mut T, &Context) -> Result<()>) -> Self {
+        let change_json = move |json: &mut Value, cx: &Context| {
+            let mut record = T::deserialize(&*json).map_err(Error::internal)?;
+            match change(&mut record, cx) {
+                Ok(()) => *json = serde_json::to_value(record).map_err(Error::internal)?,
+                Err(error) => {
+                    let (kind, id) = (T::KIND.noun(), record.id());
+                    tracing::warn!(kind, id, "a record is not sealed anew: {error:#}");
+                }
+            }
+            Ok(())
+        };
+        Self::run(move |cx| rewrite_each::<T>(cx, change_json))
+    }
+
+    /// Runs `step` in `system`, as the service. It must be safe to repeat.
+    pub fn run<F>(step: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self(Box::new(move |cx| step(cx).boxed()))
+    }
+}
+
+/// Has `change` work on the JSON of every `T`, in the context of its client. The revisions stay.
+/// It keeps no note of how far it has come, so `change` must be safe to repeat.
+#[doc(hidden)]
+pub async fn rewrite_each<T: Record>(
+    cx: Context,
+    change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
+) -> Result<()> {
+    if T::KIND.is_server_wide() {
+        return rewrite_in_client::<T>(&cx, change).await;
+    }
+    let mut last = None;
+    while let Some(uid) = cx.storage()?.client_after(last.as_deref()).await? {
+        rewrite_in_client::<T>(&cx.in_client(Client::new(&*uid, &*uid)), change).await?;
+        last = Some(uid);
+    }
+    Ok(())
+}
+
+async fn rewrite_in_client<T: Record>(
+    cx: &Context,
+    change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
+) -> Result<()> {
+    let mut ids = cx.records::<T>().ids_after(None).await?;
+    while let Some(last) = ids.last() {
+        cx.transact(async |tx| {
+            for id in &ids {
+                tx.rewrite_keeping_revision::<T>(id, |json| change(json, cx)).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        ids = cx.records::<T>().ids_after(Some(last)).await?;
+    }
+    Ok(())
+}
+
+/// How many rotations a context has had its part in.
+#[derive(Serialize, Deserialize)]
+struct Followed {
+    rotations: usize,
+}
+
+impl Followed {
+    const ID: &str = "count";
+}
+
+impl Record for Followed {
+    const KIND: Kind = Kind::new("_rotation").server_wide().silent();
+
+    fn id(&self) -> String {
+        Self::ID.into()
+    }
+}
+
+/// Of the contexts that this node runs, those that have yet to follow the last rotation.
+pub(crate) async fn due(bus: &Bus) -> Result<BTreeSet<&'static str>> {
+    let rotations = bus.shared::<Storage>()?.vault().rotations();
+    let declaring = bus.annexes::<KeyRotation>().map(|(context, _)| context);
+    let own = declaring.filter(|context| bus.contexts().any(|own| own == *context));
+    let mut due = BTreeSet::new();
+    for context in BTreeSet::from_iter(own.chain([store_wide::CONTEXT])) {
+        let followed = bus.context_of(context).records::<Followed>().find(Followed::ID).await?;
+        if followed.map_or(0, |followed| followed.rotations) < rotations {
+            due.insert(context);
+        }
+    }
+    Ok(due)
+}
+
+/// Nothing is noted as done until the folder has been rewritten without the old ciphertexts.
+pub(crate) async fn follow(bus: &Bus, turn: &Lease) -> Result<(), MigrationError> {
+    let due = due(bus).await?;
+    if due.is_empty() {
+        return Ok(());
+    }
+    let name = "seal secrets under the new key";
+    let failed = |context| move |cause| MigrationError::Failed { context, name, cause };
+    for (context, KeyRotation(step)) in bus.annexes().filter(|(it, _)| due.contains(it)) {
+        step(turn.fence(&bus.context_of(context))?).await.map_err(failed(context))?;
+    }
+    let storage = bus.shared::<Storage>()?;
+    if !storage.leases().is_shared() {
+        storage.compact().await.map_err(failed(store_wide::CONTEXT))?;
+    }
+    let followed = Followed { rotations: storage.vault().rotations() };
+    for context in due {
+        turn.fence(&bus.context_of(context))?.transact(async |tx| tx.put(&followed).await).await?;
+    }
+    Ok(())
+}
