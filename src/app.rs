@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use ebl_bus::{Builder, Workers};
 
 use crate::rights::GrantedRights;
-use crate::{backup, cli, gateway, introspection, metrics, texts};
+use crate::{backup, cli, gateway, introspection, metrics, texts, usage};
 
 /// A set of services, to be run as a server with EBL's command line.
 #[must_use]
@@ -30,6 +30,7 @@ impl App {
             introspection::services(),
             texts::services(),
             backup::services(),
+            usage::services(),
             metrics::services(),
             gateway::services(),
         ];

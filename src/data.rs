@@ -46,7 +46,8 @@ pub(crate) async fn open_even_if_blank(data: &DataSettings) -> Result<Storage> {
     if let Some(url) = &data.store {
         return Ok(Storage::connect(url.expose(), key::shared_vault(data)?).await?);
     }
-    let (folder, options) = (data.store_folder(), SledOptions::default());
+    let (folder, mut options) = (data.store_folder(), SledOptions::default());
+    options.min_free_bytes = data.min_free_disk;
     let vault = key::vault(data, folder.exists())?;
     ebl_migrations::upgrade_folder(&folder, &options)?;
     key_rotation::open(data, vault, |vault| Storage::open(&folder, vault, &options))

@@ -34,6 +34,7 @@ mod server;
 mod settings;
 pub mod testing;
 mod texts;
+mod usage;
 
 pub use app::App;
 pub use ebl_api as api;

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use axum::http::HeaderValue;
+use bytesize::ByteSize;
 use clap::Args;
 use ebl_api::Secret;
 use ebl_mail::MailTransport;
@@ -72,6 +73,10 @@ pub(crate) struct Settings {
 /// Where the data is, for each command that opens the store.
 #[derive(Args, Clone, Debug)]
 pub(crate) struct DataSettings {
+    /// With less free space on the data folder's disk, one can only read, sign in and delete
+    #[arg(long, env = "EBL_MIN_FREE_DISK", default_value = "64MiB", value_name = "SIZE", value_parser = min_free_disk)]
+    pub(crate) min_free_disk: u64,
+
     /// A TOML file of settings, named as the flags are. Flags and variables go before it
     #[arg(long, env = "EBL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -130,4 +135,9 @@ pub(crate) fn secret(variable: &str) -> Option<Secret> {
 fn web_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or("give a whole URL, such as https://portal.example.com")
+}
+
+fn min_free_disk(text: &str) -> Result<u64, String> {
+    let bytes = text.parse::<ByteSize>()?.as_u64();
+    if bytes < 32 << 20 { Err("it must be 32MiB at least".into()) } else { Ok(bytes) }
 }

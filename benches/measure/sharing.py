@@ -157,6 +157,27 @@ def nest_groups(chains: int) -> float:
         return (time.perf_counter() - started) * 1000
 
 
+EVENT_FILTERS = [
+    "record_id={user}",
+    "actor={user}",
+    "resource=users/{user}",
+    "pattern=authz/deleted/*",
+    "since=2999-01-01T00:00:00Z",
+    "until=2001-01-01T00:00:00Z",
+]
+
+
+def event_filters(events: int) -> list[float]:
+    """Each filter, in a log of so many events, of which it finds one at most."""
+    with portal() as ebl:
+        [client] = ebl.add_clients(1)
+        user = ebl.import_users(client, events)[events // 2]
+        # The index is written in the background.
+        time.sleep(1)
+        requests = [ebl.as_admin("GET", f"{client}/events?{query.format(user=user)}") for query in EVENT_FILTERS]
+        return [ebl.milliseconds([request] * 20) for request in requests]
+
+
 def measure() -> Iterator[Row]:
     yield at_both_sizes("A webhook beside 100 hanging ones, 500 events", lambda n: webhook_delay(10 * n, 50 * n), 0.1)
     yield at_both_sizes("A webhook beside a hanging one, 5,000 events", lambda n: webhook_delay(1, 500 * n), 0.1)
@@ -169,3 +190,9 @@ def measure() -> Iterator[Row]:
     yield at_both_sizes("Walk 10,000 holders", lambda n: holders(1000 * n), 0.08)
     yield at_both_sizes("Walk a list under 5,000 narrowed grants", lambda n: list_under_grants(500 * n), 0.08)
     yield at_both_sizes("Make 1,860 links between groups", lambda n: nest_groups(6 * n), 0.08)
+    # Whole spans of the index, so that both logs end with as many events that it lacks.
+    logs = [(event_filters(240 * 256 + 128), event_filters(24 * 256 + 128)) for _ in range(ROUNDS)]
+    for place, query in enumerate(EVENT_FILTERS):
+        large, small = ([sizes[size][place] for sizes in logs] for size in (0, 1))
+        work = f"Filter 60,000 events by `{query.partition('=')[0]}`"
+        yield compare(work, large, "a tenth of the size", small, 0.5, " ms")

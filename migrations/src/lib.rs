@@ -32,6 +32,7 @@ mod rotation;
 mod runner;
 mod step;
 mod store_wide;
+mod usage;
 
 #[doc(hidden)]
 pub use backup::{Backup, restore, verify_backup};

@@ -1,7 +1,7 @@
 //! The steps that concern the store as a whole, and no one service.
 
 use ebl_bus::{Context, Result};
-use ebl_store::{Kind, Log, Record, Stored};
+use ebl_store::{Kind, Log, Record, Storage, Stored};
 use serde::{Deserialize, Serialize};
 
 use crate::{Migration, MigrationError};
@@ -18,6 +18,9 @@ pub(crate) fn steps() -> Vec<Migration> {
             Log::file_values_by_resource(&cx).await
         }),
         Migration::run(3, "make a data key", async |cx| cx.storage()?.add_data_key(&cx).await),
+        Migration::run(4, "count what each client stores", async |cx| {
+            Storage::count_clients(&cx).await
+        }),
     ]
 }
 

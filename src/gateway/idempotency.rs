@@ -111,7 +111,9 @@ impl InFlight {
             };
             Ok(((body, revision), Some(answer)))
         };
-        let once = Once { id, home: cx.caller().client(), kept_for: KEPT_FOR };
+        let is_personal = cx.caller().kind() == CallerKind::User && reach.is_none();
+        let owner = is_personal.then(|| cx.caller().id());
+        let once = Once { id, home: cx.caller().client(), kept_for: KEPT_FOR, owner };
         match once.run(cx, call).await? {
             Outcome::First((body, revision), committed) => Ok(output(body, revision, committed)),
             Outcome::Repeat(earlier) => replay(id, earlier, question, reach, cx),

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use ebl_api::{client, user};
 use ebl_bus::{
-    Client, Context, Error, ErrorKind, Event, Manifest, Pattern, Result, Revision, Service,
-    Versioned,
+    CallerKind, Client, Context, Error, ErrorKind, Event, Manifest, Pattern, Result, Revision,
+    Service, Versioned,
 };
 use ebl_migrations::{KeyRotation, Migration, rewrite_each};
-use ebl_store::{Deferred, Index, Kind, Record, Stored};
+use ebl_store::{Deferred, Index, Kind, Record, Stored, Tx};
 use futures_util::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
@@ -43,6 +43,8 @@ struct Answer<T> {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     subjects: Vec<String>,
     expires_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owner: Option<String>,
 }
 
 impl<T: Content> Record for Answer<T> {
@@ -55,6 +57,10 @@ impl<T: Content> Record for Answer<T> {
     fn index(&self, index: &mut Index) {
         index.across_clients("expiry", [format!("{:020}", self.expires_at.as_second())]);
         self.subjects.iter().for_each(|id| index.across_clients("subject", [id]));
+    }
+
+    fn owner(&self) -> Option<String> {
+        self.owner.clone()
     }
 }
 
@@ -84,6 +90,8 @@ pub(super) struct Once<'a> {
     pub(super) id: &'a str,
     pub(super) home: &'a Client,
     pub(super) kept_for: SignedDuration,
+    /// The user whose personal quota it counts against.
+    pub(super) owner: Option<&'a str>,
 }
 
 pub(super) enum Outcome<R, T> {
@@ -108,7 +116,7 @@ impl Once<'_> {
             }
             let result = match work(held.clone()).await {
                 Ok((result, Some(content))) => {
-                    self.keep(content, &held).await.map(|()| Ok(result))?
+                    self.keep(content, &deferred, &held).await.map(|()| Ok(result))?
                 }
                 // The handler may still be running, and half of its work is worse than none.
                 Err(error) if error.kind() == ErrorKind::DeadlineExceeded => return Err(error),
@@ -138,11 +146,20 @@ impl Once<'_> {
         Ok(Some(answer.map(|_| content)))
     }
 
-    async fn keep<T: Content>(&self, content: T, cx: &Context) -> Result<()> {
+    async fn keep<T: Content>(&self, content: T, work: &Deferred, cx: &Context) -> Result<()> {
         let (id, client_uid) = (self.id.into(), self.home.uid().into());
         let (subjects, expires_at) = (content.subjects(), Timestamp::now() + self.kept_for);
-        let answer = Answer { id, client_uid, content: Some(content), subjects, expires_at };
-        cx.in_client(self.home.clone()).transact(async |tx| tx.put(&answer).await).await.map(drop)
+        let (content, owner) = (Some(content), self.owner.map(Into::into));
+        let answer = Answer { id, client_uid, content, subjects, expires_at, owner };
+        // A deletion or a step of signing in must not fail for want of room for its answer.
+        let is_exempt = work.is_exempt_from_quota() || cx.caller().kind() == CallerKind::Anonymous;
+        let put = async |tx: Tx| {
+            if is_exempt {
+                tx.exempt_from_quota();
+            }
+            tx.put(&answer).await
+        };
+        cx.in_client(self.home.clone()).transact(put).await.map(drop)
     }
 }
 

@@ -22,6 +22,7 @@ mod mail;
 mod metrics;
 mod oidc;
 mod openapi;
+mod quotas;
 mod rights;
 mod rights_model;
 mod settings;

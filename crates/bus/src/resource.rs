@@ -105,6 +105,11 @@ impl Reach {
         self.0.as_ref().is_some_and(|resources| resources.is_empty())
     }
 
+    /// The resources that it is narrowed to, unless it is the whole client.
+    pub fn resources(&self) -> Option<&BTreeSet<Resource>> {
+        self.0.as_deref()
+    }
+
     /// Whether `resource` is within reach.
     pub fn covers(&self, resource: &Resource) -> bool {
         self.0.as_ref().is_none_or(|held| resource.ancestors().any(|path| held.contains(path)))

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range, Store};
+use crate::quota::Charges;
 use crate::{Storage, Tx, new_id};
 
 const CHUNK: usize = 4 << 10;
@@ -34,9 +35,17 @@ pub struct Blob {
 impl Blob {
     /// Writes `bytes` now. They last only if `tx` commits.
     pub async fn write(tx: &Tx, bytes: &[u8]) -> Result<Self> {
+        Self::write_for(None, tx, bytes).await
+    }
+
+    /// [`write`](Self::write) for a record that has an [owner](crate::Record::owner), so that
+    /// nothing is written which their quota has no room for.
+    pub async fn write_for(owner: Option<&str>, tx: &Tx, bytes: &[u8]) -> Result<Self> {
         let blob = Self { id: new_id("blob"), size: bytes.len() };
         let (store, prefix) = (Storage::store_for(tx.context())?, blob.prefix(tx.context()));
-        let mut mark = Commit::default();
+        let charges = tx.bill().announce_blob(blob.size, owner, tx.context());
+        let of_chunks = if charges.is_limited { Charges::limited() } else { Charges::default() };
+        let mut mark = Commit { charges, ..Commit::default() };
         let loose = blob.mark_loose(tx.context(), &mut mark);
         let revision = store.commit(mark).await?;
 
@@ -44,7 +53,7 @@ impl Blob {
         for round in chunks.chunks(STEP * STEP) {
             let mut commits = Vec::new();
             for step in round.chunks(STEP) {
-                let mut commit = Commit::default();
+                let mut commit = Commit { charges: of_chunks.clone(), ..Commit::default() };
                 for &(number, chunk) in step {
                     commit.put(prefix.clone().numbered(number), chunk);
                 }
@@ -82,6 +91,17 @@ impl Blob {
     /// Has its bytes removed, if `tx` commits.
     pub fn release(&self, tx: &Tx) {
         self.mark_loose(tx.context(), &mut tx.pending());
+        tx.bill().release_blob(self.size);
+    }
+
+    /// The bytes behind the handles in a record's JSON.
+    pub(crate) fn bytes_held_by(json: &[u8]) -> u64 {
+        if memchr::memmem::find(json, br#""id":"blob_"#).is_none() {
+            return 0;
+        }
+        // A user's own value can look like a handle, of any size.
+        let size = |blob: &Self| u64::from(u32::try_from(blob.size).unwrap_or_default());
+        Self::all_in(&serde_json::from_slice(json).unwrap_or_default()).iter().map(size).sum()
     }
 
     /// The handles in a record whose type is not known.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::Storage;
 use crate::keys::Key;
 use crate::kv::{Commit, Staged, Store};
+use crate::quota::Charges;
 
 /// Holds back all that some calls commit, in whichever services, to make one commit of it.
 #[derive(Clone)]
@@ -29,6 +30,12 @@ impl Deferred {
         Ok((deferred.clone(), cx.with_baggage(deferred)))
     }
 
+    /// Whether it holds writes, and only such as no quota refuses.
+    pub fn is_exempt_from_quota(&self) -> bool {
+        let pending = self.staged.pending();
+        !pending.changes_nothing() && !pending.charges.is_limited
+    }
+
     /// Returns `None`, having written nothing, if a record that the calls read has changed since.
     pub async fn commit(self) -> Result<Option<Revision>> {
         self.staged.finish().await
@@ -41,6 +48,7 @@ pub struct HeldBack {
     checks: Vec<(Key, Option<Revision>)>,
     writes: Vec<(Key, Option<String>)>,
     events: Vec<Vec<(Key, String)>>,
+    charges: Charges,
 }
 
 impl HeldBack {
@@ -73,6 +81,7 @@ impl HeldBack {
             checks: commit.checks.into_iter().collect(),
             writes: commit.writes.into_iter().map(|(key, value)| (key, value.map(text))).collect(),
             events: commit.events.into_iter().map(cells).collect(),
+            charges: commit.charges,
         }
     }
 
@@ -80,7 +89,8 @@ impl HeldBack {
         let bytes = |text: String| {
             BASE64.decode(text.as_bytes()).map(Arc::<[u8]>::from).map_err(Error::internal)
         };
-        let mut commit = Commit { checks: self.checks.into_iter().collect(), ..Commit::default() };
+        let checks = self.checks.into_iter().collect();
+        let mut commit = Commit { checks, charges: self.charges, ..Commit::default() };
         for (key, value) in self.writes {
             commit.writes.insert(key, value.map(bytes).transpose()?);
         }

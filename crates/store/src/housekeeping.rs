@@ -1,5 +1,5 @@
-//! The store's own service: it relays the log, seeks this node's duties, and removes what deleted
-//! clients, users and records have left.
+//! The store's own service: it relays and indexes the log, seeks this node's duties, and removes
+//! what deleted clients, users and records have left.
 
 use ebl_bus::{Context, Event, Manifest, Result, Service};
 
@@ -28,6 +28,10 @@ impl Service for Housekeeping {
                 storage.duties.seek(storage.leases(), cx.bus()).await;
             }
             Ok(())
+        });
+        manifest.task(async |cx| {
+            let storage = cx.storage()?;
+            storage.on_duty(&cx, |cx| storage.log().keep_indexed(cx)).await
         });
         manifest.every(blob::GRACE, Self::sweep_blobs);
     }

@@ -16,6 +16,12 @@
 //! | `c UID "" erasure NUMBER` | the prefix of values that are hidden up to this event, and are being removed |
 //! | `c UID "" forgotten PERSON` | nothing: this person's values are erased |
 //! | `SPACE "" trimmed` | the number of the last event that retention removed |
+//! | `SPACE "" index last` | the number of the last event in the index of this client's events, or of all |
+//! | `SPACE "" index term FIELD TEXT NUMBER` | the distances back to the other events of a span that have this term |
+//! | `SPACE "" index since TIME NUMBER` | the last event before the span that ends here; none up to here is later than `TIME` |
+//! | `SPACE "" index until TIME NUMBER` | nothing: the last span with an event as early as `TIME` ends here |
+//! | `c UID "" meter [USER]` | what a client or a user has used of their quotas |
+//! | `SPACE "" quotas` | the quotas that are set for this client, or for all |
 //! | `c UID "" blob ID NUMBER` | a chunk of a large value |
 //! | `m loose TIME ID` | the prefix of chunks that no record holds |
 //! | `m lease node ID` | what a node has announced, written anew each second while it lives |
@@ -169,6 +175,19 @@ pub(crate) fn events() -> Key {
 
 pub(crate) fn events_of(client_uid: &str) -> Key {
     space(Some(client_uid)).parts(["", "log"])
+}
+
+pub(crate) fn event_index(client_uid: Option<&str>) -> Key {
+    space(client_uid).parts(["", "index"])
+}
+
+/// It sorts right after the client's newest event, which is mostly written with it.
+pub(crate) fn meter(client_uid: &str) -> Key {
+    space(Some(client_uid)).parts(["", "meter"])
+}
+
+pub(crate) fn quotas(client_uid: Option<&str>) -> Key {
+    space(client_uid).parts(["", "quotas"])
 }
 
 pub(crate) fn event_values(client_uid: &str, person: Option<&str>) -> Key {

@@ -11,9 +11,10 @@ use crate::housekeeping::Housekeeping;
 use crate::kv::metered::{Metered, StoreMetrics};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::{Salvage, SledStore, salvage};
-use crate::kv::{Range, Snapshot, Store};
+use crate::kv::{Commit, Range, Snapshot, Store};
 use crate::lease::{Duties, Fenced};
 use crate::memo::Reading;
+use crate::quota::Charges;
 use crate::records::terms::TermIndexes;
 use crate::states::StoredStates;
 use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
@@ -118,7 +119,8 @@ impl Storage {
     #[doc(hidden)]
     pub fn check_writable(&self) -> impl Future<Output = Result<()>> + use<> {
         let store = self.store.clone();
-        async move { store.commit(crate::kv::Commit::default()).await.map(drop) }
+        let commit = Commit { charges: Charges::limited(), ..Commit::default() };
+        async move { store.commit(commit).await.map(drop) }
     }
 
     /// Whether nothing was ever committed.

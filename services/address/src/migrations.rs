@@ -4,9 +4,9 @@ use ebl_bus::{Client, Context, Result};
 use ebl_migrations::Migration;
 use ebl_store::Stored;
 
-use crate::stored::ContactRecord;
+use crate::stored::{BookRecord, CardRecord, ContactRecord};
 
-pub(crate) fn steps() -> [Migration; 3] {
+pub(crate) fn steps() -> [Migration; 6] {
     [
         Migration::reindex::<ContactRecord>(
             1,
@@ -15,6 +15,9 @@ pub(crate) fn steps() -> [Migration; 3] {
         ),
         Migration::run(2, "index groups and phonetic names, and abridge long lists", reread),
         Migration::run(3, "erase the values of deleted contacts and books", erase_deleted),
+        Migration::count::<BookRecord>(4),
+        Migration::count::<ContactRecord>(5),
+        Migration::count::<CardRecord>(6),
     ]
 }
 

@@ -42,7 +42,7 @@ pub(crate) struct Tally {
 }
 
 impl Record for Tally {
-    const KIND: Kind = Kind::new("tally").silent();
+    const KIND: Kind = Kind::new("tally").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         self.id.clone()

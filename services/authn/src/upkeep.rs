@@ -31,6 +31,7 @@ impl Service for Upkeep {
             .annex(Migration::run(1, "note who made each key", key::migration::note_makers))
             .annex(Migration::rewrite::<Login>(2, "index hashes by their cost", |_| Ok(())))
             .annex(Migration::run(3, "seal the salts of grants", Grant::seal_salts))
+            .annex(Migration::count::<Key>(4))
             .annex(KeyRotation::rewrite(Grant::renew_salt))
             .annex(KeyRotation::rewrite(Totp::reseal))
             .annex(KeyRotation::run(replace_signing_keys));

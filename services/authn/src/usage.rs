@@ -24,6 +24,7 @@ pub(crate) async fn note_use<T: Used>(used: &T, cx: &Context) {
     let noted = cx.transact(async |tx| match tx.find::<T>(&id).await? {
         Some(mut record) if record.is_use_worth_noting(now) => {
             record.set_last_use(now);
+            tx.exempt_from_quota();
             tx.put(&record).await
         }
         _ => Ok(()),

@@ -25,6 +25,7 @@ impl Service for Grants {
             })
         }));
         manifest
+            .annex(Migration::count::<GrantRecord>(2))
             .handle::<CreateGrant>()
             .handle::<ListGrants>()
             .handle::<GetGrant>()

@@ -7,6 +7,7 @@ use ebl_api::authz::{
     SetMember, UpdateGroup, require_rights_of,
 };
 use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
+use ebl_migrations::Migration;
 use ebl_store::{Stored, new_id};
 use jiff::Timestamp;
 
@@ -22,6 +23,8 @@ impl Service for Groups {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
+            .annex(Migration::count::<GroupRecord>(3))
+            .annex(Migration::count::<MemberRecord>(4))
             .handle::<CreateGroup>()
             .handle::<ListGroups>()
             .handle::<GetGroup>()

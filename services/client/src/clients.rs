@@ -31,7 +31,8 @@ impl Service for Clients {
             .handle::<FindClientByUid>()
             .handle::<EnsureSystem>()
             .annex(ATTRIBUTES_SCHEMA.declaration())
-            .annex(Migration::reindex::<ClientRecord>(1, "index the words of clients", &["word"]));
+            .annex(Migration::reindex::<ClientRecord>(1, "index the words of clients", &["word"]))
+            .annex(Migration::count::<ClientRecord>(2));
     }
 }
 
@@ -79,6 +80,7 @@ impl Handle<UpdateClient> for Clients {
             if new.status != old.status && new.status == ClientStatus::Suspended {
                 require_not_system(cx)?;
                 record.epoch += 1;
+                tx.exempt_from_quota();
             }
             record.client.fields = new;
             tx.put(&record).await?;

@@ -86,7 +86,7 @@ impl Layers {
     }
 
     /// The client's value, unless a lock has come over it.
-    fn client_in_effect(&self) -> Option<&Versioned<Entry<OfClient>>> {
+    pub(crate) fn client_in_effect(&self) -> Option<&Versioned<Entry<OfClient>>> {
         self.client.as_ref().filter(|own| own.locked || !self.is_locked())
     }
 

@@ -12,6 +12,7 @@ mod entry;
 mod guard;
 mod history;
 mod preferences;
+mod quota;
 mod schema;
 mod secrecy;
 mod settings;

@@ -7,6 +7,7 @@ use ebl_api::{person_export, user};
 use ebl_bus::{
     CallerKind, Context, Error, Event, Handle, Manifest, Page, Result, Service, Versioned,
 };
+use ebl_migrations::Migration;
 use ebl_store::{Query, Stored};
 use serde_json::{Value, json};
 
@@ -29,6 +30,7 @@ impl Service for Preferences {
             .handle::<ListPreferences>()
             .handle::<RevealPreference>()
             .handle::<ExportPreferences>()
+            .annex(Migration::count::<Entry<OfUser>>(2))
             .subscribe_durably(user::DELETED, Self::forget_user);
     }
 }

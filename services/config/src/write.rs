@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::effective::{self, Layers, Viewpoint};
 use crate::entry::{self, Content, Entry, Layer};
-use crate::{guard, history, schema, secrecy};
+use crate::{guard, history, quota, schema, secrecy};
 
 const MAX_VALUE_BYTES: usize = 64 << 10;
 const MAX_KEYS_AT_ONCE: usize = 100;
@@ -65,8 +65,12 @@ pub(crate) async fn set<L: Layer>(wish: Wish, cx: &Context) -> Result<Versioned<
 }
 
 pub(crate) async fn delete<L: Layer>(key: &SettingKey, cx: &Context) -> Result<()> {
-    let removed = cx.transact(async |tx| remove::<L>(key, cx.precondition(), &tx).await).await?;
-    if *removed { Ok(()) } else { Err(effective::not_set()) }
+    let removed = cx.transact(async |tx| {
+        // The history gains a version.
+        tx.exempt_from_quota();
+        remove::<L>(key, cx.precondition(), &tx).await
+    });
+    if *removed.await? { Ok(()) } else { Err(effective::not_set()) }
 }
 
 /// Leaves the layer without a value, and returns the setting that holds then.
@@ -76,6 +80,7 @@ pub(crate) async fn unset<L: Layer, Delete: Operation>(
 ) -> Result<Versioned<Setting>> {
     require::<Delete>(vec![key], cx).await?;
     let inherited = cx.transact(async |tx| {
+        tx.exempt_from_quota();
         remove::<L>(key, cx.precondition(), &tx).await?;
         let layers = Layers::read(key, viewpoint::<L>(cx), cx, Some(&tx)).await?;
         let nothing = || Setting::new(key.clone(), Value::Null, Source::Default);
@@ -104,6 +109,9 @@ pub(crate) async fn several<L: Layer, Set: Operation, Delete: Operation>(
     require::<Set>(wishes.iter().map(|wish| &wish.key).collect(), cx).await?;
     require::<Delete>(deletions.iter().collect(), cx).await?;
     let written = cx.transact(async |tx| {
+        if wishes.is_empty() {
+            tx.exempt_from_quota();
+        }
         let mut settings = Vec::new();
         for wish in &wishes {
             settings.push(put::<L>(wish.clone(), &Precondition::None, &tx).await?.value);
@@ -171,6 +179,7 @@ async fn put<L: Layer>(
     secrecy::put(old.as_ref(), &entry, tx).await?;
     history::record(&key, old.as_ref(), Some(&entry), tx).await?;
     guard::consult::<L>(&key, &layers, tx).await?;
+    quota::pass_on(&key, tx).await?;
     Layers::read(&key, from, cx, Some(tx)).await?.versioned()
 }
 
@@ -181,6 +190,7 @@ async fn remove<L: Layer>(key: &SettingKey, precondition: &Precondition, tx: &Tx
     tx.delete(&old).await?;
     history::record(key, Some(&old), None, tx).await?;
     guard::consult::<L>(key, &layers, tx).await?;
+    quota::pass_on(key, tx).await?;
     Ok(true)
 }
 

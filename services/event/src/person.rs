@@ -2,14 +2,15 @@
 
 use ebl_api::person_export;
 use ebl_bus::{Context, Handle, Manifest, Resource, Result, Service, json};
-use ebl_store::{LogEntry, Stored};
+use ebl_store::{EventSearch, LogEntry, Stored};
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
 /// The reply is held whole, here and by the user service. This is some thousand events.
 const MAX_WEIGHT: usize = 24 << 20;
-/// The entries that are looked at, so that the reply comes before the deadline.
+/// The entries that are looked at, so that the reply comes before the deadline even while a log
+/// is yet to be indexed.
 const MAX_READ: usize = 1_000_000;
-const STEP: usize = 256;
 
 person_export!(ExportEvents, "event");
 
@@ -28,29 +29,26 @@ impl Handle<ExportEvents> for PersonExports {
     async fn handle(&mut self, export: ExportEvents, cx: &Context) -> Result<Value> {
         let (log, user) = (cx.storage()?.log(), &*export.user_id);
         let own = Resource::new(["users", user]);
-        let (mut events, mut weight, mut read, mut position) = (Vec::new(), 0, 0, u64::MAX);
-        loop {
-            let entries = log.before(Some(cx.client().uid()), position, STEP).await?;
-            if entries.is_empty() {
-                return Ok(reply(events, None));
+        let mut search = EventSearch::default();
+        search.concerning(user, &own);
+        let mut entries = log.search(Some(cx.client().uid()), &search, None, true).await?;
+        let (mut events, mut weight, mut read, mut position) = (Vec::new(), 0, 0, None);
+        while let Some(entry) = entries.try_next().await? {
+            if weight > MAX_WEIGHT || read == MAX_READ {
+                return Ok(reply(events, position));
             }
-            for entry in entries {
-                if weight > MAX_WEIGHT || read == MAX_READ {
-                    return Ok(reply(events, Some(position)));
-                }
-                (position, read) = (entry.number(), read + 1);
-                if concerns(&entry, user, &own) {
-                    // Any other values are other people's, or the client's.
-                    let has_own_values = entry.person() == Some(user);
-                    let event =
-                        if has_own_values { log.with_values(entry).await? } else { entry.event };
-                    let event = json!(event);
-                    weight += json::weight_of(&event);
-                    events.push(event);
-                }
+            (position, read) = (Some(entry.number()), read + 1);
+            if concerns(&entry, user, &own) {
+                // Any other values are other people's, or the client's.
+                let has_own_values = entry.person() == Some(user);
+                let event =
+                    if has_own_values { log.with_values(entry).await? } else { entry.event };
+                let event = json!(event);
+                weight += json::weight_of(&event);
+                events.push(event);
             }
-            tokio::task::yield_now().await;
         }
+        Ok(reply(events, None))
     }
 }
 

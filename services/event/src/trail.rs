@@ -5,12 +5,13 @@ use ebl_bus::{
     Client, Context, Event, Handle, ItemStream, Listing, Manifest, Page, Paging, Resource, Result,
     Service, json,
 };
-use ebl_store::{LogEntry, Stored};
+use ebl_store::{EventSearch, LogEntry, Stored};
 use futures_util::{TryStreamExt, future};
 
 use crate::visibility::{reaches, shown};
 
-const STEP: usize = 256;
+/// Looking up more narrowed grants than this in the index costs more than it is likely to save.
+const MAX_SEARCHED_GRANTS: usize = 100;
 
 pub(crate) struct Trail;
 
@@ -44,6 +45,21 @@ struct Selection {
 }
 
 impl Selection {
+    /// Finds all that it [includes](Self::includes), and little else.
+    fn search(&self) -> EventSearch {
+        let EventFilter { pattern, actor, record_id, since, until, .. } = &self.filter;
+        let mut search = EventSearch::between(*since, *until);
+        record_id.iter().for_each(|id| search.of_record(id));
+        self.resource.iter().for_each(|resource| search.under([resource]));
+        actor.iter().for_each(|actor| search.by(actor));
+        pattern.iter().for_each(|pattern| search.matching(pattern));
+        let granted = self.reader.reach().resources();
+        if let Some(granted) = granted.filter(|all| all.len() <= MAX_SEARCHED_GRANTS) {
+            search.under(granted);
+        }
+        search
+    }
+
     fn includes(&self, entry: &LogEntry) -> bool {
         let (EventFilter { pattern, actor, record_id, since, until, .. }, event) =
             (&self.filter, &entry.event);
@@ -84,7 +100,7 @@ async fn read(list: ListEvents, client: Option<&str>, cx: &Context) -> Result<Li
         None => log.latest().await?,
     };
     let events = log
-        .follow(client.as_slice(), after)
+        .follow_search(client, selection.search(), after)
         .try_filter(move |entry| future::ready(selection.includes(entry)))
         .and_then(move |entry| {
             let reader = reader.clone();
@@ -101,26 +117,21 @@ async fn page(
     size: usize,
     cx: &Context,
 ) -> Result<Page<Event>> {
-    let log = cx.storage()?.log();
-    let mut position = from.unwrap_or(if newest_first { u64::MAX } else { 0 });
+    let search = selection.search();
+    let mut entries = cx.storage()?.log().search(client, &search, from, newest_first).await?;
     let (mut events, mut weight) = (Vec::<Event>::new(), 0);
-    loop {
-        let entries = if newest_first {
-            log.before(client, position, STEP).await?
-        } else {
-            log.after(client, position, STEP).await?
-        };
-        let Some(last) = entries.last() else { return Ok(Page::new(events, None)) };
-        position = last.number();
-        for entry in entries.into_iter().filter(|entry| selection.includes(entry)) {
-            if events.len() == size || weight > Paging::MAX_WEIGHT {
-                let next_cursor = events.last().map(|event| event.id.clone());
-                return Ok(Page::new(events, next_cursor));
-            }
-            let event = shown(entry, cx).await?;
-            let values = event.changes.iter().flat_map(|change| [&change.before, &change.after]);
-            weight += values.flatten().map(json::weight_of).sum::<usize>();
-            events.push(event);
+    while let Some(entry) = entries.try_next().await? {
+        if !selection.includes(&entry) {
+            continue;
         }
+        if events.len() == size || weight > Paging::MAX_WEIGHT {
+            let next_cursor = events.last().map(|event| event.id.clone());
+            return Ok(Page::new(events, next_cursor));
+        }
+        let event = shown(entry, cx).await?;
+        let values = event.changes.iter().flat_map(|change| [&change.before, &change.after]);
+        weight += values.flatten().map(json::weight_of).sum::<usize>();
+        events.push(event);
     }
+    Ok(Page::new(events, None))
 }

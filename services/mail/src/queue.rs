@@ -30,7 +30,7 @@ pub(crate) struct Letter {
 }
 
 impl Record for Letter {
-    const KIND: Kind = Kind::new("message").silent();
+    const KIND: Kind = Kind::new("message").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         self.shown.id.clone()

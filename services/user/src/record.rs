@@ -80,4 +80,9 @@ impl Record for UserRecord {
     fn person(&self) -> Option<String> {
         Some(self.id())
     }
+
+    /// A user has one, whose size is bounded, and it is the client's.
+    fn owner(&self) -> Option<String> {
+        None
+    }
 }

@@ -71,6 +71,11 @@ pub(crate) async fn change(record: &mut UserRecord, new: User, tx: &Tx) -> Resul
         }
         if old.fields.status == UserStatus::Active || new.fields.status == UserStatus::Disabled {
             record.epoch += 1;
+            let mut only_stopped = old.fields.clone();
+            only_stopped.status = new.fields.status;
+            if new.fields == only_stopped {
+                tx.exempt_from_quota();
+            }
         }
     }
     record.email_epoch += u64::from(is_new_address);

@@ -112,7 +112,9 @@ impl Handle<DeleteUser> for Users {
 
 impl Handle<ConfirmEmail> for Users {
     async fn handle(&mut self, confirm: ConfirmEmail, cx: &Context) -> Result<Versioned<User>> {
-        let change = |UserRecord { user, email_epoch, .. }: &mut UserRecord| {
+        cx.transact(async |tx| {
+            let mut record: UserRecord = tx.edit(&confirm.id).await?;
+            let UserRecord { user, email_epoch, .. } = &mut record;
             if user.fields.email.as_ref() != Some(&confirm.email) {
                 *email_epoch += 1;
             }
@@ -120,8 +122,11 @@ impl Handle<ConfirmEmail> for Users {
             if user.fields.status == UserStatus::Invited {
                 user.fields.status = UserStatus::Active;
             }
-            Ok(())
-        };
-        Ok(cx.records().update(&confirm.id, change).await?.map(UserRecord::view))
+            // It is how an invited user first signs in.
+            tx.exempt_from_quota();
+            tx.put(&record).await?;
+            Ok(record.view())
+        })
+        .await
     }
 }

@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use ebl_bus::{Error, ErrorKind};
+use ebl_store::QUOTA_EXCEEDED;
 
 use super::xml::{self, escape};
 
@@ -33,6 +34,7 @@ impl From<Error> for Fault {
             ("invalid_token", ErrorKind::Invalid) => (StatusCode::BAD_REQUEST, VALID_SYNC_TOKEN),
             ("invalid_vcard", _) => (StatusCode::FORBIDDEN, "<C:valid-address-data/>"),
             ("uid_conflict", _) => (StatusCode::CONFLICT, "<C:no-uid-conflict/>"),
+            (QUOTA_EXCEEDED, _) => (StatusCode::INSUFFICIENT_STORAGE, "<D:quota-not-exceeded/>"),
             (_, ErrorKind::Forbidden) => (StatusCode::FORBIDDEN, "<D:need-privileges/>"),
             (_, ErrorKind::Invalid) => (StatusCode::BAD_REQUEST, ""),
             (_, kind) => (crate::gateway::problem::status_of(kind), ""),

@@ -52,6 +52,7 @@ const OWN: &[&str] = &[
     "config/list/preference",
     "config/reveal/preference",
     "config/set/preference",
+    "store/get/own-usage",
     "user/get/profile",
     "user/update/profile",
 ];

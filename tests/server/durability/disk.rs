@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ebl::testing::json;
+use ebl::testing::{PASSWORD, json};
 use tempfile::TempDir;
 use tokio::sync::watch;
 
@@ -14,6 +14,7 @@ use super::crash::{ROUNDS_OF_A_STORE, kill_under_load, recover, rounds};
 use super::ledger::Ledger;
 use super::{ebl, system};
 use crate::binary::{Process, serve};
+use crate::quotas::no_room::Stock;
 
 struct Disk(TempDir);
 
@@ -158,4 +159,30 @@ async fn a_full_disk_refuses_writes_and_loses_nothing() {
     drop(server);
     let server = recover(&data_dir, &mut ledger, true).await.unwrap();
     create(&ledger.operator(&server), "grace").await.expect(409);
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_full_disk_lets_one_sign_in_and_delete_until_only_the_room_to_open_is_left() {
+    let disk = Disk::new(128);
+    let data_dir = disk.path("root/data");
+    let leave = |mebibytes: u64| {
+        let space = rustix::fs::statvfs(&data_dir).unwrap();
+        let ballast = space.f_bavail * space.f_frsize - (mebibytes << 20);
+        system(&format!("fallocate -l {ballast}"), &[&disk.path(&format!("root/{mebibytes}"))]);
+    };
+    let server = Process::start(&mut serve(&data_dir));
+    let acme = server.operator().await.within("acme");
+    acme.post("/v1/clients", json!({"id": "acme", "name": "Acme"})).await.expect(201);
+    let stock = Stock::make(&acme).await;
+    leave(24);
+    stock.sign_in_and_delete(&server.anonymous, (503, "disk_full")).await;
+
+    leave(15);
+    drop(server);
+    let server = Process::start(&mut serve(&data_dir));
+    let (system, admin) =
+        (server.anonymous.within("system"), json!({"username": "admin", "password": PASSWORD}));
+    system.post("~/sessions", admin).await.expect_problem(503, "disk_full");
+    assert_eq!(system.with_token(acme.token()).list("/v1/clients").await.len(), 1);
 }

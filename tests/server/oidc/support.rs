@@ -164,6 +164,10 @@ impl RelyingParty {
         Self { client, ..self.clone() }
     }
 
+    pub(crate) fn on(&self, server: &Session) -> Self {
+        Self { server: Session::at(server.url()), ..self.clone() }
+    }
+
     pub(crate) fn with_secret(&self, secret: &str) -> Self {
         Self { secret: secret.into(), ..self.clone() }
     }

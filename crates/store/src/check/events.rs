@@ -4,6 +4,7 @@ use ebl_bus::Result;
 use futures_util::{TryStreamExt, future};
 
 use super::Check;
+use super::event_index::Expected;
 use crate::LogEntry;
 use crate::keys::{self, Key};
 use crate::log::Restore;
@@ -13,7 +14,8 @@ impl Check {
         let restores = self.walk(keys::restores());
         let restores: Vec<_> =
             restores.and_then(|cell| future::ready(Restore::from_cell(cell))).try_collect().await?;
-        let mut previous = keys::read_number(self.snapshot.get(&keys::trimmed(None)).await?)?;
+        let trimmed = keys::read_number(self.snapshot.get(&keys::trimmed(None)).await?)?;
+        let (mut previous, mut indexed) = (trimmed, Expected::default());
         let mut events = self.walk(keys::events());
         while let Some((key, cell)) = events.try_next().await? {
             let number = key.number()?;
@@ -24,6 +26,7 @@ impl Check {
                 self.fault(&key, "the event cannot be read");
                 continue;
             };
+            self.expect_indexed(&entry, &mut indexed).await?;
             let client = &entry.event.client_uid;
             if !self.retired.contains(client)
                 && self.snapshot.get(&keys::events_of(client).numbered(number)).await?.is_none()
@@ -32,7 +35,7 @@ impl Check {
             }
         }
         self.require_next(previous, self.snapshot.counters().event + 1, &restores);
-        Ok(())
+        self.event_indexes(indexed, trimmed).await
     }
 
     fn require_next(&mut self, previous: u64, number: u64, restores: &[Restore]) {

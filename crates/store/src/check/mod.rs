@@ -1,9 +1,11 @@
 //! Verifies a store from its cells alone, so it covers every service without knowing its types.
 
+mod event_index;
 mod events;
 mod records;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -42,6 +44,8 @@ struct Check {
     /// The uids of deleted clients, whose data is removed bit by bit and need not agree.
     retired: BTreeSet<String>,
     terms: TermKeys,
+    /// The bytes of each client's records, by their kind.
+    usage: BTreeMap<String, BTreeMap<String, u64>>,
     report: CheckReport,
 }
 
@@ -51,13 +55,14 @@ impl Storage {
     #[doc(hidden)]
     pub async fn check(&self) -> Result<CheckReport> {
         let snapshot = self.snapshot().await?;
-        let (terms, (retired, report)) = (TermKeys::of(&**self.store()), Default::default());
-        let mut check = Check { snapshot, retired, terms, report };
+        let (terms, (retired, usage, report)) = (TermKeys::of(&**self.store()), Default::default());
+        let mut check = Check { snapshot, retired, terms, usage, report };
         let mut retired = check.walk(keys::all_retired());
         while let Some((key, _)) = retired.try_next().await? {
             check.retired.extend(key.parts_after(&keys::all_retired()));
         }
         check.records().await?;
+        check.meters().await?;
         check.events().await?;
         Ok(check.report)
     }

@@ -41,6 +41,7 @@ impl Check {
             }
             match self.place(&key, &cell) {
                 Place::Record { table, id, kind, client } => {
+                    self.count(client.as_deref(), &kind, &cell);
                     *self.report.records.entry(kind).or_default() += 1;
                     self.entries_of(&table, &id, &cell).await?;
                     match table::decode(&cell.value) {

@@ -67,6 +67,8 @@ async fn the_loss_of_any_one_cell_is_found() {
     let mut cells: Vec<_> = all.try_collect().await.unwrap();
     // An event's values may be erased at any time.
     cells.retain(|(key, _)| !key.starts_with(&keys::event_values("acme", None)));
+    // A store that is yet to be migrated has no meters.
+    cells.retain(|(key, _)| *key != keys::meter("acme"));
     assert_eq!(cells.len(), 17);
     for (key, cell) in cells {
         set(&storage, &key, None).await;
@@ -86,6 +88,7 @@ async fn what_is_wrong_is_named_unless_its_client_is_deleted() {
         [
             "c/acme/notes/note/r/c: the record cannot be read",
             r"c/acme/notes/note/i/title/\u{1b}: no record has this index entry",
+            "c/acme//meter: it has 10684 bytes of notes/note, and there are 10942",
         ]
     );
     set(&storage, &keys::retired("acme"), Some([].into())).await;

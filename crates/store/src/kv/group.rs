@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 
 use super::{Cell, Commit, Counters};
 use crate::keys::Key;
+use crate::quota::Space;
 
 type Outcome = Result<Option<Revision>>;
 
@@ -24,12 +25,14 @@ pub(super) struct Group {
     pub(super) bytes: usize,
     /// Where the store will stand once the group is written.
     pub(super) counters: Counters,
+    space: Space,
     outcomes: Vec<(oneshot::Sender<Outcome>, Outcome)>,
 }
 
 impl Group {
-    pub(super) fn after(counters: Counters) -> Self {
-        Self { cells: BTreeMap::new(), bytes: 0, counters, outcomes: Vec::new() }
+    pub(super) fn after(counters: Counters, space: Space) -> Self {
+        let (cells, outcomes) = Default::default();
+        Self { cells, bytes: 0, counters, space, outcomes }
     }
 
     /// The number of its keys or of its commits, whichever is larger.
@@ -37,10 +40,11 @@ impl Group {
         self.cells.len().max(self.outcomes.len())
     }
 
-    /// `stored` tells the revision that a key had before the group.
-    pub(super) fn add(&mut self, request: Request, stored: impl Fn(&Key) -> Outcome) {
+    /// `stored` gives the cell that a key had before the group. Its value matters only for the
+    /// keys of the commit's charges.
+    pub(super) fn add(&mut self, request: Request, stored: impl Fn(&Key) -> Result<Option<Cell>>) {
         let Request { commit, reply } = request;
-        let outcome = self.passes(&commit, stored).map(|passes| passes.then(|| self.apply(commit)));
+        let outcome = self.admit(commit, stored).map(|it| it.map(|commit| self.apply(commit)));
         self.outcomes.push((reply, outcome));
     }
 
@@ -60,17 +64,21 @@ impl Group {
         }
     }
 
-    fn passes(&self, commit: &Commit, stored: impl Fn(&Key) -> Outcome) -> Result<bool> {
+    /// The commit with its meters, or `None` if a check fails.
+    fn admit(
+        &self,
+        mut commit: Commit,
+        stored: impl Fn(&Key) -> Result<Option<Cell>>,
+    ) -> Result<Option<Commit>> {
+        self.space.admit(commit.charges.is_limited)?;
+        let current = |key: &Key| self.cells.get(key).cloned().map_or_else(|| stored(key), Ok);
         for (key, expected) in &commit.checks {
-            let current = match self.cells.get(key) {
-                Some(earlier_in_group) => earlier_in_group.as_ref().map(|cell| cell.revision),
-                None => stored(key)?,
-            };
-            if current != *expected {
-                return Ok(false);
+            if current(key)?.map(|cell| cell.revision) != *expected {
+                return Ok(None);
             }
         }
-        Ok(true)
+        commit.writes.extend(std::mem::take(&mut commit.charges).settle(current)?);
+        Ok(Some(commit))
     }
 
     fn apply(&mut self, commit: Commit) -> Revision {
@@ -95,7 +103,10 @@ impl Group {
     }
 
     pub(super) fn set(&mut self, key: Key, value: Option<Arc<[u8]>>) {
-        self.bytes += key.as_bytes().len() + value.as_ref().map_or(0, |value| value.len());
-        self.cells.insert(key, value.map(|value| Cell { revision: self.counters.revision, value }));
+        let key_bytes = key.as_bytes().len();
+        let bytes = |cell: &Option<Cell>| key_bytes + cell.as_ref().map_or(0, |it| it.value.len());
+        let cell = value.map(|value| Cell { revision: self.counters.revision, value });
+        self.bytes += bytes(&cell);
+        self.bytes -= self.cells.insert(key, cell).as_ref().map_or(0, bytes);
     }
 }

@@ -7,7 +7,7 @@ pub(crate) mod postgres;
 pub(crate) mod sled;
 mod staged;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,6 +21,7 @@ pub(crate) use staged::Staged;
 use tokio::sync::watch;
 
 use crate::keys::Key;
+use crate::quota::Charges;
 
 /// Readers see a commit only once it is durable, and each read sees all of a commit or none.
 pub(crate) trait Store: Send + Sync + 'static {
@@ -154,6 +155,7 @@ pub(crate) struct Commit {
     /// Keys that are checked and written, and keep their revisions.
     pub(crate) amended: BTreeSet<Key>,
     pub(crate) events: Vec<NewEvent>,
+    pub(crate) charges: Charges,
 }
 
 /// `None` deletes.

@@ -120,6 +120,7 @@ impl Store for Staged {
         pending.writes.extend(commit.writes);
         pending.amended.extend(commit.amended);
         pending.events.extend(commit.events);
+        pending.charges.add(commit.charges);
         future::ok(Some(Self::PENDING)).boxed()
     }
 

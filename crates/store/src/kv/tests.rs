@@ -12,7 +12,8 @@ use super::postgres::PostgresStore;
 use super::sled::SledStore;
 use super::{Cell, Commit, Counters, Range, Snapshot, Staged, Store};
 use crate::keys::Key;
-use crate::{OpenError, SledOptions, new_id};
+use crate::quota::Charges;
+use crate::{OpenError, SledOptions, Storage, Vault, new_id};
 
 /// Two handles on one new store. On PostgreSQL they are as two nodes.
 async fn open_twice() -> ([Arc<dyn Store>; 2], TempDir) {
@@ -26,6 +27,11 @@ async fn open_twice() -> ([Arc<dyn Store>; 2], TempDir) {
     let url = format!("{url}{separator}schema={}", new_id("test"));
     let (one, other) = tokio::join!(PostgresStore::open(&url), PostgresStore::open(&url));
     ([Arc::new(one.unwrap()), Arc::new(other.unwrap())], folder)
+}
+
+pub(crate) async fn open_storage(vault: &Vault) -> ([Storage; 2], TempDir) {
+    let (stores, folder) = open_twice().await;
+    (stores.map(|store| Storage::over(store, vault.clone())), folder)
 }
 
 async fn open() -> (Arc<dyn Store>, TempDir) {
@@ -282,7 +288,14 @@ async fn a_nearly_full_disk_refuses_writes_and_still_reads() {
     let folder = TempDir::new().unwrap();
     let options = SledOptions { min_free_bytes: u64::MAX, ..SledOptions::default() };
     let store = SledStore::open(folder.path(), &options).unwrap();
-    assert_eq!(store.commit(putting(&["a"], "1")).await.unwrap_err().code(), "disk_full");
+    let limited = Commit { charges: Charges::limited(), ..putting(&["a"], "1") };
+    let (before, refused, after) = tokio::join!(
+        store.commit(putting(&["b"], "1")),
+        store.commit(limited),
+        store.commit(putting(&["c"], "1"))
+    );
+    assert_eq!(refused.unwrap_err().code(), "disk_full");
+    assert!(before.unwrap().is_some() && after.unwrap().is_some());
     assert_eq!(store.get(&key("a")).await.unwrap(), None);
 }
 

@@ -5,6 +5,7 @@ mod entry;
 pub(crate) mod erasure;
 mod feeds;
 mod follow;
+pub(crate) mod index;
 pub(crate) mod relay;
 mod restore;
 mod tail;
@@ -14,11 +15,12 @@ use std::sync::Arc;
 
 use ebl_bus::{Bus, Error, Event, Result};
 pub use entry::LogEntry;
+pub use index::EventSearch;
 pub(crate) use restore::Restore;
 use tokio::sync::watch;
 
 use crate::keys::{self, Key};
-use crate::kv::{Commit, Range, Store};
+use crate::kv::{Cell, Commit, Range, Store};
 
 /// The code of a write to a client that has been deleted.
 pub(crate) const CLIENT_GONE: &str = "client_not_found";
@@ -31,6 +33,8 @@ pub struct Log {
     opened_at: u64,
     /// The last event that each subscriber has dealt with.
     positions: watch::Sender<BTreeMap<String, u64>>,
+    /// The event before which this node has nothing to index.
+    index_due: watch::Sender<u64>,
     restores: Arc<restore::KnownRestores>,
     tail: Arc<tail::Tail>,
     feeds: Arc<feeds::Feeds>,
@@ -39,8 +43,8 @@ pub struct Log {
 impl Log {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         let opened_at = *store.last_event().borrow();
-        let (positions, restores, tail, feeds) = Default::default();
-        Self { store, opened_at, positions, restores, tail, feeds }
+        let (positions, index_due, restores, tail, feeds) = Default::default();
+        Self { store, opened_at, positions, index_due, restores, tail, feeds }
     }
 
     /// The number of the last event that this node has heard of; 0 if there has been none.
@@ -69,7 +73,8 @@ impl Log {
         number: u64,
         limit: usize,
     ) -> Result<Vec<LogEntry>> {
-        self.read(client, number, false, limit).await
+        self.entries(client, self.store.range(&Self::list(client, number, false, limit)).await?)
+            .await
     }
 
     /// Up to `limit` events before `number`, newest first: of one client, by its uid, or of all.
@@ -79,27 +84,33 @@ impl Log {
         number: u64,
         limit: usize,
     ) -> Result<Vec<LogEntry>> {
-        self.read(client, number, true, limit).await
+        self.entries(client, self.store.range(&Self::list(client, number, true, limit)).await?)
+            .await
     }
 
-    async fn read(
+    /// The range of a client's list of events, or of the whole log, beyond `number`.
+    fn list(client: Option<&str>, number: u64, reverse: bool, limit: usize) -> Range {
+        let prefix = client.map_or_else(keys::events, keys::events_of);
+        Range { after: Some(prefix.clone().numbered(number)), prefix, reverse, limit }
+    }
+
+    /// The events of the cells that were read from such a [list](Self::list).
+    async fn entries(
         &self,
         client: Option<&str>,
-        number: u64,
-        reverse: bool,
-        limit: usize,
+        listed: Vec<(Key, Cell)>,
     ) -> Result<Vec<LogEntry>> {
-        let prefix = client.map_or_else(keys::events, keys::events_of);
-        let range = Range { after: Some(prefix.clone().numbered(number)), prefix, reverse, limit };
-        let (listed, cells): (Vec<_>, Vec<_>) = self.store.range(&range).await?.into_iter().unzip();
-        let numbers = listed.iter().map(Key::number).collect::<Result<Vec<_>>>()?;
-        let cells = match client {
-            Some(_) => {
-                let events = numbers.iter().map(|&number| keys::events().numbered(number));
-                self.store.get_many(&Vec::from_iter(events)).await?
-            }
-            None => cells.into_iter().map(Some).collect(),
-        };
+        if client.is_some() {
+            let numbers = listed.iter().map(|(key, _)| key.number()).collect::<Result<_>>()?;
+            return self.numbered(numbers).await;
+        }
+        listed.iter().map(|(key, cell)| LogEntry::decode(key.number()?, &cell.value)).collect()
+    }
+
+    /// Leaves out those that have been trimmed.
+    async fn numbered(&self, numbers: Vec<u64>) -> Result<Vec<LogEntry>> {
+        let events = numbers.iter().map(|&number| keys::events().numbered(number));
+        let cells = self.store.get_many(&Vec::from_iter(events)).await?;
         let kept =
             numbers.into_iter().zip(cells).filter_map(|(number, cell)| Some((number, cell?)));
         kept.map(|(number, cell)| LogEntry::decode(number, &cell.value)).collect()
@@ -152,7 +163,10 @@ impl Log {
                 (self.store.get(&keys::trimmed(None)).await?, Commit::default());
             commit.checks.insert(keys::trimmed(None), mark.as_ref().map(|mark| mark.revision));
             let oldest = self.after(None, keys::read_number(mark)?, Range::STEP / 4).await?;
-            for entry in oldest.iter().take_while(|e| e.number() <= needed_after && expired(e)) {
+            let is_due = |entry: &LogEntry| entry.number() <= needed_after && expired(entry);
+            let due = Vec::from_iter(oldest.into_iter().take_while(is_due));
+            self.unindex(&due, &mut commit).await?;
+            for entry in &due {
                 let client_index = keys::events_of(&entry.event.client_uid);
                 for prefix in [keys::events(), client_index, entry.values_prefix()] {
                     commit.delete(prefix.numbered(entry.number()));
@@ -180,12 +194,13 @@ impl Log {
     }
 
     /// Waits until every subscriber on `bus` has dealt with every event, those that their own
-    /// work logged included.
+    /// work logged included, and the index has caught up.
     pub async fn settled(&self, bus: &Bus) {
         let names: Vec<_> = relay::named(bus).map(|(name, _)| name).collect();
         let is_settled = |positions: &BTreeMap<String, u64>| {
             names.iter().all(|name| positions.get(name).is_some_and(|at| *at >= self.last()))
         };
         let _ = self.positions.subscribe().wait_for(is_settled).await;
+        let _ = self.index_due.subscribe().wait_for(|due| *due > self.last()).await;
     }
 }

@@ -45,7 +45,14 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
         None
     }
 
-    /// For a server-wide kind, the client whose audit trail shows it. By default `system`.
+    /// The user whose personal quota it counts against, besides its client's. By default its
+    /// [`person`](Self::person).
+    fn owner(&self) -> Option<String> {
+        self.person()
+    }
+
+    /// For a server-wide kind, the client whose audit trail shows it and whose quota it counts
+    /// against. By default the trail is that of `system`, and it is not counted.
     fn home(&self) -> Option<Client> {
         None
     }
@@ -58,12 +65,13 @@ pub struct Kind {
     pub(crate) noun: &'static str,
     pub(crate) is_server_wide: bool,
     pub(crate) is_silent: bool,
+    pub(crate) is_exempt: bool,
 }
 
 impl Kind {
     /// Records that belong to a client, and go when it is deleted. `noun` is singular.
     pub const fn new(noun: &'static str) -> Self {
-        Self { noun, is_server_wide: false, is_silent: false }
+        Self { noun, is_server_wide: false, is_silent: false, is_exempt: false }
     }
 
     /// One set of records for the whole server, the same from every client.
@@ -74,6 +82,12 @@ impl Kind {
     /// Writes log no event: for bookkeeping that is no part of the audit trail.
     pub const fn silent(self) -> Self {
         Self { is_silent: true, ..self }
+    }
+
+    /// Its records are counted, but neither a quota nor a nearly full disk refuses them: for what
+    /// signing in needs. Something else must bound how many there are.
+    pub const fn exempt_from_quota(self) -> Self {
+        Self { is_exempt: true, ..self }
     }
 
     /// The noun.

@@ -13,6 +13,7 @@ use super::read::not_found;
 use super::table::{self, Table, TermKeys, read_pointer};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Staged, Store};
+use crate::quota::Bill;
 use crate::{Index, LogEntry, Record, Records, Storage, Stored};
 
 /// Has all that a deleted client held removed.
@@ -34,6 +35,7 @@ pub struct Tx {
     cx: Context,
     staged: Arc<Staged>,
     first_put: Arc<OnceLock<Put>>,
+    bill: Arc<parking_lot::Mutex<Bill>>,
 }
 
 enum Put {
@@ -75,13 +77,14 @@ where
     let store = Storage::store_for(cx)?;
     for _ in 0..MAX_ATTEMPTS {
         let staged = Arc::new(Staged::over(store.clone()));
-        let tx = Tx { cx: cx.clone(), staged, first_put: Arc::default() };
+        let tx = Tx { cx: cx.clone(), staged, first_put: Arc::default(), bill: Arc::default() };
         let value = match work(tx.clone()).await {
             Ok(value) => value,
             // It may have read partly before and partly after another's commit.
             Err(_) if tx.staged.is_outdated().await? => continue,
             Err(error) => return Err(error),
         };
+        tx.pending().charges = std::mem::take(&mut *tx.bill()).into_charges(cx);
         if let Some(revision) = tx.staged.finish().await? {
             let mut outcome = Versioned::new(value, revision);
             match tx.first_put.get() {
@@ -230,7 +233,7 @@ impl Tx {
 
     /// Logs an event with this commit, besides those that its writes log by themselves.
     pub fn log(&self, entry: impl Into<LogEntry>) -> Result<()> {
-        let cells = entry.into().into_cells()?;
+        let cells = self.bill().log(entry.into(), &self.cx)?;
         self.staged.pending().events.push(cells);
         Ok(())
     }
@@ -285,6 +288,10 @@ impl Tx {
         self.staged.pending()
     }
 
+    pub(crate) fn bill(&self) -> parking_lot::MutexGuard<'_, Bill> {
+        self.bill.lock()
+    }
+
     fn table<T: Record>(&self) -> Table {
         Table::new(T::KIND, self.cx.service(), self.cx.client().uid())
     }
@@ -332,7 +339,7 @@ impl Tx {
         let terms = TermKeys::of(&**self.cx.storage()?.store());
         let (mut gone, new) = (table.entries(&old, id, terms), table.entries(&index, id, terms));
         // Nothing is staged until all is checked, so a caller may go on after an error.
-        let mut writes = vec![(table.record(id), value)];
+        let mut writes = vec![(table.record(id), value.clone())];
         for (key, pointer) in new {
             if gone.remove(&key).as_ref() != Some(&pointer) {
                 writes.push((key, Some(pointer)));
@@ -351,6 +358,7 @@ impl Tx {
         {
             return Err(Error::invalid("an id or an indexed field is too long"));
         }
+        self.bill().replace(stored.map(|cell| &*cell.value), value.as_deref(), record, &self.cx)?;
         self.staged.pending().writes.extend(writes);
         Ok(if stored.is_some() { Put::Updated } else { Put::Created })
     }

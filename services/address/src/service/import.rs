@@ -12,7 +12,7 @@ use ebl_api::address::{ContactImport, ContactProblem, ImportContacts};
 use ebl_api::offload::{self, Permit};
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_sheet::Charset;
-use ebl_store::{Stored, Tx};
+use ebl_store::{QUOTA_EXCEEDED, Stored, Tx};
 use tokio::runtime;
 use tokio::sync::{mpsc, oneshot};
 
@@ -78,7 +78,8 @@ impl Handle<ImportContacts> for Imports {
                 }
                 Ok(outcomes)
             });
-            let outcomes = stored.await?.value;
+            let line = batch[0].0.reading.line;
+            let outcomes = stored.await.map_err(|error| stopped(line, &report, error))?.value;
             batch
                 .drain(..)
                 .zip(outcomes)
@@ -94,6 +95,22 @@ impl Handle<ImportContacts> for Imports {
         report.problems.sort_by_key(|problem| problem.line);
         Ok(report)
     }
+}
+
+/// Says how far the import had come, if it has met a quota.
+fn stopped(
+    line: u64,
+    ContactImport { created, updated, .. }: &ContactImport,
+    error: Error,
+) -> Error {
+    if error.code() != QUOTA_EXCEEDED {
+        return error;
+    }
+    Error::conflict(format!(
+        "the import stopped at line {line}, with {created} contacts created and {updated} \
+         updated, and goes on from there when it is repeated: {error}"
+    ))
+    .with_code(QUOTA_EXCEEDED)
 }
 
 fn declared_charset(parameter: Option<&str>, media_type: &str) -> Result<Charset> {

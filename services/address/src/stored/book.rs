@@ -37,6 +37,10 @@ impl Record for BookRecord {
         resource(self.owner.as_deref(), &self.id, None)
     }
 
+    fn owner(&self) -> Option<String> {
+        self.owner.clone()
+    }
+
     /// The audit trail shows that a personal book changed, and never what it holds.
     fn audited(&self) -> Value {
         if self.owner.is_some() { Value::Null } else { json!(self.fields) }

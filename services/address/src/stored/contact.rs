@@ -88,6 +88,10 @@ impl Record for ContactRecord {
         book::resource(self.owner.as_deref(), &self.book, Some(&self.id))
     }
 
+    fn owner(&self) -> Option<String> {
+        self.owner.clone()
+    }
+
     fn audited(&self) -> Value {
         let mut fields = if self.owner.is_some() { Value::Null } else { json!(self.fields) };
         if let Value::Object(fields) = &mut fields {
@@ -110,6 +114,8 @@ pub(crate) struct FileRecord {
     /// The contact's id; `None` once that is deleted.
     pub(crate) contact: Option<String>,
     changed_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owner: Option<String>,
 }
 
 impl Record for FileRecord {
@@ -117,6 +123,10 @@ impl Record for FileRecord {
 
     fn id(&self) -> String {
         Self::key(&self.book, &self.name)
+    }
+
+    fn owner(&self) -> Option<String> {
+        self.owner.clone()
     }
 }
 
@@ -310,7 +320,9 @@ impl ContactRecord {
     async fn store(self, tx: &Tx, content: &Content) -> Result<Self> {
         self.release_text(tx);
         let text = match content.text.len() > MAX_INLINE_TEXT {
-            true => Text::Apart(Blob::write(tx, content.text.as_bytes()).await?),
+            true => Text::Apart(
+                Blob::write_for(self.owner.as_deref(), tx, content.text.as_bytes()).await?,
+            ),
             false => Text::Inline(content.text.clone()),
         };
         let contact = Self {
@@ -379,6 +391,7 @@ impl ContactRecord {
             name: self.file.clone(),
             contact,
             changed_at: Timestamp::now(),
+            owner: self.owner.clone(),
         })
         .await
     }

@@ -78,6 +78,10 @@ impl Record for Key {
             _ => audit::user_path(&self.shown.owner),
         }
     }
+
+    fn owner(&self) -> Option<String> {
+        (self.owner_kind == CallerKind::User).then(|| self.shown.owner.clone())
+    }
 }
 
 impl Expiring for Key {

@@ -42,7 +42,7 @@ struct Snapshot {
 }
 
 impl Record for Link {
-    const KIND: Kind = Kind::new("link").silent();
+    const KIND: Kind = Kind::new("link").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         let whose = self.user.as_ref().map_or_else(|| caseless(&self.sent_to), |it| it.id.clone());

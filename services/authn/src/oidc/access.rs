@@ -53,7 +53,7 @@ impl From<AccessClaims> for Revocation {
 }
 
 impl Record for Revocation {
-    const KIND: Kind = Kind::new("revocation").silent();
+    const KIND: Kind = Kind::new("revocation").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         self.jti.clone()

@@ -53,7 +53,7 @@ pub(super) struct Challenge {
 }
 
 impl Record for Grant {
-    const KIND: Kind = Kind::new("app-grant").silent();
+    const KIND: Kind = Kind::new("app-grant").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         self.id.clone()

@@ -30,7 +30,7 @@ pub(super) struct KeySet {
 }
 
 impl Record for KeySet {
-    const KIND: Kind = Kind::new("signing-key").server_wide().silent();
+    const KIND: Kind = Kind::new("signing-key").server_wide().silent().exempt_from_quota();
 
     fn id(&self) -> String {
         Self::ID.into()

@@ -83,6 +83,7 @@ async fn redeem(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanc
     (grant.session_id, grant.expires_at) = (session.id.clone(), session.expires_at);
     (grant.serial, grant.rotated_at) = (1, Timestamp::now());
     tx.put(&grant).await?;
+    tx.count_as_sign_in(&grant.user_id);
     grant.log("authn/authorized/app", tx)?;
     Ok(Ok(Advanced { scope: grant.scope.clone(), grant, session, holder, nonce: challenge.nonce }))
 }

@@ -37,7 +37,7 @@ pub(crate) struct Login {
 }
 
 impl Record for Login {
-    const KIND: Kind = Kind::new("login").silent();
+    const KIND: Kind = Kind::new("login").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         self.user_id.clone()

@@ -82,7 +82,7 @@ pub(crate) struct Session {
 }
 
 impl Record for Session {
-    const KIND: Kind = Kind::new("session").silent();
+    const KIND: Kind = Kind::new("session").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         self.id.clone()
@@ -141,6 +141,7 @@ impl Session {
     }
 
     pub(crate) async fn begin(&self, tx: &Tx) -> Result<()> {
+        tx.count_as_sign_in(&self.user_id);
         tx.put(self).await?;
         tx.log(audit::event("authn/created/session", self.resource(), &self.id, tx.context()))
     }

@@ -39,7 +39,7 @@ pub(crate) struct Totp {
 }
 
 impl Record for Totp {
-    const KIND: Kind = Kind::new("totp").silent();
+    const KIND: Kind = Kind::new("totp").silent().exempt_from_quota();
 
     fn id(&self) -> String {
         self.user_id.clone()

@@ -10,7 +10,7 @@ use std::mem;
 use ebl_api::Limits;
 use ebl_api::user::{CreateUser, ImportUsers, UpdateUser, User, UserFields, UserImport};
 use ebl_bus::{Context, Error, ErrorKind, Handle, MergePatch, Operation, Result, json};
-use ebl_store::{Deferred, Stored, caseless};
+use ebl_store::{Deferred, QUOTA_EXCEEDED, Stored, caseless};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
@@ -80,7 +80,11 @@ impl Handle<ImportUsers> for Imports {
                 report.refused(first.line, &limit);
                 return Ok(report.finish());
             }
-            let outcomes = take_batch(&batch, &mut users, dry_run.as_mut(), cx).await?;
+            let outcomes = take_batch(&batch, &mut users, dry_run.as_mut(), cx).await;
+            let outcomes = outcomes.map_err(|error| match batch.first() {
+                Some(first) if error.code() == QUOTA_EXCEEDED => report.stopped(first.line, &error),
+                _ => error,
+            })?;
             for (row, outcome) in batch.iter().zip(outcomes) {
                 match outcome {
                     Ok(taken) => report.taken(row.line, taken),

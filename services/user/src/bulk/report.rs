@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use ebl_api::user::{ImportedRow, RowProblem, UserImport};
+use ebl_bus::Error;
+use ebl_store::QUOTA_EXCEEDED;
 
 const MAX_ROWS: usize = 250_000;
 const MAX_PROBLEMS: usize = 100_000;
@@ -68,6 +70,16 @@ impl Report {
         }
         (self.reply.problems.len() >= MAX_PROBLEMS)
             .then(|| format!("the import stopped here, after {MAX_PROBLEMS} problems"))
+    }
+
+    /// Says how far the import had come when it met a quota.
+    pub(super) fn stopped(&self, line: u64, refusal: &Error) -> Error {
+        let UserImport { created, updated, .. } = &self.reply;
+        Error::conflict(format!(
+            "the import stopped at line {line}, with {created} users created and {updated} \
+             updated, and goes on from there when it is repeated: {refusal}"
+        ))
+        .with_code(QUOTA_EXCEEDED)
     }
 
     pub(super) fn refused(&mut self, line: u64, message: &str) {

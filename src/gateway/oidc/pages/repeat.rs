@@ -53,7 +53,7 @@ impl Visit {
             let sealed = is_worth_keeping(&reply).then(|| seal(&reply)).transpose()?;
             Ok((reply, sealed))
         };
-        let once = Once { id, home: self.cx.client(), kept_for: KEPT_FOR };
+        let once = Once { id, home: self.cx.client(), kept_for: KEPT_FOR, owner: None };
         Ok(match once.run(&self.cx, work_and_seal).await? {
             Outcome::First(reply, _) => Submitted { reply, is_repeat: false },
             Outcome::Repeat(kept) => {

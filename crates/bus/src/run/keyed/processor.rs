@@ -71,9 +71,11 @@ impl Lifecycle {
         job.cx = fenced(job.cx, key, processor.epoch)?;
         let Handled { mut outcome, mut fate, cx } = processor.worker.handle(job).await;
         let saving = self.persistence.as_ref().map(Persistence::saving);
+        // The caller's, so that their quota can refuse what the message has added.
+        let saver = || cx.for_init().as_caller(cx.caller().clone());
         if fate != Fate::Broken
             && saving == Some(Saving::AfterEachMessage)
-            && let Err(error) = self.save(key, processor, &cx.for_init()).await
+            && let Err(error) = self.save(key, processor, &saver()).await
         {
             // The caller hears of a failure, so what the message did must not live on in memory.
             cx.log_fault("saving a processor", &error);

@@ -99,7 +99,7 @@ impl Statements {
                 SELECT revision FROM ebl_cell WHERE key >= $1 AND key < $2 ORDER BY key DESC LIMIT 1
             ), 0) FROM ebl_counter WHERE only_row",
             "SELECT revision, event FROM ebl_counter WHERE only_row FOR UPDATE",
-            "SELECT key, revision FROM ebl_cell WHERE key = ANY($1)",
+            "SELECT key, revision, ''::bytea FROM ebl_cell WHERE key = ANY($1)",
             &format!("{WRITE}{guard} WHERE only_row"),
         ];
         let prepared = try_join_all(texts.map(|text| client.prepare(text))).await?;
@@ -165,10 +165,16 @@ impl Connection {
         counters(&self.client.query_one(&self.statements.lock, &[]).await?)
     }
 
-    /// The revisions of those of `keys` that exist.
-    pub(super) async fn revisions(&self, keys: &[&[u8]]) -> Result<HashMap<Key, Revision>, Error> {
-        let rows = self.client.query(&self.statements.revisions, &[&keys]).await?;
-        rows.iter().map(|row| Ok((row.try_get(0)?, Revision(number(row, 1)?)))).collect()
+    /// The cells that exist: those of `checked` without their values, and those of `read` whole.
+    pub(super) async fn cells(
+        &self,
+        checked: &[&[u8]],
+        read: &[&[u8]],
+    ) -> Result<HashMap<Key, Cell>, Error> {
+        let Statements { revisions, get_many, .. } = &self.statements;
+        let queries = [(revisions, checked), (get_many, read)]
+            .map(|(statement, keys)| async move { self.client.query(statement, &[&keys]).await });
+        try_join_all(queries).await?.iter().flatten().map(entry).collect()
     }
 
     /// Writes cells, of which `None` deletes, and moves the counters.

@@ -4,10 +4,10 @@
 //! Without it, event 2 can become visible before event 1, and two commits can each pass a check
 //! that the other breaks. A turn takes two round trips, whatever the size of the group.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use ebl_bus::{Error, Revision};
+use ebl_bus::Error;
 use futures_util::future::{join, try_join3};
 use tokio::sync::mpsc;
 
@@ -15,8 +15,9 @@ use super::connection::{Connection, Fault, Line, away};
 use super::history::History;
 use super::news::LastEvent;
 use crate::keys::{self, Key};
-use crate::kv::Counters;
 use crate::kv::group::{Group, Request};
+use crate::kv::{Cell, Counters};
+use crate::quota::Space;
 
 /// A group takes no further commit once it has this many keys, to keep the other nodes' wait short.
 const MAX_KEYS: usize = 2048;
@@ -56,10 +57,15 @@ async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> 
     let checks = requests.iter().flat_map(|request| request.commit.checks.keys());
     let keyring = keys::keyring();
     let checked = Vec::from_iter(checks.chain([&keyring]).map(Key::as_bytes));
+    let charged = BTreeSet::from_iter(requests.iter().flat_map(|it| it.commit.charges.keys()));
+    let read = Vec::from_iter(charged.iter().map(Key::as_bytes));
     let history = &line.database.history;
-    let turn = line.repeatable(|connection| Turn::take(connection, &checked, history)).await;
+    let turn = line.repeatable(|connection| Turn::take(connection, &checked, &read, history)).await;
     let has_our_key = |turn: Turn| {
-        line.database.keyring.check(turn.revisions.get(&keyring).copied()).map(|()| turn)
+        line.database
+            .keyring
+            .check(turn.cells.get(&keyring).map(|cell| cell.revision))
+            .map(|()| turn)
     };
     let turn = match turn.and_then(has_our_key) {
         Ok(turn) => turn,
@@ -70,9 +76,9 @@ async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> 
             return Err(fault);
         }
     };
-    let mut group = Group::after(turn.counters);
+    let mut group = Group::after(turn.counters, Space::Ample);
     for request in requests {
-        group.add(request, |key| Ok(turn.revisions.get(key).copied()));
+        group.add(request, |key| Ok(turn.cells.get(key).cloned()));
     }
     match turn.finish(&group).await {
         Ok(()) => {
@@ -96,7 +102,7 @@ async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> 
 struct Turn {
     connection: Arc<Connection>,
     counters: Counters,
-    revisions: HashMap<Key, Revision>,
+    cells: HashMap<Key, Cell>,
 }
 
 enum Failure {
@@ -105,19 +111,21 @@ enum Failure {
 }
 
 impl Turn {
-    /// The statements are sent together and run in order. The last one takes its view of the
-    /// table after the lock is granted, which it would not as a part of the second.
+    /// The statements are sent together and run in order. The reads take their view of the
+    /// table after the lock is granted, which they would not as a part of the second.
     async fn take(
         connection: Arc<Connection>,
         checked: &[&[u8]],
+        read: &[&[u8]],
         history: &History,
     ) -> Result<Self, Fault> {
         let seen = history.revision();
         let begin = connection.client.batch_execute(BEGIN);
-        let exchange = try_join3(begin, connection.lock_counters(), connection.revisions(checked));
-        let ((), counters, revisions) = connection.run(exchange).await?;
+        let exchange =
+            try_join3(begin, connection.lock_counters(), connection.cells(checked, read));
+        let ((), counters, cells) = connection.run(exchange).await?;
         connection.require_not_before(seen, counters)?;
-        Ok(Self { connection, counters, revisions })
+        Ok(Self { connection, counters, cells })
     }
 
     async fn finish(self, group: &Group) -> Result<(), Failure> {

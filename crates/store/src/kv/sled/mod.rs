@@ -49,8 +49,8 @@ const QUEUE: usize = 1024;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SledOptions {
-    /// Writes are refused when the disk has fewer free bytes, because sled cannot open on a full
-    /// one. The default is 64 MiB.
+    /// When the disk has fewer free bytes, one can only read, sign in and delete. Under 16 MiB
+    /// all writes are refused, because sled cannot open on a full disk. The default is 64 MiB.
     pub min_free_bytes: u64,
     /// The size of sled's cache, which it exceeds several times over. The default is 16 MiB.
     pub cache_bytes: u64,

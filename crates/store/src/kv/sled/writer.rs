@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ebl_bus::{Error, Result};
 use parking_lot::Mutex;
@@ -15,6 +14,7 @@ use super::tree::{Tree, View};
 use crate::keys::Key;
 use crate::kv::Counters;
 use crate::kv::group::{Group, Request};
+use crate::quota::Space;
 
 /// A group takes no more commits once it has this much, as a large batch holds up readers.
 const MAX_KEYS: usize = 512;
@@ -43,12 +43,15 @@ impl Writer {
     pub(super) fn run(writer: &Mutex<Self>, mut queue: mpsc::Receiver<Request>) {
         while let Some(first) = queue.blocking_recv() {
             let mut writer = writer.lock();
-            if let Err(error) = writer.check_space() {
-                let _ = first.reply.send(Err(error));
-                continue;
-            }
-            let stored = |key: &Key| Ok(writer.tree.get(key)?.map(|cell| cell.revision));
-            let mut group = Group::after(writer.generation.state.counters);
+            let space = match writer.space() {
+                Ok(space) => space,
+                Err(error) => {
+                    let _ = first.reply.send(Err(error));
+                    continue;
+                }
+            };
+            let stored = |key: &Key| writer.tree.get(key);
+            let mut group = Group::after(writer.generation.state.counters, space);
             group.add(first, stored);
             while (group.len() < MAX_KEYS && group.bytes < MAX_BYTES)
                 && let Ok(next) = queue.try_recv()
@@ -65,16 +68,9 @@ impl Writer {
         }
     }
 
-    fn check_space(&self) -> Result<()> {
+    fn space(&self) -> Result<Space> {
         let folder = &self.tree.folder;
-        if folder.free_bytes().map_err(Error::internal)? < folder.options.min_free_bytes {
-            let detail =
-                "the server's disk is nearly full; nothing is written until space is freed";
-            return Err(Error::unavailable(detail)
-                .with_code("disk_full")
-                .with_retry_after(Duration::from_secs(30)));
-        }
-        Ok(())
+        Ok(Space::of(folder.free_bytes().map_err(Error::internal)?, folder.options.min_free_bytes))
     }
 
     fn write(&mut self, group: &mut Group) -> Result<()> {

@@ -1,0 +1,129 @@
+//! Indexes each span as it fills, on one node. A log that has no index yet gets it the same way.
+
+use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
+
+use ebl_bus::{Context, Error, Result};
+
+use super::{IndexKeys, SPAN, microseconds, postings, terms_of};
+use crate::keys;
+use crate::kv::{Commit, Range};
+use crate::quota::{Charges, DISK_FULL};
+use crate::{Log, LogEntry, Storage};
+
+/// What follows the last event that an index has.
+enum Unindexed {
+    Span(Span),
+    /// Too few events: a span lacks this many.
+    Lacking(usize),
+}
+
+struct Span {
+    /// The last event before it.
+    after: u64,
+    entries: Vec<LogEntry>,
+    /// Fails if the events are trimmed or indexed meanwhile.
+    commit: Commit,
+}
+
+impl Log {
+    pub(crate) async fn keep_indexed(&self, cx: Context) -> Result<()> {
+        loop {
+            self.index_due.send_replace(0);
+            let Err(error) = self.index_spans(&cx).await;
+            self.index_due.send_replace(u64::MAX);
+            if error.code() != DISK_FULL {
+                return Err(error);
+            }
+            tokio::time::sleep(error.retry_after().unwrap_or_default()).await;
+        }
+    }
+
+    async fn index_spans(&self, cx: &Context) -> Result<Infallible> {
+        // How many more events of each client must pass before its own span can be full.
+        let mut lacking = HashMap::<String, usize>::new();
+        loop {
+            let last = self.last();
+            let span = match self.unindexed(None).await? {
+                Unindexed::Span(span) => span,
+                Unindexed::Lacking(events) => {
+                    let due = last + events as u64;
+                    self.index_due.send_replace(due);
+                    self.wait_past(due - 1).await;
+                    continue;
+                }
+            };
+            let mut counts = BTreeMap::<&str, usize>::new();
+            for entry in &span.entries {
+                *counts.entry(&entry.event.client_uid).or_default() += 1;
+            }
+            // The clients come first, so that none is left behind after a crash.
+            for (client, count) in counts {
+                let lacking = lacking.entry(client.into()).or_default();
+                *lacking = lacking.saturating_sub(count);
+                while *lacking == 0 {
+                    match self.unindexed(Some(client)).await? {
+                        Unindexed::Span(span) => self.index(Some(client), span, cx).await?,
+                        Unindexed::Lacking(events) => *lacking = events,
+                    }
+                }
+            }
+            self.index(None, span, cx).await?;
+        }
+    }
+
+    async fn unindexed(&self, client: Option<&str>) -> Result<Unindexed> {
+        let mut guards = vec![IndexKeys(client).last(), keys::trimmed(client)];
+        guards.extend(client.map(keys::retired));
+        let cells = self.store.get_many(&guards).await?;
+        if let [_, _, Some(_retired)] = &cells[..] {
+            return Ok(Unindexed::Lacking(usize::MAX));
+        }
+        let after = keys::read_number(cells[0].clone())?;
+        let listed = self.store.range(&Self::list(client, after, false, SPAN)).await?;
+        if listed.len() < SPAN {
+            return Ok(Unindexed::Lacking(SPAN - listed.len()));
+        }
+        let revisions = cells.into_iter().map(|cell| cell.map(|cell| cell.revision));
+        let checks = guards.into_iter().zip(revisions).collect();
+        let commit = Commit { checks, charges: Charges::limited(), ..Commit::default() };
+        Ok(Unindexed::Span(Span { after, entries: self.entries(client, listed).await?, commit }))
+    }
+
+    /// After a conflict it writes nothing, and the span is found again.
+    async fn index(&self, client: Option<&str>, span: Span, cx: &Context) -> Result<()> {
+        let (index, Span { after, entries, mut commit }) = (IndexKeys(client), span);
+        let Some(last) = entries.last().map(LogEntry::number) else { return Ok(()) };
+        commit.put(index.last(), keys::number(last));
+
+        let mut numbers = HashMap::<_, Vec<_>>::new();
+        for entry in &entries {
+            for term in terms_of(entry) {
+                numbers.entry(term).or_default().push(entry.number());
+            }
+        }
+        let cells = numbers.iter().filter_map(|(term, it)| postings::encode(index.term(term), it));
+        cells.for_each(|(key, value)| commit.put(key, value));
+
+        let times = entries.iter().map(|entry| microseconds(entry.event.time));
+        let latest = times.clone().fold(self.latest_time(index).await?, u64::max);
+        commit.put(index.latest_times().numbered(latest).numbered(last), keys::number(after));
+        let earliest = index.earliest_times().numbered(times.fold(u64::MAX, u64::min));
+        let outdated = Range {
+            after: Some(earliest.clone()),
+            limit: u32::MAX as usize,
+            ..Range::of(index.earliest_times())
+        };
+        self.store.range(&outdated).await?.into_iter().for_each(|(key, _)| commit.delete(key));
+        commit.put(earliest.numbered(last), []);
+
+        Storage::store_for(cx)?.commit(commit).await.map(drop)
+    }
+
+    async fn latest_time(&self, index: IndexKeys<'_>) -> Result<u64> {
+        let newest = Range { reverse: true, limit: 1, ..Range::of(index.latest_times()) };
+        let key = self.store.range(&newest).await?.pop().map(|(key, _)| key);
+        let time = key.and_then(|key| key.parts_after(&newest.prefix).next());
+        time.map_or(Ok(0), |time| u64::from_str_radix(&time, 16).map_err(Error::internal))
+    }
+}

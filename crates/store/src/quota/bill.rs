@@ -1,0 +1,148 @@
+//! What one transaction stores and frees, and whether it is limited.
+
+use ebl_bus::{CallerKind, Context, Resource, Result};
+
+use super::{Account, Charges};
+use crate::kv::NewEvent;
+use crate::records::table;
+use crate::{Blob, LogEntry, Record};
+
+/// Stands for a record's key and its index entries.
+const RECORD_OVERHEAD: usize = 256;
+
+/// What a record counts as, by its stored value: its JSON and the large values that it holds.
+/// Meters are sums of this, so a change here needs a migration.
+pub(crate) fn size_of_record(stored: &[u8]) -> Result<u64> {
+    let json = table::split_line(stored)?.1;
+    Ok((RECORD_OVERHEAD + json.len()) as u64 + Blob::bytes_held_by(json))
+}
+
+/// The accounts that `record` is counted for, where `client_uid` is the client that it is kept in.
+pub(super) fn accounts_of<T: Record>(record: &T, client_uid: &str) -> Vec<Account> {
+    let owner = record.owner();
+    if !T::KIND.is_server_wide {
+        return Account::both(client_uid, owner.as_deref()).collect();
+    }
+    record.home().into_iter().flat_map(|home| Account::both(home.uid(), owner.as_deref())).collect()
+}
+
+pub(super) fn kind_name<T: Record>(cx: &Context) -> String {
+    [cx.service(), T::KIND.noun].join("/")
+}
+
+#[derive(Default)]
+pub(crate) struct Bill {
+    charges: Charges,
+    /// By how many the records have become more, and their bytes.
+    records: i64,
+    bytes: i64,
+    /// The large values that were released, and that no new one has taken the place of.
+    released_bytes: u64,
+    is_exempt: bool,
+    writes_limited_kind: bool,
+    writes_exempt_kind: bool,
+    logged_bytes: u64,
+    /// The user who signs in by it.
+    signs_in: Option<Account>,
+}
+
+impl Bill {
+    pub(super) fn exempt(&mut self) {
+        self.is_exempt = true;
+    }
+
+    pub(super) fn sign_in(&mut self, user: Account) {
+        self.signs_in = Some(user);
+    }
+
+    /// Notes that the stored value `old` gives way to `new`, which is `record`'s.
+    pub(crate) fn replace<T: Record>(
+        &mut self,
+        old: Option<&[u8]>,
+        new: Option<&[u8]>,
+        record: Option<&T>,
+        cx: &Context,
+    ) -> Result<()> {
+        let (old_size, new_size) =
+            (old.map(size_of_record).transpose()?, new.map(size_of_record).transpose()?);
+        // In a migration the old value may be no `T` yet.
+        let before = old.and_then(|old| table::decode::<T>(old).ok());
+        for (sign, size, record) in
+            [(-1, old_size, before.as_ref().or(record)), (1, new_size, record)]
+        {
+            let (Some(size), Some(record)) = (size, record) else { continue };
+            let bytes = sign * size.cast_signed();
+            (self.records, self.bytes) = (self.records + sign, self.bytes + bytes);
+            for account in accounts_of(record, cx.client().uid()) {
+                *self.charges.of(account).kinds.entry(kind_name::<T>(cx)).or_default() += bytes;
+            }
+        }
+        self.writes_exempt_kind |= T::KIND.is_exempt;
+        self.writes_limited_kind |= !T::KIND.is_exempt;
+        Ok(())
+    }
+
+    /// Notes an event, and returns its cells. One that a user causes about themselves counts for
+    /// them too.
+    pub(crate) fn log(&mut self, entry: LogEntry, cx: &Context) -> Result<NewEvent> {
+        let (caller, event) = (cx.caller(), &entry.event);
+        let is_under_caller = |path| Resource::new(["users", caller.id()]).covers(path);
+        let is_own = caller.kind() == CallerKind::User
+            && caller.client().uid() == event.client_uid
+            && (entry.person() == Some(caller.id())
+                || event.resource.as_ref().is_some_and(is_under_caller));
+        let accounts = Account::both(&event.client_uid, is_own.then(|| caller.id()));
+        let cells = entry.into_cells()?;
+        let bytes = cells.iter().map(|(_, value)| value.len() as u64).sum::<u64>();
+        accounts.for_each(|account| self.charges.of(account).monthly_bytes += bytes);
+        self.logged_bytes += bytes;
+        Ok(cells)
+    }
+
+    pub(crate) fn release_blob(&mut self, bytes: usize) {
+        self.released_bytes += bytes as u64;
+    }
+
+    /// The charges of the commit that comes before a large value's chunks.
+    pub(crate) fn announce_blob(
+        &mut self,
+        bytes: usize,
+        owner: Option<&str>,
+        cx: &Context,
+    ) -> Charges {
+        if self.is_always_allowed(cx) {
+            return Charges::default();
+        }
+        let (bytes, mut charges) = (bytes as u64, Charges::limited());
+        for account in Account::both(cx.client().uid(), owner) {
+            let charge = charges.of(account);
+            charge.monthly_bytes = bytes;
+            charge.announced_bytes = bytes.saturating_sub(self.released_bytes);
+        }
+        self.released_bytes = self.released_bytes.saturating_sub(bytes);
+        charges
+    }
+
+    /// A refusal would stop a subscriber for all clients, so no service's own work meets one.
+    fn is_always_allowed(&self, cx: &Context) -> bool {
+        let deletes = self.records < 0 && self.bytes < 0;
+        self.is_exempt || deletes || cx.caller().kind() == CallerKind::Service
+    }
+
+    pub(crate) fn into_charges(self, cx: &Context) -> Charges {
+        let is_limited = !self.is_always_allowed(cx)
+            && (self.writes_limited_kind || (self.logged_bytes > 0 && !self.writes_exempt_kind));
+        let mut charges = Charges { is_limited, ..self.charges };
+        if !is_limited {
+            // Or else signing in and deleting would use up the month's changes.
+            charges.accounts.retain_mut(|(_, charge)| {
+                charge.monthly_bytes = 0;
+                !charge.kinds.is_empty()
+            });
+        }
+        if let Some(user) = self.signs_in {
+            charges.of(user).sign_in_bytes = self.logged_bytes;
+        }
+        charges
+    }
+}

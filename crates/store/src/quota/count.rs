@@ -1,0 +1,127 @@
+//! For migrations: counts what is stored anew. Each count is safe to repeat.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ebl_bus::{Client, Context, Result};
+
+use super::bill::{accounts_of, kind_name};
+use super::{Account, Meter, size_of_record};
+use crate::keys::{self, Key};
+use crate::kv::{Range, Staged, Store};
+use crate::records::table::{self, Table};
+use crate::{Record, Storage, Stored};
+
+/// The bytes of some kinds of record.
+type Kinds = BTreeMap<String, u64>;
+
+impl Storage {
+    /// Counts the records of every kind for the client that they are kept in.
+    #[doc(hidden)]
+    pub async fn count_clients(cx: &Context) -> Result<()> {
+        let (store, mut client) = (Self::store_for(cx)?, None);
+        while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
+            let kinds = kinds_in(&uid, &**store).await?;
+            set_meters(&[(keys::meter(&uid), kinds)], store).await?;
+            client = Some(uid);
+        }
+        Ok(())
+    }
+
+    /// Counts the records of kind `T` for their clients, homes and owners.
+    #[doc(hidden)]
+    pub async fn count_kind<T: Record>(cx: &Context) -> Result<()> {
+        let (store, mut sums) = (Self::store_for(cx)?, BTreeMap::new());
+        if T::KIND.is_server_wide {
+            add_records::<T>(Client::SYSTEM, &mut sums, cx).await?;
+        }
+        let (mut client, mut meters) = (None, BTreeMap::new());
+        while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
+            if !T::KIND.is_server_wide {
+                add_records::<T>(&uid, &mut sums, cx).await?;
+            }
+            // A meter may have a figure for records that are now another's.
+            let mut next = Some(Range::of(keys::meter(&uid)));
+            while let Some(range) = next {
+                let cells = store.range(&range).await?;
+                next = range.continued(&cells);
+                meters.extend(cells.into_iter().map(|(key, _)| (key, 0)));
+            }
+            client = Some(uid);
+        }
+        for (account, bytes) in sums {
+            if store.get(&keys::retired(&account.client_uid)).await?.is_none() {
+                meters.insert(account.key(), bytes);
+            }
+        }
+        let of_kind = |(key, bytes)| (key, Kinds::from([(kind_name::<T>(cx), bytes)]));
+        for step in Vec::from_iter(meters.into_iter().map(of_kind)).chunks(Range::STEP) {
+            set_meters(step, store).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn add_records<T: Record>(
+    client_uid: &str,
+    sums: &mut BTreeMap<Account, u64>,
+    cx: &Context,
+) -> Result<()> {
+    let mut next = Some(Range::of(Table::new(T::KIND, cx.service(), client_uid).records()));
+    while let Some(range) = next {
+        let cells = Storage::store_for(cx)?.range(&range).await?;
+        for (_, cell) in &cells {
+            let size = size_of_record(&cell.value)?;
+            for account in accounts_of(&table::decode::<T>(&cell.value)?, client_uid) {
+                *sums.entry(account).or_default() += size;
+            }
+        }
+        next = range.continued(&cells);
+    }
+    Ok(())
+}
+
+async fn kinds_in(client_uid: &str, store: &dyn Store) -> Result<Kinds> {
+    let (space, mut kinds) = (keys::space(Some(client_uid)), Kinds::new());
+    let mut range = Range::of(space.clone());
+    loop {
+        let mut resume = None;
+        for (key, cell) in store.range(&range).await? {
+            let parts = Vec::from_iter(key.parts_after(&space).take(3));
+            // Most cells are no records, and the rest of their section is skipped.
+            let end_of = |section: &[String]| space.clone().parts(section).joined("\u{10FFFF}");
+            resume = Some(match &parts[..] {
+                [context, _, ..] if context.is_empty() => key.max(end_of(&parts[..2])),
+                [context, noun, section] if section == "r" && !noun.is_empty() => {
+                    *kinds.entry(format!("{context}/{noun}")).or_default() +=
+                        size_of_record(&cell.value)?;
+                    key
+                }
+                _ => key.max(end_of(&parts)),
+            });
+        }
+        if resume.is_none() {
+            return Ok(kinds);
+        }
+        range.after = resume;
+    }
+}
+
+/// Gives each meter these figures, and leaves it its others.
+async fn set_meters(meters: &[(Key, Kinds)], store: &Arc<dyn Store>) -> Result<()> {
+    let keys = Vec::from_iter(meters.iter().map(|(key, _)| key.clone()));
+    loop {
+        let staged = Staged::over(store.clone());
+        for ((key, kinds), cell) in meters.iter().zip(staged.get_many(&keys).await?) {
+            let mut meter = Meter::read(cell.clone())?;
+            meter.kinds.extend(kinds.clone());
+            let value = meter.encode()?;
+            if value != cell.map(|cell| cell.value) {
+                staged.pending().writes.insert(key.clone(), value);
+            }
+        }
+        if staged.finish().await?.is_some() {
+            return Ok(());
+        }
+    }
+}
