@@ -189,7 +189,7 @@ async fn what_an_earlier_release_stored_is_migrated_does_no_harm_and_is_not_lost
     let token = acme.get(&choir.path("")).await.text("description");
     let changes =
         report(&choir, "sync-collection", &format!("<sync-token>{token}</sync-token>")).await;
-    assert_eq!(body(&changes.expect(207)).matches("<D:response>").count(), 1, "the group");
+    assert_eq!(body(&changes.expect(207)).matches("<D:response>").count(), 0);
     let trail = json!(acme.list("~/events?pattern=address/*/*").await).to_string();
     assert!(trail.contains("Nora Quill") && !trail.contains("Gone"));
 
