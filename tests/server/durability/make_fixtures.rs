@@ -172,7 +172,7 @@ async fn fill(acme: &Session, webhook_url: &str) -> (Vec<String>, (String, Strin
                 MEMBER:urn:uuid:03a0e51f-d1aa-4385-8a53-e29025acd8af\r\nEND:VCARD\r\n";
     let import = acme.request("POST", &format!("~/books/{book}/import"));
     import.body("text/vcard", team).await.expect(200);
-    let team = &column(acme, &format!("{contacts}?q=team"), "id").await[0];
+    let team = &column(acme, &format!("{contacts}?groups=true"), "id").await[0];
     paths.push(format!("{contacts}/{team}"));
     let members = format!("~/groups/{group}/members");
     assert!(acme.request("PUT", &format!("{members}/{ada}")).await.status() < 300);

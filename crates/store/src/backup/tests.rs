@@ -168,11 +168,15 @@ fn a_file_is_small_and_shows_nothing() {
 
 #[test]
 fn no_frame_unpacks_past_the_limit() {
-    let honest = zstd::bulk::compress(&vec![0; MAX_PAYLOAD + 1], 1).unwrap();
-    let of_unknown_size = zstd::encode_all(&[0; 100][..], 1).unwrap();
+    let too_much = vec![0; MAX_PAYLOAD + 1];
+    let honest = zstd::bulk::compress(&too_much, 1).unwrap();
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    std::io::Write::write_all(&mut encoder, &too_much).unwrap();
+    let of_unknown_size = encoder.finish().unwrap();
     let behind_a_small_one = [zstd::bulk::compress(b"a", 1).unwrap(), honest.clone()].concat();
     for packed in [honest, of_unknown_size, behind_a_small_one] {
-        assert!(read(&encrypted(packed)).unwrap_err().detail().contains("does not unpack"));
+        let refusal = read(&encrypted(packed)).unwrap_err();
+        assert!(refusal.detail().contains("does not unpack"), "{refusal}");
     }
 }
 
