@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ebl_bus::{
-    Captures, Context, Error, FairSemaphore, Handle, ItemStream, Manifest, Operation, Result,
-    Service, Spec, Workers,
+    Captures, Context, FairSemaphore, Handle, ItemStream, Manifest, Operation, Result, Service,
+    Spec, Workers,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -69,10 +69,9 @@ impl Service for Publishing {
 
 impl Handle<PublishText> for Publishing {
     async fn handle(&mut self, input: PublishText, cx: &Context) -> Result<Publication> {
-        let _turn = self.turns.acquire(cx.client().uid(), 1).await?;
-        let cx = cx.clone();
-        let delivered = tokio::task::spawn_blocking(move || cx.publish_text(&input.text));
-        Ok(Publication { delivered: delivered.await.map_err(Error::internal)?? })
+        let (turn, cx) = (self.turns.acquire(cx.client().uid(), 1).await?, cx.clone());
+        let delivered = turn.run_blocking(move || cx.publish_text(&input.text)).await??;
+        Ok(Publication { delivered })
     }
 }
 

@@ -15,7 +15,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::admission::{Place, counted};
+use super::admission::{Place, counted, counted_stream};
 use super::input::revisions;
 use super::problem::Problem;
 use super::request::header;
@@ -47,7 +47,12 @@ impl Responder<'_> {
         })
     }
 
-    fn json(&self, body: Vec<u8>, revision: Option<Revision>, created: bool) -> Result<Response> {
+    fn json(
+        &self,
+        mut body: Vec<u8>,
+        revision: Option<Revision>,
+        created: bool,
+    ) -> Result<Response> {
         let etag = revision.map(|revision| [(ETAG, format!("\"{revision}\""))]);
         let known = header(&self.head.headers, IF_NONE_MATCH).unwrap_or_default();
         if self.head.method == Method::GET && revisions(known).any(|known| Some(known) == revision)
@@ -56,6 +61,8 @@ impl Responder<'_> {
         }
         let is_new = creates(self.entry) || (created && self.head.method == Method::PUT);
         let status = if is_new && !self.is_generic { StatusCode::CREATED } else { StatusCode::OK };
+        // Only its length is counted.
+        body.shrink_to_fit();
         let body = counted(body, self.cx)?;
         Ok((status, [(CONTENT_TYPE, "application/json")], etag, body).into_response())
     }
@@ -75,6 +82,7 @@ impl Responder<'_> {
             })
         });
         let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
+        let events = events.into_response().map(|body| counted_stream(body, self.cx.clone()));
         // Or else nginx holds events back until its buffer is full.
         ([("x-accel-buffering", "no")], events).into_response()
     }

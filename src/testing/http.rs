@@ -25,7 +25,11 @@ pub struct Session {
 impl Session {
     /// Somebody who has not signed in to the server at `url`.
     pub fn at(url: impl Into<String>) -> Self {
-        let http = reqwest::Client::builder()
+        let http = reqwest::Client::builder();
+        // An upload may wait long for its turn.
+        #[cfg(target_os = "linux")]
+        let http = http.tcp_user_timeout(None);
+        let http = http
             .no_proxy()
             .tls_certs_only([])
             .redirect(reqwest::redirect::Policy::none())

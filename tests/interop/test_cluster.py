@@ -103,6 +103,27 @@ def test_copies_on_the_same_nats_get_none_of_the_calls(cluster, postgres, tmp_pa
     assert len(original.call("GET", "~/users?q=user")["items"]) == 12
 
 
+def test_a_clone_of_the_disk_shares_no_call_and_no_text_with_the_original(cluster, postgres):
+    [original] = cluster.start(1)
+    [gateway] = cluster.start(1, "--services=gateway")
+    listening = original.request("GET", "~/texts", params={"regex": "^from (.*)"}, stream=True)
+    with postgres.standby() as clone:
+        (clone.data / "standby.signal").unlink()
+        clone.start()
+        store = cluster.store.replace(f":{postgres.port}/", f":{clone.port}/")
+        # For some seconds its database still lists the original's nodes.
+        [twin] = cluster.start(1, EBL_STORE=store)
+        [twins_gateway] = cluster.start(1, "--services=gateway", EBL_STORE=store)
+        for number in range(12):
+            gateway.call("POST", "~/users", json={"username": f"first{number}"})
+            twins_gateway.call("POST", "~/users", json={"username": f"second{number}"})
+            assert twin.call("POST", "~/texts", json={"text": "from the clone"})["delivered"] == 0
+        found = [[*node.all_of("~/users", q=name)] for node in [original, twin] for name in ["first", "second"]]
+        assert [*map(len, found)] == [12, 0, 0, 12]
+    gateway.call("POST", "~/texts", json={"text": "from the original"})
+    assert next(events_of(listening)) == ["the original"]
+
+
 def test_a_name_without_a_password_is_sent_to_nats_as_its_token(nodes, postgres, tmp_path):
     nats = Nats(postgres, tmp_path)
     nats.config.write_text('authorization { token: "s3cret/token" }')

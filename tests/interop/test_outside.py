@@ -152,6 +152,14 @@ def test_an_outside_service_can_neither_read_nor_forge_the_traffic_of_others(clu
     assert node.token.encode() not in call.data and not call.headers
 
 
+async def create_users(nats_server, key, prefix):
+    connection = await connect(nats_server)
+    for number in range(12):
+        user = {"username": f"{prefix}{number}"}
+        assert "reply" in await ask(connection, "call", token=key, address="user/create/user", input=user)
+    await connection.close()
+
+
 def test_a_copy_of_the_database_takes_no_call_of_an_outside_service_until_it_is_approved(
     cluster, nats_server, postgres
 ):
@@ -160,22 +168,29 @@ def test_a_copy_of_the_database_takes_no_call_of_an_outside_service_until_it_is_
     key = key_for(original, "user/create/user")
     [copy] = cluster.start(1, EBL_STORE=postgres.dump_of(cluster.store))
 
-    async def create_users(prefix):
-        connection = await connect(nats_server)
-        for number in range(12):
-            user = {"username": f"{prefix}{number}"}
-            assert "reply" in await ask(connection, "call", token=key, address="user/create/user", input=user)
-        await connection.close()
-
-    asyncio.run(create_users("first"))
+    asyncio.run(create_users(nats_server, key, "first"))
     assert len(original.call("GET", "~/users?q=first")["items"]) == 12
     assert [node.call("GET", "/v1/bus/services")["items"][0]["needs_approval"] for node in [original, copy]] == [0, 1]
 
     original.call("DELETE", SERVICE)
     copy.call("PUT", SERVICE)
     time.sleep(2)  # An approval holds on every node within a second.
-    asyncio.run(create_users("second"))
+    asyncio.run(create_users(nats_server, key, "second"))
     assert len(copy.call("GET", "~/users?q=second")["items"]) == 12
+
+
+def test_a_clone_of_the_disk_takes_no_call_of_an_outside_service(cluster, nats_server, postgres):
+    [original] = cluster.start(1)
+    original.call("PUT", SERVICE)
+    key = key_for(original, "user/create/user")
+    with postgres.standby() as disk:
+        (disk.data / "standby.signal").unlink()
+        disk.start()
+        [clone] = cluster.start(1, EBL_STORE=cluster.store.replace(f":{postgres.port}/", f":{disk.port}/"))
+        [later] = cluster.start(1)
+        asyncio.run(create_users(nats_server, key, "first"))
+        assert len(original.call("GET", "~/users?q=first")["items"]) == 12
+        assert [node.call("GET", "/v1/bus/services")["items"][0]["needs_approval"] for node in [later, clone]] == [0, 1]
 
 
 def test_what_an_outside_service_sends_buys_no_large_work(cluster, nats_server):

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-# Those of cost start the binary on sled whatever is set. Those of growth count on sled's caches.
-FOR_SLED = ["--skip=costs::", "--skip=growth::"]
+# Those of cost start the binary on sled whatever is set. Here each idle stream reads its token every
+# second, which hides what one write makes 200 of them read.
+FOR_SLED = ["--skip=costs::", "--skip=growth::a_write_is_read_once"]
 
 
 @pytest.mark.parametrize(("selection", "least"), [(["--lib", "kv::tests"], 10), (["--test", "server"], 100)])

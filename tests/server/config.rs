@@ -341,6 +341,25 @@ async fn making_a_setting_secret_erases_its_clear_values() {
 }
 
 #[tokio::test]
+async fn making_a_setting_secret_erases_nothing_of_another_layer_or_of_a_grant() {
+    let app = TestApp::start(App::new()).await;
+    let system = app.operator();
+    for (key, secret, other) in [("a", "/v1/config", "~/config"), ("b", "~/config", "/v1/config")] {
+        let (secret, other) = (format!("{secret}/{key}"), format!("{other}/{key}"));
+        system.put(&other, json!({"value": format!("stays-{key}")})).await.expect(201);
+        system.put(&secret, json!({"value": "swordfish"})).await.expect(201);
+        let resource = format!("config/{key}");
+        let grant = json!({"subject": system.id(), "role": "viewer", "resource": resource});
+        system.post("~/grants", grant).await.expect(201);
+        system.put(&secret, json!({"value": "swordfish", "secret": true})).await.expect(200);
+
+        let trail = past(&system, &[]).await;
+        assert!(trail.contains(&format!("stays-{key}")) && !trail.contains("swordfish"));
+        assert!(trail.contains(&format!(r#""after":"{resource}""#)), "{trail}");
+    }
+}
+
+#[tokio::test]
 async fn an_upgrade_erases_the_clear_values_of_earlier_secrets() {
     let (_folder, server) = restore_settings();
     let acme = server.operator().await.within("acme");

@@ -136,3 +136,18 @@ async fn event_filters_read_as_much_in_a_log_that_is_five_times_as_long() {
         assert!(*long < short + 100.0, "{what}: {short} reads, and then {long}");
     }
 }
+
+#[tokio::test]
+async fn a_request_reads_no_more_for_a_caller_with_many_grants() {
+    let app = TestApp::start(App::new()).await;
+    let (admin, ada) = (app.client("acme").await, app.user("acme", "ada").await);
+    let narrowed = |resource| json!({"subject": ada.id(), "role": "viewer", "resource": resource});
+    race((0..200).map(|it| admin.post("~/grants", narrowed(format!("books/{it}"))))).await;
+    let grant = create(&admin, "~/grants", narrowed(format!("users/{}", ada.id()))).await;
+    let path = format!("~/users/{}", ada.id());
+    ada.get(&path).await.expect(200);
+    let reads = reads_of(&app, async { drop(ada.get(&path).await.expect(200)) }).await;
+    assert!(reads < 150.0, "{reads} keys were read");
+    admin.delete(&format!("~/grants/{grant}")).await.expect(204);
+    ada.get(&path).await.expect(403);
+}

@@ -111,6 +111,25 @@ async fn only_the_part_before_the_at_sign_needs_smtputf8() {
 }
 
 #[tokio::test]
+async fn eight_clients_with_hanging_mail_leave_connections_for_the_rest() {
+    let (acme, listener) = with_smtp().await;
+    smtp_exchange(&listener, "RCPT", "250 ok").await;
+    for client in 0..8 {
+        let admin = acme.app.client(&format!("slow{client}")).await;
+        for number in 0..4 {
+            invite(&admin, &format!("user{number}@example.com")).await;
+        }
+    }
+    let mut hanging = Vec::new();
+    while hanging.len() < 8 + 8 {
+        let accepted = tokio::time::timeout(Duration::from_secs(25), listener.accept()).await;
+        hanging.push(accepted.unwrap().unwrap());
+    }
+    invite(&acme.admin, "bob@example.com").await;
+    assert!(smtp_exchange(&listener, "RCPT", "250 ok").await.contains("To: bob@example.com"));
+}
+
+#[tokio::test]
 async fn one_clients_hanging_mail_delays_no_other_clients() {
     let (acme, listener) = with_smtp().await;
     for number in 0..20 {

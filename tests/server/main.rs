@@ -14,6 +14,7 @@ mod costs;
 mod durability;
 mod escalation;
 mod events;
+mod fences;
 mod gateway;
 mod growth;
 mod idempotency;

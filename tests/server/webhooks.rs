@@ -3,7 +3,7 @@
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router};
 use ebl::App;
-use ebl::testing::{Session, TestApp, Value, json};
+use ebl::testing::{PASSWORD, Session, TestApp, Value, json};
 use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 
@@ -231,6 +231,22 @@ async fn a_webhook_stops_with_the_key_that_made_it_until_it_is_taken_over() {
 }
 
 #[tokio::test]
+async fn a_webhook_stops_with_a_reset_of_its_owners_password_and_not_with_a_change() {
+    let (app, acme) = start().await;
+    let mut endpoint = Endpoint::start().await;
+    let owner = app.user_with("acme", "owner", &["*/*/*"]).await;
+    let webhook = endpoint.subscribe(&owner).await;
+    let change = json!({"current_password": PASSWORD, "password": "another orchard at dawn"});
+    owner.put("/v1/me/password", change).await.expect(204);
+    create(&acme, "~/users", json!({"username": "ada"})).await;
+    endpoint.answer(200).await;
+    let reset = json!({"password": PASSWORD});
+    acme.put(&format!("~/users/{}/password", owner.id()), reset).await.expect(204);
+    let owner = app.anonymous().sign_in("acme", "owner", PASSWORD).await;
+    assert_stopped(&webhook, "password_reset", &owner, &mut endpoint).await;
+}
+
+#[tokio::test]
 async fn gone_disables_a_webhook_until_it_is_changed() {
     let (_app, acme) = start().await;
     let mut endpoint = Endpoint::start().await;
@@ -323,4 +339,53 @@ async fn every_event_of_a_burst_is_delivered_in_order() {
     for event in events {
         assert_eq!(endpoint.answer(200).await.1, event);
     }
+}
+
+#[tokio::test]
+async fn the_etag_changes_with_the_status() {
+    let (_app, acme) = start().await;
+    let key = acme.post("/v1/me/keys", json!({"name": "Script"})).await.expect(201);
+    let webhook = Endpoint::start().await.subscribe(&acme.with_token(&key.text("token"))).await;
+    let path = format!("~/webhooks/{webhook}");
+    let unless = |etag: &str| acme.get(&path).header("if-none-match", etag);
+    let active = acme.get(&path).await.header("etag").unwrap().to_owned();
+    unless(&active).await.expect(304);
+
+    acme.delete(&format!("/v1/me/keys/{}", key.text("id"))).await.expect(204);
+    let ended = unless(&active).await.expect(200);
+    assert_eq!(ended["status"], "key_ended");
+    let ended = ended.header("etag").unwrap();
+    unless(ended).await.expect(304);
+    acme.delete(&path).header("if-match", &active).await.expect(412);
+    let taken_over = acme.patch(&path, json!({})).header("if-match", ended).await.expect(200);
+    acme.delete(&path).header("if-match", taken_over.header("etag").unwrap()).await.expect(204);
+}
+
+#[tokio::test]
+async fn a_change_of_what_is_wanted_skips_no_event_that_waits_to_be_queued() {
+    let (app, acme) = start().await;
+    let (system, endpoint) = (app.operator(), Endpoint::start().await);
+    let all = json!({"url": endpoint.url, "pattern": "user/created/user", "all_clients": true});
+    // So many deliveries keep the queue behind the log.
+    let mut path = String::new();
+    for _ in 0..30 {
+        path = format!("~/webhooks/{}", create(&system, "~/webhooks", all.clone()).await);
+    }
+    let rows = String::from_iter((0..100).map(|number| format!("user{number}\n")));
+    let import =
+        acme.request("POST", "~/users/import").body("text/csv", format!("username\n{rows}"));
+    import.await.expect(200);
+    system.patch(&path, json!({"all_clients": false})).await.expect(200);
+    create(&acme, "~/users", json!({"username": "unwanted"})).await;
+    create(&system, "~/users", json!({"username": "own"})).await;
+    system
+        .patch(&path, json!({"all_clients": true, "pattern": "*/created/group"}))
+        .await
+        .expect(200);
+    create(&acme, "~/groups", json!({"name": "Last"})).await;
+
+    // The queue of all clients has passed every earlier event when it comes to the last.
+    let last = acme.list("~/events?pattern=authz/created/group").await.remove(0);
+    delivery(&system, &path["~/webhooks/".len()..], |it| it["event_id"] == last["id"]).await;
+    assert_eq!(system.list(&format!("{path}/deliveries")).await.len(), 100 + 1 + 1);
 }

@@ -9,6 +9,9 @@ pub mod authz;
 pub mod client;
 pub mod config;
 pub mod event;
+// For `address` and `user`, and not stable.
+#[doc(hidden)]
+pub mod import_memory;
 // For `config` and the cluster, and not stable.
 #[doc(hidden)]
 pub mod json_schema;

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use ebl_bus::{Context, Error, FairPermit, FairSemaphore, Result};
+use ebl_bus::{Context, FairPermit, FairSemaphore, Result};
 
 /// Work on this many bytes is quicker than a change of threads is worth.
 const INLINE_BYTES: usize = 16 << 10;
@@ -40,11 +40,9 @@ impl Permit {
         self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let Some(permit) = self.0 else { return Ok(work()) };
-        let work = move || {
-            let _held = permit;
-            work()
-        };
-        tokio::task::spawn_blocking(work).await.map_err(Error::internal)
+        match self.0 {
+            Some(permit) => permit.run_blocking(work).await,
+            None => Ok(work()),
+        }
     }
 }

@@ -191,7 +191,8 @@ async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
         let claim = claim.ok_or_else(|| missing_grant(entry.permission(), false))?;
         claim.verify(&envelope.cx, &entry).await?;
     }
-    let is_streamed = !entry.upload().is_empty() || entry.reply().is_streamed();
+    let is_streamed =
+        !entry.upload().is_empty() || entry.reply().is_streamed() || entry.reply().is_unbounded;
     let must_cover = needs_resource(&entry, &reach);
     let resource = if must_cover || is_streamed { envelope.resource() } else { None };
     if must_cover {

@@ -113,6 +113,11 @@ pub trait Ownership: Send + Sync + 'static {
     fn fence(&self, cx: Context, _key: &Key, _epoch: u64) -> Result<Context> {
         Ok(cx)
     }
+
+    /// Fails if the commits of `cx` would, because of a [fence](Self::fence).
+    fn check_fence<'a>(&'a self, _cx: &'a Context) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
 }
 
 impl Context {

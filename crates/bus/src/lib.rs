@@ -85,8 +85,8 @@ pub use key::{Key, Ownership, Saving, States};
 pub use keying::KeyedBy;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
-    ByteStream, Inflow, Item, ItemStream, Listing, MergePatch, Output, Page, Paging, Precondition,
-    Receivable, Reply, ReplyShape, Revision, Versioned,
+    ByteStream, Inflow, Item, ItemStream, JsonStream, Listing, MergePatch, Output, Page, Paging,
+    Precondition, Receivable, Reply, ReplyShape, Revision, Versioned,
 };
 pub use resource::{Reach, Resource};
 pub use run::{Backoff, Load, Workers};

@@ -1,8 +1,10 @@
 //! Events that are only published. Those that are stored reach every node through the log.
 
-use async_nats::Subscriber;
+use std::sync::{Arc, OnceLock};
+
+use async_nats::{Message, Subscriber};
 use ebl_bus::{Bus, Error, Event, Result};
-use ebl_store::{Storage, new_id};
+use ebl_store::Leases;
 use futures_util::StreamExt;
 
 use crate::wire::{Wire, from_json, to_json};
@@ -10,19 +12,13 @@ use crate::wire::{Wire, from_json, to_json};
 #[derive(Clone)]
 pub(crate) struct Events {
     wire: Wire,
-    storage: Storage,
-    /// Each node has its own, to know what it has sent itself.
-    id: String,
+    /// This node's id, once it has joined.
+    node: Arc<OnceLock<String>>,
 }
 
 impl Events {
-    pub(crate) fn new(wire: &Wire, storage: &Storage) -> Self {
-        Self { wire: wire.clone(), storage: storage.clone(), id: new_id("from") }
-    }
-
-    /// What stands before a sender's id. It differs on a standby that was promoted beside this store.
-    fn prefix(&self) -> String {
-        self.wire.subject(&format!("event.{}.", self.storage.last_restore()))
+    pub(crate) fn new(wire: &Wire) -> Self {
+        Self { wire: wire.clone(), node: Arc::default() }
     }
 
     pub(crate) fn broadcast(
@@ -30,8 +26,13 @@ impl Events {
         event: &Event,
     ) -> Result<impl Future<Output = Result<()>> + use<>> {
         self.wire.check()?;
-        let (client, subject, json) =
-            (self.wire.client.clone(), self.prefix() + &self.id, to_json(event)?);
+        let node =
+            self.node.get().ok_or_else(|| Error::unavailable("this node is still starting"))?;
+        let (client, subject, json) = (
+            self.wire.client.clone(),
+            self.wire.subject(&format!("event.{node}")),
+            to_json(event)?,
+        );
         let limit = client.max_payload();
         if json.len() > limit {
             return Err(Error::too_large(format!(
@@ -41,20 +42,27 @@ impl Events {
         Ok(async move { client.publish(subject, json.into()).await.map_err(Error::internal) })
     }
 
-    pub(crate) async fn serve(&self, bus: &Bus) -> Result<()> {
-        let events = self.wire.client.subscribe(self.wire.subject("event.>")).await;
-        bus.spawn_until_stop(self.clone().relay(events.map_err(Error::internal)?, bus.clone()));
+    pub(crate) async fn serve(&self, bus: &Bus, leases: &Leases) -> Result<()> {
+        self.node.get_or_init(|| leases.node().into());
+        let events = self.wire.client.subscribe(self.wire.subject("event.*")).await;
+        bus.spawn_until_stop(relay(events.map_err(Error::internal)?, bus.clone(), leases.clone()));
         Ok(())
     }
+}
 
-    async fn relay(self, mut events: Subscriber, bus: Bus) {
-        while let Some(message) = events.next().await {
-            let publish = |event| bus.context().publish_here(&event);
-            if message.subject.strip_prefix(&self.prefix()).is_some_and(|sender| sender != self.id)
-                && let Err(error) = from_json(&message.payload).and_then(publish)
-            {
-                tracing::warn!("an event from another node missed a subscriber: {error:#}");
-            }
+async fn relay(mut events: Subscriber, bus: Bus, leases: Leases) {
+    while let Some(message) = events.next().await {
+        if let Err(error) = publish_here(&message, &bus, &leases).await {
+            tracing::warn!("an event from another node missed a subscriber: {error:#}");
         }
     }
+}
+
+/// Nodes on a copy of the database can share the subject.
+async fn publish_here(message: &Message, bus: &Bus, leases: &Leases) -> Result<()> {
+    let sender = message.subject.rsplit('.').next().unwrap_or_default();
+    if sender != leases.node() && leases.is_peer(sender).await? {
+        bus.context().publish_here(&from_json(&message.payload)?)?;
+    }
+    Ok(())
 }

@@ -46,7 +46,7 @@ impl Cluster {
         let wire = Wire::connect(urls, authority, &name[..12]).await?;
         let link = NatsLink {
             lanes: Lanes::new(&wire),
-            events: Events::new(&wire, storage),
+            events: Events::new(&wire),
             bulletin: Arc::default(),
             wire,
         };
@@ -65,19 +65,21 @@ impl Cluster {
         if let Some(NatsLink { wire, events, bulletin, .. }) = &self.link {
             wire.leave_with(bus);
             calls::serve(wire, bus, leases.node()).await?;
-            events.serve(bus).await?;
-            bulletin.serve(wire, leases.node()).await?;
+            events.serve(bus, leases).await?;
+            bulletin.serve(wire, leases).await?;
             bus.spawn_until_stop(texts::follow_all(
                 wire.clone(),
                 bulletin.clone(),
                 bus.clone(),
                 leases.clone(),
             ));
-            outside::serve(wire, bus).await?;
         } else if bus.keyed_contexts().next().is_none() {
             return Ok(());
         }
         members::announce(leases, bus).await?;
+        if let Some(link) = &self.link {
+            outside::serve(&link.wire, bus).await?;
+        }
         self.shards.start(leases, bus).await;
         Ok(())
     }

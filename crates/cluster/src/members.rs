@@ -1,5 +1,6 @@
 //! What each node says of itself in the store's roster.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ebl_bus::{Bus, Error, Result};
@@ -11,13 +12,19 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Member {
+    /// The contexts whose calls it takes.
+    #[serde(default)]
+    pub(crate) contexts: BTreeSet<String>,
     /// The contexts whose keys it takes.
     pub(crate) keyed: Vec<String>,
 }
 
 /// Returns when the roster shows this node.
 pub(crate) async fn announce(leases: &Leases, bus: &Bus) -> Result<()> {
-    let member = Member { keyed: bus.keyed_contexts().map(Into::into).collect() };
+    let member = Member {
+        contexts: bus.contexts().map(Into::into).collect(),
+        keyed: bus.keyed_contexts().map(Into::into).collect(),
+    };
     leases.announce(serde_json::json!(member).to_string());
     let mut roster = leases.roster();
     let listed = roster.wait_for(|roster| members(roster).any(|(id, _)| id == leases.node()));

@@ -29,7 +29,7 @@ mod write;
 pub use binary::binary_format;
 pub use charset::Charset;
 pub use lines::{Line, Lines};
-pub use read::{MAX_COLUMNS, Row, Sheet, column_key};
+pub use read::{MAX_COLUMNS, MAX_ROW, Row, Sheet, column_key};
 pub use write::write_row;
 
 /// Why a file, or one row of it, cannot be read. The text is written for whoever sent the file.
@@ -62,6 +62,10 @@ pub enum Error {
     )]
     SecondTable { line: u64 },
     #[error(
+        "line {line} looks like the heading of the table below it, and was left out; if it is a row, remove the header that follows it"
+    )]
+    Heading { line: u64 },
+    #[error(
         "the rows from line {line} on stand above the header on line {header}, and were left out; move the header to the top"
     )]
     AboveHeader { line: u64, header: u64 },
@@ -80,6 +84,7 @@ impl Error {
             | Self::UnclosedQuote { line }
             | Self::StrayQuote { line, .. }
             | Self::SecondTable { line }
+            | Self::Heading { line }
             | Self::AboveHeader { line, .. }
             | Self::RowTooLarge { line } => Some(*line),
             Self::UnknownCharset | Self::Binary(_) | Self::Empty | Self::NoHeader | Self::Io(_) => {

@@ -1,6 +1,7 @@
 //! Finds a CSV file's separator and header, then streams its rows.
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::iter::Chain;
 use std::{mem, vec};
@@ -11,13 +12,17 @@ use unicode_normalization::UnicodeNormalization;
 use crate::write::unguard;
 use crate::{Charset, Error, Line, Lines, binary_format};
 
-pub(crate) const MAX_ROW: usize = 10 << 20;
+/// The most bytes that a row may have.
+pub const MAX_ROW: usize = 10 << 20;
 /// The most columns that are read: as many as a spreadsheet has.
 pub const MAX_COLUMNS: usize = 16_384;
 /// The header is looked for in this many lines, and this many bytes, from the top.
 const TOP: (usize, usize) = (100, 1 << 20);
 /// A title is read this far, as normalizing can make a text many times longer.
 const MAX_TITLE_CHARS: usize = 256;
+
+/// A heading has this many lines, of this many bytes, at most.
+const HEADING: (usize, usize) = (3, 256);
 
 /// One row of a [`Sheet`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,6 +32,7 @@ pub struct Row {
     pub line: u64,
     /// As many as the header has, without outer white space. A line break inside one is `\n`.
     pub cells: Vec<String>,
+    follows_empty_row: bool,
 }
 
 impl Row {
@@ -44,9 +50,15 @@ impl Row {
 
     /// Whether it has an e-mail address beside another value, as no title above a table does.
     fn is_record(&self) -> bool {
-        let is_email = |cell: &String| cell.contains('@') && !cell.contains(' ');
-        self.cells.iter().any(is_email)
+        self.cells.iter().any(|cell| is_email(cell))
             && self.cells.iter().filter(|cell| !cell.is_empty()).count() > 1
+    }
+
+    /// Whether it is one short text that is no e-mail address, as each line of a heading is.
+    fn is_lone_text(&self) -> bool {
+        let mut filled = self.cells.iter().filter(|cell| !cell.is_empty());
+        filled.next().is_some_and(|text| text.len() <= HEADING.1 && !is_email(text))
+            && filled.next().is_none()
     }
 
     fn keys(&self) -> Vec<String> {
@@ -58,6 +70,10 @@ impl Row {
     fn is_blank(&self) -> bool {
         self.cells.iter().all(|cell| cell.chars().all(|c| c.is_ascii_punctuation()))
     }
+}
+
+fn is_email(cell: &str) -> bool {
+    cell.contains('@') && !cell.contains(' ')
 }
 
 /// A column's title reduced to its letters and digits in lower case, so that `E-Mail ` is `email`.
@@ -72,8 +88,10 @@ pub fn column_key(title: &str) -> String {
 pub struct Sheet<R> {
     header: Row,
     keys: Vec<String>,
-    /// The first line above the header that holds a record, until that has been told.
-    above: Option<u64>,
+    /// What is to be told next.
+    ready: VecDeque<Result<Row, Error>>,
+    /// The last rows, for as long as a header may follow and show them to be its heading.
+    undecided: VecDeque<Row>,
     is_known: fn(&str) -> bool,
     /// `None` once another table has begun.
     rows: Option<Rows<FromHeader<R>>>,
@@ -105,13 +123,53 @@ impl<R: Read> Sheet<R> {
             top.into_iter().filter(|line| line.number >= header.line).map(Ok).collect();
         let mut rows = Rows::new(from_header.into_iter().chain(lines), charset, separator);
         rows.next();
-        let (keys, above) = (header.keys(), above.map(|row| row.line));
-        Ok(Self { header, keys, above, is_known, rows: Some(rows) })
+        let above =
+            above.map(|row| Err(Error::AboveHeader { line: row.line, header: header.line }));
+        let (keys, ready) = (header.keys(), VecDeque::from_iter(above));
+        Ok(Self { header, keys, ready, undecided: VecDeque::new(), is_known, rows: Some(rows) })
     }
 
     /// The titles of the columns.
     pub fn header(&self) -> &Row {
         &self.header
+    }
+
+    fn take_in(&mut self, mut row: Row) {
+        let (width, is_header) = (self.header.cells.len(), row.is_header(self.is_known));
+        // Files that were joined repeat their header.
+        if row.cells == self.header.cells || (is_header && row.keys() == self.keys) {
+            return self.drop_heading();
+        }
+        if is_header {
+            self.drop_heading();
+            self.rows = None;
+            return self.tell(Err(Error::SecondTable { line: row.line }));
+        }
+        if row.cells.iter().skip(width).any(|cell| !cell.is_empty()) {
+            return self.tell(Err(Error::TooManyCells { line: row.line }));
+        }
+        row.cells.resize(width, String::new());
+        if !row.is_lone_text() {
+            return self.tell(Ok(row));
+        }
+        if self.undecided.len() == HEADING.0 {
+            self.ready.extend(self.undecided.pop_front().map(Ok));
+        }
+        self.undecided.push_back(row);
+    }
+
+    fn tell(&mut self, next: Result<Row, Error>) {
+        self.ready.extend(self.undecided.drain(..).map(Ok).chain([next]));
+    }
+
+    /// A heading starts after an empty row. Without one it is the last row, unless the table has
+    /// only one column, in which all rows look so.
+    fn drop_heading(&mut self) {
+        let after_gap = self.undecided.iter().position(|row| row.follows_empty_row);
+        let last = self.undecided.len().saturating_sub(usize::from(self.keys.len() > 1));
+        let heading = self.undecided.split_off(after_gap.unwrap_or(last));
+        self.ready.extend(self.undecided.drain(..).map(Ok));
+        self.ready.extend(heading.iter().map(|row| Err(Error::Heading { line: row.line })));
     }
 }
 
@@ -119,27 +177,14 @@ impl<R: Read> Iterator for Sheet<R> {
     type Item = Result<Row, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if let Some(line) = self.above.take() {
-            return Some(Err(Error::AboveHeader { line, header: self.header.line }));
+        while self.ready.is_empty() {
+            match self.rows.as_mut().and_then(Iterator::next) {
+                Some(Ok(row)) => self.take_in(row),
+                Some(Err(error)) => self.tell(Err(error)),
+                None => return self.undecided.pop_front().map(Ok),
+            }
         }
-        let width = self.header.cells.len();
-        let is_header = |row: &Row| row.is_header(self.is_known);
-        // Files that were joined repeat their header.
-        let is_repeat = |row: &Row| {
-            row.cells == self.header.cells || (is_header(row) && row.keys() == self.keys)
-        };
-        let row = self.rows.as_mut()?.find(|row| !row.as_ref().is_ok_and(is_repeat))?;
-        Some(row.and_then(|mut row| {
-            if is_header(&row) {
-                self.rows = None;
-                return Err(Error::SecondTable { line: row.line });
-            }
-            if row.cells.iter().skip(width).any(|cell| !cell.is_empty()) {
-                return Err(Error::TooManyCells { line: row.line });
-            }
-            row.cells.resize(width, String::new());
-            Ok(row)
-        }))
+        self.ready.pop_front()
     }
 }
 
@@ -199,6 +244,7 @@ struct Rows<L> {
     charset: Charset,
     separator: u8,
     parser: csv_core::Reader,
+    follows_empty_row: bool,
 }
 
 impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
@@ -208,6 +254,7 @@ impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
             charset,
             separator,
             parser: ReaderBuilder::new().delimiter(separator).build(),
+            follows_empty_row: false,
         }
     }
 
@@ -216,6 +263,7 @@ impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
         let (mut start, mut size, mut undecodable) = (None, 0, None);
         while let Some(Line { number, bytes }) = self.lines.next().transpose()? {
             if start.is_none() && bytes.trim_ascii().is_empty() {
+                self.follows_empty_row = true;
                 continue;
             }
             let line = *start.get_or_insert(number);
@@ -240,7 +288,10 @@ impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
                 return match undecodable {
                     Some(line) => Err(Error::Undecodable { line, charset: self.charset }),
                     None if row.overflowed => Err(Error::TooManyCells { line }),
-                    None => Ok(Some(Row { line, cells: row.cells })),
+                    None => {
+                        let follows_empty_row = mem::take(&mut self.follows_empty_row);
+                        Ok(Some(Row { line, cells: row.cells, follows_empty_row }))
+                    }
                 };
             }
         }
@@ -254,7 +305,7 @@ impl<L: Iterator<Item = io::Result<Line>>> Iterator for Rows<L> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             match self.read().transpose()? {
-                Ok(row) if row.is_blank() => {}
+                Ok(row) if row.is_blank() => self.follows_empty_row = true,
                 row => return Some(row),
             }
         }
@@ -386,6 +437,20 @@ mod tests {
         assert_eq!(
             read("Ann,a@x\nName,Email\nCy,c@x"),
             [Err("AboveHeader { line: 1, header: 2 }".into()), Ok(3)]
+        );
+        let heading = |line| Err(format!("Heading {{ line: {line} }}"));
+        assert_eq!(
+            read("Name,Email\nAnn,\n,\nGuests,\n2025\n\nName,Email\nCy\nDi"),
+            [Ok(2), heading(4), heading(5), Ok(8), Ok(9)]
+        );
+        assert_eq!(
+            read("Name,Email\nAnn\nGuests\nName,Phone\nCy,555"),
+            [Ok(2), heading(3), Err("SecondTable { line: 4 }".into())]
+        );
+        assert_eq!(read("Name,Email\n,a@x\nName,Email\nCy,c@x"), [Ok(2), Ok(4)]);
+        assert_eq!(
+            read("Name\nAnn\nName\nCy\n\nGuests\nName\nDi"),
+            [Ok(2), Ok(4), heading(6), Ok(8)]
         );
         assert_eq!(read("Sent by a@x, in May\nName,Email\nCy,c@x"), [Ok(3)]);
         assert_eq!(read("Name,,Phone\nName,Email,Phone\nCy,c@x,555"), [Ok(3)]);

@@ -25,7 +25,8 @@ pub(crate) const GRACE: Duration = Duration::from_secs(300);
 
 /// A handle on bytes of any size, to be kept in one record of the present client.
 ///
-/// Whatever replaces or deletes that record must [`release`](Self::release) it.
+/// That record declares it with [`Index::blob`](crate::Index::blob). Whatever replaces or deletes the record must
+/// [`release`](Self::release) it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
     pub(crate) id: String,
@@ -104,7 +105,7 @@ impl Blob {
         Self::all_in(&serde_json::from_slice(json).unwrap_or_default()).iter().map(size).sum()
     }
 
-    /// The handles in a record whose type is not known.
+    /// What looks like a handle in a record whose type is not known.
     pub(crate) fn all_in(json: &Value) -> Vec<Self> {
         let is_ours = |blob: &Self| {
             blob.id.strip_prefix("blob_").is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())

@@ -12,7 +12,7 @@
 //! | `SPACE CONTEXT "" NAME` | nothing: a guard |
 //! | `e NUMBER` | an event, after a line with its address |
 //! | `c UID "" log NUMBER` | nothing: the client has this event |
-//! | `c UID "" values PERSON PATH… "" NUMBER` | the event's values before and after; `PATH` has each segment of its resource, or a hash of it |
+//! | `c UID "" values PERSON CONTEXT PATH… "" NOUN NUMBER` | the event's values before and after; `CONTEXT` and `NOUN` are from its address, and `PATH` has each segment of its resource, or a hash of it |
 //! | `c UID "" erasure NUMBER` | the prefix of values that are hidden up to this event, and are being removed |
 //! | `c UID "" forgotten PERSON` | nothing: this person's values are erased |
 //! | `SPACE "" trimmed` | the number of the last event that retention removed |
@@ -194,20 +194,23 @@ pub(crate) fn event_values(client_uid: &str, person: Option<&str>) -> Key {
     space(Some(client_uid)).parts(["", "values", person.unwrap_or_default()])
 }
 
-/// The prefix of the values of events about `resource` and all below it. A path may be of any
-/// length, which a key may not.
+/// The prefix of the values of a context's events about `resource` and all below it. A path may be
+/// of any length, which a key may not.
 pub(crate) fn values_about(
     client_uid: &str,
     person: Option<&str>,
+    context: &str,
     resource: Option<&Resource>,
 ) -> Key {
     let hash = |text: &str| BASE64URL_NOPAD.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..9]);
     let segments = resource.into_iter().flat_map(|resource| resource.as_str().split('/'));
     // Ids stay as they are, so that the values of new records are neighbours, as the records are.
-    event_values(client_uid, person).parts(segments.enumerate().map(|(place, segment)| {
-        let is_short = place < 8 && (1..=40).contains(&segment.len());
-        if is_short { segment.into() } else { format!("/{}", hash(segment)) }
-    }))
+    event_values(client_uid, person).part(context).parts(segments.enumerate().map(
+        |(place, segment)| {
+            let is_short = place < 8 && (1..=40).contains(&segment.len());
+            if is_short { segment.into() } else { format!("/{}", hash(segment)) }
+        },
+    ))
 }
 
 pub(crate) fn erasures(client_uid: &str) -> Key {

@@ -13,7 +13,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tokio::sync::watch;
 
-use crate::keys::Key;
+use crate::keys::{self, Key};
 use crate::kv::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Stamp, Store};
 use crate::{Deferred, Stored};
 
@@ -30,11 +30,12 @@ const PLAIN_WEIGHT: usize = 24 << 10;
 /// works it out again after a write to any of that. So the request after a write sees the write.
 /// Work that depends on the time must ask [`Stored::is_past`].
 ///
-/// Nothing is kept where other nodes write to the same store. A memo serves one bus, and clones
-/// share what it holds.
+/// Nothing is kept where other nodes write to the same store, unless the memo is
+/// [`guarded`](Self::guarded). A memo serves one bus, and clones share what it holds.
 pub struct Memo<K, V> {
     kept: Arc<Cache<K, Arc<Kept<V>>, ByBytesRead>>,
     lifetime: Option<Duration>,
+    is_guarded: bool,
 }
 
 struct Kept<V> {
@@ -46,6 +47,8 @@ struct Kept<V> {
 #[derive(Default)]
 struct Sources {
     stamps: Vec<Stamp>,
+    /// On a shared store, which has no stamps.
+    guards: Vec<(Key, Option<Revision>)>,
     bytes: u64,
     until: Option<Timestamp>,
 }
@@ -61,7 +64,7 @@ impl<K, V> Weighter<K, Arc<Kept<V>>> for ByBytesRead {
 
 impl<K, V> Clone for Memo<K, V> {
     fn clone(&self) -> Self {
-        Self { kept: self.kept.clone(), lifetime: self.lifetime }
+        Self { kept: self.kept.clone(), ..*self }
     }
 }
 
@@ -69,7 +72,8 @@ impl<K: Hash + Eq, V> Memo<K, V> {
     /// A memo for values made from about this many bytes of keys and records in all.
     pub fn new(bytes: u64) -> Self {
         let entries = usize::try_from(bytes / (8 * OVERHEAD_BYTES)).unwrap_or(usize::MAX);
-        Self { kept: Arc::new(Cache::with_weighter(entries, bytes, ByBytesRead)), lifetime: None }
+        let kept = Arc::new(Cache::with_weighter(entries, bytes, ByBytesRead));
+        Self { kept, lifetime: None, is_guarded: false }
     }
 
     /// Keeps no value for longer than this: for work that calls a service which may have its data
@@ -77,6 +81,26 @@ impl<K: Hash + Eq, V> Memo<K, V> {
     #[must_use]
     pub fn lasting(self, lifetime: Duration) -> Self {
         Self { lifetime: Some(lifetime), ..self }
+    }
+
+    /// Keeps values on a shared store too. There each use reads only the guards that the work
+    /// [depends on](Self::depend_on), so every commit that changes a value must touch one of those.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn guarded(self) -> Self {
+        Self { is_guarded: true, ..self }
+    }
+
+    /// Makes the value that is being worked out in `cx` last only until one of these guards of its
+    /// client is touched. Call it before reading the records that they stand for.
+    #[doc(hidden)]
+    pub async fn depend_on(guards: impl IntoIterator<Item = String>, cx: &Context) -> Result<()> {
+        let Some(Reading { recorder, .. }) = cx.baggage() else { return Ok(()) };
+        let key = |name: String| keys::guard(cx.client().uid(), cx.service(), &name);
+        let keys = Vec::from_iter(guards.into_iter().map(key));
+        let revisions = revisions(&keys, &*recorder.base).await?;
+        recorder.sources.lock().guards.extend(keys.into_iter().zip(revisions));
+        Ok(())
     }
 
     /// The value for `key`, which must name all that it depends on besides records and the time.
@@ -93,10 +117,12 @@ impl<K: Hash + Eq, V> Memo<K, V> {
         let store = cx.storage()?.store();
         // Held-back writes are unknown here, and an outer memo must see every read.
         let is_plain = cx.baggage::<Deferred>().is_none() && cx.baggage::<Reading>().is_none();
-        let Some(changes) = store.changes().filter(|_| is_plain) else {
-            return Box::pin(work(cx.clone())).await.map(Arc::new);
+        let current = match store.changes() {
+            Some(changes) if is_plain => self.current(&key, changes),
+            None if is_plain && self.is_guarded => Box::pin(self.by_guards(&key, &**store)).await?,
+            _ => return Box::pin(work(cx.clone())).await.map(Arc::new),
         };
-        if let Some(value) = self.current(&key, changes) {
+        if let Some(value) = current {
             return Ok(value);
         }
         let until = self.lifetime.and_then(|lifetime| Timestamp::now().checked_add(lifetime).ok());
@@ -112,11 +138,27 @@ impl<K: Hash + Eq, V> Memo<K, V> {
 
     fn current(&self, key: &K, changes: &Changes) -> Option<Arc<V>> {
         let kept = self.kept.get(key)?;
-        let Sources { stamps, until, .. } = &kept.sources;
-        let is_current = stamps.iter().all(|&stamp| changes.is_current(stamp))
-            && until.is_none_or(|until| Timestamp::now() < until);
-        is_current.then(|| kept.value.clone())
+        let is_current = kept.sources.stamps.iter().all(|&stamp| changes.is_current(stamp));
+        kept.value_in_time().filter(|_| is_current)
     }
+
+    async fn by_guards(&self, key: &K, store: &dyn Store) -> Result<Option<Arc<V>>> {
+        let kept = self.kept.get(key).filter(|kept| !kept.sources.guards.is_empty());
+        let Some(kept) = kept else { return Ok(None) };
+        let (keys, then): (Vec<_>, Vec<_>) = kept.sources.guards.iter().cloned().unzip();
+        let is_current = revisions(&keys, store).await? == then;
+        Ok(kept.value_in_time().filter(|_| is_current))
+    }
+}
+
+impl<V> Kept<V> {
+    fn value_in_time(&self) -> Option<Arc<V>> {
+        self.sources.until.is_none_or(|until| Timestamp::now() < until).then(|| self.value.clone())
+    }
+}
+
+async fn revisions(keys: &[Key], store: &dyn Store) -> Result<Vec<Option<Revision>>> {
+    Ok(store.get_many(keys).await?.into_iter().map(|cell| Some(cell?.revision)).collect())
 }
 
 /// The baggage of a context in which a memo's value is worked out.

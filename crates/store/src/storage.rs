@@ -157,13 +157,6 @@ impl Storage {
         self.store.identity()
     }
 
-    /// Changes at each failover of a shared store. So it tells a standby that was promoted beside
-    /// its original from that.
-    #[doc(hidden)]
-    pub fn last_restore(&self) -> u64 {
-        self.store.last_restore()
-    }
-
     /// The uid of the next client that has data and is not deleted: for migrations.
     pub async fn client_after(&self, uid: Option<&str>) -> Result<Option<String>> {
         let mut uid = uid.map(str::to_owned);

@@ -144,3 +144,21 @@ impl Seen {
         Found { reading, identity: if is_own { Identity::Own } else { Identity::Derived } }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_read_up_to_its_limit_of_rows() {
+        // Rows that are refused count too, and are quick.
+        let (file, mut rows) = ("Name\n".to_owned() + &"a,b\n".repeat(500_001), 0);
+        let count = |_| {
+            rows += 1;
+            true
+        };
+        let refusal = read(file.as_bytes(), Charset::default(), None, 1 << 20, |_| {}, count);
+        assert!(refusal.unwrap_err().detail().contains("from line 500002 on"));
+        assert_eq!(rows, 500_000);
+    }
+}

@@ -1,8 +1,9 @@
 //! The steps that bring stored contacts up to date.
 
-use ebl_bus::{Client, Context, Result};
+use ebl_bus::{Client, Context, Pattern, Result};
 use ebl_migrations::Migration;
-use ebl_store::Stored;
+use ebl_store::{LogEntry, Stored};
+use futures_util::TryStreamExt;
 
 use crate::stored::{BookRecord, CardRecord, ContactRecord};
 
@@ -43,16 +44,11 @@ async fn reread(cx: Context) -> Result<()> {
 }
 
 async fn erase_deleted(cx: Context) -> Result<()> {
-    const STEP: usize = 64;
-    let log = cx.storage()?.log();
-    let mut entries = log.after(None, 0, STEP).await?;
-    while let Some(last) = entries.last().map(|entry| entry.number()) {
-        let deleted = entries.iter().map(|entry| &entry.event).filter(|event| {
-            matches!(event.address.as_str(), "address/deleted/contact" | "address/deleted/book")
-        });
-        let deleted = Vec::from_iter(deleted);
+    let mut batches = cx.storage()?.log().batches(Pattern::new("address/deleted/*"));
+    while let Some(mut deleted) = batches.try_next().await? {
+        deleted.retain(|entry| matches!(entry.event.address.noun(), "contact" | "book"));
         let erased = cx.transact(async |tx| {
-            for event in &deleted {
+            for LogEntry { event, .. } in &deleted {
                 let tx = tx.in_client(Client::new(&*event.client_uid, &*event.client_uid));
                 if let Some(resource) = &event.resource {
                     tx.erase_values(resource, None).await?;
@@ -61,7 +57,6 @@ async fn erase_deleted(cx: Context) -> Result<()> {
             Ok(())
         });
         erased.await?;
-        entries = log.after(None, last, STEP).await?;
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ impl Service for Upkeep {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
-            .annex(Migration::run(1, "note who made each key", key::migration::note_makers))
+            .annex(Migration::run(1, "note where each key came from", key::migration::note_origins))
             .annex(Migration::rewrite::<Login>(2, "index hashes by their cost", |_| Ok(())))
             .annex(Migration::run(3, "seal the salts of grants", Grant::seal_salts))
             .annex(Migration::count::<Key>(4))

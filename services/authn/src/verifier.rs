@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ebl_api::Secret;
 use ebl_api::authn::{
-    GetIdentity, HasPassword, Identity, IsKeyWorking, Verified, VerifyCredential, VerifyToken,
+    CountResets, GetIdentity, HasPassword, Identity, IsKeyWorking, Verified, VerifyCredential,
+    VerifyToken,
 };
 use ebl_bus::{Client, Context, Handle, Manifest, Result, Service};
 use ebl_store::{Memo, Record, Stored};
@@ -37,6 +38,7 @@ impl Service for Verifier {
             .handle::<VerifyToken>()
             .handle::<VerifyCredential>()
             .handle::<IsKeyWorking>()
+            .handle::<CountResets>()
             .handle::<GetIdentity>()
             .handle::<HasPassword>();
     }
@@ -105,6 +107,12 @@ impl Handle<IsKeyWorking> for Verifier {
     async fn handle(&mut self, input: IsKeyWorking, cx: &Context) -> Result<bool> {
         let Some(key) = cx.records::<Key>().find(&input.id).await? else { return Ok(false) };
         Ok(key.standing(cx).await? == Standing::Works)
+    }
+}
+
+impl Handle<CountResets> for Verifier {
+    async fn handle(&mut self, input: CountResets, cx: &Context) -> Result<u64> {
+        Ok(Login::read(&input.user_id, cx.records(), cx).await?.key_generation)
     }
 }
 

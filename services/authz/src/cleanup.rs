@@ -8,6 +8,7 @@ use ebl_store::Stored;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::guards;
 use crate::records::{GrantRecord, GroupRecord, MemberRecord};
 use crate::rights::View;
 
@@ -35,7 +36,8 @@ impl Cleanup {
         let members = cx.records::<MemberRecord>();
         cx.records::<GrantRecord>().by("subject").is(subject).delete_all().await?;
         members.all().starting_with(&MemberRecord::id_of(subject, "")).delete_all().await?;
-        members.by("group").is(&event.client_uid).is(subject).delete_all().await
+        members.by("group").is(&event.client_uid).is(subject).delete_all().await?;
+        cx.transact(async |tx| guards::note_change(&tx)).await.map(drop)
     }
 
     async fn forget_client(&mut self, event: Event, cx: &Context) -> Result<()> {
@@ -43,7 +45,12 @@ impl Cleanup {
         cx.records::<GrantRecord>().by("client").is(uid).delete_all().await?;
         cx.records::<GrantRecord>().by("guest_from").is(uid).delete_all().await?;
         cx.records::<MemberRecord>().by("group").is(uid).delete_all().await?;
-        cx.records::<GroupRecord>().by("client").is(uid).delete_all().await
+        cx.records::<GroupRecord>().by("client").is(uid).delete_all().await?;
+        let forget = async |tx| {
+            guards::forget(uid, &tx);
+            Ok(())
+        };
+        cx.transact(forget).await.map(drop)
     }
 
     async fn sweep_expired(&mut self, _: Timestamp, cx: &Context) -> Result<()> {

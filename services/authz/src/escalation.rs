@@ -91,7 +91,8 @@ pub(crate) async fn require_rights_of(
 ) -> Result<()> {
     let mut theirs = View::Now(cx).held_anywhere(subject).await?;
     theirs.retain(|held| {
-        held.client.uid() == cx.client().uid() || (held.client.is_system() && held.reaches(None))
+        held.client.uid() == cx.client().uid()
+            || (held.client.is_system() && held.grant.resource.is_none())
     });
     let ours = Holdings::in_client(cx.client(), cx).await?;
     if theirs.iter().all(|held| ours.cover(held)) || is_support(&theirs, operation, cx).await? {

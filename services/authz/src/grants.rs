@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::records::{GrantRecord, Home, edit_here, get_here};
 use crate::rights::View;
-use crate::{escalation, operators, roles, subject};
+use crate::{escalation, guards, operators, roles, subject};
 
 pub(crate) struct Grants;
 
@@ -54,6 +54,7 @@ impl Handle<CreateGrant> for Grants {
             escalation::require_held(&found.permissions, resource.as_ref(), *expires_at, cx)
                 .await?;
             tx.in_client(Client::system()).touch(&roles::use_guard(role));
+            guards::note_change(&tx)?;
             tx.put(&record).await
         });
         Ok(written.await?.map(|()| record.grant))
@@ -100,6 +101,7 @@ impl Handle<DeleteGrant> for Grants {
     async fn handle(&mut self, delete: DeleteGrant, cx: &Context) -> Result<()> {
         cx.transact(async |tx| {
             tx.delete(&edit_here::<GrantRecord>(&tx, &delete.id).await?).await?;
+            guards::note_change(&tx)?;
             operators::keep_one(&tx).await
         })
         .await

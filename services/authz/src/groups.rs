@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use crate::paging::page_of;
 use crate::records::{GroupRecord, Home, MemberRecord, edit_here, get_here, is_visible};
 use crate::rights::View;
-use crate::{escalation, nesting, operators, subject};
+use crate::{escalation, guards, nesting, operators, subject};
 
 pub(crate) struct Groups;
 
@@ -90,6 +90,7 @@ impl Handle<DeleteGroup> for Groups {
             let record: GroupRecord = edit_here(&tx, &delete.id).await?;
             require_rights_of::<DeleteGroup>(&delete.id, cx).await?;
             tx.delete(&record).await?;
+            guards::note_change(&tx)?;
             operators::keep_one(&tx).await
         })
         .await
@@ -116,6 +117,7 @@ impl Handle<SetMember> for Groups {
                 return Err(escalation::refusal("this group holds more rights than you do".into()));
             }
             tx.edit_or_none::<MemberRecord>(&MemberRecord::id_of(&set.member, &set.id)).await?;
+            guards::note_change(&tx)?;
             tx.put(&record).await
         });
         Ok(written.await?.map(|()| record.membership))
@@ -135,6 +137,7 @@ impl Handle<DeleteMember> for Groups {
         let id = MemberRecord::id_of(&delete.member, &delete.id);
         cx.transact(async |tx| {
             tx.delete(&edit_here::<MemberRecord>(&tx, &id).await?).await?;
+            guards::note_change(&tx)?;
             operators::keep_one(&tx).await
         })
         .await

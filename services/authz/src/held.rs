@@ -22,11 +22,6 @@ impl Held {
         self.grant.resource.as_ref().map(Resource::as_str)
     }
 
-    /// `None` stands for the whole client.
-    pub(crate) fn reaches(&self, resource: Option<&Resource>) -> bool {
-        self.grant.resource.as_ref().is_none_or(|held| resource.is_some_and(|r| held.covers(r)))
-    }
-
     /// `None` stands for ever.
     pub(crate) fn lasts(&self, until: Option<Timestamp>) -> bool {
         self.grant.expires_at.is_none_or(|end| until.is_some_and(|until| until <= end))

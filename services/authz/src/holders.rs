@@ -13,7 +13,7 @@ use ebl_store::{Query, Stored, new_id};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::held::Held;
+use crate::held::HeldGrants;
 use crate::records::GrantRecord;
 use crate::rights::View;
 use crate::{checks, subject};
@@ -92,29 +92,31 @@ impl Handle<ListHolders> for Holders {
 }
 
 impl Walk {
-    async fn giving(&self, grants: Query<GrantRecord>, cx: &Context) -> Result<Vec<Held>> {
-        let mut held = View::Now(cx).resolve(grants.is(&self.client_uid).collect().await?).await?;
-        held.retain(|held| held.gives(&self.permission) && held.reaches(self.resource.as_ref()));
-        Ok(held)
+    async fn held(&self, grants: Query<GrantRecord>, cx: &Context) -> Result<HeldGrants> {
+        let records = grants.is(&self.client_uid).collect().await?;
+        View::Now(cx).resolve(records).await.map(HeldGrants::new)
     }
 
     async fn subjects(&self, cx: &Context) -> Result<BTreeSet<String>> {
-        View::Now(cx).with_members(&self.giving(cx.records().by("client"), cx).await?).await
+        let held = self.held(cx.records().by("client"), cx).await?;
+        let giving = Vec::from_iter(held.giving(&self.permission, self.resource.as_ref()));
+        View::Now(cx).with_members(&giving).await
     }
 
     /// How each of `subjects` has the right now, if they do.
     async fn rights_of(&self, subjects: &[&String], cx: &Context) -> Result<Vec<Right>> {
-        let (mut rights, mut first_grants) = (Vec::new(), HashMap::new());
+        let (mut rights, mut of_grantees) = (Vec::new(), HashMap::new());
         for subject in subjects {
             if !subject::is_active(subject, cx).await? {
                 continue;
             }
             for grantee in View::Now(cx).with_groups(subject).await? {
-                if !first_grants.contains_key(&grantee) {
-                    let giving = self.giving(cx.records().by("subject").is(&grantee), cx).await?;
-                    first_grants.insert(grantee.clone(), giving.into_iter().next());
+                if !of_grantees.contains_key(&grantee) {
+                    let held = self.held(cx.records().by("subject").is(&grantee), cx).await?;
+                    of_grantees.insert(grantee.clone(), held);
                 }
-                if let Some(held) = &first_grants[&grantee] {
+                let held = &of_grantees[&grantee];
+                if let Some(held) = held.giving(&self.permission, self.resource.as_ref()).next() {
                     rights.push(held.right(subject, self.permission.clone()));
                     break;
                 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::{Context, Pattern, Reach, Result};
-use ebl_store::{Memo, Stored};
+use ebl_store::Memo;
 
 use crate::held::HeldGrants;
 use crate::rights::View;
-use crate::subject;
+use crate::{guards, subject};
 
 /// From so few grants, a reach is worked out faster than it is looked up.
 const FEW_GRANTS: usize = 16;
@@ -35,13 +35,18 @@ impl Holding {
 }
 
 async fn read_grants(subject: &str, cx: Context) -> Result<HeldGrants> {
+    guards::depend_on_rights_of(subject, &cx).await?;
     View::Now(&cx).held_in(subject, cx.client()).await.map(HeldGrants::new)
 }
 
 impl Default for Known {
     fn default() -> Self {
         let is_active = Memo::new(32 << 20).lasting(Duration::from_secs(1));
-        Self { held: Memo::new(128 << 20), reach: Memo::new(128 << 20), is_active }
+        Self {
+            held: Memo::new(128 << 20).guarded(),
+            reach: Memo::new(128 << 20).guarded(),
+            is_active,
+        }
     }
 }
 
@@ -59,9 +64,7 @@ impl Known {
         cx: &Context,
     ) -> Result<Reach> {
         let held = self.held(subject, cx).await?;
-        let is_quick = held.len() <= FEW_GRANTS || held.giving(permission, None).next().is_some();
-        // Nothing is kept on a shared store, so a second memo would only read the grants again.
-        if is_quick || cx.storage()?.leases().is_shared() {
+        if held.len() <= FEW_GRANTS || held.giving(permission, None).next().is_some() {
             return Ok(held.reach(permission));
         }
         let key = (Holding::new(subject, cx), permission.clone());

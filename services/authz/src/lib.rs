@@ -12,6 +12,7 @@ mod decide;
 mod escalation;
 mod grants;
 mod groups;
+mod guards;
 mod held;
 mod holders;
 mod known;

@@ -95,7 +95,7 @@ impl<'a> View<'a> {
     }
 
     /// The subjects of these grants and, where those are groups, all that is in them at any depth.
-    pub(crate) async fn with_members(self, grants: &[Held]) -> Result<BTreeSet<String>> {
+    pub(crate) async fn with_members(self, grants: &[&Held]) -> Result<BTreeSet<String>> {
         let mut found = BTreeSet::new();
         let mut open = Vec::from_iter(grants.iter().map(|held| held.grant.subject.clone()));
         while let Some(subject) = open.pop() {

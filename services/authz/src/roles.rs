@@ -17,7 +17,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use crate::paging::page_of;
 use crate::records::{ClientRole, GrantRecord, RoleRecord};
 use crate::rights::{BUILT_IN, View};
-use crate::{escalation, operators, subject};
+use crate::{escalation, guards, operators, subject};
 
 const MAX_PERMISSIONS: usize = 500;
 
@@ -69,6 +69,7 @@ async fn set<const SERVER_WIDE: bool>(
         added.retain(|new| !old.iter().any(|old| old.covers(new)));
         escalation::require_held(&added, None, None, cx).await?;
         tx.put(&role).await?;
+        guards::note_change(&tx)?;
         operators::keep_one(&tx).await
     });
     Ok(written.await?.map(|()| role.view()))
@@ -113,6 +114,7 @@ async fn delete<const SERVER_WIDE: bool>(name: &str, cx: &Context) -> Result<()>
             let detail = format!("the role `{name}` is in use; revoke its grants first");
             return Err(Error::conflict(detail).with_code("in_use"));
         }
+        guards::note_change(&tx)?;
         tx.delete(&role).await
     })
     .await

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use ebl_bus::{Client, Context, Pattern, Result};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::{Log, Record, Stored, Tx};
+use ebl_store::{Log, Stored, Tx};
+use futures_util::TryStreamExt;
 
 use crate::entry::{Entry, Layer, OfClient, OfServer, OfUser};
 use crate::history;
-
-const STEP: usize = 256;
 
 /// Puts `new` in place of `old`.
 pub(crate) async fn put<L: Layer>(old: Option<&Entry<L>>, new: &Entry<L>, tx: &Tx) -> Result<()> {
@@ -17,14 +16,13 @@ pub(crate) async fn put<L: Layer>(old: Option<&Entry<L>>, new: &Entry<L>, tx: &T
         return tx.put(new).await;
     }
     history::erase_clear::<L>(&new.key, u64::MAX, tx).await?;
-    let (resource, person) = (new.resource(), new.user.as_deref());
     if old.is_some() {
         // The event of this very change has the clear value as its `before`.
         tx.put(new).await?;
-        return tx.erase_values(&resource, person).await;
+        return tx.erase_values_of(new).await;
     }
     // The key may have had clear values before it was deleted.
-    tx.erase_values(&resource, person).await?;
+    tx.erase_values_of(new).await?;
     tx.put(new).await
 }
 
@@ -54,30 +52,23 @@ pub(crate) fn migration() -> Migration {
 }
 
 async fn erase_events(cx: &Context) -> Result<()> {
-    const OURS: Pattern = Pattern::new("config/*/*");
-    let (log, mut position, mut deleted) = (cx.storage()?.log(), 0, HashSet::new());
-    loop {
-        let entries = log.after(None, position, STEP).await?;
-        let Some(last) = entries.last() else { return Ok(()) };
-        position = last.number();
-        for entry in entries.into_iter().filter(|entry| OURS.matches(&entry.event.address)) {
-            let event = log.with_values(entry.clone()).await?;
-            let Some(resource) = &event.resource else { continue };
-            let key = (event.client_uid.clone(), resource.to_string());
-            let had_values = match event.address.verb() {
-                "deleted" => {
-                    deleted.insert(key);
-                    continue;
-                }
-                "created" => deleted.contains(&key),
-                _ => true,
-            };
-            if had_values
-                && event.changes.iter().any(|it| it.field == "secret" && it.after.is_some())
-            {
-                // It may have been made plain again since, and those values stay.
-                Log::erase_values_up_to(&entry, cx).await?;
+    let (log, mut deleted) = (cx.storage()?.log(), HashSet::new());
+    let mut entries = log.walk(Pattern::new("config/*/*"));
+    while let Some(entry) = entries.try_next().await? {
+        let event = log.with_values(entry.clone()).await?;
+        let key = (event.client_uid, event.address.noun().to_owned(), event.resource);
+        let had_values = match event.address.verb() {
+            "deleted" => {
+                deleted.insert(key);
+                continue;
             }
+            "created" => deleted.contains(&key),
+            _ => true,
+        };
+        if had_values && event.changes.iter().any(|it| it.field == "secret" && it.after.is_some()) {
+            // It may have been made plain again since, and those values stay.
+            Log::erase_values_up_to(&entry, cx).await?;
         }
     }
+    Ok(())
 }

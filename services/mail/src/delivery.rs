@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_api::mail::QueuedMail;
-use ebl_bus::{Address, Backoff, Client, Context, Error, ErrorKind, Result};
+use ebl_bus::{Address, Backoff, Client, Context, ErrorKind, FairSemaphore, Result};
 use ebl_store::{Next, Record, Stored, Tx, Worker, WorkerSet};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -23,8 +23,6 @@ const SENT: Address = Address::new("mail/sent/message");
 const ABANDONED: Address = Address::new("mail/abandoned/message");
 
 const AT_ONCE_FOR_A_CLIENT: usize = 4;
-/// Postfix allows one host 50 connections by default. Clients get them in turns.
-const AT_ONCE: usize = 32;
 /// A letter whose attempt ends unrecorded, as by a crash, waits this long from that attempt's start.
 const CLAIM: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -32,12 +30,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// By the uids of clients.
 pub(crate) type MailWorkers = WorkerSet<String>;
 
+/// 32 in all, as Postfix allows one host 50 by default. Most are kept for each client's first, so
+/// that a few clients whose mail hangs cannot hold them all.
+fn connections() -> FairSemaphore {
+    FairSemaphore::new(8, AT_ONCE_FOR_A_CLIENT as u32 - 1).with_reserve(24, 1)
+}
+
 pub(crate) async fn run(workers: &MailWorkers, cx: Context) -> Result<()> {
     let mut clients = Letter::by_turn(&cx).tallies(None);
     while let Some((client_uid, _)) = clients.try_next().await? {
         workers.wake(client_uid);
     }
-    let connections = Arc::new(Semaphore::new(AT_ONCE));
+    let connections = Arc::new(connections());
     let start = |client_uid: &String| MailWorker {
         client_uid: client_uid.clone(),
         cx: cx.clone(),
@@ -52,7 +56,7 @@ struct MailWorker {
     client_uid: String,
     cx: Context,
     workers: MailWorkers,
-    connections: Arc<Semaphore>,
+    connections: Arc<FairSemaphore>,
     /// The attempts under way, by their letters' ids.
     in_hand: HashMap<String, Attempt>,
 }
@@ -88,7 +92,7 @@ impl Worker for MailWorker {
 
 impl MailWorker {
     async fn start(&mut self, letter: &Letter) -> Result<()> {
-        let connection = self.connections.clone().acquire_owned().await.map_err(Error::internal)?;
+        let connection = self.connections.acquire(&self.client_uid, 1).await?;
         let cx = self.cx.in_client(Client::new(&*letter.client, &*letter.client_uid));
         let Some(letter) = claim(&letter.id(), &cx).await? else { return Ok(()) };
         let (id, workers, (running, alive)) =

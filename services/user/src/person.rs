@@ -2,9 +2,12 @@
 
 use ebl_api::authz::require_control;
 use ebl_api::user::ExportPerson;
-use ebl_bus::{Access, Context, Error, Event, Handle, Manifest, Output, Result, Service};
+use ebl_bus::{
+    Access, ByteStream, Context, Event, Handle, JsonStream, Manifest, Receivable, Result, Service,
+};
 use ebl_store::{Record, Stored};
-use serde_json::{Map, Value, json};
+use futures_util::{StreamExt, stream};
+use serde_json::{Map, json};
 
 use crate::record::UserRecord;
 
@@ -19,10 +22,10 @@ impl Service for PersonExports {
 }
 
 impl Handle<ExportPerson> for PersonExports {
-    async fn handle(&mut self, export: ExportPerson, cx: &Context) -> Result<Value> {
+    async fn handle(&mut self, export: ExportPerson, cx: &Context) -> Result<JsonStream> {
         let record = cx.records::<UserRecord>().get(&export.id).await?;
         require_control::<ExportPerson>(&export.id, cx).await?;
-        let mut parts = json!({ "user": record.user });
+        let mut pieces = vec![text(format!(r#"{{"user":{}"#, json!(record.user)))];
         let contributors = cx.bus().catalogue().entries().filter(|entry| {
             let address = entry.address();
             entry.access() == Access::Internal
@@ -31,14 +34,17 @@ impl Handle<ExportPerson> for PersonExports {
         for address in contributors.map(|entry| entry.address().clone()).collect::<Vec<_>>() {
             let input = Map::from_iter([("user_id".into(), export.id.clone().into())]);
             let answer = cx.as_service().call_json(&address, input, None).await?;
-            let Output::Json { body, .. } = answer.encode()? else {
-                return Err(Error::internal(format!("{address} must reply with JSON")));
-            };
-            parts[address.context()] = serde_json::from_slice(&body).map_err(Error::internal)?;
+            pieces.push(text(format!(",{}:", json!(address.context()))));
+            pieces.push(JsonStream::decode(answer.encode()?)?.into_bytes());
         }
         let mut event = Event::new("user/revealed/person".parse()?, cx).about(record.resource());
         event.record_id = Some(export.id);
         cx.transact(async |tx| tx.log(event.clone())).await?;
-        Ok(parts)
+        pieces.push(text("}".into()));
+        JsonStream::new(stream::iter(pieces).flatten()).await
     }
+}
+
+fn text(json: String) -> ByteStream {
+    ByteStream::whole("application/json", json)
 }

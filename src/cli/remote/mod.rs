@@ -125,6 +125,11 @@ impl Remote {
             .user_agent(concat!("ebl/", env!("CARGO_PKG_VERSION")))
             .redirect(Policy::none())
             .connect_timeout(CONNECT_TIMEOUT);
+        // By default an upload is given up after 30 seconds in which it waits for its turn.
+        #[cfg(target_os = "linux")]
+        {
+            http = http.tcp_user_timeout(None);
+        }
         if is_loopback(&url) {
             http = http.no_proxy();
         }

@@ -19,7 +19,7 @@ use rustix::process::{Resource, getrlimit};
 use self::allowances::Allowances;
 use self::bodies::Bodies;
 pub(super) use self::bodies::SMALL_TEXT_BYTES;
-pub(super) use self::replies::{counted, room_for_reply};
+pub(super) use self::replies::{counted, counted_stream, room_for_reply};
 pub(super) use self::shares::Place;
 use self::shares::{Shares, Usage};
 use super::problem::Problem;

@@ -1,18 +1,23 @@
-//! The memory that large replies take until their readers have them.
+//! The memory that replies take until their readers have them.
 //!
 //! One that finds no room is dropped, since it would take as much while it waited.
 
+use axum::body::Body;
 use bytes::Bytes;
 use ebl_bus::{Context, Error, FairPermit, FairSemaphore, Result};
+use futures_util::StreamExt;
 
 use super::Admission;
 use super::bodies::party;
 
-/// A socket's buffer takes this much, whether or not anybody reads.
-const SMALL_BYTES: usize = 256 << 10;
+/// A connection's own buffers take about this much, so the limit on connections bounds these.
+const SMALL_BYTES: usize = 8 << 10;
 
+/// 44 MiB for each client, and 100 MiB for all.
 pub(super) fn room() -> FairSemaphore {
-    FairSemaphore::new(160 << 20, 64 << 20)
+    FairSemaphore::new(40 << 20, 32 << 20)
+        .with_reserve(44 << 20, 11 << 20)
+        .with_reserve(16 << 20, 1 << 20)
 }
 
 /// Room for so many bytes of a reply to the context's caller, unless they are few.
@@ -21,7 +26,7 @@ pub(in crate::gateway) fn room_for_reply(bytes: usize, cx: &Context) -> Result<O
         return Ok(None);
     }
     let refusal = || {
-        let detail = "too many large replies wait for their readers; finish reading those, or ask \
+        let detail = "too many replies wait for their readers; finish reading those, or ask \
                       for fewer at once. Any change that this call asked for has been made";
         Error::overloaded(detail).with_code("no_room_for_reply")
     };
@@ -35,6 +40,12 @@ pub(in crate::gateway) fn counted(reply: impl Into<Bytes>, cx: &Context) -> Resu
         Some(room) => Bytes::from_owner(Counted { bytes, _room: room }),
         None => bytes,
     })
+}
+
+/// The same stream, which breaks off at a chunk that finds no room.
+pub(in crate::gateway) fn counted_stream(body: Body, cx: Context) -> Body {
+    let count = move |chunk: Result<Bytes, _>| counted(chunk.map_err(Error::internal)?, &cx);
+    Body::from_stream(body.into_data_stream().map(count))
 }
 
 struct Counted {

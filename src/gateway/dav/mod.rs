@@ -30,6 +30,7 @@ use ebl_bus::{Context, Error};
 
 use self::fault::Fault;
 use self::path::{Hrefs, Target};
+use super::admission::counted_stream;
 use super::{Admission, request};
 
 const DAV: HeaderName = HeaderName::from_static("dav");
@@ -74,9 +75,9 @@ async fn answer(cx: Context, hrefs: Hrefs, request: Request) -> Outcome {
     }
     let call = Call { cx, target, hrefs, head };
     match (call.head.method.clone().as_str(), &call.target) {
-        ("PROPFIND", _) => propfind::answer(call, body).await,
+        ("PROPFIND", _) => counted(call.cx.clone(), propfind::answer(call, body).await),
         ("PROPPATCH", _) => books::patch(&call, body).await,
-        ("REPORT", _) => report::answer(call, body).await,
+        ("REPORT", _) => counted(call.cx.clone(), report::answer(call, body).await),
         ("MKCOL", Target::Book { book, .. }) => books::create(&call, book, body).await,
         ("MKCOL", _) => {
             Err(Fault::condition(StatusCode::FORBIDDEN, "<C:addressbook-collection-location-ok/>"))
@@ -87,6 +88,10 @@ async fn answer(cx: Context, hrefs: Hrefs, request: Request) -> Outcome {
         ("DELETE", Target::File { name, .. }) => files::delete(&call, name).await,
         _ => Ok((StatusCode::METHOD_NOT_ALLOWED, allowed).into_response()),
     }
+}
+
+fn counted(cx: Context, multistatus: Outcome) -> Outcome {
+    Ok(multistatus?.map(|body| counted_stream(body, cx)))
 }
 
 impl Call {

@@ -1,9 +1,9 @@
 //! Import and export.
 
 use ebl::testing::{Reply, Value, json};
-use ebl_api::address::ImportContacts;
+use ebl_api::address::{ExportContacts, ImportContacts};
 use ebl_bus::{ByteStream, Error, ErrorKind};
-use futures_util::{StreamExt, future, stream};
+use futures_util::{StreamExt, TryStreamExt, future, stream};
 
 use super::{Book, fixture, start, texts, vcard};
 
@@ -310,4 +310,25 @@ async fn no_call_waits_behind_another_clients_imports() {
         assert_eq!(counts(&other.import("", vcard("FN:Bo")).await), [1, 0, 0, 0]);
         drop(hang_up);
     });
+}
+
+#[tokio::test]
+async fn an_export_has_each_contact_once_however_they_are_renamed_meanwhile() {
+    let app = ebl::testing::TestApp::start(ebl::App::new()).await;
+    let book = Book::create(&app.operator(), "~/books").await;
+    let note = "x".repeat(1000);
+    let card = |number| vcard(&format!("UID:u{number:03}\nFN:M{number:03}\nNOTE:{note}"));
+    book.import("", String::from_iter((0..600).map(card))).await.expect(200);
+    let export = ExportContacts::new(&book.id, None);
+    let mut export = app.bus().context().call(export).await.unwrap();
+    let mut file = export.try_next().await.unwrap().unwrap().to_vec();
+    for (uid, name) in [("u000", "Zed"), ("u599", "Abe")] {
+        let contact = book.with_uid(uid).await;
+        book.session.patch(&contact, json!({ "full_name": name })).await.expect(200);
+    }
+    file.extend(export.read_all(1 << 20).await.unwrap());
+    let file = String::from_utf8(file).unwrap();
+    let uids = file.lines().filter_map(|line| line.strip_prefix("UID:"));
+    assert!(uids.eq((0..600).map(|number| format!("u{number:03}"))));
+    assert!(file.contains("FN:Abe"), "it had read to the end before the change");
 }

@@ -114,7 +114,7 @@ async fn readers_who_stall_hold_only_their_clients_share_of_large_replies() {
         (status == *b"HTTP/1.1 200").then_some(stream)
     };
     let served = Vec::from_iter((0..12).filter_map(stall));
-    assert_eq!(served.len(), (64 << 20) / 9_000_000);
+    assert_eq!(served.len(), (44 << 20) / 10_000_000);
     // The operator is of another client.
     let shared = Book::create(&server.acme, "~/books").await;
     dav(&shared, "PUT", "a", vcard(&format!("NOTE:{}", "a".repeat(5_000_000)))).await.expect(201);

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod contacts;
+mod crowds;
 mod json;
 mod mail;
 mod schemas;

@@ -11,6 +11,7 @@ mod key_rotation;
 mod ledger;
 mod make_fixtures;
 mod orders;
+mod origins;
 mod place;
 mod probe;
 mod processor;

@@ -2,6 +2,7 @@
 
 use data_encoding::BASE64URL_NOPAD;
 use ebl::testing::json;
+use futures_util::{StreamExt, stream};
 
 use super::support::{RelyingParty, expect_error, part, returned, shop};
 use crate::authn::support::{Authenticator, at_once, count, pass, status_of};
@@ -269,4 +270,20 @@ async fn what_has_shown_a_second_factor_lasts_when_one_is_required() {
     for tokens in [without, redeemed_late] {
         expect_error(shop.refresh(&tokens).await, 400, "invalid_grant");
     }
+}
+
+#[tokio::test]
+async fn groups_are_claimed_up_to_a_thousand_and_never_cut_short() {
+    let (acme, shop, _) = shop(json!({})).await;
+    let join = async |number: usize| {
+        let name = json!({"name": number.to_string()});
+        let group = acme.admin.post("~/groups", name).await.expect(201).text("id");
+        let member = format!("~/groups/{group}/members/{}", shop.id);
+        acme.admin.request("PUT", &member).await.expect(201);
+    };
+    stream::iter(0..1000).for_each_concurrent(32, join).await;
+    let token = shop.as_itself("groups").await.expect(200).text("access_token");
+    assert_eq!(part(&token, 1)["groups"].as_array().unwrap().len(), 1000);
+    join(1000).await;
+    expect_error(shop.as_itself("groups").await, 400, "invalid_scope");
 }

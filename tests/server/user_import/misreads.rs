@@ -144,3 +144,27 @@ async fn names_and_verified_addresses_are_imported_and_exported() {
         json!(["Nora Quill", "Eleonora", "Quill", true])
     );
 }
+
+#[tokio::test]
+async fn the_heading_of_a_second_table_is_no_user() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let file = "username,email\nnora,\n\nGuests\nusername,email\nomar,o@example.com\n\
+                Former,\nlogin,name\npia,Pia\n";
+    let expected = [(4, "heading"), (7, "heading"), (8, "other columns")];
+    assert_problems(&import(&acme, "", file).await, &expected);
+    assert_eq!(column(&acme, "~/users", "username").await, ["nora", "omar"]);
+}
+
+#[tokio::test]
+async fn a_state_is_a_status_or_a_place_by_its_value() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let file = "username,State\nnora,Disabled\nomar,active\npia,ON\nquin,ldap_blocked\nrex,\n";
+    let expected = [(4, "`attributes.state`"), (5, "must be active, disabled or invited")];
+    assert_problems(&import(&acme, "", file).await, &expected);
+    let line = json!({"username": "sam", "state": "banned"}).to_string();
+    assert_problems(&import(&acme, "", line).await, &[]);
+    let statuses = ["disabled", "active", "active", "active", "disabled"];
+    assert_eq!(column(&acme, "~/users", "status").await, statuses);
+}

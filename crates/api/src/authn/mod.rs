@@ -3,6 +3,9 @@
 mod key;
 mod link;
 mod password;
+// For the migrations of `authn` and `event`, and not stable.
+#[doc(hidden)]
+pub mod revocations;
 mod session;
 mod totp;
 

@@ -121,3 +121,17 @@ impl Operation for HasPassword {
     type Reply = bool;
     const SPEC: Spec = Spec::new("authn/find/password").internal();
 }
+
+/// Tell how often a user's password was reset. What they set up before the last time may be a thief's.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[non_exhaustive]
+pub struct CountResets {
+    /// The user's id.
+    #[new(into)]
+    pub user_id: String,
+}
+
+impl Operation for CountResets {
+    type Reply = u64;
+    const SPEC: Spec = Spec::new("authn/count/reset").internal();
+}

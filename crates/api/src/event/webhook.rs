@@ -60,6 +60,8 @@ pub enum WebhookStatus {
     Disabled,
     /// The API key that created or last changed it is revoked, expired or otherwise not accepted.
     KeyEnded,
+    /// Its owner's password has been reset since they created or last changed it.
+    PasswordReset,
 }
 
 /// A webhook with its secret.

@@ -83,11 +83,7 @@ pub async fn in_turn<T: Send + 'static>(
     if cx.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
         return Err(Error::overloaded("this client's schemas take too long; try again shortly"));
     }
-    let done = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work()
-    });
-    done.await.map_err(Error::internal)?
+    turn.run_blocking(work).await?
 }
 
 fn past_limit(detail: String) -> Error {

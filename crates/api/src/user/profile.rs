@@ -1,7 +1,7 @@
 //! What users can do about their own record, and the export of a person.
 
 use derive_new::new;
-use ebl_bus::{MergePatch, Operation, Spec, Versioned};
+use ebl_bus::{JsonStream, MergePatch, Operation, Spec, Versioned};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -72,13 +72,14 @@ pub struct ExportPerson {
 }
 
 impl Operation for ExportPerson {
-    type Reply = Value;
+    type Reply = JsonStream;
     const SPEC: Spec =
         Spec::new("user/reveal/person").get("~/users/{id}/export").resource("users/{id}");
 }
 
 /// Declares the operation by which the service of a context joins in [`ExportPerson`]: the internal
-/// `{context}/export/person`, which takes a `user_id` and replies with any JSON.
+/// `{context}/export/person`, which takes a `user_id` and replies with any JSON. A service that
+/// can hold very much names [`JsonStream`] as a third argument, and replies with that.
 ///
 /// ```
 /// ebl_api::person_export!(ExportTickets, "ticket");
@@ -86,6 +87,9 @@ impl Operation for ExportPerson {
 #[macro_export]
 macro_rules! person_export {
     ($name:ident, $context:literal) => {
+        $crate::person_export!($name, $context, $crate::__private::serde_json::Value);
+    };
+    ($name:ident, $context:literal, $reply:ty) => {
         /// Export what this service holds about a person.
         #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         pub(crate) struct $name {
@@ -94,7 +98,7 @@ macro_rules! person_export {
         }
 
         impl $crate::__private::ebl_bus::Operation for $name {
-            type Reply = $crate::__private::serde_json::Value;
+            type Reply = $reply;
             const SPEC: $crate::__private::ebl_bus::Spec =
                 $crate::__private::ebl_bus::Spec::new(concat!($context, "/export/person"))
                     .internal();

@@ -219,8 +219,12 @@ impl Context {
     }
 
     /// Hands `operation` to one service, and returns as soon as it is accepted. A failure after
-    /// that is logged.
+    /// that is logged. A processor whose key has gone to another node can hand over nothing more.
     pub async fn send<O: Operation>(&self, operation: O) -> Result<()> {
+        // The fence does not go with the message, or a handover would lose what was sent before it.
+        if let Some(ownership) = self.bus.ownership() {
+            ownership.check_fence(self).await?;
+        }
         let envelope = self.detached().envelope(O::SPEC.address, Box::new(operation), false)?;
         self.bus.dispatch(envelope).await.map(drop)
     }

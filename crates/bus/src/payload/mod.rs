@@ -1,6 +1,7 @@
 //! What messages carry. In one process a payload stays a typed value; only an edge encodes it.
 
 mod decode;
+mod json_stream;
 mod page;
 mod patch;
 mod reader;
@@ -10,6 +11,7 @@ mod stream;
 mod versioned;
 
 pub(crate) use decode::from_json;
+pub use json_stream::JsonStream;
 pub use page::{Listing, Page, Paging};
 pub use patch::MergePatch;
 pub use receivable::Receivable;

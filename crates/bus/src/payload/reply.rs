@@ -11,7 +11,7 @@ use super::Recheck;
 use crate::{ByteStream, Error, Result, Revision, Schemas};
 
 /// What an operation can return: any value with a schema, `()`, a [`Versioned`](crate::Versioned)
-/// record, a [`Page`](crate::Page), a [`ByteStream`], an [`ItemStream`](crate::ItemStream) or a
+/// record, a [`Page`](crate::Page), a [`ByteStream`], a [`JsonStream`](crate::JsonStream), an [`ItemStream`](crate::ItemStream) or a
 /// [`Listing`](crate::Listing).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the reply of an operation",
@@ -38,6 +38,8 @@ pub struct ReplyShape {
     pub item: Option<Value>,
     /// Whether it is a stream of bytes.
     pub bytes: bool,
+    /// Whether the one JSON value may be written while it is read.
+    pub is_unbounded: bool,
     /// Whether it comes with a revision.
     pub versioned: bool,
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::sieve::Sieve;
 use super::{Regex, Sink, Subscriber};
 use crate::run::Recipient;
-use crate::{Client, Error, Result};
+use crate::{Client, Error, FairPermit, FairSemaphore, Result};
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
@@ -26,8 +26,23 @@ const MAX_BACKTRACKING: usize = 64;
 /// How many subscriptions may come or go before a client's sieve is built again.
 const MAX_STALENESS: usize = 8;
 
+/// The bytes that the listeners of all clients may take, by each client's uid.
+struct Memory {
+    regexes: FairSemaphore,
+    backlogs: Arc<FairSemaphore>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        let regexes = FairSemaphore::new(64 << 20, 64 << 20).with_reserve(32 << 20, 8 << 20);
+        let backlogs = FairSemaphore::new(32 << 20, 16 << 20).with_reserve(32 << 20, 2 << 20);
+        Self { regexes: regexes.with_reserve(24 << 20, 1 << 20), backlogs: Arc::new(backlogs) }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Switchboard {
+    memory: Memory,
     /// The services' subscriptions, which hold in every client.
     declared: Sieve,
     /// The listeners' subscriptions, by their client's uid.
@@ -40,6 +55,8 @@ pub(crate) struct Switchboard {
 struct Board {
     subscribers: BTreeMap<u64, Arc<Subscriber>>,
     compiled_bytes: usize,
+    /// The memory of each subscriber's regex, by its id.
+    permits: HashMap<u64, FairPermit>,
     sieve: Arc<Sieve>,
     staleness: usize,
     is_rebuilding: bool,
@@ -67,6 +84,10 @@ impl Switchboard {
         Arc::new(Subscriber { id, regex, owner, sink, is_live: true.into() })
     }
 
+    pub(super) fn backlogs(&self) -> Arc<FairSemaphore> {
+        self.memory.backlogs.clone()
+    }
+
     pub(super) fn declared(&self) -> &Sieve {
         &self.declared
     }
@@ -82,10 +103,17 @@ impl Switchboard {
     pub(super) fn add(self: &Arc<Self>, uid: &str, subscriber: Arc<Subscriber>) -> Result<()> {
         let mut boards = self.boards.write();
         let board = boards.entry(uid.into()).or_default();
+        let permit = self.memory.regexes.try_acquire(uid, subscriber.regex.bytes());
         // Its own node has found room for it, counting those of the others.
         if !matches!(subscriber.sink, Sink::StandIn(_)) {
             board.check_room(&subscriber.regex)?;
+            permit.as_ref().ok_or_else(|| {
+                let detail = "all clients' regexes together have filled the memory that this one \
+                              could use; end a subscription, or use a smaller regex";
+                Error::rate_limited(detail).with_code("too_many_subscriptions")
+            })?;
         }
+        board.permits.extend(permit.map(|permit| (subscriber.id, permit)));
         Arc::make_mut(&mut board.sieve).loose.push(subscriber.clone());
         board.compiled_bytes += subscriber.regex.bytes();
         board.subscribers.insert(subscriber.id, subscriber);
@@ -98,6 +126,7 @@ impl Switchboard {
         let mut boards = self.boards.write();
         let Some(board) = boards.get_mut(uid) else { return };
         board.subscribers.remove(&subscriber.id);
+        board.permits.remove(&subscriber.id);
         board.compiled_bytes -= subscriber.regex.bytes();
         Arc::make_mut(&mut board.sieve).loose.retain(|loose| loose.id != subscriber.id);
         self.note_change(uid, board);

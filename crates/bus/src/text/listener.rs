@@ -11,12 +11,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::{Ear, Regex, Sink, Subscriber, Wanted};
 use crate::run::stopping;
-use crate::{Captures, Context, Error, ItemStream, Result};
+use crate::{Captures, Context, Error, FairPermit, FairSemaphore, ItemStream, Result};
 
 /// How much memory a listener's unread captures may take.
 const MAX_BACKLOG_BYTES: usize = 2 << 20;
+/// What it has beyond this counts against the memory that all listeners share.
+const UNCOUNTED_BYTES: usize = 4 << 10;
 
-type Queued = Result<(Heard, OwnedSemaphorePermit)>;
+type Queued = Result<(Heard, (OwnedSemaphorePermit, Option<FairPermit>))>;
 
 /// What one of a [`Listener`]'s regexes captured of a text.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,14 +34,26 @@ pub(super) struct Inbox {
     /// Gone once the listener is cut off.
     sender: Mutex<Option<mpsc::UnboundedSender<Queued>>>,
     room: Arc<Semaphore>,
+    client_uid: String,
+    shared_room: Arc<FairSemaphore>,
 }
 
 impl Inbox {
+    fn room_for(&self, bytes: u32) -> Option<(OwnedSemaphorePermit, Option<FairPermit>)> {
+        // One that has read all it was sent is not slow, however large the next text is.
+        let is_behind = self.room.available_permits() < MAX_BACKLOG_BYTES - UNCOUNTED_BYTES;
+        let own = self.room.clone().try_acquire_many_owned(bytes).ok()?;
+        if !is_behind {
+            return Some((own, None));
+        }
+        Some((own, Some(self.shared_room.try_acquire(&self.client_uid, bytes as usize)?)))
+    }
+
     /// Tells whether it was taken.
     pub(super) fn push(&self, heard: Heard) -> bool {
         let groups = heard.captures.iter().map(|group| size_of::<String>() + group.len());
         let bytes = u32::try_from(size_of::<Queued>() + groups.sum::<usize>()).unwrap_or(u32::MAX);
-        let Ok(room) = self.room.clone().try_acquire_many_owned(bytes) else {
+        let Some(room) = self.room_for(bytes) else {
             let detail = "texts came faster than this listener read them; subscribe again";
             self.cut_off(Error::overloaded(detail).with_code("too_slow"));
             return false;
@@ -71,7 +85,12 @@ impl Listener {
     fn new(cx: &Context, owner: Option<&'static str>) -> (Self, ItemStream<Heard>) {
         let (sender, receiver) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(MAX_BACKLOG_BYTES));
-        let inbox = Arc::new(Inbox { sender: Mutex::new(Some(sender)), room });
+        let inbox = Arc::new(Inbox {
+            sender: Mutex::new(Some(sender)),
+            room,
+            client_uid: cx.client().uid().into(),
+            shared_room: cx.bus().switchboard().backlogs(),
+        });
         let start = (receiver, cx.bus().stopping().clone());
         let heard = stream::try_unfold(start, async |(mut receiver, stop)| {
             let next = tokio::select! {

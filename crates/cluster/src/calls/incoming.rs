@@ -1,65 +1,27 @@
 //! Hands the calls of other nodes to this one's workers. Their access has been checked already.
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 use ebl_bus::remote::{Body, Chunks, Form, Parcel, stopping};
-use ebl_bus::{Bus, ByteStream, Result};
+use ebl_bus::{Bus, ByteStream, Error, Result};
 use ebl_store::{HeldBack, Storage};
-use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
-use tokio_util::sync::DropGuard;
 
-use super::{Outcome, Request, Response, STALL, Upload, join, node_topic, service_topic, split};
+use super::{NO_NODE, Outcome, Request, Response, STALL, Upload, join, node_topic, split};
 use crate::wire::{Wire, from_json};
 
 pub(crate) async fn serve(wire: &Wire, bus: &Bus, node: &str) -> Result<()> {
-    wire.serve(&node_topic(node), answerer(wire, bus)).await?;
-    let storage = bus.shared::<Storage>()?.clone();
-    let mut served = serve_services(storage.last_restore(), wire, bus).await?;
-    let (wire, own_bus, mut roster) = (wire.clone(), bus.clone(), storage.leases().roster());
-    bus.spawn_until_stop(async move {
-        while roster.changed().await.is_ok() {
-            if storage.last_restore() != served.last_restore {
-                match serve_services(storage.last_restore(), &wire, &own_bus).await {
-                    Ok(anew) => served = anew,
-                    Err(error) => {
-                        tracing::warn!("no calls are taken since the failover: {error:#}")
-                    }
-                }
-            }
-        }
-    });
-    Ok(())
-}
-
-/// This node's services take calls until it is dropped.
-struct Served {
-    last_restore: u64,
-    _until: DropGuard,
-}
-
-async fn serve_services(last_restore: u64, wire: &Wire, bus: &Bus) -> Result<Served> {
-    let until = wire.leaving().child_token();
-    let served = Served { last_restore, _until: until.clone().drop_guard() };
-    for context in BTreeSet::from_iter(bus.contexts()) {
-        let topic = service_topic(context, last_restore);
-        wire.serve_until(&topic, until.clone(), answerer(wire, bus)).await?;
-    }
-    Ok(served)
-}
-
-fn answerer(
-    wire: &Wire,
-    bus: &Bus,
-) -> impl Fn(Bytes) -> BoxFuture<'static, Result<Vec<u8>>> + use<> {
-    let (wire, bus) = (wire.clone(), bus.clone());
-    move |call| Box::pin(answer(call, wire.clone(), bus.clone()))
+    let (own_wire, bus) = (wire.clone(), bus.clone());
+    wire.serve(&node_topic(node), move |call| answer(call, own_wire.clone(), bus.clone())).await
 }
 
 async fn answer(call: Bytes, wire: Wire, bus: Bus) -> Result<Vec<u8>> {
-    let (Request { target, circumstances, wants_reply, upload, held_back, fence }, input) =
+    let (Request { sender, target, circumstances, wants_reply, upload, held_back, fence }, input) =
         split(&call)?;
+    if !bus.shared::<Storage>()?.leases().is_peer(&sender).await? {
+        let detail = "the node that was asked does not find this one in its database";
+        let outcome = Outcome::Refused(Error::unavailable(detail).with_code(NO_NODE).into());
+        return join(&Response { outcome, held_back: None }, &[]);
+    }
     let cx = fence.apply(&circumstances.resume(&bus))?;
     let (deferred, cx) = match held_back {
         Some(held_back) => held_back.resume(&cx).map(|(deferred, cx)| (Some(deferred), cx))?,

@@ -1,6 +1,10 @@
 //! Calls between nodes. Each way, a line of JSON is followed by the payload's bytes.
 //!
 //! A call is sent again only when it is known to have reached no worker, so it runs at most once.
+//!
+//! A copy of the database's disk is like the original in all that it holds. Therefore a call goes
+//! only to a node that the sender's database lists, and is taken only from one that writes to the
+//! receiver's.
 
 mod incoming;
 mod outgoing;
@@ -22,6 +26,8 @@ const STALL: Duration = Duration::from_secs(120);
 
 #[derive(Serialize, Deserialize)]
 struct Request {
+    /// The id of the node that sends it.
+    sender: String,
     target: Target,
     circumstances: Circumstances,
     wants_reply: bool,
@@ -57,10 +63,8 @@ enum Outcome {
     Streamed(Form, String),
 }
 
-/// Any node that runs the context's services, and not on a standby that was promoted beside this store.
-fn service_topic(context: &str, last_restore: u64) -> String {
-    format!("service.{last_restore}.{context}")
-}
+/// The code of a refusal for want of a node, which may pass.
+const NO_NODE: &str = "no_node";
 
 fn node_topic(node: &str) -> String {
     format!("node.{node}.call")

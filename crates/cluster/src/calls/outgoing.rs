@@ -1,5 +1,6 @@
 //! Takes a call to the node that can handle it.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use ebl_bus::remote::{Body, Call, Circumstances, Parcel};
@@ -8,7 +9,8 @@ use ebl_store::{Fence, HeldBack, Stored};
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Outcome, Request, Response, STALL, Upload, join, node_topic, service_topic, split};
+use super::{NO_NODE, Outcome, Request, Response, STALL, Upload, join, node_topic, split};
+use crate::members::members;
 use crate::shards::Shard;
 use crate::wire::{Wire, to_json};
 
@@ -36,20 +38,23 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<Parcel> {
     }
 
     loop {
-        let request = Request {
-            target: target.clone(),
-            circumstances: Circumstances::of(&cx),
-            wants_reply,
-            upload: upload.clone(),
-            held_back: HeldBack::writes_of(&cx),
-            fence: Fence::of(&cx),
-        };
-        let answer = match topic(context, shard, &cx)? {
-            Some(topic) => in_time(&cx, wire.ask(&topic, join(&request, &input)?)).await?,
-            None => None,
-        };
-        let refusal = match answer.map(|answer| read(&answer, &wire, &cx)) {
-            Some(reading) => match reading? {
+        let mut refusal =
+            Error::unavailable(format!("no node serves `{context}` now; try again shortly"))
+                .with_code(NO_NODE);
+        for node in candidates(context, shard, &cx)? {
+            let request = Request {
+                sender: cx.storage()?.leases().node().into(),
+                target: target.clone(),
+                circumstances: Circumstances::of(&cx),
+                wants_reply,
+                upload: upload.clone(),
+                held_back: HeldBack::writes_of(&cx),
+                fence: Fence::of(&cx),
+            };
+            let answer =
+                in_time(&cx, wire.ask(&node_topic(&node), join(&request, &input)?)).await?;
+            let Some(answer) = answer else { continue };
+            match read(&answer, &wire, &cx)? {
                 Ok(parcel) => {
                     // The handler, or its reply, may still be reading.
                     if !wants_reply || matches!(parcel.body, Body::Streamed(_)) {
@@ -57,30 +62,32 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<Parcel> {
                     }
                     return Ok(parcel);
                 }
-                Err(refusal) => refusal,
-            },
-            None => {
-                Error::unavailable(format!("no node serves `{context}` now; try again shortly"))
-                    .with_code(NO_NODE)
+                Err(passing) if matches!(passing.code(), NO_NODE | "not_owner" | "stopping") => {
+                    refusal = passing;
+                }
+                Err(lasting) => return Err(lasting),
             }
-        };
-        let may_pass = matches!(refusal.code(), NO_NODE | "not_owner" | "stopping");
-        if !may_pass || Instant::now() + 2 * RETRY >= last_try {
+        }
+        if Instant::now() + 2 * RETRY >= last_try {
             return Err(refusal);
         }
         sleep(RETRY).await;
     }
 }
 
-const NO_NODE: &str = "no_node";
-
-/// `None` while the shard has no owner.
-fn topic(context: &str, shard: Option<Shard>, cx: &Context) -> Result<Option<String>> {
-    let storage = cx.storage()?;
-    let Some(shard) = shard else {
-        return Ok(Some(service_topic(context, storage.last_restore())));
-    };
-    Ok(storage.leases().roster().borrow().holder(&shard.to_string()).map(node_topic))
+/// The nodes to try, in order: the shard's owner, or else those that run the service, from any of them on.
+fn candidates(context: &str, shard: Option<Shard>, cx: &Context) -> Result<Vec<String>> {
+    let roster = cx.storage()?.leases().roster();
+    let roster = roster.borrow();
+    if let Some(shard) = shard {
+        return Ok(Vec::from_iter(roster.holder(&shard.to_string()).map(Into::into)));
+    }
+    let running = members(&roster).filter(|(_, member)| member.contexts.contains(context));
+    let mut nodes = Vec::from_iter(running.map(|(id, _)| id.to_owned()));
+    let random = RandomState::new().hash_one(()) as usize;
+    let first = random.checked_rem(nodes.len()).unwrap_or_default();
+    nodes.rotate_left(first);
+    Ok(nodes)
 }
 
 async fn in_time<T>(cx: &Context, work: impl Future<Output = Result<T>>) -> Result<T> {

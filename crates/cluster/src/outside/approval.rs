@@ -7,7 +7,7 @@ use ebl_bus::{
     Address, Bus, Context, Error, Handle, Manifest, Operation, Page, Paging, Result, Service, Spec,
     Versioned, Workers,
 };
-use ebl_store::{Kind, Record, Storage, Stored};
+use ebl_store::{Kind, Record, Storage, Stored, Tx};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -209,6 +209,18 @@ pub(super) async fn follow(bus: &Bus) -> Result<Approved> {
         }
     });
     Ok(approved)
+}
+
+/// Makes every approval one that was given in another database.
+pub(super) async fn suspend_all(tx: &Tx) -> Result<()> {
+    for approval in tx.records::<Approval>().all().collect().await? {
+        let unbind = |approval: &mut Value| {
+            approval["database"] = "the original".into();
+            Ok(())
+        };
+        tx.rewrite::<Approval>(&approval.context, unbind).await?;
+    }
+    Ok(())
 }
 
 async fn bind_to_database(cx: &Context) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod announcement;
 mod approval;
+mod clones;
 mod courier;
 mod presence;
 mod requests;
@@ -29,6 +30,7 @@ const MAX_VALUES: usize = 1 << 16;
 type Approved = watch::Receiver<BTreeMap<String, approval::Standing>>;
 
 pub(crate) async fn serve(wire: &Wire, bus: &Bus) -> Result<()> {
+    clones::challenge(wire, &bus.context_of("bus")).await?;
     let approved = approval::follow(bus).await?;
     presence::serve(wire, bus, approved.clone()).await?;
     bus.spawn_until_stop(requests::serve(wire.clone(), bus.clone(), approved));

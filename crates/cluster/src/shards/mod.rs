@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use ebl_bus::{Bus, Context, Key, Ownership, Result};
 use ebl_store::{Fence, Lease, Leases, Roster};
+use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio::time::timeout;
 
@@ -140,6 +141,10 @@ impl Ownership for Shards {
 
     fn fence(&self, cx: Context, key: &Key, epoch: u64) -> Result<Context> {
         Fence::new(&Shard::of(cx.service(), key).to_string(), epoch).apply(&cx)
+    }
+
+    fn check_fence<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, Result<()>> {
+        Box::pin(Fence::check(cx))
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use ebl_bus::remote::{Ear, Wanted};
 use ebl_bus::{Error, Result};
+use ebl_store::Leases;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -86,17 +87,21 @@ impl Bulletin {
         });
     }
 
-    pub(crate) async fn serve(self: &Arc<Self>, wire: &Wire, node: &str) -> Result<()> {
-        let bulletin = self.clone();
-        wire.serve(&bulletin_topic(node), move |poll| bulletin.clone().answer(poll)).await?;
+    pub(crate) async fn serve(self: &Arc<Self>, wire: &Wire, leases: &Leases) -> Result<()> {
+        let (bulletin, node, leases) = (self.clone(), leases.node(), leases.clone());
+        let answer = move |poll| bulletin.clone().answer(poll, leases.clone());
+        wire.serve(&bulletin_topic(node), answer).await?;
         let bulletin = self.clone();
         let hear =
             move |batch: Bytes| std::future::ready(bulletin.hear(&batch).map(|()| Vec::new()));
         wire.serve(&captures_topic(node), hear).await
     }
 
-    async fn answer(self: Arc<Self>, poll: Bytes) -> Result<Vec<u8>> {
+    async fn answer(self: Arc<Self>, poll: Bytes, leases: Leases) -> Result<Vec<u8>> {
         let Poll { follower, version } = from_json(&poll)?;
+        if !leases.is_peer(&follower).await? {
+            return Err(Error::unavailable("the follower is not a node of this database"));
+        }
         self.followers
             .send_modify(|followers| _ = followers.insert(follower, version.unwrap_or(0)));
         let mut list = self.list.subscribe();

@@ -7,10 +7,10 @@ use futures_util::TryStreamExt;
 use serde_json::Value;
 
 use super::{Check, shown};
-use crate::Blob;
 use crate::keys::{self, Key};
 use crate::kv::Cell;
 use crate::records::table::{self, Table};
+use crate::{Blob, Index};
 
 /// What a cell is, by its key.
 enum Place {
@@ -45,7 +45,10 @@ impl Check {
                     *self.report.records.entry(kind).or_default() += 1;
                     self.entries_of(&table, &id, &cell).await?;
                     match table::decode(&cell.value) {
-                        Ok(json) => self.blobs_of(&key, &json, client.as_deref(), &loose).await?,
+                        Ok(json) => {
+                            let index = table::decode_index(&cell.value).unwrap_or_default();
+                            self.blobs_of(&key, (&json, &index), client.as_deref(), &loose).await?;
+                        }
                         Err(_) => self.fault(&key, "the record cannot be read"),
                     }
                 }
@@ -124,18 +127,22 @@ impl Check {
     async fn blobs_of(
         &mut self,
         record: &Key,
-        json: &Value,
+        (json, index): (&Value, &Index),
         client: Option<&str>,
         loose: &BTreeSet<Vec<u8>>,
     ) -> Result<()> {
         let Some(client) = client else { return Ok(()) };
         for blob in Blob::all_in(json) {
-            self.report.blobs += 1;
             let prefix = keys::blob(client, &blob.id);
             let (mut chunks, mut size) = (self.walk(prefix.clone()), 0);
             while let Some((_, chunk)) = chunks.try_next().await? {
                 size += chunk.value.len();
             }
+            // Users' data can have the shape of a handle, but nobody is shown a real one's id.
+            if size == 0 && !index.has_blob(&blob) {
+                continue;
+            }
+            self.report.blobs += 1;
             if size != blob.size {
                 self.fault(record, format!("{} has {size} of its {} bytes", blob.id, blob.size));
             } else if loose.contains(prefix.as_bytes()) {

@@ -26,6 +26,7 @@ impl Record for Note {
         index.add("tag", ["all"]);
         index.across_clients("tag", ["all"]);
         index.words("word", &self.id);
+        self.attachments.iter().for_each(|blob| index.blob(blob));
     }
 }
 
@@ -61,7 +62,7 @@ async fn the_loss_of_any_one_cell_is_found() {
     let (storage, _folder) = two_notes().await;
     let sound = storage.check().await.unwrap();
     assert_eq!((sound.fault_count, sound.records["notes/note"]), (0, 2), "{sound:?}");
-    assert_eq!((sound.index_entries, sound.blobs, sound.events), (6, 2, 2));
+    assert_eq!((sound.index_entries, sound.blobs, sound.events), (8, 2, 2));
 
     let all = kv::walk(storage.snapshot().await.unwrap(), Key::default());
     let mut cells: Vec<_> = all.try_collect().await.unwrap();
@@ -69,7 +70,7 @@ async fn the_loss_of_any_one_cell_is_found() {
     cells.retain(|(key, _)| !key.starts_with(&keys::event_values("acme", None)));
     // A store that is yet to be migrated has no meters.
     cells.retain(|(key, _)| *key != keys::meter("acme"));
-    assert_eq!(cells.len(), 17);
+    assert_eq!(cells.len(), 19);
     for (key, cell) in cells {
         set(&storage, &key, None).await;
         assert_ne!(storage.check().await.unwrap().fault_count, 0, "{}", shown(&key));
@@ -108,4 +109,33 @@ async fn the_numbers_that_restores_skip_are_no_gap() {
         let report = storage.check().await.unwrap();
         assert_eq!((report.events, report.faults), (events, vec![]));
     }
+}
+
+#[derive(Serialize, Deserialize)]
+struct FreeForm(serde_json::Value);
+
+impl Record for FreeForm {
+    const KIND: Kind = Kind::new("free-form");
+
+    fn id(&self) -> String {
+        "only".into()
+    }
+}
+
+#[tokio::test]
+async fn data_that_looks_like_a_handle_is_told_from_a_blob_that_is_wholly_lost() {
+    let (storage, _folder) = two_notes().await;
+    let bus = storage.attach(Bus::builder()).build().unwrap();
+    let cx = bus.context_of("notes").in_client(Client::new("acme", "acme"));
+    let lookalike = serde_json::json!({"id": crate::new_id("blob"), "size": 9});
+    cx.records().create(FreeForm(lookalike)).await.unwrap();
+    let report = storage.check().await.unwrap();
+    assert_eq!((report.faults, report.blobs), (vec![], 2));
+
+    let lost = &cx.records::<Note>().get("a").await.unwrap().value.attachments[0].id;
+    for number in 0..2 {
+        set(&storage, &keys::blob("acme", lost).numbered(number), None).await;
+    }
+    let faults = storage.check().await.unwrap().faults;
+    assert_eq!(faults, [format!("c/acme/notes/note/r/a: {lost} has 0 of its 5000 bytes")]);
 }

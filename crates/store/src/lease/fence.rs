@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
-use crate::{Deferred, Storage};
+use crate::{Deferred, Storage, Stored};
 
 /// The leases that some work is done under: each one's row, and the revision that it must have.
 /// It does not keep them, and it holds on any node.
@@ -42,6 +42,17 @@ impl Fence {
         let view = Arc::new(FencedStore { base, fence: self.clone() });
         self.0.extend(Self::of(cx).0);
         Ok(cx.with_baggage(Fenced { view, fence: self }))
+    }
+
+    /// Fails with the code `lease_lost` if a commit through `cx` would.
+    pub async fn check(cx: &Context) -> Result<()> {
+        let mut fence = Self::of(cx);
+        if let Some(deferred) = cx.baggage::<Deferred>() {
+            let (pending, leases) = (deferred.staged.pending(), keys::leases());
+            let rows = pending.checks.iter().filter(|(key, _)| key.starts_with(&leases));
+            fence.0.extend(rows.filter_map(|(row, epoch)| Some((row.clone(), (*epoch)?))));
+        }
+        fence.require_standing(&**cx.storage()?.store()).await
     }
 
     fn add_checks(&self, commit: &mut Commit) {

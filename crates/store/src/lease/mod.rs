@@ -54,6 +54,8 @@ struct Node {
     id: String,
     store: Arc<dyn Store>,
     announcement: Mutex<String>,
+    /// The revision of its first pulse.
+    joined_at: OnceLock<Revision>,
     /// Held by whoever writes this node's rows.
     watchman: tokio::sync::Mutex<Watchman>,
     term: watch::Sender<Term>,
@@ -85,6 +87,7 @@ impl Leases {
             id: new_id("node"),
             store,
             announcement: Mutex::default(),
+            joined_at: OnceLock::new(),
             watchman: tokio::sync::Mutex::default(),
             term: watch::Sender::new(term),
             held: Mutex::default(),
@@ -116,6 +119,25 @@ impl Leases {
     #[doc(hidden)]
     pub fn roster(&self) -> watch::Receiver<Roster> {
         self.node.roster.subscribe()
+    }
+
+    /// Whether the node `id` is on this very store, which this node must have joined or be joining.
+    ///
+    /// A copy of a store lists the original's nodes too, but they write no more pulses there. So for
+    /// a node from before this one, this waits until that has written again or has been removed.
+    #[doc(hidden)]
+    pub async fn is_peer(&self, id: &str) -> Result<bool> {
+        let is_later = |pulse| self.node.joined_at.get().is_some_and(|joined| pulse >= *joined);
+        if self.node.roster.borrow().pulses.get(id).is_some_and(|row| is_later(row.revision)) {
+            return Ok(true);
+        }
+        while let Some(pulse) = self.node.store.get(&keys::pulse(id)).await? {
+            if is_later(pulse.revision) {
+                return Ok(true);
+            }
+            sleep(RETRY).await;
+        }
+        Ok(false)
     }
 
     /// Takes those of `names` that are free, and returns them.

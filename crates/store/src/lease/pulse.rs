@@ -97,6 +97,7 @@ impl Node {
         let Some(revision) = self.store.commit(commit).await? else {
             return Err(Error::unavailable("this node was taken for dead, and is joining again"));
         };
+        self.joined_at.get_or_init(|| revision);
         self.term.send_modify(|term| {
             // Whoever has seen a lease lapse must not see it come back.
             let number = term.number + u64::from(!term.is_running());

@@ -249,3 +249,33 @@ async fn a_fence_holds_on_another_node_and_for_commits_that_are_held_back() {
     assert_eq!(write(&bob.0).await.unwrap_err().code(), "lease_lost");
     assert!(write_held_back().await.is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fence_is_checked_without_a_commit() {
+    let ([ada, _], _folder) = two_members();
+    let lease = ada.take("a").await.unwrap();
+    let fenced = lease.fence(&ada.0).unwrap();
+    let held_back = lease.fence(&crate::Deferred::begin(&ada.0).unwrap().1).unwrap();
+    for cx in [&fenced, &held_back] {
+        Fence::check(cx).await.unwrap();
+    }
+    drop(lease);
+    ada.beat().await;
+    for cx in [&fenced, &held_back] {
+        assert_eq!(Fence::check(cx).await.unwrap_err().code(), "lease_lost");
+    }
+    Fence::check(&ada.0).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_is_a_peer_once_it_has_written_after_this_one_joined() {
+    let ([ada, bob], _folder) = two_members();
+    let is_peer = async |id| bob.0.storage().unwrap().leases().is_peer(id).await.unwrap();
+    ada.beat().await;
+    bob.beat().await;
+    assert!(is_peer(&bob.node().id).await && !is_peer("node_elsewhere").await);
+    // So far its row could be one that was copied from another store.
+    assert!(timeout_at(Instant::now() + TERM / 2, is_peer(&ada.node().id)).await.is_err());
+    ada.beat().await;
+    assert!(is_peer(&ada.node().id).await);
+}

@@ -56,8 +56,9 @@ impl LogEntry {
     }
 
     pub(super) fn values_prefix(&self) -> Key {
-        let Event { client_uid, resource, .. } = &self.event;
-        keys::values_about(client_uid, self.person(), resource.as_ref()).part("")
+        let Event { address, client_uid, resource, .. } = &self.event;
+        keys::values_about(client_uid, self.person(), address.context(), resource.as_ref())
+            .parts(["", address.noun()])
     }
 
     pub(crate) async fn is_forgotten(&self, store: &dyn Store) -> Result<bool> {

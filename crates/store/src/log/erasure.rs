@@ -1,25 +1,41 @@
 //! Takes the values out of events, and keeps the facts.
 //!
-//! Values are filed under their person and their resource, so an erasure reads only what it
+//! Values are filed under their person, their resource and their kind, so an erasure reads only what it
 //! removes. A small one is part of the commit that asks for it. A large one leaves a mark that
 //! hides the values until they are gone.
 
-use ebl_bus::{Address, Context, Error, Event, Resource, Result};
+use ebl_bus::{Address, Context, Error, Event, Pattern, Resource, Result};
+use futures_util::TryStreamExt;
 
 use super::{Log, LogEntry};
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range, Store};
-use crate::{Storage, Stored, Tx};
+use crate::{Record, Storage, Stored, Tx};
 
 /// Has the rest of a large erasure done.
 pub(crate) const ERASED: Address = Address::new("store/erased/values");
 
 impl Tx {
-    /// Erases the values of this client's events about `resource` and all below it, up to here in
-    /// this commit. `person` is the [person](crate::Record::person) of those records.
+    /// Erases the values of this service's events in this client about `resource` and all below it,
+    /// up to here in this commit. `person` is the [person](Record::person) of those records.
     pub async fn erase_values(&self, resource: &Resource, person: Option<&str>) -> Result<()> {
-        let client = self.context().client().uid();
-        let range = Range::of(keys::values_about(client, person, Some(resource)));
+        self.erase_values_under(self.values_about(resource, person)).await
+    }
+
+    /// [`erase_values`](Self::erase_values) for the events of this one record, and not for those of
+    /// other kinds that have its resource.
+    pub async fn erase_values_of<T: Record>(&self, record: &T) -> Result<()> {
+        let prefix = self.values_about(&record.resource(), record.person().as_deref());
+        self.erase_values_under(prefix.parts(["", T::KIND.noun()])).await
+    }
+
+    fn values_about(&self, resource: &Resource, person: Option<&str>) -> Key {
+        let cx = self.context();
+        keys::values_about(cx.client().uid(), person, cx.service(), Some(resource))
+    }
+
+    async fn erase_values_under(&self, prefix: Key) -> Result<()> {
+        let (client, range) = (self.context().client().uid(), Range::of(prefix));
         let stored = self.staged().range(&range).await?;
         let mut pending = self.pending();
         for cells in &mut pending.events {
@@ -73,7 +89,7 @@ async fn erase_before(number: u64, range: Range, store: &dyn Store) -> Result<()
 }
 
 impl Log {
-    /// For migrations: erases the values of this entry, and of earlier ones about its resource.
+    /// For migrations: erases the values of this entry, and of earlier ones about its record.
     #[doc(hidden)]
     pub async fn erase_values_up_to(entry: &LogEntry, cx: &Context) -> Result<()> {
         let range = Range::of(entry.values_prefix());
@@ -84,8 +100,8 @@ impl Log {
     #[doc(hidden)]
     pub async fn file_values_by_resource(cx: &Context) -> Result<()> {
         let (log, store) = (cx.storage()?.log(), Storage::store_for(cx)?);
-        let mut entries = log.after(None, 0, Range::STEP).await?;
-        while let Some(last) = entries.last().map(LogEntry::number) {
+        let mut batches = log.batches(Pattern::ALL);
+        while let Some(entries) = batches.try_next().await? {
             let old_key = |entry: &LogEntry| {
                 keys::event_values(&entry.event.client_uid, entry.person()).numbered(entry.number())
             };
@@ -100,7 +116,6 @@ impl Log {
             if !commit.changes_nothing() {
                 store.commit(commit).await?;
             }
-            entries = log.after(None, last, Range::STEP).await?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ pub(crate) mod index;
 pub(crate) mod relay;
 mod restore;
 mod tail;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

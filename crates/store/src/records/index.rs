@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Key;
-use crate::{Record, search_terms};
+use crate::{Blob, Record, search_terms};
 
 /// The index entries of one record. An entry is an index's name and a row of parts, and is found
 /// by any number of its leading parts.
@@ -52,6 +52,18 @@ impl Index {
     /// An entry that is found from any client, by [`Records::across_clients`](crate::Records::across_clients).
     pub fn across_clients(&mut self, name: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) {
         self.entries.insert((Scope::AcrossClients, Key::of([name]).parts(parts)));
+    }
+
+    /// Declares that the record holds `blob`. A check of the store can then tell a handle whose
+    /// bytes are all lost from a user's data that looks like one.
+    pub fn blob(&mut self, blob: &Blob) {
+        self.add("_blob", [&blob.id]);
+    }
+
+    pub(crate) fn has_blob(&self, blob: &Blob) -> bool {
+        let mut declared = Self::default();
+        declared.blob(blob);
+        self.entries.is_superset(&declared.entries)
     }
 
     /// A [term](Self::terms) for each word of `text`, for [`Query::search`](crate::Query::search).

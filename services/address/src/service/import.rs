@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use ebl_api::Limits;
 use ebl_api::address::{ContactImport, ContactProblem, ImportContacts};
+use ebl_api::import_memory::ImportMemory;
 use ebl_api::offload::{self, Permit};
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_sheet::Charset;
@@ -27,6 +28,8 @@ use crate::vcard::Card;
 const BATCH: usize = 64;
 /// After this many bytes of cards, the file is not read on until they are stored.
 const MAX_READ_AHEAD: usize = 512 << 10;
+/// The bytes by which a card is known again until the file ends.
+const KEPT_PER_CARD: usize = 96;
 const MAX_PROBLEMS: usize = 100_000;
 const MAX_WARNINGS: usize = 1000;
 
@@ -45,7 +48,8 @@ impl Handle<ImportContacts> for Imports {
         BookRecord::open(cx, &book, None).await?;
         let charset = declared_charset(charset.as_deref(), file.media_type())?;
         let Limits { import_bytes, card_bytes, .. } = Limits::of(cx);
-        let upload = file.into_blocking_reader(import_bytes);
+        let (memory, upload) = (ImportMemory::default(), file.into_blocking_reader(import_bytes));
+        let upload = memory.meter(upload, card_bytes.max(ebl_sheet::MAX_ROW), cx);
         let (sender, mut cards) = mpsc::channel(BATCH);
         let (runtime, reader_cx) = (runtime::Handle::current(), cx.detached());
         let reader = tokio::task::spawn_blocking(move || {
@@ -54,6 +58,9 @@ impl Handle<ImportContacts> for Imports {
             file::read(upload, charset, date_order, card_bytes, wait, |found| {
                 permit.set(None);
                 ahead += size(&found);
+                let problems =
+                    found.reading.problems.iter().map(|it| size_of_val(it) + it.message.len());
+                memory.end_item(KEPT_PER_CARD + problems.sum::<usize>());
                 let (done, stored) = oneshot::channel::<()>();
                 let is_wanted = sender.blocking_send((Arc::new(found), done)).is_ok();
                 if ahead > MAX_READ_AHEAD {

@@ -70,6 +70,9 @@ impl Record for ContactRecord {
         let (book, order) = (&self.book, &likeness::sort_key(&self.fields.full_name));
         index.unique("uid", [book, &self.uid]);
         index.add("book", [book]);
+        if let Text::Apart(blob) = &self.text {
+            index.blob(blob);
+        }
         if let Some(hashes) = &self.member_hashes {
             index.add("group", [book, &likeness::category_key(&self.fields.full_name)]);
             hashes.iter().for_each(|hash| index.add("member", [book, &hash.to_string()]));

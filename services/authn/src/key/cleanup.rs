@@ -36,7 +36,7 @@ async fn end_all(keys: Query<Key>, cx: &Context) -> Result<()> {
     keys.stream().try_for_each(async |key| end(&key, cx).await).await
 }
 
-async fn end(key: &Key, cx: &Context) -> Result<()> {
+pub(super) async fn end(key: &Key, cx: &Context) -> Result<()> {
     // A deleted client's keys go with it.
     let Some(home) = subject::find_client(&key.client_uid, cx).await? else { return Ok(()) };
     let cx = cx.in_client(Client::from(&home));

@@ -47,7 +47,8 @@ async fn create(
         ApiKey::new(new_id("key"), owner, fields.name, hint, Timestamp::now(), expires_at);
     (shown.permissions, shown.made_by) = (fields.permissions, made_by(owner, recipient.actor()));
     let client_uid = cx.client().uid().into();
-    let key = Key { shown, owner_kind, client_uid, digest, generation, origin };
+    let key =
+        Key { shown, owner_kind, client_uid, digest, generation, origin, unknown_parent: None };
     let stored = cx.transact(async |tx| {
         tx.insert(&key).await?;
         tx.log(audit::event("authn/created/key", key.resource(), &key.shown.id, cx))

@@ -7,6 +7,7 @@ pub(crate) mod cleanup;
 mod handlers;
 pub(crate) mod migration;
 mod origin;
+mod unknown_parent;
 
 use ebl_api::authn::{ApiKey, KEY_DELETED, Verified};
 use ebl_bus::{ActorKey, CallerKind, Client, Context, Error, Event, Resource, Result};
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::origin::Origin;
+use self::unknown_parent::UnknownParent;
 use crate::credential::Credential;
 use crate::expiry::{Expiring, after};
 use crate::password::Login;
@@ -37,6 +39,8 @@ pub(crate) struct Key {
     generation: u64,
     #[serde(default)]
     origin: Origin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unknown_parent: Option<UnknownParent>,
 }
 
 /// Where a key is kept.
@@ -70,6 +74,7 @@ impl Record for Key {
         token::index(&self.digest, index);
         self.index_end(index);
         self.origin.index(index);
+        UnknownParent::index(self, index);
     }
 
     fn resource(&self) -> Resource {
@@ -123,7 +128,22 @@ impl Key {
         cx.records().by("owner").is(owner)
     }
 
-    async fn end(&self, tx: &Tx) -> Result<()> {
+    /// Deletes it, and the keys that it [may have made](unknown_parent).
+    async fn end(self, tx: &Tx) -> Result<()> {
+        self.delete(tx).await?;
+        let mut deleted = vec![self];
+        while let Some(parent) = deleted.pop() {
+            for key in parent.possible_children(tx).await? {
+                if let Some(home) = subject::find_client(&key.client_uid, tx.context()).await? {
+                    key.delete(&tx.in_client((&home).into())).await?;
+                    deleted.push(key);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, tx: &Tx) -> Result<()> {
         tx.delete(self).await?;
         let mut event = Event::new(KEY_DELETED, tx.context()).about(self.resource());
         event.record_id = Some(self.id());

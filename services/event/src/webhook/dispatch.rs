@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ebl_api::authn::KEY_DELETED;
 use ebl_bus::{Address, Context, Error, Event, Manifest, Pattern, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::{Stored, WorkerSet};
@@ -10,13 +11,13 @@ use futures_util::future::try_join;
 
 use super::delivery::{DeliveryWorker, RETRY_SECONDS};
 use super::manage::REPEATED;
-use super::migrations;
 use super::post::Poster;
-use super::queue::QueueWorker;
+use super::queue::{self, QueueWorker};
 use super::records::{DeliveryRecord, WebhookKey, WebhookRecord};
+use super::selection::UPDATED;
 use super::throttle::Throttle;
+use super::{migrations, owner};
 
-const UPDATED: Address = Address::new("event/updated/webhook");
 const DELETED: Address = Address::new("event/deleted/webhook");
 
 pub(crate) struct Dispatcher;
@@ -46,6 +47,7 @@ impl Service for Dispatcher {
             }))
             .task(async |cx| cx.storage()?.on_duty(&cx, run).await)
             .subscribe_durably(Pattern::ALL, Self::wake)
+            .subscribe_durably(KEY_DELETED, Self::note_revocation)
             .subscribe_durably(DELETED, Self::clean_up);
     }
 }
@@ -61,9 +63,9 @@ async fn run(cx: Context) -> Result<()> {
     let WorkerSets { queues, deliveries } = WorkerSets::of(&cx)?;
     let mut webhooks = WebhookRecord::everywhere(&cx).stream();
     while let Some(record) = webhooks.try_next().await? {
-        queues.wake(record.source().into());
         deliveries.wake(record.key());
     }
+    queue::sources(&cx).await?.into_iter().for_each(|source| queues.wake(source));
     let poster = Arc::new(Poster::default());
     let queueing = queues.run(|source| QueueWorker::new(source, deliveries.clone(), &cx));
     let delivering = deliveries.run(|key| DeliveryWorker::new(key, poster.clone(), &cx));
@@ -79,6 +81,10 @@ impl Dispatcher {
             deliveries.wake(WebhookKey { client_uid: event.client_uid, id });
         }
         Ok(())
+    }
+
+    async fn note_revocation(&mut self, event: Event, cx: &Context) -> Result<()> {
+        owner::after_revocation(&event, cx).await
     }
 
     async fn clean_up(&mut self, event: Event, cx: &Context) -> Result<()> {

@@ -1,18 +1,24 @@
 //! Creating and changing webhooks, and looking at their deliveries.
 
+use std::array;
+
+use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64;
 use ebl_api::event::{
     CreateWebhook, DeleteWebhook, Delivery, GetWebhook, ListDeliveries, ListEvents, ListWebhooks,
     NewWebhook, Redeliver, UpdateWebhook, Webhook, WebhookFields, WebhookStatus,
 };
 use ebl_bus::{
-    Address, Context, Error, Event, Handle, Manifest, Operation, Page, Result, Service, Versioned,
+    Address, Context, Error, Event, Handle, Manifest, Operation, Page, Result, Revision, Service,
+    Versioned,
 };
-use ebl_store::{Record, Stored, new_id, random_secret};
+use ebl_store::{Record, Stored, Tx, new_id, random_secret};
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::owner;
 use super::records::{DeliveryRecord, WebhookRecord};
+use super::selection::Selection;
 use super::target::{self, ALLOWED_NETWORKS};
 use super::throttle::Throttle;
 
@@ -55,10 +61,24 @@ async fn check(fields: &WebhookFields, cx: &Context) -> Result<()> {
     target::check_url(&fields.url, &target::allowed_networks(cx).await?).map(drop)
 }
 
-async fn view(record: WebhookRecord, cx: &Context) -> Result<Webhook> {
-    let (status, mut webhook) = (owner::status(&record, cx).await?, record.webhook);
-    (webhook.status, webhook.throttled_until) = (status, Throttle::until(&webhook.id, cx).await?);
-    Ok(webhook)
+/// The status and the throttle can change while the record does not, so where they differ from what
+/// it holds, the revision is one that is made from all three.
+async fn view(record: Versioned<WebhookRecord>, cx: &Context) -> Result<Versioned<Webhook>> {
+    let present = (owner::status(&record, cx).await?, Throttle::until(&record.id(), cx).await?);
+    let mut view = record.map(|record| record.webhook);
+    if present != (view.status, None) {
+        let digest = digest(&SHA256, json!([view.revision, present]).to_string().as_bytes());
+        view.revision = Revision(u64::from_be_bytes(array::from_fn(|at| digest.as_ref()[at])));
+    }
+    (view.value.status, view.value.throttled_until) = present;
+    Ok(view)
+}
+
+/// [`Tx::edit`], with the caller's precondition on the revision that [`view`] shows.
+async fn edit(id: &str, tx: &Tx) -> Result<WebhookRecord> {
+    let (record, cx) = (tx.records::<WebhookRecord>().get(id).await?, tx.context());
+    cx.precondition().check(Some(view(record.clone(), cx).await?.revision))?;
+    Ok(record.value)
 }
 
 impl Handle<CreateWebhook> for Webhooks {
@@ -77,6 +97,8 @@ impl Handle<CreateWebhook> for Webhooks {
             owner_client_uid: caller.client().uid().into(),
             owner_limits: caller.limits().map(Into::into),
             after_event: storage.log().latest().await?,
+            owner_resets: Some(owner::resets_of_caller(cx).await?),
+            possible_keys: Vec::new(),
         };
         let written = cx.transact(async |tx| {
             tx.hold(tx.guard("webhooks").await?);
@@ -97,7 +119,7 @@ impl Handle<ListWebhooks> for Webhooks {
         let page = cx.records::<WebhookRecord>().page(&list.paging).await?;
         let mut webhooks = Vec::new();
         for record in page.items {
-            webhooks.push(view(record, cx).await?);
+            webhooks.push(view(Versioned::new(record, Revision::default()), cx).await?.value);
         }
         Ok(Page::new(webhooks, page.next_cursor))
     }
@@ -105,40 +127,45 @@ impl Handle<ListWebhooks> for Webhooks {
 
 impl Handle<GetWebhook> for Webhooks {
     async fn handle(&mut self, get: GetWebhook, cx: &Context) -> Result<Versioned<Webhook>> {
-        let record = cx.records::<WebhookRecord>().get(&get.id).await?;
-        Ok(Versioned::new(view(record.value, cx).await?, record.revision))
+        view(cx.records().get(&get.id).await?, cx).await
     }
 }
 
 impl Handle<UpdateWebhook> for Webhooks {
     async fn handle(&mut self, update: UpdateWebhook, cx: &Context) -> Result<Versioned<Webhook>> {
         let updated = cx.transact(async |tx| {
-            let mut record: WebhookRecord = tx.edit(&update.id).await?;
+            let mut record = edit(&update.id, &tx).await?;
             let fields: WebhookFields = update.patch.apply(&record.webhook.fields)?;
             check(&fields, cx).await?;
             if fields.url != record.webhook.fields.url {
                 tx.remove::<Throttle>(&update.id).await?;
             }
-            // The cursor of its new source may be far behind.
-            if fields.all_clients != record.webhook.fields.all_clients {
-                record.after_event = cx.storage()?.log().latest().await?;
+            let (old, mut former) = (&record.webhook.fields, None);
+            if (fields.all_clients, &fields.pattern) != (old.all_clients, &old.pattern) {
+                let latest = cx.storage()?.log().latest().await?;
+                former = Some(Selection::of(&record).ended_after(latest));
+                record.after_event = latest;
             }
             (record.webhook.fields, record.webhook.status) = (fields, WebhookStatus::Active);
             // Or else a new URL would get what only the former owner may see.
             record.webhook.owner = cx.caller().actor();
             record.owner_client_uid = cx.caller().client().uid().into();
             record.owner_limits = cx.caller().limits().map(Into::into);
+            record.owner_resets = Some(owner::resets_of_caller(cx).await?);
+            record.possible_keys.clear();
             tx.put(&record).await?;
+            if let Some(former) = former {
+                tx.put(&former).await?;
+            }
             Ok(record)
         });
-        let record = updated.await?;
-        Ok(Versioned::new(view(record.value, cx).await?, record.revision))
+        view(updated.await?, cx).await
     }
 }
 
 impl Handle<DeleteWebhook> for Webhooks {
     async fn handle(&mut self, delete: DeleteWebhook, cx: &Context) -> Result<()> {
-        cx.records::<WebhookRecord>().delete(&delete.id).await
+        cx.transact(async |tx| tx.delete(&edit(&delete.id, &tx).await?).await).await.map(drop)
     }
 }
 

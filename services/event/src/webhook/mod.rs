@@ -6,12 +6,14 @@
 
 mod delivery;
 mod dispatch;
+mod lookup;
 mod manage;
 mod migrations;
 mod owner;
 mod post;
 mod queue;
 mod records;
+mod selection;
 mod target;
 mod throttle;
 

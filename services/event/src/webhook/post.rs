@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::redirect;
 
+use super::lookup;
 use super::records::WebhookRecord;
 use super::target::{self, JudgingResolver};
 
@@ -68,7 +69,7 @@ impl Poster {
                 .header("webhook-timestamp", time);
             request.body(body).send().await.map_err(explain)
         };
-        let outcome = send.await;
+        let outcome = lookup::for_client(cx.client(), send).await;
         let (mut attempt, mut retry_after) = (Attempt::new(Timestamp::now()), None);
         match outcome {
             // The body is never read.

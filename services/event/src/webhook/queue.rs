@@ -1,14 +1,16 @@
 //! Turns the events of one source into deliveries, from a cursor of that source's own.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ebl_bus::{Client, Context, Result};
 use ebl_store::{Kind, LogEntry, Next, Record, Stored, Tx, Worker, WorkerSet};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::records::{DeliveryRecord, WebhookKey, WebhookRecord};
+use super::selection::Selection;
 
 /// The events of one read, and about the most deliveries of one commit, behind which other
 /// clients' commits may wait.
@@ -43,17 +45,24 @@ fn home(source: &str, cx: &Context) -> Context {
 
 /// After which event a source goes on, if it has any webhook.
 async fn stored_position(source: &str, cx: &Context) -> Result<Option<u64>> {
-    let webhooks = WebhookRecord::everywhere(cx).is(source).collect().await?;
-    let Some(earliest) = webhooks.iter().map(|it| it.after_event).min() else { return Ok(None) };
+    let selections = Selection::all_from(source, cx.records(), cx.records()).await?;
+    let Some(earliest) = selections.iter().map(|it| it.after_event).min() else { return Ok(None) };
     let cursor = home(source, cx).records::<Cursor>().find(source).await?;
     Ok(Some(cursor.map_or(earliest, |cursor| cursor.position.max(earliest))))
+}
+
+/// The sources that any webhook takes events from.
+pub(super) async fn sources(cx: &Context) -> Result<BTreeSet<String>> {
+    let former = cx.records::<Selection>().across_clients("source").tallies(None);
+    let all = WebhookRecord::everywhere(cx).tallies(None).chain(former);
+    all.map_ok(|(source, _)| source).try_collect().await
 }
 
 /// The last event up to which every delivery is stored.
 pub(crate) async fn queued_by_all(cx: &Context) -> Result<u64> {
     let log = cx.storage()?.log();
-    let (mut queued, mut sources) = (log.last(), WebhookRecord::everywhere(cx).tallies(None));
-    while let Some((source, _)) = sources.try_next().await? {
+    let mut queued = log.last();
+    for source in sources(cx).await? {
         if let Some(position) = stored_position(&source, cx).await?
             && let Some(next) = log.after(client_of(&source), position, 1).await?.first()
         {
@@ -82,15 +91,22 @@ impl QueueWorker {
     /// Stores the deliveries of the first of `events`, which follow `position`.
     async fn queue(&self, events: &[LogEntry], mut position: u64, tx: Tx) -> Result<Queued> {
         // Read after the events, so that none is passed over for a webhook that is older than it.
-        let webhooks = tx.records::<WebhookRecord>().across_clients("source").is(&self.source);
-        let (webhooks, mut served) = (webhooks.collect().await?, Vec::new());
+        let mut selections = Selection::all_from(&self.source, tx.records(), tx.records()).await?;
+        let (has_webhooks, mut served) = (!selections.is_empty(), Vec::new());
         for entry in events {
-            for record in webhooks.iter().filter(|record| record.wants(entry)) {
-                let delivery = DeliveryRecord::new(&record.webhook.id, entry.number());
-                if tx.find::<DeliveryRecord>(&delivery.id()).await?.is_none() {
+            let ended = Vec::from_iter(selections.extract_if(.., |it| it.ends_with(entry)));
+            for selection in &ended {
+                tx.delete(selection).await?;
+            }
+            for Selection { webhook, .. } in selections.iter().filter(|it| it.wants(entry)) {
+                let delivery = DeliveryRecord::new(&webhook.id, entry.number());
+                // A former selection may be that of a webhook which is deleted by now.
+                if tx.find::<DeliveryRecord>(&delivery.id()).await?.is_none()
+                    && tx.find::<WebhookRecord>(&webhook.id).await?.is_some()
+                {
                     tx.put(&delivery).await?;
                 }
-                served.push(record.key());
+                served.push(webhook.clone());
             }
             position = entry.number();
             if served.len() >= BATCH {
@@ -99,7 +115,7 @@ impl QueueWorker {
         }
         let is_due = !served.is_empty() || self.save_at.is_some_and(|at| at <= Timestamp::now());
         // Without webhooks nothing needs the cursor, and the client may have been deleted.
-        if is_due && !webhooks.is_empty() {
+        if is_due && has_webhooks {
             tx.put(&Cursor { source: self.source.clone(), position }).await?;
         }
         Ok(Queued { position, served, is_saved: is_due })

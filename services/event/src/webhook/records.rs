@@ -1,8 +1,8 @@
 //! Webhooks and their deliveries, as they are stored.
 
 use ebl_api::event::{Delivery, DeliveryStatus, Webhook};
-use ebl_bus::{Client, Context, Pattern, Resource, Result};
-use ebl_store::{Index, Kind, LogEntry, Query, Record, Stored};
+use ebl_bus::{ActorKey, Client, Context, Pattern, Resource, Result};
+use ebl_store::{Index, Kind, Query, Record, Stored};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,25 @@ pub(super) struct WebhookRecord {
     pub(super) owner_limits: Option<Vec<Pattern>>,
     /// It takes only later events than this.
     pub(super) after_event: u64,
+    /// How often its owner's password had been reset. The upgrade from format 1 begins that count,
+    /// and gives `None` to a webhook that is older than a reset from before.
+    #[serde(default = "never")]
+    pub(super) owner_resets: Option<u64>,
+    /// Format 1 did not note the owner's key. These are the keys that it may have been.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) possible_keys: Vec<PossibleKey>,
+}
+
+fn never() -> Option<u64> {
+    Some(0)
+}
+
+/// The webhook stops if this key is revoked. As a session may have made it too, it does not when
+/// the key merely expires.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct PossibleKey {
+    pub(super) id: String,
+    pub(super) expires_at: Timestamp,
 }
 
 impl WebhookRecord {
@@ -34,10 +53,10 @@ impl WebhookRecord {
         if self.webhook.fields.all_clients { Self::ALL_CLIENTS } else { &self.client_uid }
     }
 
-    pub(super) fn wants(&self, entry: &LogEntry) -> bool {
-        entry.number() > self.after_event
-            && !entry.is_internal()
-            && self.webhook.fields.pattern.matches(&entry.event.address)
+    /// Names the key with which it was made.
+    pub(super) fn tie_to(&mut self, key_id: &str) {
+        self.webhook.owner.key = Some(Box::new(ActorKey::new(key_id, None)));
+        self.possible_keys.clear();
     }
 
     pub(super) fn key(&self) -> WebhookKey {
@@ -46,7 +65,7 @@ impl WebhookRecord {
 }
 
 /// Finds a webhook from any client.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct WebhookKey {
     pub(super) client_uid: String,
     pub(super) id: String,
@@ -68,6 +87,9 @@ impl Record for WebhookRecord {
 
     fn index(&self, index: &mut Index) {
         index.across_clients("source", [self.source()]);
+        if !self.possible_keys.is_empty() {
+            index.across_clients("unknown_key", [&self.webhook.owner.id]);
+        }
     }
 
     fn audited(&self) -> Value {

@@ -13,6 +13,8 @@ use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
+use super::lookup;
+
 const MAX_URL_BYTES: usize = 2000;
 
 pub(super) const ALLOWED_NETWORKS: Policy<Vec<String>> = Policy::new(
@@ -93,11 +95,10 @@ pub(super) struct JudgingResolver(pub(super) Arc<[IpNet]>);
 
 impl Resolve for JudgingResolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let allowed = self.0.clone();
+        let (allowed, resolved) = (self.0.clone(), lookup::addresses(name.as_str().into()));
         Box::pin(async move {
-            let resolved = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let usable: Vec<_> =
-                resolved.filter(|address| may_dial(address.ip(), &allowed)).collect();
+            let mut usable = resolved.await?;
+            usable.retain(|address| may_dial(address.ip(), &allowed));
             if usable.is_empty() {
                 Err(refusal().into())
             } else {
@@ -141,8 +142,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_name_is_judged_by_what_it_resolves_to() {
-        let resolve = |allowed: &[IpNet]| {
-            JudgingResolver(allowed.into()).resolve("localhost".parse().unwrap())
+        let resolve = async |allowed: &[IpNet]| {
+            let resolver = JudgingResolver(allowed.into());
+            let resolve = async { resolver.resolve("localhost".parse().unwrap()).await };
+            lookup::for_client(&ebl_bus::Client::system(), resolve).await
         };
         assert!(resolve(&[]).await.is_err());
         let addresses = resolve(&["127.0.0.0/8".parse().unwrap()]).await.unwrap();

@@ -19,9 +19,37 @@ pub(super) fn status(text: &str) -> Option<UserStatus> {
         "active" | "enabled" => Some(UserStatus::Active),
         "invited" => Some(UserStatus::Invited),
         "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "locked"
-        | "archived" => Some(UserStatus::Disabled),
+        | "archived" | "banned" | "deleted" | "deprovisioned" | "terminated" => {
+            Some(UserStatus::Disabled)
+        }
         _ => None,
     }
+}
+
+/// Whether a `State` is that of an account, though perhaps an unclear one such as `ldap_blocked`,
+/// and not a place. `ON` and `NO` are places.
+pub(super) fn speaks_of_status(text: &str) -> bool {
+    const UNCLEAR: [&str; 16] = [
+        "true",
+        "false",
+        "off",
+        "pending",
+        "staged",
+        "provisioned",
+        "expired",
+        "closed",
+        "frozen",
+        "revoked",
+        "removed",
+        "unconfirmed",
+        "unverified",
+        "inaktiv",
+        "gesperrt",
+        "deaktiviert",
+    ];
+    let text = text.to_lowercase();
+    let mut words = text.split(|c: char| !c.is_alphanumeric());
+    matches!(&*text, "0" | "1") || words.any(|it| status(it).is_some() || UNCLEAR.contains(&it))
 }
 
 fn is_digits(text: &str) -> bool {

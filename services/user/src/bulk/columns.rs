@@ -6,6 +6,7 @@ use ebl_sheet::column_key;
 use serde_json::{Map, Value, json};
 
 use super::cells;
+use super::report::Omission;
 use crate::record::MAX_LOGIN_BYTES;
 use crate::rules::MAX_VALUES;
 
@@ -26,6 +27,8 @@ pub(super) enum Column {
     /// One attribute: `attributes.department`.
     Attribute(String),
     Status,
+    /// A status, or part of an address. Each value says which.
+    State,
     /// Yes or no, where yes means that they can sign in.
     Enabled,
     /// Yes or no, where yes means that they cannot.
@@ -68,6 +71,7 @@ impl Column {
             "client" | "clientid" | "tenant" | "tenantid" => Self::Text("client"),
             "createdat" => Self::Text("created_at"),
             "useraccountcontrol" => Self::AccountControl,
+            "state" => Self::State,
             key => return Self::of_status(key),
         })
     }
@@ -77,7 +81,7 @@ impl Column {
         let key = key.strip_suffix("yesno").unwrap_or(key);
         let starts = ["is", "account", "user", "login", "signin", "is"];
         match starts.iter().fold(key, |key, start| key.strip_prefix(start).unwrap_or(key)) {
-            "status" => Some(Self::Status),
+            "status" | "state" => Some(Self::Status),
             "enabled" | "active" | "activated" | "aktiv" | "actif" => Some(Self::Enabled),
             "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "blocksignin"
             | "blockcredential" | "locked" | "lockedout" | "banned" | "archived" | "deleted"
@@ -96,6 +100,7 @@ impl Column {
     pub(super) fn meaning(&self) -> Option<Self> {
         match self {
             Self::Status
+            | Self::State
             | Self::Enabled
             | Self::Disabled
             | Self::DisabledSince
@@ -114,7 +119,10 @@ pub(super) struct Cell<'a> {
 }
 
 /// The fields that a row's cells set. An empty cell sets none.
-pub(super) fn fields<'a>(row: impl Iterator<Item = Cell<'a>>) -> Result<Map<String, Value>> {
+pub(super) fn fields<'a>(
+    row: impl Iterator<Item = Cell<'a>>,
+    omissions: &mut Vec<Omission>,
+) -> Result<Map<String, Value>> {
     let (mut fields, mut attributes, mut statuses) = (Map::new(), Map::new(), Vec::new());
     for Cell { title, column, value } in row {
         let is_unset = value.is_null() && (column.is_flag() || *column == Column::EmailVerified);
@@ -133,7 +141,8 @@ pub(super) fn fields<'a>(row: impl Iterator<Item = Cell<'a>>) -> Result<Map<Stri
             Column::EmailVerified => drop(fields.insert("email_verified".into(), flag()?.into())),
             Column::Json(field) => drop(fields.insert((*field).into(), object(field, value)?)),
             Column::Attribute(name) => drop(attributes.insert(name.clone(), value)),
-            Column::Status => statuses.push(
+            Column::State if !cells::speaks_of_status(&text()) => omissions.push(Omission::State),
+            Column::Status | Column::State => statuses.push(
                 cells::status(&text()).ok_or_else(|| must_be("active, disabled or invited"))?,
             ),
             Column::Enabled => statuses.push(active_if(flag()?)),

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::mem;
 
 use ebl_api::Limits;
+use ebl_api::import_memory::ImportMemory;
 use ebl_api::user::{CreateUser, ImportUsers, UpdateUser, User, UserFields, UserImport};
 use ebl_bus::{Context, Error, ErrorKind, Handle, MergePatch, Operation, Result, json};
 use ebl_store::{Deferred, QUOTA_EXCEEDED, Stored, caseless};
@@ -26,6 +27,8 @@ use crate::{rules, users};
 const ROWS_PER_COMMIT: usize = 64;
 /// Large rows come in smaller batches.
 const WEIGHT_PER_COMMIT: usize = 1 << 20;
+/// The bytes of its identifiers' hashes and of its place in the report.
+const KEPT_PER_ROW: usize = 192;
 /// The fields that tell one user from another.
 pub(super) const IDENTIFIERS: [&str; 3] = ["external_id", "username", "email"];
 
@@ -69,9 +72,12 @@ impl Handle<ImportUsers> for Imports {
         cx.require(&UpdateUser::SPEC.address().into()).await?;
         let ImportUsers { file, charset, dry_run, .. } = import;
         let file = file.into_blocking_reader(Limits::of(cx).import_bytes);
+        let memory = ImportMemory::default();
+        let (file, of_reader) = (memory.meter(file, ebl_sheet::MAX_ROW, cx), memory.clone());
         let (sender, mut batches) = mpsc::channel(1);
         let reader = tokio::task::spawn_blocking(move || {
-            send_batches(rows::read(file, charset.as_deref())?, &sender)
+            let rows = rows::read(file, charset.as_deref())?;
+            send_batches(Box::new(rows.inspect(move |_| of_reader.end_item(KEPT_PER_ROW))), &sender)
         });
         let (mut report, mut users) = (Report::new(), FirstLines::default());
         let mut dry_run = dry_run.then(Vacated::default);
@@ -88,7 +94,10 @@ impl Handle<ImportUsers> for Imports {
             for (row, outcome) in batch.iter().zip(outcomes) {
                 match outcome {
                     Ok(taken) => report.taken(row.line, taken),
-                    Err(message) => report.refused(row.line, &message),
+                    Err(message) => {
+                        memory.keep(message.len());
+                        report.refused(row.line, &message);
+                    }
                 }
             }
             tokio::task::yield_now().await;
@@ -130,15 +139,13 @@ async fn take_batch(
     loop {
         let (deferred, cx) = Deferred::begin(cx)?;
         let mut outcomes = Vec::new();
-        for Row { line, fields, has_untitled_cell } in batch {
+        for Row { line, fields, omissions } in batch {
             let claim = |id: &str| users.claim_user(id, *line);
             outcomes.push(match fields {
                 Ok(fields) => {
                     match take(fields.clone(), claim, dry_run.as_deref_mut(), &cx).await {
                         Ok(mut taken) => {
-                            taken
-                                .omissions
-                                .extend(has_untitled_cell.then_some(Omission::UntitledCell));
+                            taken.omissions.extend(omissions);
                             Ok(taken)
                         }
                         Err(error) if is_the_rows_fault(&error) => Err(error.to_string()),

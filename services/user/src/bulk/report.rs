@@ -32,6 +32,7 @@ pub(super) enum Omission {
     CreatedAt,
     Password,
     PasswordHash,
+    State,
     UntitledCell,
 }
 
@@ -44,6 +45,9 @@ impl Omission {
             Self::CreatedAt => "its `created_at`, which only the server sets",
             Self::Password => "its `password`, which counts only for a new user",
             Self::PasswordHash => "its `password_hash`, which counts only for a new user",
+            Self::State => {
+                "its `State`, which is no status; call that column `attributes.state` to keep it"
+            }
             Self::UntitledCell => "a value in a column that has no title",
         }
     }

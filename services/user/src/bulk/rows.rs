@@ -9,6 +9,7 @@ use ebl_sheet::{Charset, Lines, Sheet, column_key};
 use serde_json::{Map, Value};
 
 use super::columns::{self, Cell, Column};
+use super::report::Omission;
 use crate::rules::MAX_VALUES;
 
 const MAX_ROW_BYTES: usize = 1 << 20;
@@ -19,13 +20,13 @@ const HEAD_BYTES: u64 = 16 << 10;
 pub(super) struct Row {
     pub(super) line: u64,
     pub(super) fields: Result<Map<String, Value>>,
-    /// Whether it has a value in a column without a title.
-    pub(super) has_untitled_cell: bool,
+    /// Its values that are in no field.
+    pub(super) omissions: Vec<Omission>,
 }
 
 impl Row {
     fn new(line: u64, fields: Result<Map<String, Value>>) -> Self {
-        Self { line, fields, has_untitled_cell: false }
+        Self { line, fields, omissions: Vec::new() }
     }
 }
 
@@ -57,16 +58,17 @@ fn json_lines(file: impl Read + 'static, charset: Charset) -> Result<Rows> {
         lines.filter(|line| !line.as_ref().is_ok_and(|it| it.bytes.trim_ascii().is_empty()));
     Ok(Box::new(filled.map(move |line| {
         let line = line.map_err(cause)?;
+        let mut omissions = Vec::new();
         let fields = match charset.decode(&line.bytes) {
             _ if line.bytes.len() > MAX_ROW_BYTES => Err(too_large()),
-            Some(text) => json_fields(&text),
+            Some(text) => json_fields(&text, &mut omissions),
             None => Err(refusal(ebl_sheet::Error::Undecodable { line: line.number, charset })),
         };
-        Ok(Row::new(line.number, fields))
+        Ok(Row { line: line.number, fields, omissions })
     })))
 }
 
-fn json_fields(line: &str) -> Result<Map<String, Value>> {
+fn json_fields(line: &str, omissions: &mut Vec<Omission>) -> Result<Map<String, Value>> {
     // There is room for `attributes` and `preferences` at their largest.
     let Members(members) = json::parse(line.as_bytes(), 2 * MAX_VALUES + 100)?;
     let (titles, values): (Vec<_>, Vec<_>) = members.into_iter().unzip();
@@ -74,7 +76,7 @@ fn json_fields(line: &str) -> Result<Map<String, Value>> {
     let cells = titles.iter().zip(&columns).zip(values).map(|((title, column), value)| {
         Ok(Cell { title, column: column.as_ref().ok_or_else(|| unknown("field", title))?, value })
     });
-    columns::fields(cells.collect::<Result<Vec<_>>>()?.into_iter())
+    columns::fields(cells.collect::<Result<Vec<_>>>()?.into_iter(), omissions)
 }
 
 fn sheet(file: impl Read + 'static, charset: Charset) -> Result<Rows> {
@@ -112,11 +114,12 @@ fn sheet_row(row: ebl_sheet::Row, titles: &[String], columns: &[Option<Column>])
     let cells = titles.iter().zip(columns).zip(cells).filter_map(|((title, column), cell)| {
         Some(Cell { title, column: column.as_ref()?, value: cell.into() })
     });
-    let mut fields = columns::fields(cells);
+    let mut omissions = Vec::from_iter(has_untitled_cell.then_some(Omission::UntitledCell));
+    let mut fields = columns::fields(cells, &mut omissions);
     if let Ok(fields) = &mut fields {
         columns::add_name(fields, columns);
     }
-    Row { line, fields, has_untitled_cell }
+    Row { line, fields, omissions }
 }
 
 /// Words in the first cell of an otherwise empty row, such as `Total: 12 users`.
