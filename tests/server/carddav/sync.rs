@@ -233,3 +233,12 @@ async fn a_member_is_known_by_its_uuid_in_either_letter_case() {
     let band = program.request("GET", &format!("{url}g")).await.expect(200);
     assert!(!String::from_utf8_lossy(band.bytes()).contains("MEMBER"));
 }
+
+#[tokio::test]
+async fn a_card_that_the_quota_has_no_room_for_gets_the_answer_of_rfc_4331() {
+    let (_app, book, program, url) = start().await;
+    crate::authn::support::set(&book.session, "ebl.store.quota_bytes", 0).await;
+    let card = vcard("UID:1\nFN:Ada");
+    let refused = program.put(&format!("{url}1.vcf"), &card).await.expect(507);
+    assert!(String::from_utf8_lossy(refused.bytes()).contains("<D:quota-not-exceeded/>"));
+}

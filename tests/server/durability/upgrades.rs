@@ -28,6 +28,11 @@ async fn keys_hashes_and_grants_of_format_1_come_under_todays_rules() {
     made_by("left").get("/v1/me").await.expect(401);
     let keys = made_by("stays").list("/v1/me/keys").await;
     let [key] = &keys[..] else { panic!("{keys:?}") };
+    let (own, all) = (made_by("stays").get("/v1/me/usage").await, acme.get("~/usage").await);
+    assert!(own["bytes"].as_u64() > Some(0) && own["bytes"] == own["kinds"]["authn/key"]);
+    for kind in ["authn/key", "authz/grant", "client/client", "user/user"] {
+        assert!(all["kinds"][kind].as_u64() > Some(0), "{kind} is not in {all:?}");
+    }
     let maker = key["made_by"]["id"].as_str().unwrap();
     assert_eq!(acme.list(&format!("~/grants?subject={maker}")).await[0]["client"], "acme");
     acme.patch(&format!("~/users/{maker}"), json!({"status": "disabled"})).await.expect(200);
