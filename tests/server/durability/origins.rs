@@ -2,13 +2,14 @@
 //!
 //! | User | Did |
 //! |---|---|
-//! | `ada` | Made a webhook, and then `stolen`, which made `child`, `for-bob` and a webhook, and was revoked. After that `child` made `grandchild`, and a session `outlasting`, which expires later than all |
-//! | `cy` | Made `idle`, which was never used, `narrow`, which is limited, and `parent`, which made `kid` and a webhook |
+//! | `ada` | Made a webhook, and then `stolen`, which two days later made `child`, `for-bob` and a webhook, and was revoked. After that `child` made `grandchild`, and a session `outlasting`, which expires later than all |
+//! | `cy` | Made `idle`, which was never used, `narrow`, which is limited, and `parent`, which two days later made `kid` and a webhook |
 //! | `di` | Made a webhook, `before-reset`, and `made-before-reset` for `bob`, got a password from an operator, and made `after-reset` |
 //! | `eve` | Made `before-change`, and changed her password |
 //! | `fay` | Made `limited`, which made a webhook and was revoked |
 //! | `gus` | Made `by-disabled` for `bob`, and was disabled for a moment |
 //! | `hal` | Made `before-link`, and reset his password by a link |
+//! | `ivy` | In one session made and used `replaced`, made `replacement` and a webhook, and revoked the first |
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,7 @@ async fn working(server: &Session, tokens: &BTreeMap<String, String>) -> Vec<Str
 
 async fn delivering(admin: &Session) -> Vec<String> {
     let webhooks = admin.list("~/webhooks").await;
-    assert_eq!(webhooks.len(), 5);
+    assert_eq!(webhooks.len(), 6);
     let active = webhooks.iter().filter(|it| it["status"] == "active");
     active.map(|it| it["url"].as_str().unwrap().rsplit('/').next().unwrap().into()).collect()
 }
@@ -41,9 +42,18 @@ async fn what_may_have_come_from_a_revoked_key_ends_and_the_rest_works() {
     let admin = server.operator().await.within("acme");
     assert_eq!(
         working(&admin, &tokens).await,
-        ["after-reset", "before-change", "idle", "kid", "narrow", "outlasting", "parent"]
+        [
+            "after-reset",
+            "before-change",
+            "idle",
+            "kid",
+            "narrow",
+            "outlasting",
+            "parent",
+            "replacement"
+        ]
     );
-    assert_eq!(delivering(&admin).await, ["before-any-key", "by-parent"]);
+    assert_eq!(delivering(&admin).await, ["before-any-key", "by-parent", "by-session"]);
 
     let revoke = async |name: &str| {
         let cy = admin.with_token(&tokens["parent"]);
@@ -53,12 +63,12 @@ async fn what_may_have_come_from_a_revoked_key_ends_and_the_rest_works() {
     };
     revoke("idle").await;
     revoke("narrow").await;
-    let unrelated = ["after-reset", "before-change", "outlasting"];
+    let unrelated = ["after-reset", "before-change", "outlasting", "replacement"];
     assert_eq!(working(&admin, &tokens).await.len(), unrelated.len() + 2);
-    assert_eq!(delivering(&admin).await, ["before-any-key", "by-parent"]);
+    assert_eq!(delivering(&admin).await, ["before-any-key", "by-parent", "by-session"]);
     revoke("parent").await;
     assert_eq!(working(&admin, &tokens).await, unrelated);
-    assert_eq!(delivering(&admin).await, ["before-any-key"]);
+    assert_eq!(delivering(&admin).await, ["before-any-key", "by-session"]);
 
     // It is tied to that key for good, until it is taken over.
     let tied = async {
@@ -71,5 +81,5 @@ async fn what_may_have_come_from_a_revoked_key_ends_and_the_rest_works() {
     };
     let path = tokio::time::timeout(std::time::Duration::from_secs(60), tied).await.unwrap();
     admin.patch(&path, ebl::testing::json!({})).await.expect(200);
-    assert_eq!(delivering(&admin).await, ["before-any-key", "by-parent"]);
+    assert_eq!(delivering(&admin).await, ["before-any-key", "by-parent", "by-session"]);
 }

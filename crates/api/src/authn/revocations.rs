@@ -1,7 +1,8 @@
 //! Format 1 did not note with which key something was made. The audit trail and the keys that are
-//! left show with which it may have been.
+//! left show with which it may have been. What was made while its maker was signed in is taken to
+//! be the session's, or else every key that replaced an older one would end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use ebl_bus::{CallerKind, Event};
@@ -12,6 +13,9 @@ use super::{ApiKey, KEY_DELETED};
 /// A use is noted once a minute, and nodes' clocks may differ.
 const UNNOTED_USE: SignedDuration = SignedDuration::from_mins(2);
 
+/// The default lifetime of a session.
+const SESSION: SignedDuration = SignedDuration::from_hours(24);
+
 /// The keys that were revoked and the passwords that were reset, from the audit trail.
 #[derive(Default)]
 pub struct Revocations {
@@ -20,14 +24,30 @@ pub struct Revocations {
     revoked: HashMap<String, Vec<(String, RangeInclusive<Timestamp>)>>,
     /// By user.
     last_reset: HashMap<String, Timestamp>,
+    last_sign_in: HashMap<String, Timestamp>,
+    /// The keys and webhooks that were last written by someone who cannot have been signed in.
+    without_session: HashSet<String>,
 }
 
 impl Revocations {
     /// Takes the next event.
     pub fn note(&mut self, event: &Event) {
         let Some(id) = &event.record_id else { return };
-        if event.address.as_str() == "authn/created/key" {
+        let address = event.address.as_str();
+        if matches!(
+            address,
+            "authn/created/key" | "event/created/webhook" | "event/updated/webhook"
+        ) {
+            let signed_in = self.last_sign_in.get(&event.actor.id);
+            match signed_in.is_some_and(|time| event.time.duration_since(*time) <= SESSION) {
+                true => self.without_session.remove(id),
+                false => self.without_session.insert(id.clone()),
+            };
+        }
+        if address == "authn/created/key" {
             self.made_at.insert(id.clone(), event.time);
+        } else if address == "authn/created/session" {
+            self.last_sign_in.extend(owner(event).map(|user| (user.into(), event.time)));
         } else if is_reset(event, id) {
             self.last_reset.insert(id.clone(), event.time);
         } else if let Some(owner) = owner_of_deleted_key(event) {
@@ -35,6 +55,11 @@ impl Revocations {
             let made_at = self.made_at.remove(id).unwrap_or(Timestamp::MIN);
             self.revoked.entry(owner.into()).or_default().push((id.clone(), made_at..=event.time));
         }
+    }
+
+    /// Whether the key or webhook with this id is known to have come from no session.
+    pub fn is_without_session(&self, id: &str) -> bool {
+        self.without_session.contains(id)
     }
 
     /// Whether this user's password was reset after `time`.
@@ -64,8 +89,11 @@ fn is_reset(event: &Event, user: &str) -> bool {
 
 /// Whose key it was, if the event is [`KEY_DELETED`].
 pub fn owner_of_deleted_key(event: &Event) -> Option<&str> {
-    let resource = event.resource.as_ref().filter(|_| event.address == KEY_DELETED)?;
-    resource.as_str().split('/').nth(1)
+    owner(event).filter(|_| event.address == KEY_DELETED)
+}
+
+fn owner(event: &Event) -> Option<&str> {
+    event.resource.as_ref()?.as_str().split('/').nth(1)
 }
 
 /// Whether `key`, whose last use was at `last_use`, may have been used at some moment of `time`.

@@ -80,7 +80,8 @@ impl Trail {
                 _ => None,
             }
         });
-        key.unknown_parent = Some(UnknownParent::of(&key));
+        let is_without_session = self.revocations.is_without_session(&key.shown.id);
+        key.unknown_parent = Some(UnknownParent::of(&key, is_without_session));
         key
     }
 
@@ -95,6 +96,8 @@ impl Trail {
             Some("its owner's or its maker's password was reset".into())
         } else if maker != owner && was_disabled {
             Some("its maker was disabled".into())
+        } else if !self.revocations.is_without_session(&key.shown.id) {
+            None
         } else {
             let parent = self.revocations.held_by(maker, &(made_at..=made_at));
             parent.map(|id| format!("it may have been made with {id}, which was revoked"))

@@ -1,5 +1,5 @@
-//! Format 1 did not note which key made another. So a user's key from then ends with each key that
-//! may have made it: one of its maker's that was in use, and allowed as much for as long.
+//! Format 1 did not note which key made another. So a user's key from then that came from no session
+//! ends with each key that may have made it: one of its maker's that was in use, and allowed as much for as long.
 
 use ebl_api::authn::revocations::may_have_been_used;
 use ebl_bus::{CallerKind, Pattern, Result};
@@ -15,15 +15,17 @@ const BY_MAKER: &str = "unknown_parent";
 #[derive(Serialize, Deserialize)]
 pub(super) struct UnknownParent {
     last_use_before_upgrade: Option<Timestamp>,
+    is_without_session: bool,
 }
 
 impl UnknownParent {
-    pub(super) fn of(key: &Key) -> Self {
-        Self { last_use_before_upgrade: key.shown.last_used_at }
+    pub(super) fn of(key: &Key, is_without_session: bool) -> Self {
+        Self { last_use_before_upgrade: key.shown.last_used_at, is_without_session }
     }
 
     pub(super) fn index(key: &Key, index: &mut Index) {
-        if key.unknown_parent.is_some() && key.owner_kind == CallerKind::User {
+        let may_have_one = key.unknown_parent.as_ref().is_some_and(|it| it.is_without_session);
+        if may_have_one && key.owner_kind == CallerKind::User {
             index.across_clients(BY_MAKER, [key.maker_id()]);
         }
     }
@@ -36,7 +38,7 @@ impl Key {
 
     /// The keys that this one may have made, in any client.
     pub(super) async fn possible_children(&self, tx: &Tx) -> Result<Vec<Self>> {
-        let Some(UnknownParent { last_use_before_upgrade }) = self.unknown_parent else {
+        let Some(UnknownParent { last_use_before_upgrade, .. }) = self.unknown_parent else {
             return Ok(Vec::new());
         };
         let of_owner = tx.records::<Self>().across_clients(BY_MAKER).is(&self.shown.owner);

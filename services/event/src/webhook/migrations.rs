@@ -55,7 +55,10 @@ pub(super) async fn name_keys(cx: Context) -> Result<()> {
         let revoked = revocations.held_by(&record.webhook.owner.id, &time);
         let possible =
             |key: &ApiKey| PossibleKey { id: key.id.clone(), expires_at: key.expires_at };
+        let may_be_from_session =
+            record.owner_limits.is_none() && !revocations.is_without_session(&record.webhook.id);
         let name = |record: &mut WebhookRecord| match (revoked, &record.owner_limits, &keys[..]) {
+            _ if may_be_from_session => {}
             (Some(id), ..) => record.tie_to(id),
             // A session has no limits, so this was a key that is gone, or an access token.
             (None, Some(_), []) => record.tie_to("key_unknown"),
