@@ -27,6 +27,7 @@
 //! ```
 
 mod backup;
+mod each;
 mod folder;
 mod rotation;
 mod runner;
@@ -36,9 +37,9 @@ mod usage;
 
 #[doc(hidden)]
 pub use backup::{Backup, restore, verify_backup};
+#[doc(hidden)]
+pub use each::{for_each_record, rewrite_each};
 pub use folder::upgrade_folder;
 pub use rotation::KeyRotation;
-#[doc(hidden)]
-pub use rotation::rewrite_each;
 pub use runner::{MigrationError, migrate};
 pub use step::Migration;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use ebl_bus::{Bus, Client, Context, Error, Result};
+use ebl_bus::{Bus, Context, Error, Result};
 use ebl_store::{Kind, Lease, Record, Storage, Stored};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{MigrationError, store_wide};
+use crate::{MigrationError, rewrite_each, store_wide};
 
 /// A service's part in `ebl admin rotate-key`. Give it to
 /// [`Manifest::annex`](ebl_bus::Manifest::annex).
@@ -67,42 +67,6 @@ impl KeyRotation {
     {
         Self(Box::new(move |cx| step(cx).boxed()))
     }
-}
-
-/// Has `change` work on the JSON of every `T`, in the context of its client. The revisions stay.
-/// It keeps no note of how far it has come, so `change` must be safe to repeat.
-#[doc(hidden)]
-pub async fn rewrite_each<T: Record>(
-    cx: Context,
-    change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
-) -> Result<()> {
-    if T::KIND.is_server_wide() {
-        return rewrite_in_client::<T>(&cx, change).await;
-    }
-    let mut last = None;
-    while let Some(uid) = cx.storage()?.client_after(last.as_deref()).await? {
-        rewrite_in_client::<T>(&cx.in_client(Client::new(&*uid, &*uid)), change).await?;
-        last = Some(uid);
-    }
-    Ok(())
-}
-
-async fn rewrite_in_client<T: Record>(
-    cx: &Context,
-    change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
-) -> Result<()> {
-    let mut ids = cx.records::<T>().ids_after(None).await?;
-    while let Some(last) = ids.last() {
-        cx.transact(async |tx| {
-            for id in &ids {
-                tx.rewrite_keeping_revision::<T>(id, |json| change(json, cx)).await?;
-            }
-            Ok(())
-        })
-        .await?;
-        ids = cx.records::<T>().ids_after(Some(last)).await?;
-    }
-    Ok(())
 }
 
 /// How many rotations a context has had its part in.

@@ -1,11 +1,13 @@
 //! One step, and the record of how far a context has come.
 
 use ebl_bus::{Client, Context, Result};
-use ebl_store::{Kind, Record, Stored};
+use ebl_store::{Kind, Record, Stored, Tx};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::each::{contexts_of, for_each_record};
 
 type Change = fn(&mut Value) -> Result<()>;
 
@@ -111,30 +113,11 @@ async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
     for index in now_terms {
         cx.records::<T>().across_clients(index).keep_only_terms().await?;
     }
-    if T::KIND.is_server_wide() {
-        return reindex_table::<T>(&cx, now_terms).await;
+    for cx in contexts_of::<T>(&cx).await? {
+        for index in now_terms {
+            cx.records::<T>().by(index).keep_only_terms().await?;
+        }
     }
-    let mut client = None;
-    while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
-        reindex_table::<T>(&cx.in_client(Client::new(&*uid, &*uid)), now_terms).await?;
-        client = Some(uid);
-    }
-    Ok(())
-}
-
-async fn reindex_table<T: Record>(cx: &Context, now_terms: &[&str]) -> Result<()> {
-    for index in now_terms {
-        cx.records::<T>().by(index).keep_only_terms().await?;
-    }
-    let mut batches = cx.records::<T>().all().stream().try_chunks(100);
-    while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
-        let amended = cx.transact(async |tx| {
-            for record in &batch {
-                tx.amend(&record.value).await?;
-            }
-            Ok(())
-        });
-        amended.await?;
-    }
-    Ok(())
+    let renew = |tx: Tx, id: String| async move { tx.amend(&tx.get::<T>(&id).await?).await };
+    for_each_record::<T, _>(&cx, renew).await
 }

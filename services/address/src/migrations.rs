@@ -1,8 +1,8 @@
 //! The steps that bring stored contacts up to date.
 
 use ebl_bus::{Client, Context, Pattern, Result};
-use ebl_migrations::Migration;
-use ebl_store::{LogEntry, Stored};
+use ebl_migrations::{Migration, for_each_record};
+use ebl_store::{LogEntry, Stored, Tx};
 use futures_util::TryStreamExt;
 
 use crate::stored::{BookRecord, CardRecord, ContactRecord};
@@ -23,24 +23,8 @@ pub(crate) fn steps() -> [Migration; 6] {
 }
 
 async fn reread(cx: Context) -> Result<()> {
-    let mut client = None;
-    while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
-        let cx = cx.in_client(Client::new(&*uid, &*uid));
-        let contacts = cx.records::<ContactRecord>();
-        let mut ids = contacts.ids_after(None).await?;
-        while let Some(last) = ids.last() {
-            let reread = cx.transact(async |tx| {
-                for id in &ids {
-                    tx.get::<ContactRecord>(id).await?.reread(&tx).await?;
-                }
-                Ok(())
-            });
-            reread.await?;
-            ids = contacts.ids_after(Some(last)).await?;
-        }
-        client = Some(uid);
-    }
-    Ok(())
+    let reread = async |tx: Tx, id: String| tx.get::<ContactRecord>(&id).await?.reread(&tx).await;
+    for_each_record::<ContactRecord, _>(&cx, reread).await
 }
 
 async fn erase_deleted(cx: Context) -> Result<()> {

@@ -74,8 +74,8 @@ async fn clients_whose_readers_stall_leave_room_for_the_replies_of_the_next() {
 #[tokio::test]
 async fn imports_of_large_rows_wait_for_each_other() {
     let server = Capped::start().await;
-    // Nothing is stored of a row that has too many cells, so this is quick.
-    let file = format!("Name\n{},b\nAda\n", "a".repeat(9_000_000));
+    // This is quick, as the row has too many cells and lies below where a header is looked for.
+    let file = format!("Name{}{},b\nAda\n", "\n".repeat(101), "a".repeat(9_000_000));
     let mut books = Vec::new();
     for number in 0..4 {
         let book = Book::create(&tenant(&server, number).await, "~/books").await;

@@ -1,0 +1,52 @@
+//! Walks for steps that are safe to repeat, and so keep no note of how far they have come.
+
+use ebl_bus::{Client, Context, Result};
+use ebl_store::{Record, Stored, Tx};
+use serde_json::Value;
+
+/// Runs `work` for the id of every `T`, in its client, a hundred in each transaction.
+#[doc(hidden)]
+pub async fn for_each_record<T: Record, F: Future<Output = Result<()>>>(
+    cx: &Context,
+    work: impl Fn(Tx, String) -> F,
+) -> Result<()> {
+    for cx in contexts_of::<T>(cx).await? {
+        let mut ids = cx.records::<T>().ids_after(None).await?;
+        while let Some(last) = ids.last() {
+            cx.transact(async |tx| {
+                for id in &ids {
+                    work(tx.clone(), id.clone()).await?;
+                }
+                Ok(())
+            })
+            .await?;
+            ids = cx.records::<T>().ids_after(Some(last)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Has `change` work on the JSON of every `T`, in the context of its client. The revisions stay.
+#[doc(hidden)]
+pub async fn rewrite_each<T: Record>(
+    cx: Context,
+    change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
+) -> Result<()> {
+    let rewrite = move |tx: Tx, id: String| async move {
+        tx.rewrite_keeping_revision::<T>(&id, |json| change(json, tx.context())).await
+    };
+    for_each_record::<T, _>(&cx, rewrite).await
+}
+
+/// One for each client that may have a `T`.
+pub(crate) async fn contexts_of<T: Record>(cx: &Context) -> Result<Vec<Context>> {
+    if T::KIND.is_server_wide() {
+        return Ok(vec![cx.clone()]);
+    }
+    let (mut contexts, mut last) = (Vec::new(), None);
+    while let Some(uid) = cx.storage()?.client_after(last.as_deref()).await? {
+        contexts.push(cx.in_client(Client::new(&*uid, &*uid)));
+        last = Some(uid);
+    }
+    Ok(contexts)
+}
