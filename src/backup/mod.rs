@@ -9,7 +9,7 @@ use ebl_bus::{
     Address, ByteStream, Context, Error, Event, Handle, Manifest, Operation, Result, Service, Spec,
     Workers,
 };
-use ebl_store::Stored;
+use ebl_store::{Stored, Tx};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -63,8 +63,12 @@ impl Handle<DumpBackup> for Downloads {
             Error::overloaded(format!("{MAX_DOWNLOADS} backups are under way; wait for one to end"))
         })?;
         let event = Event::new(Address::new("store/dumped/backup"), cx);
+        let log = async |tx: Tx| {
+            tx.exempt_from_quota();
+            tx.log(event.clone())
+        };
         // A store that takes no more writes is the one that most needs a backup.
-        if let Err(error) = cx.transact(async |tx| tx.log(event.clone())).await {
+        if let Err(error) = cx.transact(log).await {
             tracing::warn!(actor = event.actor.id, "a backup is not in the audit trail: {error}");
         }
         let pieces = cx.storage()?.backup().await?.map_ok(move |piece| {

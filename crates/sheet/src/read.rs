@@ -162,12 +162,12 @@ impl<R: Read> Sheet<R> {
         self.ready.extend(self.undecided.drain(..).map(Ok).chain([next]));
     }
 
-    /// A heading starts after an empty row. Without one it is the last row, unless the table has
+    /// A heading starts after an empty row. Without one it may be all of them, unless the table has
     /// only one column, in which all rows look so.
     fn drop_heading(&mut self) {
         let after_gap = self.undecided.iter().position(|row| row.follows_empty_row);
-        let last = self.undecided.len().saturating_sub(usize::from(self.keys.len() > 1));
-        let heading = self.undecided.split_off(after_gap.unwrap_or(last));
+        let first = if self.keys.len() > 1 { 0 } else { self.undecided.len() };
+        let heading = self.undecided.split_off(after_gap.unwrap_or(first));
         self.ready.extend(self.undecided.drain(..).map(Ok));
         self.ready.extend(heading.iter().map(|row| Err(Error::Heading { line: row.line })));
     }
@@ -444,8 +444,8 @@ mod tests {
             [Ok(2), heading(4), heading(5), Ok(8), Ok(9)]
         );
         assert_eq!(
-            read("Name,Email\nAnn\nGuests\nName,Phone\nCy,555"),
-            [Ok(2), heading(3), Err("SecondTable { line: 4 }".into())]
+            read("Name,Email\nGuests\nas of May\nName,Phone\nCy,555"),
+            [heading(2), heading(3), Err("SecondTable { line: 4 }".into())]
         );
         assert_eq!(read("Name,Email\n,a@x\nName,Email\nCy,c@x"), [Ok(2), Ok(4)]);
         assert_eq!(

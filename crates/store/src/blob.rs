@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range, Store};
 use crate::quota::Charges;
-use crate::{Storage, Tx, new_id};
+use crate::{Index, Storage, Tx, new_id};
 
 const CHUNK: usize = 4 << 10;
 /// Chunks in one commit, and commits under way at once.
@@ -25,8 +25,7 @@ pub(crate) const GRACE: Duration = Duration::from_secs(300);
 
 /// A handle on bytes of any size, to be kept in one record of the present client.
 ///
-/// That record declares it with [`Index::blob`](crate::Index::blob). Whatever replaces or deletes the record must
-/// [`release`](Self::release) it.
+/// Whatever replaces or deletes that record must [`release`](Self::release) it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
     pub(crate) id: String,
@@ -44,7 +43,7 @@ impl Blob {
     pub async fn write_for(owner: Option<&str>, tx: &Tx, bytes: &[u8]) -> Result<Self> {
         let blob = Self { id: new_id("blob"), size: bytes.len() };
         let (store, prefix) = (Storage::store_for(tx.context())?, blob.prefix(tx.context()));
-        let charges = tx.bill().announce_blob(blob.size, owner, tx.context());
+        let charges = tx.bill().announce_blob(&blob, owner, tx.context());
         let of_chunks = if charges.is_limited { Charges::limited() } else { Charges::default() };
         let mut mark = Commit { charges, ..Commit::default() };
         let loose = blob.mark_loose(tx.context(), &mut mark);
@@ -95,14 +94,14 @@ impl Blob {
         tx.bill().release_blob(self.size);
     }
 
-    /// The bytes behind the handles in a record's JSON.
-    pub(crate) fn bytes_held_by(json: &[u8]) -> u64 {
-        if memchr::memmem::find(json, br#""id":"blob_"#).is_none() {
+    /// The bytes behind the handles in a record's JSON that its `index` declares.
+    pub(crate) fn bytes_held_by(json: &[u8], index: &Index) -> u64 {
+        if !index.has_blobs() {
             return 0;
         }
-        // A user's own value can look like a handle, of any size.
+        let handles = Self::all_in(&serde_json::from_slice(json).unwrap_or_default());
         let size = |blob: &Self| u64::from(u32::try_from(blob.size).unwrap_or_default());
-        Self::all_in(&serde_json::from_slice(json).unwrap_or_default()).iter().map(size).sum()
+        handles.iter().filter(|blob| index.has_blob(blob)).map(size).sum()
     }
 
     /// What looks like a handle in a record whose type is not known.

@@ -59,7 +59,7 @@ pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Next, Worker, WorkerSet};
 pub use log::{EventSearch, Log, LogEntry};
 pub use memo::Memo;
-pub use quota::{QUOTA_EXCEEDED, Quota, Usage};
+pub use quota::{DISK_FULL, QUOTA_EXCEEDED, Quota, Usage};
 pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
 pub use storage::{Storage, Stored};
 pub use text::{caseless, search_terms, search_words};

@@ -42,11 +42,13 @@ pub fn search_terms(text: &str) -> Vec<String> {
     }
     // A space between the parts of such a name may be typed or not.
     let mut joined = String::new();
-    for word in words(&plain) {
-        if !(joined.ends_with(is_unspaced) && word.starts_with(is_unspaced)) {
-            joined.push(' ');
+    for phrase in plain.split(|c: char| !c.is_alphanumeric() && !c.is_whitespace()) {
+        for (place, word) in words(phrase).enumerate() {
+            if !(place > 0 && joined.ends_with(is_unspaced) && word.starts_with(is_unspaced)) {
+                joined.push(' ');
+            }
+            joined += word;
         }
-        joined += word;
     }
     let starts = joined.char_indices().filter(|&(at, letter)| {
         (is_unspaced(letter) || joined[..at].ends_with(is_unspaced))

@@ -31,7 +31,11 @@ pub(crate) fn sort_key(name: &str) -> String {
 
 pub(crate) fn words(fields: &ContactFields, further: &[String]) -> Vec<String> {
     let name = form::spelled_out(&fields.name);
-    let texts = [&fields.full_name].into_iter().chain(&name).chain(&fields.nicknames);
+    let parts = fields.name.family.as_ref().zip(fields.name.given.as_ref());
+    let family_first =
+        parts.filter(|(family, _)| !family.is_ascii()).map(|(a, b)| format!("{a} {b}"));
+    let texts = [&fields.full_name].into_iter().chain(&name).chain(&family_first);
+    let texts = texts.chain(&fields.nicknames);
     let texts = texts.chain(&fields.organization).chain(&fields.department);
     let texts = texts.chain(fields.emails.iter().map(|email| &email.value));
     let texts = texts.chain(fields.addresses.iter().flat_map(|address| &address.locality));
@@ -46,8 +50,11 @@ pub(crate) fn further_words(card: &Card) -> Vec<String> {
     let phonetic = card.properties.iter().filter(|property| is_phonetic(property));
     let units = phonetic.chain(card.all("ORG").skip(1)).flat_map(Property::parts);
     let sorted_as = card.all("N").chain(card.all("ORG")).filter_map(|it| it.param("SORT-AS"));
+    let spoken = card.first("X-PHONETIC-LAST-NAME").zip(card.first("X-PHONETIC-FIRST-NAME"));
+    // As it is typed, in one word.
+    let spoken = spoken.map(|(family, given)| family.text() + &given.text());
     let words = |unit: String| search_words(&unit[..unit.floor_char_boundary(MAX_UNIT)]);
-    form::distinct(sorted_as.chain(units).flat_map(words).take(MAX_KEYS))
+    form::distinct(spoken.into_iter().chain(sorted_as).chain(units).flat_map(words).take(MAX_KEYS))
 }
 
 /// As Apple and Android write it, then vCard 3.0, Japanese phones and RFC 9554.

@@ -64,9 +64,13 @@ impl Record for UserRecord {
             index.unique("external_id", [external_id]);
         }
         index.across_clients("id", [&self.user.id]);
-        let names = [&profile.display_name, &profile.given_name, &profile.family_name];
-        let texts = [Some(&**username), email.as_deref()].into_iter();
-        let text = Vec::from_iter(texts.chain(names.map(Option::as_deref)).flatten()).join(" ");
+        // The family name first, as it is typed without a space in Chinese, Japanese and Korean.
+        let name =
+            [&profile.family_name, &profile.given_name].map(|it| it.as_deref().unwrap_or(""));
+        let name = name.join(" ");
+        let texts =
+            [Some(&**username), email.as_deref(), profile.display_name.as_deref(), Some(&name)];
+        let text = Vec::from_iter(texts.into_iter().flatten()).join(", ");
         index.words("word", &text);
         index.words_across_clients("word", &text);
     }

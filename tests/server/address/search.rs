@@ -69,6 +69,8 @@ async fn a_search_finds_names_without_spaces_nicknames_and_phonetic_names() {
         ("민준", &["김민준"]),
         ("minnie", &["김민준"]),
         ("すずき はな", &["鈴木花子"]),
+        ("すずきはなこ", &["鈴木花子"]),
+        ("佐藤健", &["佐藤"]),
         ("北風", &["鈴木花子"]),
         ("li", &["李雷"]),
         ("けん", &["佐藤"]),

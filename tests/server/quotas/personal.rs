@@ -77,3 +77,40 @@ async fn a_user_cannot_fill_the_log_by_rewriting_or_by_looking_at_a_secret() {
     admin.patch(&format!("~/users/{}", ada.id()), json!({"display_name": "A"})).await.expect(200);
     ada.delete("/v1/me/config/pin").await.expect(204);
 }
+
+#[tokio::test]
+async fn what_looks_like_a_large_value_counts_as_its_text_and_index_entries_count_too() {
+    let Acme { app: _app, admin, ada, .. } = Acme::start().await;
+    let before = used(&admin, "~/usage").await;
+    let handle = json!({"id": format!("blob_{}", "0".repeat(32)), "size": 4_000_000_000_u64});
+    ada.patch("/v1/me/profile", json!({"preferences": {"x": handle}})).await.expect(200);
+    assert!(used(&admin, "~/usage").await < before + 1000);
+
+    let (book, categories) = (Book::create(&ada, "/v1/me/books").await, 0..200);
+    let categories = Vec::from_iter(categories.map(|number| number.to_string()));
+    let contact = json!({"full_name": "Grace", "categories": categories});
+    ada.post(&book.path("/contacts"), contact).await.expect(201);
+    assert!(used(&ada, OWN).await > 200 * 150);
+}
+
+#[tokio::test]
+async fn a_deletion_rewrites_a_large_group_only_within_the_monthly_quota() {
+    let Acme { app: _app, admin, ada, .. } = Acme::start().await;
+    let book = Book::create(&ada, "/v1/me/books").await;
+    let members =
+        "X-ADDRESSBOOKSERVER-MEMBER:urn:uuid:one\nX-ADDRESSBOOKSERVER-MEMBER:urn:uuid:two";
+    let note = "x".repeat(50_000);
+    let group = format!("FN:Choir\nX-ADDRESSBOOKSERVER-KIND:group\n{members}\nNOTE:{note}");
+    let cards = ["UID:one\nFN:One", "UID:two\nFN:Two", &group].map(vcard).concat();
+    book.import("", cards).await.expect(200);
+    let monthly = async || ada.get(OWN).await["monthly_bytes"].as_u64().unwrap();
+
+    let before = monthly().await;
+    ada.delete(&book.first().await).await.expect(204);
+    let after = monthly().await;
+    assert!(after > before + 50_000);
+    set(&admin, "ebl.store.user_monthly_quota_bytes", after).await;
+    ada.delete(&book.first().await).await.expect(204);
+    assert_eq!((monthly().await, book.contacts("?groups=true").await.len()), (after, 1));
+    ada.get(&book.path("/export")).await.expect(200);
+}

@@ -1,5 +1,7 @@
 //! What one transaction stores and frees, and whether it is limited.
 
+use std::collections::BTreeSet;
+
 use ebl_bus::{CallerKind, Context, Resource, Result};
 
 use super::{Account, Charges};
@@ -7,14 +9,17 @@ use crate::kv::NewEvent;
 use crate::records::table;
 use crate::{Blob, LogEntry, Record};
 
-/// Stands for a record's key and its index entries.
+/// Stands for a record's key.
 const RECORD_OVERHEAD: usize = 256;
+/// Stands for the rest of an index entry's key, and its value.
+const ENTRY_OVERHEAD: usize = 128;
 
-/// What a record counts as, by its stored value: its JSON and the large values that it holds.
-/// Meters are sums of this, so a change here needs a migration.
+/// What a record counts as, by its stored value: its JSON, its index entries and the large values
+/// that it holds. Meters are sums of this, so a change here needs a migration.
 pub(crate) fn size_of_record(stored: &[u8]) -> Result<u64> {
-    let json = table::split_line(stored)?.1;
-    Ok((RECORD_OVERHEAD + json.len()) as u64 + Blob::bytes_held_by(json))
+    let (json, index) = (table::split_line(stored)?.1, table::decode_index(stored)?);
+    let entries: usize = index.sizes().map(|size| ENTRY_OVERHEAD + size).sum();
+    Ok((RECORD_OVERHEAD + json.len() + entries) as u64 + Blob::bytes_held_by(json, &index))
 }
 
 /// The accounts that `record` is counted for, where `client_uid` is the client that it is kept in.
@@ -33,6 +38,8 @@ pub(super) fn kind_name<T: Record>(cx: &Context) -> String {
 #[derive(Default)]
 pub(crate) struct Bill {
     charges: Charges,
+    /// The ids of the large values that it has written.
+    pub(crate) blobs: BTreeSet<String>,
     /// By how many the records have become more, and their bytes.
     records: i64,
     bytes: i64,
@@ -103,17 +110,19 @@ impl Bill {
         self.released_bytes += bytes as u64;
     }
 
-    /// The charges of the commit that comes before a large value's chunks.
+    /// The charges of the commit that comes before a large value's chunks. A deletion may write one
+    /// too, and is not let off for it.
     pub(crate) fn announce_blob(
         &mut self,
-        bytes: usize,
+        blob: &Blob,
         owner: Option<&str>,
         cx: &Context,
     ) -> Charges {
-        if self.is_always_allowed(cx) {
+        self.blobs.insert(blob.id.clone());
+        if self.is_let_off(cx) {
             return Charges::default();
         }
-        let (bytes, mut charges) = (bytes as u64, Charges::limited());
+        let (bytes, mut charges) = (blob.size as u64, Charges::limited());
         for account in Account::both(cx.client().uid(), owner) {
             let charge = charges.of(account);
             charge.monthly_bytes = bytes;
@@ -124,20 +133,24 @@ impl Bill {
     }
 
     /// A refusal would stop a subscriber for all clients, so no service's own work meets one.
-    fn is_always_allowed(&self, cx: &Context) -> bool {
-        let deletes = self.records < 0 && self.bytes < 0;
-        self.is_exempt || deletes || cx.caller().kind() == CallerKind::Service
+    fn is_let_off(&self, cx: &Context) -> bool {
+        self.is_exempt || cx.caller().kind() == CallerKind::Service
     }
 
     pub(crate) fn into_charges(self, cx: &Context) -> Charges {
-        let is_limited = !self.is_always_allowed(cx)
+        let deletes = self.records < 0 && self.bytes < 0;
+        let is_limited = !(deletes || self.is_let_off(cx))
             && (self.writes_limited_kind || (self.logged_bytes > 0 && !self.writes_exempt_kind));
         let mut charges = Charges { is_limited, ..self.charges };
         if !is_limited {
             // Or else signing in and deleting would use up the month's changes.
-            charges.accounts.retain_mut(|(_, charge)| {
-                charge.monthly_bytes = 0;
-                !charge.kinds.is_empty()
+            charges.accounts.retain_mut(|(account, charge)| {
+                let logged_bytes = std::mem::take(&mut charge.monthly_bytes);
+                // What a user can repeat at will has the far bound of their sign-ins.
+                if account.user.is_some() && !deletes {
+                    charge.sign_in_bytes = logged_bytes;
+                }
+                !charge.kinds.is_empty() || charge.sign_in_bytes > 0
             });
         }
         if let Some(user) = self.signs_in {

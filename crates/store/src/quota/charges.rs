@@ -120,8 +120,8 @@ impl Charge {
             return Ok(());
         }
         let detail = format!(
-            "this user has signed in so often in this month that its events take {allowed} bytes; \
-             wait for the next, or have an operator raise `{}`",
+            "this user has signed in or changed their credentials so often in this month that the \
+             events take {allowed} bytes; wait for the next, or have an operator raise `{}`",
             quota.setting()
         );
         Err(Error::conflict(detail).with_code(QUOTA_EXCEEDED))

@@ -23,7 +23,8 @@ use ebl_bus::{Context, Error, Result};
 pub(crate) use meter::Meter;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-pub(crate) use space::{DISK_FULL, Space};
+pub use space::DISK_FULL;
+pub(crate) use space::Space;
 
 use crate::keys::{self, Key};
 use crate::kv::Cell;

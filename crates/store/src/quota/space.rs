@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ebl_bus::{Error, Result};
 
-pub(crate) const DISK_FULL: &str = "disk_full";
+/// The code of a write that the disk has no room for.
+pub const DISK_FULL: &str = "disk_full";
 
 /// Nothing is written into the last bytes, which sled needs to open.
 const FLOOR_BYTES: u64 = 16 << 20;

@@ -193,6 +193,22 @@ async fn signing_in_without_end_stops_that_user_alone_whatever_the_quotas() {
     assert_eq!(sign_in("ada").await, "");
 }
 
+#[tokio::test]
+async fn what_no_quota_refuses_a_user_has_the_bound_of_their_sign_ins_unless_it_deletes() {
+    let ([cx, _], _folder) = start().await;
+    let exempt = async |bytes| {
+        let written = cx.transact(async |tx| {
+            tx.exempt_from_quota();
+            tx.put(&note("a", Some("ada"), bytes)).await
+        });
+        code(written.await)
+    };
+    assert_eq!(exempt(1).await, "");
+    edit_meter_of_ada(|meter| meter.sign_in_bytes = 256 << 20, &cx).await;
+    assert_eq!(exempt(2).await, QUOTA_EXCEEDED);
+    cx.records::<Note>().delete("a").await.unwrap();
+}
+
 #[test]
 fn the_last_of_a_disk_is_kept_from_limited_commits_and_the_very_last_from_all() {
     let admits =

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::keys::Key;
 use crate::{Blob, Record, search_terms};
 
+/// The index of the large values that records hold.
+const BLOBS: &str = "_blob";
+
 /// The index entries of one record. An entry is an index's name and a row of parts, and is found
 /// by any number of its leading parts.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,10 +57,22 @@ impl Index {
         self.entries.insert((Scope::AcrossClients, Key::of([name]).parts(parts)));
     }
 
-    /// Declares that the record holds `blob`. A check of the store can then tell a handle whose
-    /// bytes are all lost from a user's data that looks like one.
+    /// Declares that the record holds `blob`, which tells its handle from a user's data that looks
+    /// like one. The transaction that writes a blob does so by itself, so this is for a
+    /// [migration](crate::Tx::amend) of records from before that.
     pub fn blob(&mut self, blob: &Blob) {
-        self.add("_blob", [&blob.id]);
+        self.add(BLOBS, [&blob.id]);
+    }
+
+    pub(crate) fn has_blobs(&self) -> bool {
+        let blobs = Key::of([BLOBS]);
+        self.entries.iter().any(|(_, entry)| entry.starts_with(&blobs))
+    }
+
+    /// The bytes of each entry, terms included.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = usize> {
+        let entries = self.entries.iter().map(|(_, entry)| entry.as_str().len());
+        entries.chain(self.terms.iter().flat_map(Terms::sizes))
     }
 
     pub(crate) fn has_blob(&self, blob: &Blob) -> bool {
@@ -126,9 +141,8 @@ impl Terms {
         self.terms.as_str().split_inclusive('\0')
     }
 
-    /// The bytes of the longest entry.
-    pub(super) fn longest(&self) -> usize {
-        let term = self.each().map(str::len).max().unwrap_or_default();
-        self.head.as_str().len() + term + self.tail.as_str().len()
+    /// The bytes of each entry.
+    pub(super) fn sizes(&self) -> impl Iterator<Item = usize> {
+        self.each().map(|term| self.head.as_str().len() + term.len() + self.tail.as_str().len())
     }
 }

@@ -14,7 +14,7 @@ use super::table::{self, Table, TermKeys, read_pointer};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Staged, Store};
 use crate::quota::Bill;
-use crate::{Index, LogEntry, Record, Records, Storage, Stored};
+use crate::{Blob, Index, LogEntry, Record, Records, Storage, Stored};
 
 /// Has all that a deleted client held removed.
 pub(crate) const RETIRED: Address = Address::new("store/retired/client");
@@ -317,7 +317,9 @@ impl Tx {
         record: Option<&T>,
     ) -> Result<Put> {
         let table = self.table::<T>();
-        let index = record.map(Index::of).unwrap_or_default();
+        let old =
+            stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();
+        let index = record.map(|record| self.index_of(record, &old)).unwrap_or_default();
         let value = record.map(|record| table::encode(record, &index)).transpose()?;
         if let Some(stored) = stored.filter(|stored| Some(&stored.value) == value.as_ref()) {
             return Ok(Put::Unchanged(stored.revision));
@@ -325,8 +327,6 @@ impl Tx {
         if !T::KIND.is_server_wide {
             self.require_living_client().await?;
         }
-        let old =
-            stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();
         for entry in index.entries.difference(&old.entries) {
             if entry.0 == Scope::Unique
                 && let Some(holder) = self.staged.get(&table.entry(entry, id)).await?
@@ -351,7 +351,8 @@ impl Tx {
         }
         // Terms too, as a backup may take them to where they have keys.
         let terms = index.terms.iter().map(|list| {
-            table.entry(&(list.scope, Key::default()), id).as_bytes().len() + list.longest()
+            table.entry(&(list.scope, Key::default()), id).as_bytes().len()
+                + list.sizes().max().unwrap_or_default()
         });
         if writes.iter().map(|(key, _)| key.as_bytes().len()).chain(terms).max()
             > Some(MAX_KEY_BYTES)
@@ -361,6 +362,17 @@ impl Tx {
         self.bill().replace(stored.map(|cell| &*cell.value), value.as_deref(), record, &self.cx)?;
         self.staged.pending().writes.extend(writes);
         Ok(if stored.is_some() { Put::Updated } else { Put::Created })
+    }
+
+    /// With the blobs that it holds: those that it held before, and those written just now.
+    fn index_of(&self, record: &impl Record, old: &Index) -> Index {
+        let (mut index, bill) = (Index::of(record), self.bill());
+        if old.has_blobs() || !bill.blobs.is_empty() {
+            let handles = Blob::all_in(&serde_json::to_value(record).unwrap_or_default());
+            let is_real = |blob: &&Blob| old.has_blob(blob) || bill.blobs.contains(&blob.id);
+            handles.iter().filter(is_real).for_each(|blob| index.blob(blob));
+        }
+        index
     }
 
     async fn require_living_client(&self) -> Result<()> {

@@ -10,7 +10,9 @@ use ebl_api::offload::Permit;
 use ebl_bus::{
     Context, Error, FairPermit, FairSemaphore, Precondition, Resource, Result, Revision, Versioned,
 };
-use ebl_store::{Blob, Index, Kind, Record, Records, Stored, Tx, new_id};
+use ebl_store::{
+    Blob, DISK_FULL, Index, Kind, QUOTA_EXCEEDED, Record, Records, Stored, Tx, new_id,
+};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
@@ -307,27 +309,35 @@ impl ContactRecord {
 
     /// Stores `content` as this contact.
     pub(crate) async fn save(self, tx: &Tx, content: &Content) -> Result<Self> {
-        Self { pruned_from: None, ..self }.store(tx, content).await
+        self.release_text(tx);
+        let text = self.write_text(tx, content).await?;
+        Self { pruned_from: None, ..self }.store(tx, content, text).await
     }
 
-    /// Stores `content`, which is `group` without members that are deleted.
+    /// Stores `content`, which is `group` without members that are deleted. Where there is no room
+    /// for that, the group goes on naming them, as a deletion must always work.
     pub(super) async fn save_pruned(
         group: Versioned<Self>,
         tx: &Tx,
         content: &Content,
-    ) -> Result<Self> {
+    ) -> Result<()> {
+        let text = match group.write_text(tx, content).await {
+            Err(error) if matches!(error.code(), QUOTA_EXCEEDED | DISK_FULL) => return Ok(()),
+            text => text?,
+        };
+        group.release_text(tx);
         let pruned_from = group.pruned_from.or(Some(group.revision));
-        Self { pruned_from, ..group.value }.store(tx, content).await
+        Self { pruned_from, ..group.value }.store(tx, content, text).await.map(drop)
     }
 
-    async fn store(self, tx: &Tx, content: &Content) -> Result<Self> {
-        self.release_text(tx);
-        let text = match content.text.len() > MAX_INLINE_TEXT {
-            true => Text::Apart(
-                Blob::write_for(self.owner.as_deref(), tx, content.text.as_bytes()).await?,
-            ),
-            false => Text::Inline(content.text.clone()),
-        };
+    async fn write_text(&self, tx: &Tx, content: &Content) -> Result<Text> {
+        if content.text.len() <= MAX_INLINE_TEXT {
+            return Ok(Text::Inline(content.text.clone()));
+        }
+        Blob::write_for(self.owner.as_deref(), tx, content.text.as_bytes()).await.map(Text::Apart)
+    }
+
+    async fn store(self, tx: &Tx, content: &Content, text: Text) -> Result<Self> {
         let contact = Self {
             uid: content.uid.clone().unwrap_or(self.uid),
             fields: content.fields.clone(),
