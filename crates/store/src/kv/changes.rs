@@ -40,10 +40,19 @@ impl Changes {
     }
 
     /// The writer calls this before readers see the write.
-    pub(crate) fn note(&self, written: &Key) {
-        self.1.read().iter().filter_map(Weak::upgrade).for_each(|it| it.written(written));
-        for slot in slots(written) {
-            self.0[slot as usize].fetch_add(1, Ordering::SeqCst);
+    pub(crate) fn note<'a>(&self, written: impl IntoIterator<Item = &'a Key>) {
+        let observers = Vec::from_iter(self.1.read().iter().filter_map(Weak::upgrade));
+        // Neighbours share their leading parts, whose counts need to change only once.
+        let mut noted = Vec::new();
+        for key in written {
+            observers.iter().for_each(|observer| observer.written(key));
+            for (depth, slot) in slots(key).enumerate() {
+                if noted.get(depth) != Some(&slot) {
+                    noted.truncate(depth);
+                    noted.push(slot);
+                    self.0[slot as usize].fetch_add(1, Ordering::SeqCst);
+                }
+            }
         }
     }
 
@@ -79,7 +88,7 @@ mod tests {
         let covering =
             Vec::from_iter((0..=key.as_bytes().len()).map(|n| changes.stamp(&prefix(n))));
         let neighbour = changes.stamp(&Key::of(["c", "acme", "user", "bob"]));
-        changes.note(&key);
+        changes.note([&key]);
         assert!(!covering.into_iter().any(|stamp| changes.is_current(stamp)));
         assert!(changes.is_current(neighbour));
     }

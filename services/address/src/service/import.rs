@@ -14,8 +14,9 @@ use ebl_api::offload::{self, Permit};
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_sheet::Charset;
 use ebl_store::{QUOTA_EXCEEDED, Stored, Tx};
+use futures_util::{StreamExt, stream};
 use tokio::runtime;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::Imports;
 use crate::date::Date;
@@ -50,7 +51,7 @@ impl Handle<ImportContacts> for Imports {
         let Limits { import_bytes, card_bytes, .. } = Limits::of(cx);
         let (memory, upload) = (ImportMemory::default(), file.into_blocking_reader(import_bytes));
         let upload = memory.meter(upload, card_bytes.max(ebl_sheet::MAX_ROW), cx);
-        let (sender, mut cards) = mpsc::channel(BATCH);
+        let (sender, cards) = mpsc::channel(BATCH);
         let (runtime, reader_cx) = (runtime::Handle::current(), cx.detached());
         let reader = tokio::task::spawn_blocking(move || {
             let (permit, mut ahead) = (Cell::new(None), 0);
@@ -72,35 +73,80 @@ impl Handle<ImportContacts> for Imports {
             })
         });
 
-        let (mut report, mut batch) = (ContactImport::default(), Vec::new());
-        while cards.recv_many(&mut batch, BATCH).await > 0 {
-            let stored = cx.transact(async |tx| {
-                let book = BookRecord::open_in(&tx, &book, None).await?;
-                let mut outcomes = Vec::new();
-                for (found, _) in &batch {
-                    outcomes.push(store(found, &book, dry_run, &tx).await?);
-                    if outcomes.len() % 8 == 0 {
-                        tokio::task::yield_now().await;
-                    }
-                }
-                Ok(outcomes)
-            });
+        let pipeline =
+            Pipeline { book, dry_run, building: Mutex::new(()), committed: watch::Sender::new(0) };
+        let batches = stream::unfold(cards, next_batch).enumerate();
+        let mut batches =
+            batches.map(|(number, batch)| pipeline.store(number, batch, cx)).buffered(2).boxed();
+        let mut report = ContactImport::default();
+        while let Some((batch, outcomes)) = batches.next().await {
             let line = batch[0].0.reading.line;
-            let outcomes = stored.await.map_err(|error| stopped(line, &report, error))?.value;
-            batch
-                .drain(..)
-                .zip(outcomes)
-                .for_each(|((found, _done), outcome)| count(&mut report, &found, outcome));
+            let outcomes = outcomes.map_err(|error| stopped(line, &report, error))?;
+            for ((found, _done), outcome) in batch.into_iter().zip(outcomes) {
+                count(&mut report, &found, outcome);
+            }
             if let Some(ContactProblem { line, .. }) = report.problems.get(MAX_PROBLEMS) {
                 return Err(Error::invalid(format!(
                     "the import stopped after {MAX_PROBLEMS} problems, near line {line}; the first was on line {}: {}",
                     report.problems[0].line, report.problems[0].message
                 )));
             }
+            pipeline.committed.send_modify(|count| *count += 1);
         }
         reader.await.map_err(Error::internal)??;
         report.problems.sort_by_key(|problem| problem.line);
         Ok(report)
+    }
+}
+
+/// A card, and what tells the reader that it is stored.
+type Queued = (Arc<Found>, oneshot::Sender<()>);
+
+async fn next_batch(
+    mut cards: mpsc::Receiver<Queued>,
+) -> Option<(Vec<Queued>, mpsc::Receiver<Queued>)> {
+    let mut batch = Vec::new();
+    (cards.recv_many(&mut batch, BATCH).await > 0).then_some((batch, cards))
+}
+
+/// Builds one batch's transaction while the store writes that of the batch before it.
+struct Pipeline {
+    book: String,
+    dry_run: bool,
+    /// Held while a batch is built, so that contacts get their ids in the order of the file.
+    building: Mutex<()>,
+    /// How many batches are stored. None commits before those ahead of it have.
+    committed: watch::Sender<usize>,
+}
+
+impl Pipeline {
+    async fn store(
+        &self,
+        number: usize,
+        batch: Vec<Queued>,
+        cx: &Context,
+    ) -> (Vec<Queued>, Result<Vec<Outcome>>) {
+        let stored = cx.transact(async |tx| {
+            let outcomes = self.build(&batch, &tx).await?;
+            let mut committed = self.committed.subscribe();
+            committed.wait_for(|count| *count == number).await.map_err(Error::internal)?;
+            Ok(outcomes)
+        });
+        let outcomes = stored.await.map(|stored| stored.value);
+        (batch, outcomes)
+    }
+
+    async fn build(&self, batch: &[Queued], tx: &Tx) -> Result<Vec<Outcome>> {
+        let _turn = self.building.lock().await;
+        let book = BookRecord::open_in(tx, &self.book, None).await?;
+        let mut outcomes = Vec::new();
+        for (found, _) in batch {
+            outcomes.push(store(found, &book, self.dry_run, tx).await?);
+            if outcomes.len() % 8 == 0 {
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(outcomes)
     }
 }
 

@@ -55,7 +55,7 @@ impl Tree {
     /// Lets readers see the batch in flight, which is now durable.
     pub(super) fn reveal(&self, state: State) {
         let mut view = self.view.write();
-        view.replaced.keys().for_each(|key| self.changes.note(key));
+        self.changes.note(view.replaced.keys());
         view.state = state;
         let _freed_after_the_lock = std::mem::take(&mut view.replaced);
         drop(view);
