@@ -41,7 +41,11 @@ pub(crate) async fn ensure(bus: &Bus, chosen: Option<&Secret>) -> Result<Option<
         None => random_secret()?.split_off(24).into(),
     };
     cx.call(EnsureSystem::new()).await?;
-    let id = match cx.call(FindLogin::new(ADMIN)).await? {
+    let account = cx.call(FindLogin::new(ADMIN)).await?;
+    // A salvage may have lost the mark of a bootstrap that was done long ago.
+    let keeps_password = account.is_some() && cx.storage()?.restored_at().await?.is_some();
+    let id = match account {
+        Some(account) if keeps_password => account.user.id,
         Some(account) => {
             cx.call(SetPassword::new(&account.user.id, password.clone())).await?;
             account.user.id
@@ -56,7 +60,7 @@ pub(crate) async fn ensure(bus: &Bus, chosen: Option<&Secret>) -> Result<Option<
         cx.call(CreateGrant::new(id, "admin")).await?;
     }
     cx.records().create(Done {}).await?;
-    Ok(chosen.is_none().then_some(password))
+    Ok((chosen.is_none() && !keeps_password).then_some(password))
 }
 
 async fn is_done(cx: &Context) -> Result<bool> {

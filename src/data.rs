@@ -1,6 +1,7 @@
 //! Opens the store that the settings name.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use ebl_store::{SledOptions, Storage};
@@ -12,6 +13,12 @@ impl DataSettings {
     /// Where the store is, unless it is in PostgreSQL.
     pub(crate) fn store_folder(&self) -> PathBuf {
         self.data_dir.join("store")
+    }
+
+    pub(crate) fn sled_options(&self) -> SledOptions {
+        let mut options = SledOptions::default();
+        options.min_free_bytes = self.min_free_disk;
+        options
     }
 
     /// For commands that must not make a new store.
@@ -46,9 +53,21 @@ pub(crate) async fn open_even_if_blank(data: &DataSettings) -> Result<Storage> {
     if let Some(url) = &data.store {
         return Ok(Storage::connect(url.expose(), key::shared_vault(data)?).await?);
     }
-    let (folder, mut options) = (data.store_folder(), SledOptions::default());
-    options.min_free_bytes = data.min_free_disk;
+    let (folder, options) = (data.store_folder(), data.sled_options());
+    refuse_root_on_anothers(&folder)?;
     let vault = key::vault(data, folder.exists())?;
     ebl_migrations::upgrade_folder(&folder, &options)?;
     key_rotation::open(data, vault, |vault| Storage::open(&folder, vault, &options))
+}
+
+/// The files that root would make there would lock the folder's owner out.
+fn refuse_root_on_anothers(folder: &Path) -> Result<()> {
+    let owner = folder.metadata().map_or(0, |metadata| metadata.uid());
+    ensure!(
+        owner == 0 || !rustix::process::geteuid().is_root(),
+        "{} belongs to another user, who could not use the files that root makes; \
+         run this as that user, with `sudo -u '#{owner}'`",
+        folder.display()
+    );
+    Ok(())
 }

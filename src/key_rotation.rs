@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use ebl_store::{OpenError, Storage, Vault};
 use tempfile::NamedTempFile;
 
-use crate::key::FILE;
+use crate::key::{self, FILE};
 use crate::settings::DataSettings;
 
 const STAGED: &str = "secret.key.new";
@@ -32,14 +32,22 @@ pub(crate) fn open(
     Ok(storage)
 }
 
-/// Puts `new_key` beside the key's file, if there is one that holds the key of `storage`.
-pub(crate) fn stage(data: &DataSettings, storage: &Storage, new_key: &str) -> Result<()> {
+/// Puts `new_key` beside the key's file, if there is one that holds the key of `storage`, and
+/// returns whether it did.
+pub(crate) fn stage(data: &DataSettings, storage: &Storage, new_key: &str) -> Result<bool> {
+    key::confirm(data)?;
     let folder = &data.data_dir;
     if data.store.is_some() || !holds_key_of(storage, &folder.join(FILE)) {
-        return Ok(());
+        return Ok(false);
     }
     write(folder, STAGED, format!("{}\n", new_key.trim()).as_bytes())
-        .with_context(|| format!("cannot write the new key to {}", folder.display()))
+        .with_context(|| format!("cannot write the new key to {}", folder.display()))?;
+    Ok(true)
+}
+
+/// Removes a staged key that the store has refused. One that stays does no harm.
+pub(crate) fn unstage(data: &DataSettings) {
+    let _ = fs::remove_file(data.data_dir.join(STAGED));
 }
 
 /// Makes the staged key the key's file, if the store has taken it. Returns where the old one is.

@@ -15,6 +15,14 @@ const LOADING: &[u8] = &[0xFF];
 /// Brings the sled store in `folder` to the present format if an earlier release wrote it, so that
 /// [`Storage::open`](ebl_store::Storage::open) takes it. An interruption leaves it as it was.
 pub fn upgrade_folder(folder: &Path, options: &SledOptions) -> Result<(), OpenError> {
+    rewrite(folder, options).map_err(|error| match error {
+        // A salvage cannot read format 1, so it must not be recommended.
+        OpenError::Damaged(folder, how) => OpenError::DamagedOutdated(folder, how),
+        error => error,
+    })
+}
+
+fn rewrite(folder: &Path, options: &SledOptions) -> Result<(), OpenError> {
     let Some(old) = OutdatedFolder::open(folder, options)? else { return Ok(()) };
     tracing::info!("migrating: rewrite the store in format 2");
     let damaged = |how: &str| OpenError::Damaged(folder.into(), how.into());

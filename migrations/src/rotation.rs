@@ -102,7 +102,8 @@ pub(crate) async fn due(bus: &Bus) -> Result<BTreeSet<&'static str>> {
     Ok(due)
 }
 
-/// Nothing is noted as done until the folder has been rewritten without the old ciphertexts.
+/// Nothing is noted as done until the folder has been rewritten without the old ciphertexts,
+/// unless there is no room for that. The store's upkeep then does it later.
 pub(crate) async fn follow(bus: &Bus, turn: &Lease) -> Result<(), MigrationError> {
     let due = due(bus).await?;
     if due.is_empty() {
@@ -115,7 +116,14 @@ pub(crate) async fn follow(bus: &Bus, turn: &Lease) -> Result<(), MigrationError
     }
     let storage = bus.shared::<Storage>()?;
     if !storage.leases().is_shared() {
-        storage.compact().await.map_err(failed(store_wide::CONTEXT))?;
+        match storage.compact().await {
+            Err(error) if error.code() == "disk_full" => {
+                tracing::warn!(
+                    "the folder keeps the old ciphertexts until a compaction: {error:#}"
+                );
+            }
+            outcome => outcome.map(drop).map_err(failed(store_wide::CONTEXT))?,
+        }
     }
     let followed = Followed { rotations: storage.vault().rotations() };
     for context in due {

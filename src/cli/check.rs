@@ -38,7 +38,11 @@ impl Check {
             writeln!(out, "{count:>10}  {what}")?;
         }
         faults.iter().try_for_each(|fault| writeln!(out, "{fault}"))?;
-        ensure!(fault_count == 0, "faults found: {fault_count}; restore the store from a backup");
+        ensure!(
+            fault_count == 0,
+            "faults found: {fault_count}; restore the store from a backup or, with sled and no \
+             backup, rebuild its indexes with `ebl compact --salvage`"
+        );
         Ok(writeln!(out, "The store is sound.")?)
     }
 }

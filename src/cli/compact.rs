@@ -4,16 +4,17 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use ebl_store::{OpenError, Salvage, SledOptions, Storage};
+use ebl_bus::Bus;
+use ebl_store::{OpenError, Salvage, Storage};
 use indicatif::HumanBytes;
 
 use crate::data::open_storage;
-use crate::logging;
 use crate::settings::DataSettings;
+use crate::{App, logging};
 
 #[derive(Args)]
 pub(super) struct Compact {
-    /// If the store is damaged, keep what can still be read
+    /// If the store is damaged, keep what can still be read, and rebuild its indexes
     ///
     /// Writes may be missing afterwards, so a revoked key or an old password may work again. A
     /// backup is the better way.
@@ -25,25 +26,37 @@ pub(super) struct Compact {
 }
 
 impl Compact {
-    pub(super) async fn run(self) -> Result<()> {
+    pub(super) async fn run(self, app: App) -> Result<()> {
         ensure!(self.data.store.is_none(), "PostgreSQL reclaims its own space; see its VACUUM");
         self.data.require_store()?;
         logging::install_for_progress();
-        match self.compact().await {
-            Err(error) if self.salvage && is_damage(&error) => self.salvage(),
+        match self.compact(app).await {
+            Err(error) if self.salvage && is_damage(&error) => self.salvage().await,
             outcome => outcome,
         }
     }
 
-    async fn compact(&self) -> Result<()> {
-        let (before, after) = open_storage(&self.data).await?.compact().await?;
+    async fn compact(&self, app: App) -> Result<()> {
+        let storage = open_storage(&self.data).await?;
+        storage.verified().await?;
+        if self.salvage {
+            repair_indexes(&storage).await?;
+        }
+        // The steps remove what earlier releases kept of deleted records.
+        if !storage.is_blank().await? {
+            let bus = app.install(storage.attach(Bus::builder())).build()?;
+            ebl_migrations::migrate(&bus).await?;
+            bus.stop().await;
+            bus.shared::<Storage>()?.leases().leave().await;
+        }
+        let (before, after) = storage.compact().await?;
         let (before, after) = (HumanBytes(before), HumanBytes(after));
         Ok(writeln!(io::stdout(), "The store is sound. It took {before}, and now takes {after}.")?)
     }
 
-    fn salvage(&self) -> Result<()> {
-        let Salvage { is_whole, last_event, damaged_files, .. } =
-            Storage::salvage(&self.data.store_folder(), &SledOptions::default())?
+    async fn salvage(&self) -> Result<()> {
+        let Salvage { is_whole, has_keyring, last_event, damaged_files, .. } =
+            Storage::salvage(&self.data.store_folder(), &self.data.sled_options())?
                 .context("there is nothing to salvage; only a backup can help")?;
         let mut out = io::stdout();
         if is_whole {
@@ -56,8 +69,34 @@ impl Compact {
             )?;
         }
         let kept = damaged_files.display();
-        Ok(writeln!(out, "The damaged files are in {kept}; remove that when all is well.")?)
+        writeln!(out, "The damaged files are in {kept}; remove that when all is well.")?;
+        if is_whole {
+            return Ok(());
+        }
+        if !has_keyring {
+            writeln!(
+                out,
+                "No copy of the data keys is left. Unless only release 0.1.0 has served this store, \
+                 its secrets are lost, and it takes the first server key that it had, even if that \
+                 was replaced. Restore a backup if you can."
+            )?;
+        }
+        match open_storage(&self.data).await {
+            // The damaged files may have cost this process one of sled's threads.
+            Err(error) if is_damage(&error) => {
+                Ok(writeln!(out, "Run this command once more, to rebuild the indexes.")?)
+            }
+            opened => repair_indexes(&opened?).await,
+        }
     }
+}
+
+async fn repair_indexes(storage: &Storage) -> Result<()> {
+    let count = storage.repair_indexes().await?;
+    if count > 0 {
+        writeln!(io::stdout(), "Index entries that were rebuilt or removed: {count}.")?;
+    }
+    Ok(())
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {

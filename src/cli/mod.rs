@@ -112,7 +112,7 @@ async fn execute(command: Command, app: App) -> Result<()> {
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run().await,
         Command::Check(check) => check.run().await,
-        Command::Compact(compact) => compact.run().await,
+        Command::Compact(compact) => compact.run(app).await,
         Command::Admin(command) => admin::run(app, command).await,
         Command::Openapi => {
             let bus = app.install(Bus::builder()).build()?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::backup;
@@ -28,6 +28,13 @@ impl Restore {
         key::vault(&self.data, true)
             .context("a backup needs the key of the server that made it")?;
         let folder = self.data.store_folder();
+        // Opening it would rewrite it in the present format.
+        ensure!(
+            self.data.store.is_some() || !folder.join("db").exists(),
+            "nothing is restored: {} is not empty, but holds a store of an earlier release; \
+             restore into a new data folder",
+            folder.display()
+        );
         let is_new = !folder.exists();
         let outcome = ebl_migrations::restore(open_even_if_blank(&self.data).await?, source).await;
         if outcome.is_err() && is_new {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use ebl_api::Secret;
-use ebl_bus::Bus;
+use ebl_bus::{Bus, ErrorKind};
 use ebl_store::{OpenError, Storage, Vault};
 
 use crate::data::open_storage;
@@ -47,8 +47,17 @@ impl RotateKey {
         ensure!(!storage.is_blank().await?, "the store is empty; check --store");
         ebl_migrations::migrate(&bus).await?;
         if !has_new_key {
-            key_rotation::stage(data, storage, new_key.expose())?;
-            storage.rotate_key(&new, &bus.context_of("admin-rotate-key")).await?;
+            let is_staged = key_rotation::stage(data, storage, new_key.expose())?;
+            ensure!(
+                is_staged || self.new_key.is_some(),
+                "the new key cannot be saved in the data folder; give one in EBL_NEW_SECRET_KEY"
+            );
+            let rotated = storage.rotate_key(&new, &bus.context_of("admin-rotate-key")).await;
+            // After any other error the store may have taken it.
+            if is_staged && rotated.as_ref().is_err_and(|it| it.kind() == ErrorKind::Invalid) {
+                key_rotation::unstage(data);
+            }
+            rotated?;
         }
         let old_file = key_rotation::finish(data, storage)?;
         ebl_migrations::migrate(&bus).await.context("the store has the new key now")?;
@@ -77,7 +86,12 @@ impl RotateKey {
             {
                 let mut data = self.data.clone();
                 data.secret_key.clone_from(&self.new_key);
-                Ok((open_storage(&data).await?, true))
+                let (storage, old) = (open_storage(&data).await?, key::vault(&self.data, true)?);
+                if storage.vault().has_just_replaced(&old) {
+                    Ok((storage, true))
+                } else {
+                    Err(error)
+                }
             }
             opened => Ok((opened?, false)),
         }

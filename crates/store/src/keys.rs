@@ -28,6 +28,7 @@
 //! | `m lease name NAME` | the id of the node that holds this lease |
 //! | `m restored NUMBER` | the last event of a backup, after whose restore the counters stood at `NUMBER` |
 //! | `m keyring` | the data keys, sealed under the server's key |
+//! | `a keyring` | a copy of that for a salvage, far from it in the key space |
 //! | `m timeline` | the PostgreSQL database and WAL timeline that the store was last used on |
 //! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
 
@@ -266,6 +267,10 @@ pub(crate) fn all_retired() -> Key {
 
 pub(crate) fn keyring() -> Key {
     Key::of(["m", "keyring"])
+}
+
+pub(crate) fn spare_keyring() -> Key {
+    Key::of(["a", "keyring"])
 }
 
 pub(crate) fn timeline() -> Key {

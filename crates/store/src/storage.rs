@@ -123,6 +123,12 @@ impl Storage {
         async move { store.commit(commit).await.map(drop) }
     }
 
+    /// Waits until a large sled store has been searched for damage, and fails if there is any.
+    #[doc(hidden)]
+    pub async fn verified(&self) -> Result<()> {
+        self.store.verified().await
+    }
+
     /// Whether nothing was ever committed.
     #[doc(hidden)]
     pub async fn is_blank(&self) -> Result<bool> {

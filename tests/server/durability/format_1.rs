@@ -47,8 +47,10 @@ fn a_migration_or_compaction_that_is_killed_loses_nothing() {
         std::thread::sleep(duration * round / rounds);
         child.kill().unwrap();
         child.wait().unwrap();
-        assert_eq!(outcome(&mut run("check", &data_dir)).unwrap(), report, "round {round}");
+        outcome(&mut run("check", &data_dir)).unwrap();
         assert!(!data_dir.path().join("store/db").exists());
+        outcome(&mut run("compact", &data_dir)).unwrap();
+        assert_eq!(outcome(&mut run("check", &data_dir)).unwrap(), report, "round {round}");
     }
 }
 

@@ -172,3 +172,22 @@ async fn the_keys_file_and_the_store_stay_together_at_any_crash() {
     }
     outcome(&mut ebl("check", folder)).unwrap();
 }
+
+#[test]
+fn a_wrong_or_refused_key_changes_nothing_and_a_generated_one_is_saved() {
+    let folder = TempDir::new().unwrap();
+    let folder = folder.path();
+    drop(Process::start(&mut serve(folder)));
+    let (key, other) = (key_in(folder), Vault::generate_key().unwrap());
+    let swapped =
+        outcome(rotate(folder).env("EBL_SECRET_KEY", other).env("EBL_NEW_SECRET_KEY", key.trim()));
+    assert!(swapped.unwrap_err().contains("is not the one"));
+    let same = outcome(rotate(folder).env("EBL_NEW_SECRET_KEY", key.trim()));
+    assert!(same.unwrap_err().contains("present one"));
+    assert!(!folder.join("secret.key.new").exists());
+
+    fs::rename(folder.join("secret.key"), folder.join("secret.key.first")).unwrap();
+    outcome(&mut rotate(folder)).unwrap();
+    assert_ne!(key_in(folder), key);
+    outcome(&mut ebl("check", folder)).unwrap();
+}

@@ -16,7 +16,7 @@ use futures_util::TryStreamExt;
 
 use crate::Storage;
 use crate::keys::{self, Key};
-use crate::kv::{self, Cells, Snapshot};
+use crate::kv::{self, Cells, Commit, Range, Snapshot, Writes};
 use crate::records::table::TermKeys;
 
 const MAX_FAULTS_NAMED: usize = 100;
@@ -47,6 +47,8 @@ struct Check {
     /// The bytes of each client's records, by their kind.
     usage: BTreeMap<String, BTreeMap<String, u64>>,
     report: CheckReport,
+    /// What would make the indexes agree with the records.
+    repairs: Writes,
 }
 
 impl Storage {
@@ -54,17 +56,42 @@ impl Storage {
     /// values have all their chunks, and that no event is missing.
     #[doc(hidden)]
     pub async fn check(&self) -> Result<CheckReport> {
+        let mut check = self.check_records().await?;
+        check.meters().await?;
+        check.events().await?;
+        Ok(check.report)
+    }
+
+    /// Adds the index entries that records lack, and removes those that no record has. Returns how
+    /// many that were. Nothing else may write meanwhile.
+    #[doc(hidden)]
+    pub async fn repair_indexes(&self) -> Result<usize> {
+        let mut count = 0;
+        // A unique entry that the first round removes may be another record's in the second.
+        for _ in 0..2 {
+            let repairs = Vec::from_iter(self.check_records().await?.repairs);
+            if repairs.is_empty() {
+                break;
+            }
+            count += repairs.len();
+            for batch in repairs.chunks(Range::STEP) {
+                let writes = batch.iter().cloned().collect();
+                self.store().commit(Commit { writes, ..Commit::default() }).await?;
+            }
+        }
+        Ok(count)
+    }
+
+    async fn check_records(&self) -> Result<Check> {
         let snapshot = self.snapshot().await?;
         let (terms, (retired, usage, report)) = (TermKeys::of(&**self.store()), Default::default());
-        let mut check = Check { snapshot, retired, terms, usage, report };
+        let mut check = Check { snapshot, retired, terms, usage, report, repairs: Writes::new() };
         let mut retired = check.walk(keys::all_retired());
         while let Some((key, _)) = retired.try_next().await? {
             check.retired.extend(key.parts_after(&keys::all_retired()));
         }
         check.records().await?;
-        check.meters().await?;
-        check.events().await?;
-        Ok(check.report)
+        Ok(check)
     }
 }
 

@@ -100,12 +100,18 @@ impl Check {
         for (key, pointer) in table.entries(&index, id, self.terms) {
             match self.snapshot.get(&key).await? {
                 Some(entry) if entry.value == pointer => self.report.index_entries += 1,
-                _ => self.fault(&table.record(id), format!("it lacks the entry {}", shown(&key))),
+                other => {
+                    self.fault(&table.record(id), format!("it lacks the entry {}", shown(&key)));
+                    if other.is_none() {
+                        self.repairs.insert(key, Some(pointer));
+                    }
+                }
             }
         }
         for mark in table.term_marks(&index) {
             if self.snapshot.get(&mark).await?.is_none() {
                 self.fault(&table.record(id), format!("its terms lack the mark {}", shown(&mark)));
+                self.repairs.insert(mark, Some(Vec::<u8>::new().into()));
             }
         }
         Ok(())
@@ -119,6 +125,7 @@ impl Check {
             let index = record.and_then(|record| table::decode_index(&record.value).ok());
             if !table.entries(&index.unwrap_or_default(), &id, self.terms).contains_key(&key) {
                 self.fault(&key, "no record has this index entry");
+                self.repairs.insert(key, None);
             }
         }
         Ok(())

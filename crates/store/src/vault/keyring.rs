@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cipher, KeyBytes, ServerKey, random};
 
-const PURPOSE: &str = "keyring";
+pub(super) const PURPOSE: &str = "keyring";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Keyring {

@@ -36,7 +36,8 @@ struct Keys {
     digest: hmac::Key,
     /// Oldest first. The last one seals.
     ciphers: Vec<Cipher>,
-    rotations: usize,
+    /// The fingerprints of the earlier server keys.
+    replaced: Vec<String>,
 }
 
 impl Keys {
@@ -45,7 +46,7 @@ impl Keys {
             server,
             digest: hmac::Key::new(HMAC_SHA256, &keyring.digest_key),
             ciphers: keyring.data_keys.iter().map(Cipher::new).collect(),
-            rotations: keyring.replaced.len(),
+            replaced: keyring.replaced.clone(),
         }
     }
 }
@@ -123,7 +124,14 @@ impl Vault {
     /// How often the server's key has been replaced.
     #[doc(hidden)]
     pub fn rotations(&self) -> usize {
-        self.0.read().rotations
+        self.0.read().replaced.len()
+    }
+
+    /// Whether the key of `old` is the one that the last rotation replaced.
+    #[doc(hidden)]
+    pub fn has_just_replaced(&self, old: &Self) -> bool {
+        let old = old.key_fingerprint(keyring::PURPOSE);
+        self.0.read().replaced.last() == Some(&old)
     }
 
     pub(crate) fn server_key(&self) -> ServerKey {

@@ -59,7 +59,9 @@ impl Storage {
             let mut keyring = self.keyring_in(tx.staged().get(&keys::keyring()).await?)?;
             change(&mut keyring, &tx)?;
             keyring.add_data_key()?;
-            tx.pending().put(keys::keyring(), keyring.seal(&server)?);
+            let sealed = keyring.seal(&server)?;
+            tx.pending().put(keys::spare_keyring(), sealed.clone());
+            tx.pending().put(keys::keyring(), sealed);
             // Or this node would take its own commit for another's rotation.
             self.store().pin_keyring(None);
             Ok(keyring)

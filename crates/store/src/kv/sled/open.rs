@@ -24,6 +24,8 @@ pub enum OpenError {
     Unwritable(PathBuf, io::Error),
     #[error("the store in {} is damaged ({}); {}", .0.display(), .1, REMEDY)]
     Damaged(PathBuf, String),
+    #[error("the store in {} is damaged ({}); restore a backup into a new data folder", .0.display(), .1)]
+    DamagedOutdated(PathBuf, String),
     #[error("the store in {} is of an earlier release; call `ebl::upgrade_folder` on it first", .0.display())]
     Outdated(PathBuf),
     #[error("the store's URL is not usable: {0}")]

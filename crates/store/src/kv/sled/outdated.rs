@@ -8,7 +8,7 @@ use ebl_bus::{Error, Result, Revision};
 use super::folder::{Contents, Folder, size_of};
 use super::generation::open_sled;
 use super::guard::{failure, guarded, unless_stuck};
-use super::rewrite::{COPYING_CACHE_BYTES, Fresh};
+use super::rewrite::{COPYING_CACHE_BYTES, Fresh, Reserve};
 use super::{OpenError, SledOptions};
 use crate::keys::Key;
 use crate::kv::{Cell, Counters};
@@ -70,7 +70,8 @@ impl OutdatedFolder {
         });
         let replace = || {
             let old_bytes = folder.remove_generations().and_then(|()| size_of(&folder.path));
-            let fresh = Fresh::of(cells, old_bytes.map_err(Error::internal)? / SHRINKAGE, folder)?;
+            let expected_bytes = old_bytes.map_err(Error::internal)? / SHRINKAGE;
+            let fresh = Fresh::of(cells, expected_bytes, Reserve::Keep, folder)?;
             let (_, number) =
                 fresh.switch(Counters { revision: last_revision, event: last_event })?;
             folder.keep_only(number).map_err(Error::internal)

@@ -13,12 +13,21 @@ use super::generation::Generation;
 use super::tree::CellChanges;
 use crate::keys::Key;
 use crate::kv::{Cell, Counters};
+use crate::quota::Space;
 
 /// The bytes of cells in one batch. sled holds up the readers of all its databases for a batch.
 const BATCH_BYTES: usize = 1 << 20;
 /// A copy reads nothing twice.
 pub(super) const COPYING_CACHE_BYTES: u64 = 2 << 20;
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+
+/// What a rewrite does about the space that is kept free.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reserve {
+    Keep,
+    /// For a compaction, or a disk that is full of dead data would never recover.
+    Use,
+}
 
 /// A generation that is not the store yet, and is removed if it is dropped.
 pub(super) struct Fresh<'a> {
@@ -29,6 +38,7 @@ pub(super) struct Fresh<'a> {
 struct Draft<'a> {
     folder: &'a Folder,
     number: u64,
+    reserve: Reserve,
     to_remove: Option<PathBuf>,
 }
 
@@ -41,25 +51,26 @@ impl Drop for Draft<'_> {
 
 impl<'a> Fresh<'a> {
     pub(super) fn empty(folder: &'a Folder) -> Result<Self> {
-        Self::create(folder, folder.options.cache_bytes)
+        Self::create(folder, folder.options.cache_bytes, Reserve::Keep)
     }
 
-    fn create(folder: &'a Folder, cache_bytes: u64) -> Result<Self> {
+    fn create(folder: &'a Folder, cache_bytes: u64, reserve: Reserve) -> Result<Self> {
         let number = folder.generations().map_err(Error::internal)?.pop().unwrap_or_default() + 1;
         let path = folder.generation(number);
-        let draft = Draft { folder, number, to_remove: Some(path.clone()) };
+        let draft = Draft { folder, number, reserve, to_remove: Some(path.clone()) };
         Ok(Self { generation: Generation::create(&path, cache_bytes)?, draft })
     }
 
     /// Holds `cells`, as reading them back from the disk has shown. It does not begin unless there
-    /// is room for `expected_bytes`, and gives up before it takes the space that is kept free.
+    /// is room for `expected_bytes`, and gives up before it takes more than `reserve` allows.
     pub(super) fn of(
         cells: impl Iterator<Item = Result<(Key, Cell)>>,
         expected_bytes: u64,
+        reserve: Reserve,
         folder: &'a Folder,
     ) -> Result<Self> {
-        require_room(expected_bytes, folder)?;
-        let mut fresh = Self::create(folder, COPYING_CACHE_BYTES)?;
+        require_room(expected_bytes, reserve, folder)?;
+        let mut fresh = Self::create(folder, COPYING_CACHE_BYTES, reserve)?;
         fresh.write(cells.map(|entry| entry.map(|(key, cell)| (key, Some(cell)))))?;
         let Self { generation, draft } = fresh;
         let (path, written) = (generation.path.clone(), generation.state);
@@ -89,7 +100,7 @@ impl<'a> Fresh<'a> {
                 batch.insert(key, cell);
             }
             count += batch.len();
-            require_room(0, self.draft.folder)?;
+            require_room(0, self.draft.reserve, self.draft.folder)?;
             self.generation.write(batch, Counters::default(), drop)?;
             if reported.elapsed() > PROGRESS_EVERY {
                 tracing::info!("rewriting the store: {count} cells so far");
@@ -110,13 +121,19 @@ impl<'a> Fresh<'a> {
     }
 }
 
-fn require_room(bytes: u64, folder: &Folder) -> Result<()> {
-    let needed = bytes.saturating_add(folder.options.min_free_bytes);
+fn require_room(bytes: u64, reserve: Reserve, folder: &Folder) -> Result<()> {
+    let min_free = folder.options.min_free_bytes;
     let free = folder.free_bytes().map_err(Error::internal)?;
-    if free < needed {
+    let left = free.checked_sub(bytes).map_or(Space::Exhausted, |left| Space::of(left, min_free));
+    if left == Space::Exhausted || (left == Space::Reserve && reserve == Reserve::Keep) {
+        let (needed, beyond) = match reserve {
+            Reserve::Keep => (bytes.saturating_add(min_free), ""),
+            Reserve::Use => (bytes, " beyond the few that are never written to"),
+        };
         let (needed, free) = (needed.div_ceil(1 << 20), free >> 20);
-        let detail =
-            format!("rewriting the store needs {needed} MiB on its disk, and {free} are free");
+        let detail = format!(
+            "rewriting the store needs {needed} MiB on its disk{beyond}, and {free} are free"
+        );
         return Err(Error::unavailable(detail).with_code("disk_full"));
     }
     Ok(())

@@ -113,11 +113,16 @@ async fn a_folder_that_is_mostly_dead_is_compacted() {
 }
 
 #[tokio::test]
-async fn a_compaction_without_room_does_not_begin() {
+async fn a_compaction_may_use_the_space_that_is_kept_free_but_does_not_begin_without_room() {
     let folder = TempDir::new().unwrap();
     let store = open(&folder, |options| options.min_free_bytes = u64::MAX);
-    assert_eq!(store.compact().await.unwrap_err().code(), "disk_full");
+    for (bytes, reserve) in [(0, rewrite::Reserve::Keep), (u64::MAX, rewrite::Reserve::Use)] {
+        let fresh = rewrite::Fresh::of(std::iter::empty(), bytes, reserve, &store.tree.folder);
+        assert_eq!(fresh.err().unwrap().code(), "disk_full");
+    }
     assert_eq!(store.tree.folder.generations().unwrap(), [1]);
+    store.compact().await.unwrap();
+    assert_eq!(store.tree.folder.generations().unwrap(), [2]);
 }
 
 #[tokio::test]
@@ -177,6 +182,9 @@ async fn a_salvage_reads_what_sled_would_and_passes_over_damage() {
         let length = [Some(1000), Some(40), None][step as usize % 3];
         write(&store, first..first + 150, length).await;
     }
+    // sled applies a batch in random order, so which packs share a page varies. These are more
+    // than a page holds, and keep the small cells off the one that is damaged.
+    write(&store, 4000..4064, Some(50_000)).await;
     write(&store, 5000..5002, Some(50_000)).await;
     let before = contents(&store);
     drop(store);
@@ -197,9 +205,21 @@ async fn a_salvage_reads_what_sled_would_and_passes_over_damage() {
     assert!(SledStore::open(folder.path(), &SledOptions::default()).is_err());
     let left = salvaged(false);
     // Each version of its page is gone, and with it some neighbours.
-    assert!(left.len() > before.len() / 2, "{} of {}", left.len(), before.len());
-    assert!(!left.contains_key(&key(5001)) && left.contains_key(before.keys().next().unwrap()));
+    assert!(before.range(..key(4000)).all(|(key, _)| left.contains_key(key)));
+    assert!(!left.contains_key(&key(5001)));
     assert!(left.iter().all(|(key, cell)| before[key] == *cell));
+}
+
+#[tokio::test]
+async fn a_salvage_puts_a_lost_keyring_back() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    let writes = [(crate::keys::spare_keyring(), Some(noise(1, 64).into()))].into();
+    store.commit(Commit { writes, ..Commit::default() }).await.unwrap().unwrap();
+    drop(store);
+    assert!(salvage(folder.path(), &SledOptions::default()).unwrap().unwrap().has_keyring);
+    let cells = contents(&open(&folder, |_| {}));
+    assert_eq!(*cells[&crate::keys::keyring()].value, noise(1, 64));
 }
 
 #[test]

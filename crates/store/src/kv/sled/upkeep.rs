@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::folder::size_of;
 use super::generation::{all_cells, not_as_written, verify};
-use super::rewrite::Fresh;
+use super::rewrite::{Fresh, Reserve};
 use super::snapshot::SledSnapshot;
 use super::tree::Tree;
 use super::writer::Writer;
@@ -125,7 +125,7 @@ impl Upkeep {
         writer.lock().require_working()?;
         let expected_bytes = tree.view.read().state.packed_bytes * MAX_OVERHEAD;
         let cells = all_cells(|range| self.require_open().and_then(|()| tree.range(range)));
-        let mut fresh = Fresh::of(cells, expected_bytes, &tree.folder)?;
+        let mut fresh = Fresh::of(cells, expected_bytes, Reserve::Use, &tree.folder)?;
 
         let present = |key: Key| tree.get(&key).map(|cell| (key, cell));
         let mut writer = writer.lock();
@@ -156,7 +156,7 @@ impl Upkeep {
         if writer.generation.state.counters != Counters::default() {
             return Err(not_empty());
         }
-        self.switch(writer, Fresh::of(cells, 0, &self.tree.folder)?, counters)
+        self.switch(writer, Fresh::of(cells, 0, Reserve::Keep, &self.tree.folder)?, counters)
     }
 
     fn switch(&self, mut writer: MutexGuard<Writer>, to: Fresh, counters: Counters) -> Result<()> {

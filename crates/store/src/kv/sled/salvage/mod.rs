@@ -12,10 +12,10 @@ pub(super) use self::log::Tail;
 use super::acknowledged::Acknowledged;
 use super::folder::{Contents, Folder};
 use super::packs::Found;
-use super::rewrite::Fresh;
+use super::rewrite::{Fresh, Reserve};
 use super::{OpenError, SledOptions};
 use crate::keys;
-use crate::kv::Counters;
+use crate::kv::{Cell, Counters};
 use crate::log::Restore;
 
 /// What came of a [salvage](crate::Storage::salvage).
@@ -24,6 +24,8 @@ use crate::log::Restore;
 pub struct Salvage {
     /// Whether all that was acknowledged is known to be there.
     pub is_whole: bool,
+    /// Whether a copy of the data keys is left.
+    pub has_keyring: bool,
     /// The last event that was kept.
     pub last_event: u64,
     /// The folder that the damaged files were moved to.
@@ -49,12 +51,17 @@ fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
         return Ok(None);
     }
     let (mut found, events) = (Counters::default(), keys::events());
+    let keyring_keys = [keys::spare_keyring(), keys::keyring()];
+    let mut keyrings: Vec<Cell> = Vec::new();
     let cells = entries.cells().inspect(|(key, cell)| {
+        if keyring_keys.contains(key) {
+            keyrings.push(cell.clone());
+        }
         found.revision = found.revision.max(cell.revision);
         let event = key.starts_with(&events).then(|| key.number().ok()).flatten();
         found.event = found.event.max(event.unwrap_or_default());
     });
-    let mut fresh = Fresh::of(cells.map(Ok), 0, folder)?;
+    let mut fresh = Fresh::of(cells.map(Ok), 0, Reserve::Keep, folder)?;
     let acknowledged = Acknowledged::open(damaged).ok().and_then(|file| file.read());
     let whole = entries.state().filter(|state| {
         state.digest == fresh.generation.state.digest
@@ -63,6 +70,12 @@ fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
     let last = whole.map_or(found, |state| state.counters);
     let last_revision = last.revision.max(acknowledged.unwrap_or_default());
     let restore = Restore::after(last_revision, last.event, Timestamp::now());
+    // Under an older copy, or none, a server key that was replaced would be the right one again.
+    let keyring = keyrings.into_iter().max_by_key(|cell| cell.revision);
+    let has_keyring = keyring.is_some();
+    if has_keyring {
+        fresh.write(keyring_keys.into_iter().map(|key| Ok((key, keyring.clone()))))?;
+    }
     let (key, cell) = restore.into_cell();
     fresh.write([Ok((key, Some(cell)))].into_iter())?;
     let (_, number) =
@@ -70,5 +83,10 @@ fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
     let damaged_files = damaged.with_extension("damaged");
     let tidy = fs::rename(damaged, &damaged_files).and_then(|()| folder.keep_only(number));
     tidy.map_err(Error::internal)?;
-    Ok(Some(Salvage { is_whole: whole.is_some(), last_event: last.event, damaged_files }))
+    Ok(Some(Salvage {
+        is_whole: whole.is_some(),
+        has_keyring,
+        last_event: last.event,
+        damaged_files,
+    }))
 }
