@@ -56,8 +56,14 @@ impl TermSet {
         let (mut chunks, mut first) = (Vec::new(), 0);
         while let Some(List { head, .. }) = lists.all.get(first) {
             let end = first + lists.all[first..].partition_point(|it| it.head.starts_with(&**head));
-            let sorted = lists.sorted(first..end, head.len());
-            chunks.extend(sorted.chunks(CHUNK).map(|it| it.iter().map(|it| it.1).collect()));
+            let (mut sorted, start) = (lists.sorted(first..end, head.len()), chunks.len());
+            // From the back, so that memory is given up as it is taken.
+            while !sorted.is_empty() {
+                let last = sorted.drain(sorted.len().saturating_sub(CHUNK)..);
+                chunks.push(last.map(|(_, entry)| entry).collect());
+                sorted.shrink_to_fit();
+            }
+            chunks[start..].reverse();
             first = end;
         }
         let holders = lists.all.iter().map(|list| list.holder.clone()).zip(0..).collect();

@@ -34,7 +34,7 @@ const SMALL: usize = 256;
 /// The bytes of an entry. sled keeps up to 20 in a page, and a page of 128 KiB or more in a file
 /// that it neither syncs nor counts in its cache.
 const MAX_STORED: usize = 6 << 10;
-const CACHE_BYTES: u64 = 12 << 20;
+const CACHE_BYTES: u64 = 8 << 20;
 /// No [`Key`] has this byte, so entries from here on are no packs.
 const END: &[u8] = &[Range::BEYOND_TEXT];
 /// See [`Packs::sweep`].
