@@ -21,14 +21,14 @@ impl DataSettings {
         options
     }
 
-    /// For commands that must not make a new store.
+    /// For commands that must not make a new store, and work on a stopped server's.
     pub(crate) fn require_store(&self) -> Result<()> {
         ensure!(
             self.store.is_some() || self.store_folder().exists() || key::is_in_folder(self),
             "there is no store in {}; name the server's folder with --data-dir",
             self.data_dir.display()
         );
-        Ok(())
+        if self.store.is_some() { Ok(()) } else { refuse_root_on_anothers(&self.store_folder()) }
     }
 }
 
@@ -54,7 +54,6 @@ pub(crate) async fn open_even_if_blank(data: &DataSettings) -> Result<Storage> {
         return Ok(Storage::connect(url.expose(), key::shared_vault(data)?).await?);
     }
     let (folder, options) = (data.store_folder(), data.sled_options());
-    refuse_root_on_anothers(&folder)?;
     let vault = key::vault(data, folder.exists())?;
     ebl_migrations::upgrade_folder(&folder, &options)?;
     key_rotation::open(data, vault, |vault| Storage::open(&folder, vault, &options))
