@@ -40,8 +40,9 @@ impl Check {
         faults.iter().try_for_each(|fault| writeln!(out, "{fault}"))?;
         ensure!(
             fault_count == 0,
-            "faults found: {fault_count}; restore the store from a backup or, with sled and no \
-             backup, rebuild its indexes with `ebl compact --salvage`"
+            "faults found: {fault_count}; if an upgrade was interrupted, start the server to \
+             finish it. Else restore the store from a backup or, with sled and no backup, \
+             rebuild its indexes with `ebl compact --salvage`"
         );
         Ok(writeln!(out, "The store is sound.")?)
     }

@@ -49,7 +49,7 @@ async fn clients_whose_readers_stall_leave_room_for_the_replies_of_the_next() {
     for number in 0..6 {
         let book = Book::create(&tenant(&server, number).await, "~/books").await;
         let path = format!("/dav/tenant{number}/{}/a", book.id);
-        let size = if number < 5 { 8_000_000 } else { 900_000 };
+        let size = if number < 5 { 5_000_000 } else { 900_000 };
         let card = vcard(&format!("NOTE:{}", "a".repeat(size)));
         book.session.request("PUT", &path).body("text/vcard", card).await.expect(201);
         let token = book.session.token();
@@ -66,7 +66,7 @@ async fn clients_whose_readers_stall_leave_room_for_the_replies_of_the_next() {
         }
         last = Some(book.session.get(&path));
     }
-    assert!((8..=12).contains(&stalled.len()), "{}", stalled.len());
+    assert!((14..=20).contains(&stalled.len()), "{}", stalled.len());
     last.unwrap().await.expect(200);
     server.assert_unharmed().await;
 }

@@ -47,7 +47,13 @@ fn a_migration_or_compaction_that_is_killed_loses_nothing() {
         std::thread::sleep(duration * round / rounds);
         child.kill().unwrap();
         child.wait().unwrap();
-        outcome(&mut run("check", &data_dir)).unwrap();
+        // A step that renews an index removes its old entries first.
+        if let Err(report) = outcome(&mut run("check", &data_dir)) {
+            let mut faults =
+                report.lines().filter(|line| line.starts_with("c/") || line.starts_with("s/"));
+            assert!(faults.all(|fault| fault.contains("it lacks the entry")), "{report}");
+            assert!(report.contains("if an upgrade was interrupted"), "{report}");
+        }
         assert!(!data_dir.path().join("store/db").exists());
         outcome(&mut run("compact", &data_dir)).unwrap();
         assert_eq!(outcome(&mut run("check", &data_dir)).unwrap(), report, "round {round}");

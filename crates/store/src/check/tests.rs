@@ -89,7 +89,7 @@ async fn what_is_wrong_is_named_unless_its_client_is_deleted() {
         [
             "c/acme/notes/note/r/c: the record cannot be read",
             r"c/acme/notes/note/i/title/\u{1b}: no record has this index entry",
-            "c/acme//meter: it has 10684 bytes of notes/note, and there are 10942",
+            "c/acme//meter: it has 12114 bytes of notes/note, and there are 12372",
         ]
     );
     set(&storage, &keys::retired("acme"), Some([].into())).await;
