@@ -17,7 +17,7 @@ use crate::{Client, Error, FairPermit, FairSemaphore, Result};
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
-/// What a client's regexes may take in sum. Rebuilding the sieve takes as much again for a moment.
+/// What a client's regexes may take in sum. Rebuilding the sieve takes half as much again for a moment.
 const MAX_COMPILED_MIB: usize = 64;
 
 /// Each of these costs every sender a search of its own.
@@ -30,13 +30,19 @@ const MAX_STALENESS: usize = 8;
 struct Memory {
     regexes: FairSemaphore,
     backlogs: Arc<FairSemaphore>,
+    /// One sieve is built at a time, as its old one lives until then.
+    builds: FairSemaphore,
 }
 
 impl Default for Memory {
     fn default() -> Self {
         let regexes = FairSemaphore::new(64 << 20, 64 << 20).with_reserve(32 << 20, 8 << 20);
         let backlogs = FairSemaphore::new(32 << 20, 16 << 20).with_reserve(32 << 20, 2 << 20);
-        Self { regexes: regexes.with_reserve(24 << 20, 1 << 20), backlogs: Arc::new(backlogs) }
+        Self {
+            regexes: regexes.with_reserve(24 << 20, 1 << 20),
+            backlogs: Arc::new(backlogs),
+            builds: FairSemaphore::new(1, 1),
+        }
     }
 }
 
@@ -144,22 +150,29 @@ impl Switchboard {
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             board.is_rebuilding = true;
-            let (switchboard, uid) = (self.clone(), uid.to_owned());
-            runtime.spawn_blocking(move || switchboard.rebuild(&uid));
+            runtime.spawn(self.clone().keep_rebuilding(uid.into()));
         }
     }
 
-    fn rebuild(&self, uid: &str) {
-        while let Some(subscribers) = self.next_to_build(uid) {
-            let known: Vec<u64> = subscribers.iter().map(|subscriber| subscriber.id).collect();
-            let mut sieve = Sieve::new(subscribers);
-            let mut boards = self.boards.write();
-            let Some(board) = boards.get_mut(uid) else { return };
-            let came = board.subscribers.values().filter(|s| known.binary_search(&s.id).is_err());
-            sieve.loose.retain(|loose| board.subscribers.contains_key(&loose.id));
-            sieve.loose.extend(came.cloned());
-            free_unlocked(std::mem::replace(&mut board.sieve, Arc::new(sieve)), boards);
+    /// Takes turns with other clients until the sieve is fresh.
+    async fn keep_rebuilding(self: Arc<Self>, uid: Arc<str>) -> Result<()> {
+        loop {
+            let turn = self.memory.builds.acquire(&uid, 1).await?;
+            let Some(subscribers) = self.next_to_build(&uid) else { return Ok(()) };
+            let (switchboard, uid) = (self.clone(), uid.clone());
+            turn.run_blocking(move || switchboard.rebuild(&uid, subscribers)).await?;
         }
+    }
+
+    fn rebuild(&self, uid: &str, subscribers: Vec<Arc<Subscriber>>) {
+        let known: Vec<u64> = subscribers.iter().map(|subscriber| subscriber.id).collect();
+        let mut sieve = Sieve::new(subscribers);
+        let mut boards = self.boards.write();
+        let Some(board) = boards.get_mut(uid) else { return };
+        let came = board.subscribers.values().filter(|s| known.binary_search(&s.id).is_err());
+        sieve.loose.retain(|loose| board.subscribers.contains_key(&loose.id));
+        sieve.loose.extend(came.cloned());
+        free_unlocked(std::mem::replace(&mut board.sieve, Arc::new(sieve)), boards);
     }
 
     /// The client's subscribers, if its sieve is stale. Otherwise the rebuilding ends.

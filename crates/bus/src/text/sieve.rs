@@ -9,6 +9,9 @@ use regex_automata::{Input, MatchKind, PatternSet};
 use super::Subscriber;
 use super::spares::Spares;
 
+/// Building takes several times the memory of the result, so large regexes are built in batches.
+const MAX_BATCH_BYTES: usize = 16 << 20;
+/// For all batches together.
 const MAX_CACHE_BYTES: usize = 16 << 20;
 
 /// Never changes while a sender holds it.
@@ -32,19 +35,15 @@ impl Sieve {
     pub(super) fn new(subscribers: Vec<Arc<Subscriber>>) -> Self {
         let (linear, mut loose): (Vec<_>, Vec<_>) =
             subscribers.into_iter().partition(|subscriber| subscriber.regex.linear().is_some());
-        let (mut combined, mut batches) = (Vec::new(), vec![linear]);
-        while let Some(mut members) = batches.pop() {
-            if members.len() <= 1 {
-                loose.extend(members);
-                continue;
-            }
-            match lazy_dfa(&members) {
+        let batches = in_batches(linear);
+        let (max_cache_bytes, mut combined) = (MAX_CACHE_BYTES / batches.len(), Vec::new());
+        for members in batches {
+            match (members.len() > 1).then(|| lazy_dfa(&members, max_cache_bytes)).flatten() {
                 Some(dfa) => {
                     let steps = steps_of(&members);
                     combined.push(Combined { dfa, caches: Spares::default(), members, steps });
                 }
-                // Each compiles by itself, so together they can only be too large for the cache.
-                None => batches.extend([members.split_off(members.len() / 2), members]),
+                None => loose.extend(members),
             }
         }
         Self { combined: combined.into(), loose }
@@ -81,12 +80,30 @@ fn steps_of(subscribers: &[Arc<Subscriber>]) -> usize {
     subscribers.iter().map(|subscriber| subscriber.regex.steps()).fold(0, usize::saturating_add)
 }
 
+/// One batch at least.
+fn in_batches(subscribers: Vec<Arc<Subscriber>>) -> Vec<Vec<Arc<Subscriber>>> {
+    let (mut full, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for subscriber in subscribers {
+        if bytes >= MAX_BATCH_BYTES {
+            full.push(std::mem::take(&mut batch));
+            bytes = 0;
+        }
+        bytes += subscriber.regex.bytes();
+        batch.push(subscriber);
+    }
+    full.push(batch);
+    full
+}
+
 /// A `RegexSet` would also compile them backwards, at thrice the memory.
-fn lazy_dfa(members: &[Arc<Subscriber>]) -> Option<DFA> {
+fn lazy_dfa(members: &[Arc<Subscriber>], max_cache_bytes: usize) -> Option<DFA> {
+    // Chosen texts fill any cache, so it is no larger than what its regexes are counted as.
+    let counted: usize = members.iter().map(|member| member.regex.bytes()).sum();
     let config = DFA::config()
         .match_kind(MatchKind::All)
         .unicode_word_boundary(true)
-        .cache_capacity(MAX_CACHE_BYTES)
+        .cache_capacity(counted.min(max_cache_bytes))
+        .skip_cache_capacity_check(true)
         .minimum_cache_clear_count(Some(3))
         .minimum_bytes_per_state(Some(10));
     let nfa = thompson::Config::new().which_captures(WhichCaptures::None);

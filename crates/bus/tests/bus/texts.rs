@@ -224,6 +224,23 @@ async fn a_slow_listener_gets_its_backlog_and_is_cut_off_with_a_word() {
 }
 
 #[tokio::test]
+async fn the_backlogs_of_a_client_are_bounded_in_sum_and_leave_room_for_the_next() {
+    let cx = Lab::default().start([]);
+    let text = "a".repeat(16_000);
+    let mut unread = Vec::new();
+    let mut fill = async |cx: &Context, listeners| {
+        for _ in 0..listeners {
+            unread.push(cx.listen("^(a.*)").await.unwrap());
+        }
+        (0..100).map(|_| cx.publish_text(&text).unwrap()).sum::<usize>()
+    };
+    // Each of them alone has room for all 100 texts, and together they would take 32 MB.
+    let held = fill(&cx, 20).await * text.len();
+    assert!((16 << 20..19 << 20).contains(&held), "{held}");
+    assert_eq!(fill(&cx.in_client(Client::new("other", "cli_other")), 1).await, 100);
+}
+
+#[tokio::test]
 async fn subscriptions_hold_from_the_moment_that_they_come_until_they_go() {
     let cx = Lab::default().start([]);
     let mut streams = Vec::new();
