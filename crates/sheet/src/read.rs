@@ -116,8 +116,11 @@ impl<R: Read> Sheet<R> {
             None => b",;\t".to_vec(),
         };
 
-        let (header, separator) = find_header(&top, charset, &separators, is_known)?;
-        let above = Rows::new(top.iter().cloned().map(Ok), charset, separator).flatten();
+        // The line that passes the limit may be huge, and the search would parse it many times.
+        let is_over = top.iter().map(|line| line.bytes.len()).sum::<usize>() > TOP.1;
+        let searched = &top[..top.len() - usize::from(is_over)];
+        let (header, separator) = find_header(searched, charset, &separators, is_known)?;
+        let above = Rows::new(searched.iter().cloned().map(Ok), charset, separator).flatten();
         let above = above.take_while(|row| row.line < header.line).find(Row::is_record);
         let from_header: Vec<_> =
             top.into_iter().filter(|line| line.number >= header.line).map(Ok).collect();
@@ -281,10 +284,7 @@ impl<L: Iterator<Item = io::Result<Line>>> Rows<L> {
                 undecodable.get_or_insert(number);
                 self.charset.decode_lossy(&bytes)
             });
-            if row.feed(
-                &mut self.parser,
-                format!("{}\n", text.trim_start_matches('\u{feff}')).as_bytes(),
-            ) {
+            if row.feed(&mut self.parser, text.trim_start_matches('\u{feff}').as_bytes()) {
                 return match undecodable {
                     Some(line) => Err(Error::Undecodable { line, charset: self.charset }),
                     None if row.overflowed => Err(Error::TooManyCells { line }),
@@ -334,13 +334,17 @@ struct PartialRow {
 }
 
 impl PartialRow {
-    /// Takes one line with its end, and says whether the row ends there.
+    /// Takes one line, and says whether the row ends with it.
     fn feed(&mut self, parser: &mut csv_core::Reader, mut line: &[u8]) -> bool {
-        let mut buffer = [0; 512];
-        while !line.is_empty() {
+        let (mut buffer, mut end) = ([0; 512], Some(&b"\n"[..]));
+        loop {
             // A quote counts only at a cell's start, so skip the space that people type after a separator.
             while let ([b' ', rest @ ..], true) = (line, self.cell.is_empty()) {
                 line = rest;
+            }
+            if line.is_empty() {
+                let Some(end) = end.take() else { break };
+                line = end;
             }
             let (result, read, written) = parser.read_field(line, &mut buffer);
             line = &line[read..];
@@ -357,15 +361,21 @@ impl PartialRow {
     }
 
     fn end_cell(&mut self) {
-        let cell = mem::take(&mut self.cell);
-        let text = String::from_utf8_lossy(&cell);
-        let text = unguard(text.trim_matches(|c: char| c.is_whitespace() || c == '\0'));
+        // A cell may be huge, so it is trimmed where it is.
+        let mut text = String::from_utf8(mem::take(&mut self.cell))
+            .unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into());
+        text.truncate(text.trim_end_matches(is_padding).len());
+        text.drain(..text.len() - unguard(text.trim_start_matches(is_padding)).len());
         if self.cells.len() < MAX_COLUMNS {
-            self.cells.push(text.to_owned());
+            self.cells.push(text);
         } else {
             self.overflowed |= !text.is_empty();
         }
     }
+}
+
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || c == '\0'
 }
 
 #[cfg(test)]
