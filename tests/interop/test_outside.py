@@ -192,6 +192,16 @@ def test_a_clone_of_the_disk_takes_no_call_of_an_outside_service(cluster, nats_s
         assert len(original.call("GET", "~/users?q=first")["items"]) == 12
         assert [node.call("GET", "/v1/bus/services")["items"][0]["needs_approval"] for node in [later, clone]] == [0, 1]
 
+        # Once it is approved there, the clone keeps the service, and tells its own clones in turn.
+        clone.call("PUT", SERVICE)
+        [peer] = cluster.start(1, EBL_STORE=cluster.store.replace(f":{postgres.port}/", f":{disk.port}/"))
+        with disk.standby() as second:
+            (second.data / "standby.signal").unlink()
+            second.start()
+            [third] = cluster.start(1, EBL_STORE=cluster.store.replace(f":{postgres.port}/", f":{second.port}/"))
+            nodes = [later, peer, third]
+            assert [node.call("GET", "/v1/bus/services")["items"][0]["needs_approval"] for node in nodes] == [0, 0, 1]
+
 
 def test_what_an_outside_service_sends_buys_no_large_work(cluster, nats_server):
     nats_server.kill()
