@@ -43,13 +43,40 @@ async fn the_regexes_of_all_clients_are_bounded_and_leave_room_for_the_next() {
 }
 
 #[tokio::test]
+async fn texts_that_are_chosen_to_fill_the_search_caches_find_them_small() {
+    let server = Capped::start().await;
+    let (mut streams, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
+    for number in 0..24 {
+        let id = format!("tenant{number}");
+        server.acme.post("/v1/clients", json!({"id": id, "name": id})).await.expect(201);
+        let operator = server.acme.within(&id);
+        // Each letter of a text leads to a new state, which `\w` makes large.
+        let first = operator.get("~/texts?regex=a%5Bab%5D%7B20%7Dc%5Cw").events().await;
+        streams.push((operator.clone(), first));
+        for other in 0..7 {
+            let stream = operator.get(&format!("~/texts?regex=x{other}")).events().await;
+            streams.push((operator.clone(), stream));
+        }
+    }
+    for (operator, _) in streams.iter().step_by(8) {
+        for _ in 0..2 {
+            let letters = std::iter::repeat_with(|| if random.bool() { 'a' } else { 'b' });
+            let text = String::from_iter(letters.take(14_000)) + "x3";
+            let published = operator.post("~/texts", json!({"text": text})).await;
+            assert_eq!(published.expect(200)["delivered"], 1);
+        }
+    }
+    server.assert_unharmed().await;
+}
+
+#[tokio::test]
 async fn clients_whose_readers_stall_leave_room_for_the_replies_of_the_next() {
     let server = Capped::start().await;
     let (mut stalled, mut last) = (Vec::new(), None);
     for number in 0..6 {
         let book = Book::create(&tenant(&server, number).await, "~/books").await;
         let path = format!("/dav/tenant{number}/{}/a", book.id);
-        let size = if number < 5 { 5_000_000 } else { 900_000 };
+        let size = if number < 5 { 8_000_000 } else { 900_000 };
         let card = vcard(&format!("NOTE:{}", "a".repeat(size)));
         book.session.request("PUT", &path).body("text/vcard", card).await.expect(201);
         let token = book.session.token();
@@ -66,7 +93,7 @@ async fn clients_whose_readers_stall_leave_room_for_the_replies_of_the_next() {
         }
         last = Some(book.session.get(&path));
     }
-    assert!((14..=20).contains(&stalled.len()), "{}", stalled.len());
+    assert!((8..=12).contains(&stalled.len()), "{}", stalled.len());
     last.unwrap().await.expect(200);
     server.assert_unharmed().await;
 }
@@ -74,8 +101,8 @@ async fn clients_whose_readers_stall_leave_room_for_the_replies_of_the_next() {
 #[tokio::test]
 async fn imports_of_large_rows_wait_for_each_other() {
     let server = Capped::start().await;
-    // This is quick, as the row has too many cells and lies below where a header is looked for.
-    let file = format!("Name{}{},b\nAda\n", "\n".repeat(101), "a".repeat(9_000_000));
+    // This is quick, as the row has too many cells.
+    let file = format!("Name\n{},b\nAda\n", "a".repeat(9_000_000));
     let mut books = Vec::new();
     for number in 0..4 {
         let book = Book::create(&tenant(&server, number).await, "~/books").await;

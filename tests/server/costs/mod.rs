@@ -58,6 +58,7 @@ impl Capped {
         let status = std::fs::read_to_string(status).unwrap();
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         let peak_mb = peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024;
+        println!("the server took {peak_mb} MB");
         assert!(peak_mb < MAX_PEAK_MB, "the server took {peak_mb} MB");
     }
 }
