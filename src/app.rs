@@ -2,7 +2,9 @@
 
 use std::process::ExitCode;
 
-use ebl_bus::{Builder, Workers};
+use ebl_api::client::FindClientByUid;
+use ebl_bus::{Builder, Client, Context, Workers};
+use ebl_store::ClientLookup;
 
 use crate::rights::GrantedRights;
 use crate::{backup, cli, gateway, introspection, metrics, texts, usage};
@@ -63,9 +65,14 @@ impl App {
 
     /// Puts the services on `bus`, behind the access check.
     pub(crate) fn install(self, bus: Builder) -> Builder {
-        let bus = self.services.into_iter().fold(bus.rights(GrantedRights), Builder::service);
+        let bus = bus.rights(GrantedRights).share(ClientLookup::new(find_client));
+        let bus = self.services.into_iter().fold(bus, Builder::service);
         self.adjustments.into_iter().fold(bus, |bus, adjust| adjust(bus))
     }
+}
+
+async fn find_client(uid: String, cx: Context) -> ebl_bus::Result<Option<Client>> {
+    Ok(cx.call(FindClientByUid::new(uid)).await?.as_ref().map(Client::from))
 }
 
 impl Default for App {

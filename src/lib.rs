@@ -48,7 +48,7 @@ pub mod prelude {
         Captures, Context, Error, Event, Handle, Key, Manifest, MergePatch, Operation, Page,
         Paging, Result, Saving, Service, Spec, Versioned, Workers,
     };
-    pub use ebl_store::{Index, Kind, Record, Stored, new_id};
+    pub use ebl_store::{Index, Job, Kind, ManifestExt, Record, Stored, Tx, new_id};
     pub use jiff::Timestamp;
     pub use serde::{self, Deserialize, Serialize};
     pub use serde_json;

@@ -4,15 +4,13 @@
 //! is either both or neither. Two copies may both begin, on one node or on two, but only one can
 //! commit, and the other then gets that one's answer. A failure is not kept.
 
-use std::time::Duration;
-
 use ebl_api::{client, user};
 use ebl_bus::{
     CallerKind, Client, Context, Error, ErrorKind, Event, Manifest, Pattern, Result, Revision,
     Service, Versioned,
 };
 use ebl_migrations::{KeyRotation, Migration, rewrite_each};
-use ebl_store::{Deferred, Index, Kind, Record, Stored, Tx};
+use ebl_store::{Deferred, Index, Kind, ManifestExt, Record, Stored, Tx};
 use futures_util::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
@@ -55,8 +53,11 @@ impl<T: Content> Record for Answer<T> {
     }
 
     fn index(&self, index: &mut Index) {
-        index.across_clients("expiry", [format!("{:020}", self.expires_at.as_second())]);
         self.subjects.iter().for_each(|id| index.across_clients("subject", [id]));
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(self.expires_at)
     }
 
     fn owner(&self) -> Option<String> {
@@ -170,7 +171,7 @@ impl Service for Sweeper {
     const CONTEXT: &str = "gateway";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.every(Duration::from_secs(600), Self::sweep);
+        manifest.expire::<AnyAnswer>();
         manifest
             .subscribe_durably(user::DELETED, Self::erase)
             .subscribe_durably(client::DELETED, Self::erase)
@@ -199,18 +200,6 @@ impl Sweeper {
                 tx.put(&AnyAnswer { content: None, subjects: Vec::new(), ..answer }).await
             });
             erased.await?;
-        }
-        Ok(())
-    }
-
-    async fn sweep(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
-        let mut oldest_first = cx.records::<AnyAnswer>().across_clients("expiry").stream();
-        while let Some(answer) =
-            oldest_first.try_next().await?.filter(|answer| answer.expires_at <= now)
-        {
-            let home = cx.in_client(Client::new("", &*answer.client_uid));
-            let answers = home.records::<AnyAnswer>().all().starting_with(&answer.id);
-            answers.filter(move |answer| answer.expires_at <= now).delete_all().await?;
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ mod fences;
 mod gateway;
 mod growth;
 mod idempotency;
+mod jobs;
 mod limits;
 mod mail;
 mod metrics;

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use data_encoding::BASE64;
-use ebl_bus::{Context, Error, Result, Revision};
+use ebl_bus::{Context, Error, Operation, Receivable, Result, Revision};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
-use crate::Storage;
 use crate::keys::Key;
 use crate::kv::{Commit, Staged, Store};
 use crate::quota::Charges;
+use crate::{Storage, Tx};
 
 /// Holds back all that some calls commit, in whichever services, to make one commit of it.
 #[derive(Clone)]
@@ -25,9 +25,13 @@ impl Deferred {
 
     /// Returns a context whose calls and transactions are held back.
     pub fn begin(cx: &Context) -> Result<(Self, Context)> {
-        let staged = Arc::new(Staged::over(Storage::store_for(cx)?.clone()));
+        Ok(Self::over(Storage::store_for(cx)?.clone(), cx))
+    }
+
+    fn over(base: Arc<dyn Store>, cx: &Context) -> (Self, Context) {
+        let staged = Arc::new(Staged::over(base));
         let deferred = Self { view: staged.clone(), staged };
-        Ok((deferred.clone(), cx.with_baggage(deferred)))
+        (deferred.clone(), cx.with_baggage(deferred))
     }
 
     /// Whether it holds writes, and only such as no quota refuses.
@@ -39,6 +43,20 @@ impl Deferred {
     /// Returns `None`, having written nothing, if a record that the calls read has changed since.
     pub async fn commit(self) -> Result<Option<Revision>> {
         self.staged.finish().await
+    }
+}
+
+impl Tx {
+    /// Calls a service as part of this transaction. The service sees what has been written so far,
+    /// and what it writes is committed with the rest, once, or not at all. A call that fails leaves
+    /// nothing, and revisions in the reply are not the final ones.
+    pub async fn call<O: Operation<Reply: Receivable>>(&self, operation: O) -> Result<O::Reply> {
+        let (writes, cx) = Deferred::over(self.staged.clone(), self.context());
+        let reply = cx.call(operation).await?;
+        // Not `commit`, which would drop the checks of a call that has only read on another node.
+        let commit = std::mem::take(&mut *writes.staged.pending());
+        self.staged.commit(commit).await?;
+        Ok(reply)
     }
 }
 
@@ -54,7 +72,7 @@ pub struct HeldBack {
 impl HeldBack {
     /// What a call from `cx` must see, if its commits are held back.
     pub fn writes_of(cx: &Context) -> Option<Self> {
-        let writes = cx.baggage::<Deferred>()?.staged.pending().writes.clone();
+        let writes = cx.baggage::<Deferred>()?.staged.held_back(&Key::default());
         Some(Self::of(Commit { writes, ..Commit::default() }))
     }
 

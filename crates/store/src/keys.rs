@@ -8,7 +8,7 @@
 //! | `SPACE CONTEXT KIND r ID` | a record, after a line that lists its index entries and its terms |
 //! | `SPACE CONTEXT KIND i INDEX PARTS… [ID]` | the record's id; a unique entry has no `ID` in its key. A term has a key only on PostgreSQL, with the byte FF before this value |
 //! | `SPACE CONTEXT KIND t INDEX` | nothing: this index has had terms |
-//! | `s CONTEXT KIND x INDEX PARTS… ID UID` | `UID/ID`: an index entry across clients |
+//! | `s CONTEXT KIND x INDEX PARTS… ID UID` | `UID/ID`: an index entry across clients. The store's own are `_expiry TIME` and `_due UID LANE TIME` |
 //! | `SPACE CONTEXT "" NAME` | nothing: a guard |
 //! | `e NUMBER` | an event, after a line with its address |
 //! | `c UID "" log NUMBER` | nothing: the client has this event |

@@ -40,8 +40,10 @@
 pub mod backup;
 mod blob;
 mod check;
+mod counter;
 mod deferred;
 mod housekeeping;
+mod jobs;
 mod keys;
 mod kv;
 mod lease;
@@ -55,6 +57,7 @@ mod text;
 mod vault;
 
 pub use blob::Blob;
+pub use jobs::{ClientLookup, Job, ManifestExt, Queued};
 pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Next, Worker, WorkerSet};
 pub use log::{EventSearch, Log, LogEntry};

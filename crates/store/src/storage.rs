@@ -8,6 +8,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use jiff::Timestamp;
 
 use crate::housekeeping::Housekeeping;
+use crate::jobs::Scheduler;
 use crate::kv::metered::{Metered, StoreMetrics};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::{Salvage, SledStore, salvage};
@@ -72,6 +73,7 @@ impl Storage {
             .share(metrics)
             .states(StoredStates)
             .service(Workers::single(|| Housekeeping))
+            .service(Workers::single(|| Scheduler))
     }
 
     /// The event log.

@@ -8,13 +8,13 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
 use ebl_bus::{Client, Context, Error, Event, Result};
-use ebl_store::{Index, Kind, Record, Stored, Tx, caseless};
+use ebl_store::{Kind, Record, Stored, Tx, caseless};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::expiry::{Expiring, after, from_now};
 use crate::session::Holder;
+use crate::time::{after, from_now};
 
 const HOUR: u32 = 3600;
 const DAY: u32 = 24 * HOUR;
@@ -48,18 +48,8 @@ impl Record for Tally {
         self.id.clone()
     }
 
-    fn index(&self, index: &mut Index) {
-        self.index_end(index);
-    }
-}
-
-impl Expiring for Tally {
-    fn client_uid(&self) -> &str {
-        Client::SYSTEM
-    }
-
-    fn ends_at(&self) -> Timestamp {
-        self.counted_until.max(self.familiar_until)
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(self.counted_until.max(self.familiar_until))
     }
 }
 

@@ -6,12 +6,11 @@ use ebl_api::authn::KEY_DELETED;
 use ebl_api::{client, person_export, user};
 use ebl_bus::{Context, Event, Handle, Manifest, Pattern, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::Stored;
+use ebl_store::{ManifestExt, Stored};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::attempts::Tally;
-use crate::expiry::sweep;
 use crate::key::{self, Key};
 use crate::link::Link;
 use crate::oidc::{Grant, Revocation, replace_signing_keys, rotate_if_due};
@@ -32,9 +31,16 @@ impl Service for Upkeep {
             .annex(Migration::rewrite::<Login>(2, "index hashes by their cost", |_| Ok(())))
             .annex(Migration::run(3, "seal the salts of grants", Grant::seal_salts))
             .annex(Migration::count::<Key>(4))
+            .annex(Migration::reindex::<Session>(5, "have the store expire sessions", &[]))
+            .annex(Migration::reindex::<Key>(6, "have the store expire keys", &[]))
+            .annex(Migration::reindex::<Tally>(7, "have the store expire tallies", &[]))
+            .annex(Migration::reindex::<Link>(8, "have the store expire links", &[]))
+            .annex(Migration::reindex::<Revocation>(9, "have the store expire revocations", &[]))
             .annex(KeyRotation::rewrite(Grant::renew_salt))
             .annex(KeyRotation::rewrite(Totp::reseal))
             .annex(KeyRotation::run(replace_signing_keys));
+        manifest.expire::<Session>().expire::<Key>().expire::<Tally>().expire::<Link>();
+        manifest.expire::<Grant>().expire::<Revocation>().on_expiry(settle_prepared);
         manifest
             .handle::<ExportSignIn>()
             .subscribe_durably(user::DELETED, Self::forget_user)
@@ -43,7 +49,7 @@ impl Service for Upkeep {
             .subscribe_durably(Pattern::new("user/updated/user"), Self::end_keys_of_maker)
             .subscribe_durably(KEY_DELETED, Self::end_keys_of_parent)
             .subscribe_durably(Pattern::new("config/*/*"), Self::enforce_second_factor)
-            .every(Duration::from_secs(60), Self::sweep);
+            .every(Duration::from_secs(60), Self::rotate_keys);
     }
 }
 
@@ -80,14 +86,7 @@ impl Upkeep {
         requirement::end_sessions_after(&event, cx).await
     }
 
-    async fn sweep(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
-        sweep::<Session>(now, cx).await?;
-        sweep::<Key>(now, cx).await?;
-        sweep::<Tally>(now, cx).await?;
-        sweep::<Link>(now, cx).await?;
-        sweep::<Grant>(now, cx).await?;
-        sweep::<Revocation>(now, cx).await?;
-        settle_prepared(now, cx).await?;
+    async fn rotate_keys(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
         rotate_if_due(now, cx).await
     }
 }
@@ -178,7 +177,9 @@ mod tests {
         let bus = start(&folder)?;
         let cx = &bus.context_of(crate::CONTEXT);
         let published_after = async |days: i64| -> Result<_> {
-            Upkeep.sweep(Timestamp::now() + SignedDuration::from_hours(24 * days), cx).await?;
+            Upkeep
+                .rotate_keys(Timestamp::now() + SignedDuration::from_hours(24 * days), cx)
+                .await?;
             Ok(cx.call(GetJwks::new()).await?["keys"].as_array().unwrap().len())
         };
         assert_eq!(published_after(0).await?, 4);
@@ -201,7 +202,7 @@ mod tests {
         cx.call(CreateSession::new("ada", "plum orchard at dusk")).await?;
         let left_after = async |hours| -> Result<_> {
             let then = Timestamp::now() + SignedDuration::from_hours(hours);
-            Upkeep.sweep(then, cx).await?;
+            Storage::remove_expired(then, cx).await?;
             Ok((
                 cx.call(HasPassword::new("ada")).await?,
                 cx.call(HasPassword::new("never-created")).await?,

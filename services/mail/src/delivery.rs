@@ -1,18 +1,13 @@
-//! Delivers what is due, on the node that has the duty of `mail`. Each client has a worker and a few
-//! connections of its own, so neither its backlog nor its slow recipients delay another.
+//! One try at a letter. Each client has a lane and a few connections of its own, so neither its
+//! backlog nor its slow recipients delay another.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_api::mail::QueuedMail;
-use ebl_bus::{Address, Backoff, Client, Context, ErrorKind, FairSemaphore, Result};
-use ebl_store::{Next, Record, Stored, Tx, Worker, WorkerSet};
-use futures_util::TryStreamExt;
+use ebl_bus::{Address, Backoff, Context, ErrorKind, FairSemaphore, Result};
+use ebl_store::{Queued, Record, Stored, Tx};
 use jiff::Timestamp;
-use tokio::sync::oneshot;
 use tokio::time::sleep;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::MailTransport;
 use crate::compose::recipient;
@@ -22,101 +17,33 @@ use crate::transport::Failure;
 const SENT: Address = Address::new("mail/sent/message");
 const ABANDONED: Address = Address::new("mail/abandoned/message");
 
-const AT_ONCE_FOR_A_CLIENT: usize = 4;
 /// A letter whose attempt ends unrecorded, as by a crash, waits this long from that attempt's start.
 const CLAIM: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
-/// By the uids of clients.
-pub(crate) type MailWorkers = WorkerSet<String>;
+impl Queued for Letter {
+    const CONCURRENCY: usize = 4;
 
-/// 32 in all, as Postfix allows one host 50 by default. Most are kept for each client's first, so
-/// that a few clients whose mail hangs cannot hold them all.
-fn connections() -> FairSemaphore {
-    FairSemaphore::new(8, AT_ONCE_FOR_A_CLIENT as u32 - 1).with_reserve(24, 1)
-}
-
-pub(crate) async fn run(workers: &MailWorkers, cx: Context) -> Result<()> {
-    let mut clients = Letter::by_turn(&cx).tallies(None);
-    while let Some((client_uid, _)) = clients.try_next().await? {
-        workers.wake(client_uid);
+    /// 32 connections in all, as Postfix allows one host 50 by default. Most are kept for each
+    /// client's first, so that a few clients whose mail hangs cannot hold them all.
+    fn limit() -> Option<FairSemaphore> {
+        Some(FairSemaphore::new(8, Self::CONCURRENCY as u32 - 1).with_reserve(24, 1))
     }
-    let connections = Arc::new(connections());
-    let start = |client_uid: &String| MailWorker {
-        client_uid: client_uid.clone(),
-        cx: cx.clone(),
-        workers: workers.clone(),
-        connections: connections.clone(),
-        in_hand: HashMap::new(),
-    };
-    workers.run(start).await
-}
 
-struct MailWorker {
-    client_uid: String,
-    cx: Context,
-    workers: MailWorkers,
-    connections: Arc<FairSemaphore>,
-    /// The attempts under way, by their letters' ids.
-    in_hand: HashMap<String, Attempt>,
-}
-
-/// It ends when this is dropped.
-struct Attempt {
-    /// Closed before the worker is woken, which is before the task counts as finished.
-    running: oneshot::Sender<()>,
-    _task: AbortOnDropHandle<()>,
-}
-
-impl Worker for MailWorker {
-    async fn step(&mut self) -> Result<Next> {
-        self.in_hand.retain(|_, attempt| !attempt.running.is_closed());
-        let until_woken = Next::At(Timestamp::MAX);
-        if self.in_hand.len() == AT_ONCE_FOR_A_CLIENT {
-            return Ok(until_woken);
-        }
-        let in_hand = Vec::from_iter(self.in_hand.keys().cloned());
-        let waiting = Letter::by_turn(&self.cx).is(&self.client_uid);
-        let next =
-            waiting.filter(move |letter| !in_hand.contains(&letter.shown.id)).first().await?;
-        match next {
-            None if self.in_hand.is_empty() => Ok(Next::Idle),
-            None => Ok(until_woken),
-            Some(letter) if letter.shown.next_attempt_at > Timestamp::now() => {
-                Ok(Next::At(letter.shown.next_attempt_at))
-            }
-            Some(letter) => self.start(&letter).await.map(|()| Next::Now),
-        }
-    }
-}
-
-impl MailWorker {
-    async fn start(&mut self, letter: &Letter) -> Result<()> {
-        let connection = self.connections.acquire(&self.client_uid, 1).await?;
-        let cx = self.cx.in_client(Client::new(&*letter.client, &*letter.client_uid));
-        let Some(letter) = claim(&letter.id(), &cx).await? else { return Ok(()) };
-        let (id, workers, (running, alive)) =
-            (letter.id(), self.workers.clone(), oneshot::channel());
-        let task = tokio::spawn(async move {
-            if let Err(error) = attempt(&letter, &cx).await {
-                tracing::warn!("the attempt at mail {} is not recorded: {error:#}", letter.id());
-            }
-            drop((connection, alive));
-            workers.wake(letter.client_uid);
+    async fn claim(self, cx: &Context) -> Result<Option<Self>> {
+        let id = &self.id();
+        let claimed = cx.transact(|tx| async move {
+            let Some(mut letter) = tx.find::<Self>(id).await? else { return Ok(None) };
+            letter.shown.attempts += 1;
+            letter.shown.next_attempt_at = Timestamp::now() + CLAIM;
+            tx.put(&letter).await.map(|()| Some(letter))
         });
-        self.in_hand.insert(id, Attempt { running, _task: AbortOnDropHandle::new(task) });
-        Ok(())
+        Ok(claimed.await?.value)
     }
-}
 
-async fn claim(id: &str, cx: &Context) -> Result<Option<Letter>> {
-    let claimed = cx.transact(async |tx| {
-        let Some(mut letter) = tx.find::<Letter>(id).await? else { return Ok(None) };
-        letter.shown.attempts += 1;
-        letter.shown.next_attempt_at = Timestamp::now() + CLAIM;
-        tx.put(&letter).await.map(|()| Some(letter))
-    });
-    Ok(claimed.await?.value)
+    async fn run(self, cx: &Context) -> Result<()> {
+        attempt(&self, cx).await
+    }
 }
 
 async fn attempt(letter: &Letter, cx: &Context) -> Result<()> {

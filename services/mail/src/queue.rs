@@ -5,14 +5,13 @@ use ebl_api::mail::{ListMail, QueuedMail, SendMail};
 use ebl_api::{client, user};
 use ebl_bus::{Address, Context, Error, Event, Handle, Manifest, Page, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::{Index, Kind, Query, Record, Stored, new_id};
+use ebl_store::{Index, Kind, ManifestExt, Record, Stored, new_id};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::MailTransport;
 use crate::compose::{Words, recipient};
-use crate::delivery::{self, MailWorkers};
 use crate::folder::Label;
 
 const QUEUED: Address = Address::new("mail/queued/message");
@@ -22,7 +21,6 @@ const DEFAULT_LIFETIME: SignedDuration = SignedDuration::from_hours(72);
 pub(crate) struct Letter {
     #[serde(flatten)]
     pub(crate) shown: QueuedMail,
-    pub(crate) client: String,
     pub(crate) client_uid: String,
     pub(crate) user_id: Option<String>,
     /// [`Words`], sealed, as they may hold a link that opens an account.
@@ -37,18 +35,15 @@ impl Record for Letter {
     }
 
     fn index(&self, index: &mut Index) {
-        let due = format!("{:016}", self.shown.next_attempt_at.as_millisecond());
-        index.across_clients("due", [&self.client_uid, &due]);
         self.user_id.iter().for_each(|id| index.add("user", [id]));
+    }
+
+    fn due_at(&self) -> Option<Timestamp> {
+        Some(self.shown.next_attempt_at)
     }
 }
 
 impl Letter {
-    /// The letters by their clients' uids, and of each client the next to be tried first.
-    pub(crate) fn by_turn(cx: &Context) -> Query<Self> {
-        cx.records().across_clients("due")
-    }
-
     pub(crate) fn event(&self, address: Address, cx: &Context) -> Event {
         let mut event = Event::new(address, cx).about(self.resource());
         event.record_id = Some(self.id());
@@ -80,30 +75,15 @@ impl Service for Queue {
             .annex(KeyRotation::rewrite::<Letter>(|letter, cx| {
                 cx.storage()?.vault().reseal(&letter.shown.id, &mut letter.words)
             }))
-            .annex(MailWorkers::default())
-            .subscribe(QUEUED, Self::wake)
+            .queue::<Letter>()
             .subscribe_durably(user::DELETED, Self::withdraw)
             .subscribe(user::DELETED, Self::remove_files)
             .subscribe(client::DELETED, Self::remove_files)
-            .task(async |cx| MailTransport::of(&cx)?.folder.keep_swept(&cx).await)
-            .task(async |cx| {
-                let workers = workers(&cx)?;
-                cx.storage()?.on_duty(&cx, |cx| delivery::run(workers, cx)).await
-            });
+            .task(async |cx| MailTransport::of(&cx)?.folder.keep_swept(&cx).await);
     }
-}
-
-fn workers(cx: &Context) -> Result<&MailWorkers> {
-    let own = cx.bus().annexes().find(|(context, _)| *context == Queue::CONTEXT);
-    own.map(|(_, workers)| workers).ok_or_else(|| Error::internal("mail has no workers"))
 }
 
 impl Queue {
-    /// By the event, as only then is the letter sure to be committed.
-    async fn wake(&mut self, event: Event, cx: &Context) -> Result<()> {
-        workers(cx).map(|workers| workers.wake(event.client_uid))
-    }
-
     async fn withdraw(&mut self, event: Event, cx: &Context) -> Result<()> {
         let Some(id) = &event.record_id else { return Ok(()) };
         cx.records::<Letter>().by("user").is(id).delete_all().await?;
@@ -134,7 +114,6 @@ impl Handle<SendMail> for Queue {
                 now,
                 mail.expires_at.unwrap_or(now + DEFAULT_LIFETIME),
             ),
-            client: client.id,
             client_uid: client.uid,
             user_id: mail.user_id,
         };

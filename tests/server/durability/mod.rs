@@ -16,6 +16,7 @@ mod place;
 mod probe;
 mod processor;
 pub(crate) mod remains;
+mod timed_work;
 mod upgrades;
 mod webhooks;
 

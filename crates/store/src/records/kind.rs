@@ -1,6 +1,7 @@
 //! How a service declares what it stores.
 
 use ebl_bus::{Client, Resource};
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -28,6 +29,17 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// Adds the entries by which it is to be found. Old records get new entries by a migration.
     fn index(&self, _index: &mut Index) {}
+
+    /// When the store removes it, for a kind that is [declared](crate::ManifestExt::expire) so.
+    /// That takes up to a minute, and reads find it until then.
+    fn expires_at(&self) -> Option<Timestamp> {
+        None
+    }
+
+    /// When it is run next, for a [`Queued`](crate::Queued) kind.
+    fn due_at(&self) -> Option<Timestamp> {
+        None
+    }
 
     /// Its path for grants and events. By default `{noun}s/{id}`.
     fn resource(&self) -> Resource {

@@ -11,6 +11,7 @@ pub(crate) mod terms;
 mod tx;
 
 pub use index::Index;
+pub(crate) use index::Scope;
 pub use kind::{Kind, Record, new_id};
 pub use query::Query;
 pub use read::Records;

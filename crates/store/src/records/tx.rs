@@ -11,6 +11,7 @@ use super::audit;
 use super::index::Scope;
 use super::read::not_found;
 use super::table::{self, Table, TermKeys, read_pointer};
+use crate::jobs::{self, Wakeups};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Staged, Store};
 use crate::quota::Bill;
@@ -33,9 +34,10 @@ const MAX_KEY_BYTES: usize = 2048;
 #[derive(Clone)]
 pub struct Tx {
     cx: Context,
-    staged: Arc<Staged>,
+    pub(crate) staged: Arc<Staged>,
     first_put: Arc<OnceLock<Put>>,
     bill: Arc<parking_lot::Mutex<Bill>>,
+    pub(crate) wakeups: Wakeups,
 }
 
 enum Put {
@@ -77,14 +79,16 @@ where
     let store = Storage::store_for(cx)?;
     for _ in 0..MAX_ATTEMPTS {
         let staged = Arc::new(Staged::over(store.clone()));
-        let tx = Tx { cx: cx.clone(), staged, first_put: Arc::default(), bill: Arc::default() };
+        let (first_put, bill, wakeups) = Default::default();
+        let tx = Tx { cx: cx.clone(), staged, first_put, bill, wakeups };
         let value = match work(tx.clone()).await {
             Ok(value) => value,
             // It may have read partly before and partly after another's commit.
             Err(_) if tx.staged.is_outdated().await? => continue,
             Err(error) => return Err(error),
         };
-        tx.pending().charges = std::mem::take(&mut *tx.bill()).into_charges(cx);
+        tx.log_wakeups()?;
+        tx.pending().charges.add(std::mem::take(&mut *tx.bill()).into_charges(cx));
         if let Some(revision) = tx.staged.finish().await? {
             let mut outcome = Versioned::new(value, revision);
             match tx.first_put.get() {
@@ -111,6 +115,12 @@ impl Tx {
     #[must_use]
     pub fn in_client(&self, client: Client) -> Self {
         Self { cx: self.cx.in_client(client), ..self.clone() }
+    }
+
+    /// The same transaction, whose [calls](Self::call) have the service's own authority.
+    #[must_use]
+    pub fn as_service(&self) -> Self {
+        Self { cx: self.cx.as_service(), ..self.clone() }
     }
 
     /// The records of kind `T` as this transaction sees them, for reading.
@@ -156,10 +166,16 @@ impl Tx {
         let put = self.replace(&record.id(), stored.as_ref(), Some(record)).await?;
         if !matches!(put, Put::Unchanged(_)) {
             let before = stored.map(|cell| table::decode(&cell.value)).transpose()?;
+            self.wake_for(before.as_ref(), record)?;
             self.audit(before.as_ref(), Some(record)).await?;
         }
         let _ = self.first_put.set(put);
         Ok(())
+    }
+
+    /// [`put`](Self::put) for bookkeeping, which has no say in the reply's status or revision.
+    pub(crate) async fn put_aside<T: Record>(&self, record: &T) -> Result<()> {
+        Self { first_put: Arc::default(), ..self.clone() }.put(record).await
     }
 
     /// Deletes a record that was read.
@@ -319,7 +335,8 @@ impl Tx {
         let table = self.table::<T>();
         let old =
             stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();
-        let index = record.map(|record| self.index_of(record, &old)).unwrap_or_default();
+        let index = record.map(|record| self.index_of(record, &old)).transpose()?;
+        let index = index.unwrap_or_default();
         let value = record.map(|record| table::encode(record, &index)).transpose()?;
         if let Some(stored) = stored.filter(|stored| Some(&stored.value) == value.as_ref()) {
             return Ok(Put::Unchanged(stored.revision));
@@ -365,14 +382,16 @@ impl Tx {
     }
 
     /// With the blobs that it holds: those that it held before, and those written just now.
-    fn index_of(&self, record: &impl Record, old: &Index) -> Index {
-        let (mut index, bill) = (Index::of(record), self.bill());
+    fn index_of(&self, record: &impl Record, old: &Index) -> Result<Index> {
+        let mut index = Index::of(record);
+        jobs::index(record, &mut index, &self.cx)?;
+        let bill = self.bill();
         if old.has_blobs() || !bill.blobs.is_empty() {
             let handles = Blob::all_in(&serde_json::to_value(record).unwrap_or_default());
             let is_real = |blob: &&Blob| old.has_blob(blob) || bill.blobs.contains(&blob.id);
             handles.iter().filter(is_real).for_each(|blob| index.blob(blob));
         }
-        index
+        Ok(index)
     }
 
     async fn require_living_client(&self) -> Result<()> {

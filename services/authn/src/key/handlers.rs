@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use super::origin::{Origin, made_by, recipient};
 use super::{Key, KeyRef, Standing};
 use crate::accounts::Accounts;
-use crate::expiry::from_now;
 use crate::password::Login;
+use crate::time::from_now;
 use crate::{audit, policy, subject, token};
 
 const MAX_PERMISSIONS: usize = 100;

@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use self::origin::Origin;
 use self::unknown_parent::UnknownParent;
 use crate::credential::Credential;
-use crate::expiry::{Expiring, after};
 use crate::password::Login;
+use crate::time::after;
 use crate::totp::Totp;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
@@ -72,7 +72,6 @@ impl Record for Key {
     fn index(&self, index: &mut Index) {
         index.add("owner", [&self.shown.owner]);
         token::index(&self.digest, index);
-        self.index_end(index);
         self.origin.index(index);
         UnknownParent::index(self, index);
     }
@@ -87,19 +86,17 @@ impl Record for Key {
     fn owner(&self) -> Option<String> {
         (self.owner_kind == CallerKind::User).then(|| self.shown.owner.clone())
     }
-}
 
-impl Expiring for Key {
-    fn client_uid(&self) -> &str {
-        &self.client_uid
-    }
-
-    fn ends_at(&self) -> Timestamp {
-        after(self.shown.expires_at, LISTED_AFTER_EXPIRY)
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(after(self.shown.expires_at, LISTED_AFTER_EXPIRY))
     }
 }
 
 impl Used for Key {
+    fn client_uid(&self) -> &str {
+        &self.client_uid
+    }
+
     fn is_use_worth_noting(&self, now: Timestamp) -> bool {
         self.shown.last_used_at.is_none_or(|last| now.duration_since(last) >= NOTE_USE_EVERY)
     }

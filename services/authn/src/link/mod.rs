@@ -15,9 +15,9 @@ pub(crate) use request::Mailer;
 use serde::{Deserialize, Serialize};
 
 use self::templates::Letter;
-use crate::expiry::{Expiring, from_now};
 use crate::password::Login;
 use crate::session::{Epochs, Holder};
+use crate::time::from_now;
 use crate::{oidc, policy, subject, token};
 
 #[derive(Serialize, Deserialize)]
@@ -51,17 +51,10 @@ impl Record for Link {
 
     fn index(&self, index: &mut Index) {
         token::index(&self.digest, index);
-        self.index_end(index);
-    }
-}
-
-impl Expiring for Link {
-    fn client_uid(&self) -> &str {
-        &self.client_uid
     }
 
-    fn ends_at(&self) -> Timestamp {
-        self.expires_at
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(self.expires_at)
     }
 }
 
@@ -101,20 +94,27 @@ impl Link {
             },
             expires_at: from_now(lifetime.read(cx).await?),
         };
-        cx.transact(async |tx| tx.put(&link).await).await?;
         let url = format!("{}/{}?token={}", oidc::issuer_url(cx)?, purpose.page(), token.expose());
         let values = [
             ("link", url),
             ("token", token.expose().into()),
             ("expires_at", link.expires_at.strftime("%Y-%m-%d %H:%M UTC").to_string()),
         ];
-        letter.post(values, Some(link.expires_at), cx).await
+        let mut mail = letter.compose(values, cx).await?;
+        mail.expires_at = Some(link.expires_at);
+        let sent = cx.transact(async |tx| {
+            tx.put(&link).await?;
+            tx.as_service().call(mail.clone()).await
+        });
+        sent.await.map(drop)
     }
 
     /// The link of this token, if it works here and for this purpose.
     async fn open(purpose: LinkPurpose, token: &Secret, cx: &Context) -> Result<Self> {
         let link = token::find::<Self>(token, cx).await?.filter(|link| {
-            link.purpose == purpose && link.client_uid == cx.client().uid() && !link.has_ended(cx)
+            link.purpose == purpose
+                && link.client_uid == cx.client().uid()
+                && !cx.is_past(link.expires_at)
         });
         link.filter(|_| cx.client().is_active()).ok_or_else(dead)
     }

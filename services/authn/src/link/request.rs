@@ -199,7 +199,7 @@ impl Handle<ChangeEmail> for Accounts {
             Some(to) if *to != input.email => {
                 let notice =
                     Letter { template: templates::EMAIL_CHANGE, to, account: Some(&account) };
-                notice.post([("new_email", input.email.to_string())], None, cx).await
+                notice.post([("new_email", input.email.to_string())], cx).await
             }
             _ => Ok(()),
         }

@@ -7,7 +7,6 @@ use ebl_api::config::{Declaration, Policy};
 use ebl_api::mail::{MailTemplate, SendMail};
 use ebl_api::user::Account;
 use ebl_bus::{Context, Result};
-use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::subject;
@@ -139,7 +138,7 @@ pub(crate) async fn notify(template: Policy<Translated>, user_id: &str, cx: &Con
     let posted = async {
         let account = subject::user(user_id, cx).await?;
         let Some(to) = &account.user.fields.email else { return Ok(()) };
-        Letter { template, to, account: Some(&account) }.post([], None, cx).await
+        Letter { template, to, account: Some(&account) }.post([], cx).await
     };
     if let Err(error) = posted.await {
         tracing::warn!(request_id = cx.request_id(), "a notice was not sent: {error:#}");
@@ -158,9 +157,16 @@ impl Letter<'_> {
     pub(super) async fn post<const N: usize>(
         self,
         values: [(&str, String); N],
-        expires_at: Option<Timestamp>,
         cx: &Context,
     ) -> Result<()> {
+        cx.as_service().call(self.compose(values, cx).await?).await
+    }
+
+    pub(super) async fn compose<const N: usize>(
+        self,
+        values: [(&str, String); N],
+        cx: &Context,
+    ) -> Result<SendMail> {
         let user = self.account.map(|account| &account.user);
         let profile = user.map(|user| &user.fields.profile);
         let username = user.map_or(&**self.to, |user| &user.fields.username);
@@ -176,7 +182,7 @@ impl Letter<'_> {
         ];
         mail.values.extend(common.map(|(key, value)| (key.into(), value.into())));
         mail.values.extend(values.map(|(key, value)| (key.into(), value)));
-        (mail.user_id, mail.expires_at) = (user.map(|user| user.id.clone()), expires_at);
-        cx.as_service().call(mail).await
+        mail.user_id = user.map(|user| user.id.clone());
+        Ok(mail)
     }
 }

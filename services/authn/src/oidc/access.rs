@@ -5,7 +5,7 @@ use ebl_api::authn::Verified;
 use ebl_api::client::{App, AppState, ClientState};
 use ebl_api::oidc::{DOCS_APP, IssuedTokens};
 use ebl_bus::{CallerKind, Context, Error, Pattern, Result};
-use ebl_store::{Index, Kind, Record, Stored, new_id};
+use ebl_store::{Kind, Record, Stored, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -17,7 +17,6 @@ use super::keyring::Keyring;
 use super::scope::Scope;
 use super::{app, issuer_url, public_url};
 use crate::credential::Credential;
-use crate::expiry::Expiring;
 use crate::session::{Holder, Session};
 use crate::subject;
 use crate::usage::note_use;
@@ -42,13 +41,12 @@ pub(crate) struct AccessClaims {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Revocation {
     jti: String,
-    client_uid: String,
     expires_at: Timestamp,
 }
 
 impl From<AccessClaims> for Revocation {
     fn from(claims: AccessClaims) -> Self {
-        Self { expires_at: claims.end(), jti: claims.jti, client_uid: claims.client_uid }
+        Self { expires_at: claims.end(), jti: claims.jti }
     }
 }
 
@@ -59,18 +57,8 @@ impl Record for Revocation {
         self.jti.clone()
     }
 
-    fn index(&self, index: &mut Index) {
-        self.index_end(index);
-    }
-}
-
-impl Expiring for Revocation {
-    fn client_uid(&self) -> &str {
-        &self.client_uid
-    }
-
-    fn ends_at(&self) -> Timestamp {
-        self.expires_at
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(self.expires_at)
     }
 }
 

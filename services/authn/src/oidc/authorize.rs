@@ -16,8 +16,8 @@ use super::jws::TokenKind;
 use super::keyring::Keyring;
 use super::scope::Scope;
 use super::{Provider, app, issuer_url, issuing_client, redirect, refusal, required};
-use crate::expiry::{after, from_now};
 use crate::session::{Holder, Session};
+use crate::time::{after, from_now};
 use crate::{policy, token};
 
 /// Apps are registered by administrators, so there is no consent to ask for.

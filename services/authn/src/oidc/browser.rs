@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::authorize::{Request, Terms, browser_session};
 use super::refusal;
 use crate::attempts::Success;
-use crate::expiry::from_now;
 use crate::session::{Epochs, Holder, Session};
 use crate::sign_in::SignIn;
+use crate::time::from_now;
 use crate::{token, totp};
 
 /// Long enough to install an authenticator.

@@ -17,7 +17,6 @@ use serde_json::{Value, json};
 
 use super::scope::Scope;
 use crate::audit;
-use crate::expiry::Expiring;
 use crate::session::{Holder, Session};
 
 #[derive(Serialize, Deserialize)]
@@ -61,17 +60,10 @@ impl Record for Grant {
 
     fn index(&self, index: &mut Index) {
         index.add("user", [&self.user_id]);
-        self.index_end(index);
-    }
-}
-
-impl Expiring for Grant {
-    fn client_uid(&self) -> &str {
-        &self.client_uid
     }
 
-    fn ends_at(&self) -> Timestamp {
-        self.expires_at
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(self.expires_at)
     }
 }
 
@@ -135,7 +127,9 @@ impl Grant {
     /// Its session and that one's holder, unless either or the grant has ended.
     pub(super) async fn standing(&self, cx: &Context) -> Result<Option<(Session, Holder)>> {
         let session = cx.records::<Session>().find(&self.session_id).await?;
-        let Some(session) = session.filter(|_| !self.has_ended(cx)) else { return Ok(None) };
+        let Some(session) = session.filter(|_| !cx.is_past(self.expires_at)) else {
+            return Ok(None);
+        };
         Ok(session.holder(cx).await?.map(|holder| (session.value, holder)))
     }
 

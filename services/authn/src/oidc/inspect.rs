@@ -6,7 +6,6 @@ use ebl_store::Stored;
 use serde_json::{Value, json};
 
 use super::{AccessClaims, Grant, Provider, Revocation, app, claims, issuer_url, required};
-use crate::expiry::Expiring;
 
 impl Handle<GetUserInfo> for Provider {
     async fn handle(&mut self, input: GetUserInfo, cx: &Context) -> Result<Value> {

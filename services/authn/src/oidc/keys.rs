@@ -14,8 +14,8 @@ use tokio::sync::Mutex;
 
 use super::jws::Generation;
 use super::{Provider, issuing_client};
-use crate::expiry::{after, from_now};
 use crate::policy;
+use crate::time::{after, from_now};
 
 const ROTATED: Address = Address::new("authn/rotated/signing-key");
 const PUBLISHED_AFTER_USE: u32 = 7 * 24 * 3600;

@@ -16,9 +16,9 @@ use super::jws::TokenKind;
 use super::keyring::Keyring;
 use super::scope::Scope;
 use super::{AccessClaims, Provider, app, claims, issuer_url, issuing_client, refusal, required};
-use crate::expiry::{after, from_now};
 use crate::policy;
 use crate::session::{Holder, Session};
+use crate::time::{after, from_now};
 use crate::usage::note_use;
 
 /// A grant that has just been moved on to its next refresh token.

@@ -11,8 +11,8 @@ use super::hash::Hash;
 use super::{Login, check_new};
 use crate::accounts::Accounts;
 use crate::credential::current_session;
-use crate::expiry::from_now;
 use crate::link::templates::{PASSWORD_CHANGED, notify};
+use crate::time::from_now;
 use crate::totp::Totp;
 use crate::{audit, subject, token};
 

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use self::hash::Hash;
 use crate::attempts::Attempt;
-use crate::expiry::{Expiring, due};
 use crate::session::{Holder, Session};
 use crate::{audit, policy, subject, token};
 
@@ -44,20 +43,11 @@ impl Record for Login {
     }
 
     fn index(&self, index: &mut Index) {
-        if self.prepared_until.is_some() {
-            self.index_end(index);
-        }
         padding::index(self.hash(), index);
     }
-}
 
-impl Expiring for Login {
-    fn client_uid(&self) -> &str {
-        &self.client_uid
-    }
-
-    fn ends_at(&self) -> Timestamp {
-        self.prepared_until.unwrap_or(Timestamp::MAX)
+    fn expires_at(&self) -> Option<Timestamp> {
+        self.prepared_until
     }
 }
 
@@ -131,19 +121,12 @@ impl Login {
     }
 }
 
-/// Deletes the passwords of users who were never created.
-pub(crate) async fn settle_prepared(now: Timestamp, cx: &Context) -> Result<()> {
-    due(now, cx, |prepared: Login| async move {
-        let (cx, id) = (prepared.at_home(cx), prepared.user_id);
-        let exists = subject::find_user(&id, &cx).await?.is_some();
-        let settled = cx.transact(async |tx| match tx.find::<Login>(&id).await? {
-            Some(login) if exists => tx.put(&Login { prepared_until: None, ..login }).await,
-            Some(login) => tx.delete(&login).await,
-            None => Ok(()),
-        });
-        settled.await.map(drop)
-    })
-    .await
+/// Deletes the password of a user who was never created, and keeps any other for good.
+pub(crate) async fn settle_prepared(login: Login, tx: Tx) -> Result<()> {
+    match subject::find_user(&login.user_id, tx.context()).await? {
+        Some(_) => tx.put(&Login { prepared_until: None, ..login }).await,
+        None => tx.delete(&login).await,
+    }
 }
 
 /// Fails with the reason unless the client's rules allow a user with these names this password.

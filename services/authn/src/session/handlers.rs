@@ -10,7 +10,6 @@ use ebl_store::Stored;
 use super::{Holder, Session};
 use crate::accounts::Accounts;
 use crate::credential::current_session;
-use crate::expiry::Expiring;
 use crate::password::Login;
 use crate::{audit, policy, subject};
 

@@ -12,8 +12,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::credential::Credential;
-use crate::expiry::{Expiring, after};
 use crate::password::Login;
+use crate::time::after;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
 
@@ -91,21 +91,14 @@ impl Record for Session {
     fn index(&self, index: &mut Index) {
         index.add("user", [&self.user_id]);
         token::index(&self.digest, index);
-        self.index_end(index);
     }
 
     fn resource(&self) -> Resource {
         audit::user_path(&self.user_id)
     }
-}
 
-impl Expiring for Session {
-    fn client_uid(&self) -> &str {
-        &self.client_uid
-    }
-
-    fn ends_at(&self) -> Timestamp {
-        self.expires_at.min(after(self.last_used_at, self.idle_seconds))
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(self.ends_at())
     }
 }
 
@@ -136,6 +129,10 @@ impl Session {
         })
     }
 
+    pub(crate) fn ends_at(&self) -> Timestamp {
+        self.expires_at.min(after(self.last_used_at, self.idle_seconds))
+    }
+
     pub(crate) fn of(user_id: &str, cx: &Context) -> Query<Self> {
         cx.records().by("user").is(user_id)
     }
@@ -154,7 +151,8 @@ impl Session {
     /// Its holder, unless it has ended.
     pub(crate) async fn holder(&self, cx: &Context) -> Result<Option<Holder>> {
         let holder = Holder::find(&self.client_uid, &self.user_id, cx).await?;
-        let Some(holder) = holder.filter(|it| it.epochs() == self.epochs && !self.has_ended(cx))
+        let Some(holder) =
+            holder.filter(|it| it.epochs() == self.epochs && !cx.is_past(self.ends_at()))
         else {
             return Ok(None);
         };
@@ -187,6 +185,10 @@ impl Session {
 }
 
 impl Used for Session {
+    fn client_uid(&self) -> &str {
+        &self.client_uid
+    }
+
     fn is_use_worth_noting(&self, now: Timestamp) -> bool {
         let a_tenth_of_idle = SignedDuration::from_secs(self.idle_seconds.into()) / 10;
         now.duration_since(self.last_used_at) >= NOTE_USE_EVERY.min(a_tenth_of_idle)

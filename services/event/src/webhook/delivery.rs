@@ -1,17 +1,16 @@
-//! Works off one webhook's deliveries as they fall due, and ends when there are none.
+//! One try at a delivery. Each webhook is a lane, which sends one at a time.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_api::config::Policy;
 use ebl_api::event::{DeliveryStatus, WebhookStatus};
 use ebl_bus::{Context, Result};
-use ebl_store::{Next, Record, Stored, Tx, Worker};
+use ebl_store::{Queued, Record, Stored, Tx};
 use jiff::Timestamp;
 
 use super::owner;
 use super::post::{Outcome, Poster};
-use super::records::{DeliveryRecord, WebhookKey, WebhookRecord};
+use super::records::{DeliveryRecord, WebhookRecord};
 use super::throttle::Throttle;
 
 pub(super) const RETRY_SECONDS: Policy<Vec<u32>> = Policy::new(
@@ -23,60 +22,41 @@ pub(super) const RETRY_SECONDS: Policy<Vec<u32>> = Policy::new(
 
 const ATTEMPTS_KEPT: usize = 20;
 
-pub(super) struct DeliveryWorker {
-    id: String,
-    cx: Context,
-    poster: Arc<Poster>,
-}
-
-impl DeliveryWorker {
-    pub(super) fn new(key: &WebhookKey, poster: Arc<Poster>, cx: &Context) -> Self {
-        Self { id: key.id.clone(), cx: key.home(cx), poster }
+impl Queued for DeliveryRecord {
+    fn lane(&self) -> String {
+        self.webhook_id.clone()
     }
 
-    /// `None` if the event is withheld.
-    async fn send(&self, event: u64, to: &WebhookRecord, cx: &Context) -> Result<Option<Outcome>> {
-        if owner::status(to, cx).await? != WebhookStatus::Active {
-            return Ok(None);
-        }
-        let Some(event) = owner::as_owner_sees(event, to, cx).await? else { return Ok(None) };
-        self.poster.post(to, &event, cx).await.map(Some)
+    async fn paused_until(&self, cx: &Context) -> Result<Option<Timestamp>> {
+        Throttle::until(&self.webhook_id, cx).await
     }
-}
 
-impl Worker for DeliveryWorker {
-    async fn step(&mut self) -> Result<Next> {
-        let (id, cx) = (&self.id, &self.cx);
-        let Some(first) = cx.records::<DeliveryRecord>().by("due").is(id).first().await? else {
-            return Ok(Next::Idle);
+    async fn run(self, cx: &Context) -> Result<()> {
+        let id = self.id();
+        let Some(webhook) = cx.records::<WebhookRecord>().find(&self.webhook_id).await? else {
+            return cx.transact(async |tx| tx.delete(&self).await).await.map(drop);
         };
-        let due = first.delivery.next_attempt_at.max(Throttle::until(id, cx).await?);
-        if let Some(due) = due.filter(|due| *due > Timestamp::now()) {
-            return Ok(Next::At(due));
-        }
-        let Some(client) = owner::client(cx.client().uid(), cx).await? else {
-            return Ok(Next::Idle);
-        };
-        let cx = cx.in_client(client);
-        let Some(webhook) = cx.records::<WebhookRecord>().find(id).await? else {
-            return Ok(Next::Idle);
-        };
-
-        let pauses = RETRY_SECONDS.read(&cx).await?;
-        let outcome = self.send(first.event, &webhook, &cx).await?;
-        cx.transact(async |tx| {
-            let Some(mut record) = tx.find::<DeliveryRecord>(&first.id()).await? else {
-                return Ok(());
-            };
+        let pauses = RETRY_SECONDS.read(cx).await?;
+        let outcome = send(self.event, &webhook, cx).await?;
+        let noted = cx.transact(async |tx| {
+            let Some(mut record) = tx.find::<Self>(&id).await? else { return Ok(()) };
             if let Some(outcome) = &outcome {
                 heed(outcome, &webhook, &tx).await?;
             }
             conclude(&mut record, outcome.as_ref(), &pauses);
             tx.put(&record).await
-        })
-        .await?;
-        Ok(Next::Now)
+        });
+        noted.await.map(drop)
     }
+}
+
+/// `None` if the event is withheld.
+async fn send(event: u64, to: &WebhookRecord, cx: &Context) -> Result<Option<Outcome>> {
+    if owner::status(to, cx).await? != WebhookStatus::Active {
+        return Ok(None);
+    }
+    let Some(event) = owner::as_owner_sees(event, to, cx).await? else { return Ok(None) };
+    Poster::of(cx)?.post(to, &event, cx).await.map(Some)
 }
 
 /// Applies what an answer says about the endpoint as a whole, if that is still the webhook's.

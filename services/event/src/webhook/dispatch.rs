@@ -1,20 +1,15 @@
-//! Runs the webhooks' workers, and wakes them. Nothing here waits for any one client's work.
-
-use std::sync::Arc;
+//! Runs the workers that queue deliveries, and wakes them. Nothing here waits for any one client's
+//! work.
 
 use ebl_api::authn::KEY_DELETED;
 use ebl_bus::{Address, Context, Error, Event, Manifest, Pattern, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::{Stored, WorkerSet};
-use futures_util::TryStreamExt;
-use futures_util::future::try_join;
+use ebl_store::{ManifestExt, Stored, WorkerSet};
 
-use super::delivery::{DeliveryWorker, RETRY_SECONDS};
-use super::manage::REPEATED;
+use super::delivery::RETRY_SECONDS;
 use super::post::Poster;
 use super::queue::{self, QueueWorker};
-use super::records::{DeliveryRecord, WebhookKey, WebhookRecord};
-use super::selection::UPDATED;
+use super::records::{DeliveryRecord, WebhookRecord};
 use super::throttle::Throttle;
 use super::{migrations, owner};
 
@@ -22,12 +17,9 @@ const DELETED: Address = Address::new("event/deleted/webhook");
 
 pub(crate) struct Dispatcher;
 
-#[derive(Clone, Default)]
-struct WorkerSets {
-    /// By [source](WebhookRecord::source).
-    queues: WorkerSet<String>,
-    deliveries: WorkerSet<WebhookKey>,
-}
+/// By [source](WebhookRecord::source).
+#[derive(Default)]
+struct QueueWorkers(WorkerSet<String>);
 
 impl Service for Dispatcher {
     const CONTEXT: &str = "event";
@@ -35,13 +27,16 @@ impl Service for Dispatcher {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .annex(RETRY_SECONDS.declaration())
-            .annex(WorkerSets::default())
+            .annex(QueueWorkers::default())
+            .annex(Poster::default())
+            .queue::<DeliveryRecord>()
             .annex(Migration::run(
                 1,
                 "start webhooks at the shared cursor",
                 migrations::start_cursors,
             ))
             .annex(Migration::run(2, "name the keys that made webhooks", migrations::name_keys))
+            .annex(Migration::reindex::<DeliveryRecord>(3, "queue deliveries in the store", &[]))
             .annex(KeyRotation::rewrite::<WebhookRecord>(|record, cx| {
                 cx.storage()?.vault().reseal(&record.webhook.id, &mut record.sealed_key)
             }))
@@ -52,34 +47,22 @@ impl Service for Dispatcher {
     }
 }
 
-impl WorkerSets {
-    fn of(cx: &Context) -> Result<&Self> {
-        let sets = cx.bus().annexes().next().map(|(_, sets)| sets);
-        sets.ok_or_else(|| Error::internal("the webhooks' workers are not declared"))
-    }
+fn workers(cx: &Context) -> Result<&WorkerSet<String>> {
+    let workers = cx.bus().annexes().next().map(|(_, QueueWorkers(workers))| workers);
+    workers.ok_or_else(|| Error::internal("the webhooks' workers are not declared"))
 }
 
 async fn run(cx: Context) -> Result<()> {
-    let WorkerSets { queues, deliveries } = WorkerSets::of(&cx)?;
-    let mut webhooks = WebhookRecord::everywhere(&cx).stream();
-    while let Some(record) = webhooks.try_next().await? {
-        deliveries.wake(record.key());
-    }
-    queue::sources(&cx).await?.into_iter().for_each(|source| queues.wake(source));
-    let poster = Arc::new(Poster::default());
-    let queueing = queues.run(|source| QueueWorker::new(source, deliveries.clone(), &cx));
-    let delivering = deliveries.run(|key| DeliveryWorker::new(key, poster.clone(), &cx));
-    try_join(queueing, delivering).await.map(drop)
+    let workers = workers(&cx)?;
+    queue::sources(&cx).await?.into_iter().for_each(|source| workers.wake(source));
+    workers.run(|source| QueueWorker::new(source, &cx)).await
 }
 
 impl Dispatcher {
     async fn wake(&mut self, event: Event, cx: &Context) -> Result<()> {
-        let WorkerSets { queues, deliveries } = WorkerSets::of(cx)?;
-        queues.wake(event.client_uid.clone());
-        queues.wake(WebhookRecord::ALL_CLIENTS.into());
-        if let Some(id) = event.record_id.filter(|_| [REPEATED, UPDATED].contains(&event.address)) {
-            deliveries.wake(WebhookKey { client_uid: event.client_uid, id });
-        }
+        let workers = workers(cx)?;
+        workers.wake(event.client_uid);
+        workers.wake(WebhookRecord::ALL_CLIENTS.into());
         Ok(())
     }
 

@@ -23,7 +23,7 @@ use super::target::{self, ALLOWED_NETWORKS};
 use super::throttle::Throttle;
 
 /// Somebody has asked for a delivery again. The event's `record_id` is the webhook's id.
-pub(super) const REPEATED: Address = Address::new("event/repeated/delivery");
+const REPEATED: Address = Address::new("event/repeated/delivery");
 
 /// Each event is compared with every webhook of its client.
 const MAX_WEBHOOKS: usize = 100;
@@ -139,6 +139,7 @@ impl Handle<UpdateWebhook> for Webhooks {
             check(&fields, cx).await?;
             if fields.url != record.webhook.fields.url {
                 tx.remove::<Throttle>(&update.id).await?;
+                tx.wake::<DeliveryRecord>(&update.id);
             }
             let (old, mut former) = (&record.webhook.fields, None);
             if (fields.all_clients, &fields.pattern) != (old.all_clients, &old.pattern) {

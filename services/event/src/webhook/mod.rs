@@ -1,7 +1,7 @@
 //! Webhooks: each matching event is posted at least once, under the owner's rights at the time.
 //!
-//! Each client has a worker that turns its events into stored deliveries, and each webhook one that
-//! sends them. So neither a backlog nor a dead endpoint delays another. All run on the node that
+//! Each client has a worker that turns its events into stored deliveries, and each webhook is a
+//! lane of their queue. So neither a backlog nor a dead endpoint delays another. All run on the node that
 //! has the duty of `event`.
 
 mod delivery;

@@ -46,6 +46,11 @@ impl Outcome {
 }
 
 impl Poster {
+    pub(super) fn of(cx: &Context) -> Result<&Self> {
+        let poster = cx.bus().annexes().next().map(|(_, poster)| poster);
+        poster.ok_or_else(|| Error::internal("the webhooks' poster is not declared"))
+    }
+
     /// Fails only for a fault of the server's own. The endpoint's are in the attempt.
     pub(super) async fn post(
         &self,

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ebl_bus::{Client, Context, Result};
-use ebl_store::{Kind, LogEntry, Next, Record, Stored, Tx, Worker, WorkerSet};
+use ebl_store::{Kind, LogEntry, Next, Record, Stored, Tx, Worker};
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::records::{DeliveryRecord, WebhookKey, WebhookRecord};
+use super::records::{DeliveryRecord, WebhookRecord};
 use super::selection::Selection;
 
 /// The events of one read, and about the most deliveries of one commit, behind which other
@@ -75,7 +75,6 @@ pub(crate) async fn queued_by_all(cx: &Context) -> Result<u64> {
 pub(super) struct QueueWorker {
     source: String,
     cx: Context,
-    deliveries: WorkerSet<WebhookKey>,
     /// `None` until it is read.
     position: Option<u64>,
     /// Set while `position` is ahead of the stored cursor.
@@ -83,16 +82,16 @@ pub(super) struct QueueWorker {
 }
 
 impl QueueWorker {
-    pub(super) fn new(source: &str, deliveries: WorkerSet<WebhookKey>, cx: &Context) -> Self {
+    pub(super) fn new(source: &str, cx: &Context) -> Self {
         let cx = home(source, cx);
-        Self { source: source.into(), cx, deliveries, position: None, save_at: None }
+        Self { source: source.into(), cx, position: None, save_at: None }
     }
 
     /// Stores the deliveries of the first of `events`, which follow `position`.
-    async fn queue(&self, events: &[LogEntry], mut position: u64, tx: Tx) -> Result<Queued> {
+    async fn queue(&self, events: &[LogEntry], mut position: u64, tx: Tx) -> Result<Progress> {
         // Read after the events, so that none is passed over for a webhook that is older than it.
         let mut selections = Selection::all_from(&self.source, tx.records(), tx.records()).await?;
-        let (has_webhooks, mut served) = (!selections.is_empty(), Vec::new());
+        let (has_webhooks, mut served) = (!selections.is_empty(), 0);
         for entry in events {
             let ended = Vec::from_iter(selections.extract_if(.., |it| it.ends_with(entry)));
             for selection in &ended {
@@ -106,25 +105,24 @@ impl QueueWorker {
                 {
                     tx.put(&delivery).await?;
                 }
-                served.push(webhook.clone());
+                served += 1;
             }
             position = entry.number();
-            if served.len() >= BATCH {
+            if served >= BATCH {
                 break;
             }
         }
-        let is_due = !served.is_empty() || self.save_at.is_some_and(|at| at <= Timestamp::now());
+        let is_due = served > 0 || self.save_at.is_some_and(|at| at <= Timestamp::now());
         // Without webhooks nothing needs the cursor, and the client may have been deleted.
         if is_due && has_webhooks {
             tx.put(&Cursor { source: self.source.clone(), position }).await?;
         }
-        Ok(Queued { position, served, is_saved: is_due })
+        Ok(Progress { position, is_saved: is_due })
     }
 }
 
-struct Queued {
+struct Progress {
     position: u64,
-    served: Vec<WebhookKey>,
     is_saved: bool,
 }
 
@@ -142,7 +140,6 @@ impl Worker for QueueWorker {
             save_at => return Ok(save_at.map_or(Next::Idle, Next::At)),
         }
         let queued = self.cx.transact(|tx| self.queue(&events, position, tx)).await?.value;
-        queued.served.into_iter().for_each(|key| self.deliveries.wake(key));
         let save_at = self.save_at.unwrap_or_else(|| Timestamp::now() + SAVE_DELAY);
         (self.position, self.save_at) =
             (Some(queued.position), (!queued.is_saved).then_some(save_at));

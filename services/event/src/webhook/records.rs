@@ -65,7 +65,7 @@ impl WebhookRecord {
 }
 
 /// Finds a webhook from any client.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct WebhookKey {
     pub(super) client_uid: String,
     pub(super) id: String,
@@ -146,10 +146,8 @@ impl Record for DeliveryRecord {
         Self::id_of(&self.webhook_id, self.event)
     }
 
-    fn index(&self, index: &mut Index) {
-        if let Some(due) = self.delivery.next_attempt_at {
-            index.add("due", [&self.webhook_id, &format!("{:020}", due.as_microsecond())]);
-        }
+    fn due_at(&self) -> Option<Timestamp> {
+        self.delivery.next_attempt_at
     }
 
     fn resource(&self) -> Resource {

@@ -1,0 +1,13 @@
+//! Lifetimes, which settings give in seconds.
+
+use jiff::{SignedDuration, Timestamp};
+
+/// The time `seconds` after `start`.
+pub(crate) fn after(start: Timestamp, seconds: u32) -> Timestamp {
+    start.saturating_add(SignedDuration::from_secs(seconds.into())).unwrap_or(Timestamp::MAX)
+}
+
+/// The time `seconds` from now.
+pub(crate) fn from_now(seconds: u32) -> Timestamp {
+    after(Timestamp::now(), seconds)
+}
