@@ -6,11 +6,11 @@ use anyhow::Context as _;
 use clap::Args;
 use ebl_api::client::FindClient;
 use ebl_bus::{
-    Adaptor, Client, Context, Error, Event, Handle, Manifest, Operation, Page, Paging, Pattern,
-    Result, Service, Spec, Workers,
+    Adaptor, Client, Context, Error, Event, Handle, Manifest, Page, Paging, Pattern, Result,
+    Service, Workers, operation,
 };
 use ebl_ivy::{Agent, BusAddress};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::watch;
 use utoipa::ToSchema;
 
@@ -115,16 +115,10 @@ impl Service for Ivy {
 }
 
 /// List the agents that are connected.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("ivy/list/agent" -> Page<IvyAgent>, get = "~/ivy/agents")]
 struct ListAgents {
     /// Which page.
-    #[serde(flatten)]
     paging: Paging,
-}
-
-impl Operation for ListAgents {
-    type Reply = Page<IvyAgent>;
-    const SPEC: Spec = Spec::new("ivy/list/agent").get("~/ivy/agents");
 }
 
 /// Another program on the Ivy bus.
@@ -150,7 +144,7 @@ impl Handle<ListAgents> for Ivy {
 }
 
 /// Send a direct message to the agents of one name, whatever they subscribe to.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("ivy/send/text" -> (), post = "~/ivy/agents/{agent}/texts")]
 #[schema(examples(json!({"text": "recalibrate"})))]
 struct SendDirect {
     /// The agent's name.
@@ -160,11 +154,6 @@ struct SendDirect {
     /// A number that goes with it.
     #[serde(default)]
     number: i32,
-}
-
-impl Operation for SendDirect {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("ivy/send/text").post("~/ivy/agents/{agent}/texts");
 }
 
 impl Handle<SendDirect> for Ivy {

@@ -46,13 +46,14 @@ pub use ebl_store as store;
 pub mod prelude {
     pub use ebl_bus::{
         Captures, Context, Error, Event, Handle, Key, Manifest, MergePatch, Operation, Page,
-        Paging, Result, Saving, Service, Spec, Versioned, Workers,
+        Paging, Result, Saving, Service, Spec, Versioned, Workers, model, operation,
     };
     pub use ebl_store::{Index, Job, Kind, ManifestExt, Record, Stored, Tx, new_id};
     pub use jiff::Timestamp;
-    pub use serde::{self, Deserialize, Serialize};
-    pub use serde_json;
-    pub use utoipa::{self, ToSchema};
+    pub use serde::{Deserialize, Serialize};
+    pub use utoipa::ToSchema;
+    // Macros look for these crates by name.
+    pub use {ebl_bus, serde, serde_json, utoipa};
 
     pub use crate::{App, Migration};
 }
@@ -60,3 +61,8 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/extending.md")]
 struct Recipe;
+
+/// Programs that follow the manual of release 0.1.0 must keep compiling, so this copy never changes.
+#[cfg(doctest)]
+#[doc = include_str!("../tests/release/extending.md")]
+struct ReleasedRecipe;

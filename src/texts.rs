@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use ebl_bus::{
-    Captures, Context, FairSemaphore, Handle, ItemStream, Manifest, Operation, Result, Service,
-    Spec, Workers,
+    Captures, Context, FairSemaphore, Handle, ItemStream, Manifest, Result, Service, Workers,
+    operation,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 /// Two pools, so that no sender waits while regexes are compiled.
@@ -18,16 +18,11 @@ pub(crate) fn services() -> Vec<Workers> {
 /// Send a text to every subscription in this client whose regex is found in it.
 ///
 /// The text is not stored.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("bus/publish/text" -> Publication, post = "~/texts")]
 #[schema(examples(json!({"text": "temp:15°C, moist:68%"})))]
 struct PublishText {
     /// Up to 16 KiB.
     text: String,
-}
-
-impl Operation for PublishText {
-    type Reply = Publication;
-    const SPEC: Spec = Spec::new("bus/publish/text").post("~/texts");
 }
 
 /// What came of a text.
@@ -41,16 +36,11 @@ struct Publication {
 ///
 /// Each event is the array of the regex's groups. The subscription holds from the moment that the
 /// headers arrive. A listener that falls 2 MiB behind gets the error `too_slow`.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("bus/subscribe/text" -> ItemStream<Captures>, get = "~/texts")]
 struct SubscribeTexts {
     /// A Perl-like regex, which is searched for anywhere in a text. `(.*)` captures a whole line.
     #[schema(examples("temp:(.*)°C"))]
     regex: String,
-}
-
-impl Operation for SubscribeTexts {
-    type Reply = ItemStream<Captures>;
-    const SPEC: Spec = Spec::new("bus/subscribe/text").get("~/texts");
 }
 
 #[derive(Clone)]

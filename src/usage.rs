@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ebl_bus::{Context, Handle, Manifest, Operation, Result, Service, Spec, Workers};
+use ebl_bus::{Context, Handle, Manifest, Result, Service, Workers, operation};
 use ebl_store::Storage;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 pub(crate) fn services() -> Vec<Workers> {
@@ -12,27 +12,17 @@ pub(crate) fn services() -> Vec<Workers> {
 }
 
 /// See how much this client stores, and its quotas.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("store/get/usage" -> Usage, get = "~/usage")]
 #[serde(deny_unknown_fields)]
 struct GetUsage {
     /// Only the personal data of the user with this id.
     user: Option<String>,
 }
 
-impl Operation for GetUsage {
-    type Reply = Usage;
-    const SPEC: Spec = Spec::new("store/get/usage").get("~/usage");
-}
-
 /// See how much personal data you store, and your quotas.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("store/get/own-usage" -> Usage, own, get = "/v1/me/usage")]
 #[serde(deny_unknown_fields)]
 struct GetOwnUsage {}
-
-impl Operation for GetOwnUsage {
-    type Reply = Usage;
-    const SPEC: Spec = Spec::new("store/get/own-usage").own().get("/v1/me/usage");
-}
 
 /// What is used of the quotas. A change that they have no room for gets `quota_exceeded`.
 #[derive(Serialize, ToSchema)]

@@ -31,7 +31,7 @@ fn walk(cx: Context) -> impl Stream<Item = Result<Key>> {
 }
 
 /// Count a visit to a square, and tell how many it has had.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("board/visit/square" -> Visits, post = "~/squares/{square}/visits")]
 struct VisitSquare {
     /// From `a1` to `h8`.
     #[schema(examples("e4"))]
@@ -42,11 +42,6 @@ struct VisitSquare {
     /// Also write the count to the setting `board.{square}`.
     #[serde(default)]
     publish: bool,
-}
-
-impl Operation for VisitSquare {
-    type Reply = Visits;
-    const SPEC: Spec = Spec::new("board/visit/square").post("~/squares/{square}/visits");
 }
 
 /// How often a square has been visited.
@@ -98,24 +93,14 @@ impl Square {
 }
 
 /// Be counted in an output cycle.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("board/report/square" -> (), internal)]
 struct ReportSquare {
     cycle: Timestamp,
 }
 
-impl Operation for ReportSquare {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("board/report/square").internal();
-}
-
 /// List the squares that have a processor on the node that answers.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("board/list/square" -> LiveSquares, get = "~/squares")]
 struct ListSquares {}
-
-impl Operation for ListSquares {
-    type Reply = LiveSquares;
-    const SPEC: Spec = Spec::new("board/list/square").get("~/squares");
-}
 
 /// One node's part of the board.
 #[derive(Serialize, ToSchema)]

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ebl_bus::{
-    Address, ByteStream, Context, Error, Event, Handle, Manifest, Operation, Result, Service, Spec,
-    Workers,
+    Address, ByteStream, Context, Error, Event, Handle, Manifest, Result, Service, Workers,
+    operation,
 };
 use ebl_store::{Stored, Tx};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
-use utoipa::ToSchema;
 
 pub(crate) use self::schedule::BackupSettings;
 use self::schedule::Schedule;
@@ -37,14 +35,9 @@ pub(crate) fn file_name(time: Timestamp) -> String {
 ///
 /// It holds one moment of every client's data, and writes go on meanwhile. It is compressed, and
 /// encrypted under the server's key, which `ebl restore` needs to read it.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("store/dump/backup" -> ByteStream, operator, get = "/v1/backup")]
 #[serde(deny_unknown_fields)]
 struct DumpBackup {}
-
-impl Operation for DumpBackup {
-    type Reply = ByteStream;
-    const SPEC: Spec = Spec::new("store/dump/backup").operator().get("/v1/backup");
-}
 
 struct Downloads(Arc<Semaphore>);
 

@@ -133,12 +133,11 @@ impl Input<'_> {
         let wants_events =
             header(&head.headers, ACCEPT).is_some_and(|types| types.contains(EVENT_STREAM));
         let last_event_id = header(&head.headers, "last-event-id").map(Value::from);
-        for (name, value) in
-            [("live", wants_events.then_some(true.into())), ("last_event_id", last_event_id)]
-        {
-            if self.entry.reply().item.is_some() && self.entry.fields().contains_key(name) {
-                self.fields.extend(value.map(|value| (name.into(), value)));
-            }
+        if wants_events && let Some(live) = self.entry.live_field() {
+            self.fields.insert(live.into(), true.into());
+        }
+        if self.entry.reply().item.is_some() && self.entry.fields().contains_key("last_event_id") {
+            self.fields.extend(last_event_id.map(|id| ("last_event_id".into(), id)));
         }
     }
 }

@@ -93,7 +93,7 @@ impl Rest {
                 Ok(read) => read,
                 Err(unreadable) => return Err(cx.refusal(entry).await.unwrap_or(unreadable)),
             };
-        let stream = opens_stream(entry, &input).then(|| admission.stream(&cx)).transpose()?;
+        let stream = entry.opens_stream(&input).then(|| admission.stream(&cx)).transpose()?;
         let cx = cx.with_precondition(input::precondition(&head));
         let key = idempotency::key(&head.headers).filter(|_| head.method == Method::POST);
         let output = match room {
@@ -154,12 +154,4 @@ impl Target {
             }
         }
     }
-}
-
-/// An operation with the field `live` gives a plain list without it. The metrics are whole at once,
-/// and are most needed when no stream can be opened.
-fn opens_stream(entry: &Entry, input: &Map<String, Value>) -> bool {
-    entry.reply().is_streamed()
-        && entry.address().as_str() != "bus/list/metric"
-        && (!entry.fields().contains_key("live") || input.get("live") == Some(&Value::Bool(true)))
 }

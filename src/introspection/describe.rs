@@ -1,31 +1,27 @@
 //! What a program must know to call an operation that it has never heard of.
 
 use ebl_bus::{
-    Access, Address, Context, Entry, FieldType, Handle, Operation, Page, Pattern, Result, Schemas,
-    Spec,
+    Access, Address, Context, Entry, FieldType, Handle, Page, Pattern, Result, Schemas, model,
+    operation,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use utoipa::ToSchema;
 
 use super::Introspection;
 
 /// Describe operations and their fields, by address.
 ///
 /// It tells no more than this document. The list is never split.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation(
+    "bus/describe/operation" -> Page<OperationDescription>,
+    public, get = "/v1/bus/operations",
+)]
 pub(crate) struct DescribeOperations {
     /// Only those that match it, such as `user/*/*`.
     pub(crate) pattern: Option<Pattern>,
 }
 
-impl Operation for DescribeOperations {
-    type Reply = Page<OperationDescription>;
-    const SPEC: Spec = Spec::new("bus/describe/operation").public().get("/v1/bus/operations");
-}
-
 /// How to call one operation.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[model]
 pub(crate) struct OperationDescription {
     pub(crate) address: Address,
     pub(crate) summary: String,
@@ -46,7 +42,7 @@ pub(crate) struct OperationDescription {
 }
 
 /// One field of an operation's input.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[model]
 pub(crate) struct FieldDescription {
     pub(crate) name: String,
     /// The type of its value or, for a list, of each item.
@@ -59,8 +55,7 @@ pub(crate) struct FieldDescription {
 }
 
 /// A JSON type.
-#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
 pub(crate) enum ValueKind {
     String,
     Integer,

@@ -3,10 +3,9 @@
 mod describe;
 
 use ebl_bus::{
-    Access, Address, Context, Entry, Handle, Load, Manifest, Operation, Result, Service, Spec,
-    Workers,
+    Access, Address, Context, Entry, Handle, Load, Manifest, Result, Service, Workers, operation,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 pub(crate) use self::describe::{
@@ -18,13 +17,8 @@ pub(crate) fn services() -> Vec<Workers> {
 }
 
 /// List the operations on the bus, and each service's workers and queue.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("bus/list/operation" -> Operations, operator, get = "/v1/bus")]
 struct ListOperations {}
-
-impl Operation for ListOperations {
-    type Reply = Operations;
-    const SPEC: Spec = Spec::new("bus/list/operation").operator().get("/v1/bus");
-}
 
 /// What is on the bus.
 #[derive(Serialize, ToSchema)]

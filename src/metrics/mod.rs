@@ -3,12 +3,9 @@
 mod exposition;
 
 use ebl_bus::{
-    Bus, ByteStream, Context, Handle, Load, Manifest, Meter, Operation, Result, Service, Spec,
-    Workers,
+    Bus, ByteStream, Context, Handle, Load, Manifest, Meter, Result, Service, Workers, operation,
 };
 use ebl_store::{Storage, StoreMetrics};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use self::exposition::{Exposition, Labels, MEDIA_TYPE};
 use crate::gateway::{Admission, Statuses};
@@ -18,13 +15,8 @@ pub(crate) fn services() -> Vec<Workers> {
 }
 
 /// Read this node's metrics, in Prometheus's text format.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("bus/list/metric" -> ByteStream, operator, get = "/metrics", buffered)]
 struct ListMetrics {}
-
-impl Operation for ListMetrics {
-    type Reply = ByteStream;
-    const SPEC: Spec = Spec::new("bus/list/metric").operator().get("/metrics");
-}
 
 struct Metrics;
 

@@ -7,17 +7,12 @@
 //! can subscribe to [`Event`]s by pattern and to texts by regex: see [`Manifest`].
 //!
 //! ```
-//! use ebl_bus::{Bus, Context, Handle, Manifest, Operation, Result, Service, Spec, Workers};
+//! use ebl_bus::{Bus, Context, Handle, Manifest, Result, Service, Workers, operation};
 //!
 //! /// Greet someone.
-//! #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+//! #[operation("lobby/greet/guest" -> String)]
 //! struct Greet {
 //!     name: String,
-//! }
-//!
-//! impl Operation for Greet {
-//!     type Reply = String;
-//!     const SPEC: Spec = Spec::new("lobby/greet/guest");
 //! }
 //!
 //! struct Lobby;
@@ -46,6 +41,7 @@
 mod access;
 mod adaptor;
 mod address;
+mod attributes;
 mod builder;
 mod bus;
 mod caller;
@@ -73,6 +69,7 @@ mod text;
 pub use access::Rights;
 pub use adaptor::Adaptor;
 pub use address::{Address, Pattern};
+pub use attributes::{model, operation};
 pub use builder::{Builder, StartError};
 pub use bus::Bus;
 pub use caller::{Actor, ActorKey, Caller, CallerKind, Client, ClientStatus};

@@ -11,10 +11,11 @@ use crate::{Address, Inflow, Reply};
 
 /// The input of something that a service can be asked to do.
 ///
-/// The type's doc comment is the operation's documentation: its first paragraph is the summary.
+/// The attribute [`operation`](macro@crate::operation) implements it. The type's doc comment is the
+/// operation's documentation: its first paragraph is the summary.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an operation",
-    note = "add `impl Operation for {Self}` with its `Reply` and its `SPEC`"
+    note = "put `#[operation(\"context/verb/noun\" -> Reply)]` on it"
 )]
 pub trait Operation: Serialize + DeserializeOwned + ToSchema + Send + 'static {
     /// What a call returns.
@@ -93,6 +94,8 @@ pub(crate) enum Narrowing {
 
 /// All that the bus and its edges know of an operation besides its types.
 ///
+/// Its methods are the options of the attribute [`operation`](macro@crate::operation).
+///
 /// ```
 /// # use ebl_bus::Spec;
 /// const SPEC: Spec = Spec::new("ticket/create/ticket")
@@ -110,6 +113,8 @@ pub struct Spec {
     pub(crate) resource: Option<&'static str>,
     pub(crate) upload: &'static [&'static str],
     pub(crate) timeout: Duration,
+    pub(crate) live_field: &'static str,
+    pub(crate) is_buffered: bool,
 }
 
 impl Spec {
@@ -128,6 +133,8 @@ impl Spec {
             resource: None,
             upload: &[],
             timeout: Duration::from_secs(30),
+            live_field: "live",
+            is_buffered: false,
         }
     }
 
@@ -193,6 +200,18 @@ impl Spec {
     /// How long a call may take when its caller sets no deadline.
     pub const fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// The `bool` field of the input that asks a [`Listing`](crate::Listing) for its stream and
+    /// not for a page. It is `live` unless this names another.
+    pub const fn live_field(self, name: &'static str) -> Self {
+        Self { live_field: name, ..self }
+    }
+
+    /// Says that its [`ByteStream`](crate::ByteStream) is whole when the handler returns, so the
+    /// reply does not count against the limits on open streams.
+    pub const fn buffered(self) -> Self {
+        Self { is_buffered: true, ..self }
     }
 
     /// Serves it at `GET path`.

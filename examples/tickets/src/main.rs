@@ -4,8 +4,7 @@ use ebl::api::user::{self, GetUser};
 use ebl::prelude::*;
 
 /// Something that a user has to do.
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(crate = "serde")]
+#[model]
 struct Ticket {
     id: String,
     title: String,
@@ -25,8 +24,7 @@ impl Record for Ticket {
 }
 
 /// Open a ticket.
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(crate = "serde")]
+#[operation("ticket/create/ticket" -> Versioned<Ticket>, post = "~/tickets")]
 #[schema(examples(json!({"title": "Mend the gate", "assignee": "usr_…"})))]
 struct OpenTicket {
     title: String,
@@ -34,24 +32,12 @@ struct OpenTicket {
     assignee: String,
 }
 
-impl Operation for OpenTicket {
-    type Reply = Versioned<Ticket>;
-    const SPEC: Spec = Spec::new("ticket/create/ticket").post("~/tickets");
-}
-
 /// List tickets.
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(crate = "serde")]
+#[operation("ticket/list/ticket" -> Page<Ticket>, get = "~/tickets")]
 struct ListTickets {
     /// Only those of this user.
     assignee: Option<String>,
-    #[serde(flatten)]
     paging: Paging,
-}
-
-impl Operation for ListTickets {
-    type Reply = Page<Ticket>;
-    const SPEC: Spec = Spec::new("ticket/list/ticket").get("~/tickets");
 }
 
 struct Tickets;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use ebl::bus::ByteStream;
+use ebl::bus::{ByteStream, ItemStream, Listing};
 use ebl::prelude::*;
 use ebl::testing::{Session, TestApp};
 use parking_lot::Mutex;
@@ -17,21 +17,21 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
 /// Wait until the test lets it through.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("gate/pass/caller" -> (), post = "~/gate")]
 struct Wait {}
 
-impl Operation for Wait {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("gate/pass/caller").post("~/gate");
+/// Download a file that has no end.
+#[operation("gate/get/flood" -> ByteStream, get = "~/flood")]
+struct Flood {
+    /// It means nothing here.
+    live: Option<bool>,
 }
 
-/// Download a file that has no end.
-#[derive(Serialize, Deserialize, ToSchema)]
-struct Flood {}
-
-impl Operation for Flood {
-    type Reply = ByteStream;
-    const SPEC: Spec = Spec::new("gate/get/flood").get("~/flood");
+/// List nobody, or follow them.
+#[operation("gate/list/caller" -> Listing<String>, get = "~/callers", live_field = "follow")]
+struct ListCallers {
+    #[serde(default)]
+    follow: bool,
 }
 
 struct Shared {
@@ -47,7 +47,7 @@ impl Service for Gate {
     const CONTEXT: &str = "gate";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<Wait>().handle::<Flood>();
+        manifest.handle::<Wait>().handle::<Flood>().handle::<ListCallers>();
     }
 }
 
@@ -67,6 +67,16 @@ impl Handle<Flood> for Gate {
             Ok(vec![0; 1 << 16].into())
         });
         Ok(ByteStream::new("application/octet-stream", chunks))
+    }
+}
+
+impl Handle<ListCallers> for Gate {
+    async fn handle(&mut self, list: ListCallers, _: &Context) -> Result<Listing<String>> {
+        Ok(if list.follow {
+            Listing::Live(ItemStream::new(futures_util::stream::pending()))
+        } else {
+            Listing::Page(Page::new(Vec::new(), None))
+        })
     }
 }
 

@@ -73,6 +73,17 @@ async fn one_client_cannot_take_all_streams_and_a_closed_one_frees_its_place() {
     eventually(async || Wire::ask(&app, &busy, live, "").await.status().await == 200).await;
 }
 
+#[tokio::test]
+async fn the_spec_says_which_replies_count_as_streams() {
+    let (app, _) = gated(&["--max-streams=1"]).await;
+    let operator = app.operator();
+    let _open = operator.get("~/callers").events().await;
+    operator.get("~/callers?follow=true").await.expect_problem(503, "too_many_streams");
+    operator.get("~/flood?live=false").await.expect_problem(503, "too_many_streams");
+    operator.get("~/callers?follow=false").await.expect(200);
+    operator.get("/metrics").await.expect(200);
+}
+
 /// Other systems have only one loopback address.
 #[cfg(target_os = "linux")]
 #[tokio::test]

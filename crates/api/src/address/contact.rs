@@ -1,25 +1,22 @@
 //! The contacts of a book.
 
-use derive_new::new;
-use ebl_bus::{ByteStream, MergePatch, Operation, Page, Paging, Spec, Versioned};
+use ebl_bus::{ByteStream, MergePatch, Page, Paging, Versioned, model, operation};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-use super::book::in_book;
+use super::CheckOwner;
 use super::{ContactFields, VcardVersion};
 
 /// A person or an organisation in a book.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, new)]
+#[model]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct Contact {
     /// Its id.
-    #[new(into)]
     pub id: String,
     /// The id of its book.
-    #[new(into)]
     pub book: String,
     /// The `UID` of its vCard, by which an import finds it again.
+    #[new(required)]
     pub uid: String,
     /// What can be edited.
     #[serde(flatten)]
@@ -36,179 +33,142 @@ pub struct Contact {
 }
 
 /// Add a contact to a book.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/create/contact" -> Versioned<Contact>,
+    post = "~/books/{book}/contacts", resource = "books/{book}", or_owner = CheckOwner::SPEC,
+)]
 #[non_exhaustive]
 pub struct CreateContact {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// What is known of the contact.
     #[serde(flatten)]
     pub fields: ContactFields,
 }
 
-impl Operation for CreateContact {
-    type Reply = Versioned<Contact>;
-    const SPEC: Spec = in_book("address/create/contact").post("~/books/{book}/contacts");
-}
-
 /// List or search the contacts of a book, by name.
 ///
 /// Groups are left out, unless `groups` asks for them. A page of very large contacts ends early.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/list/contact" -> Page<Contact>,
+    get = "~/books/{book}/contacts", resource = "books/{book}", or_owner = CheckOwner::SPEC,
+)]
 #[non_exhaustive]
 pub struct ListContacts {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The starts of words in a name, organisation, e-mail or town, in any case and with or without
     /// accents; or digits of a phone number, however they are typed.
-    #[new(default)]
     pub q: Option<String>,
     /// Only contacts in this category, or in a group of this name.
-    #[new(default)]
     pub category: Option<String>,
     /// List the book's groups instead.
     #[serde(default)]
-    #[new(default)]
     pub groups: bool,
     /// Which page.
-    #[serde(flatten)]
-    #[new(default)]
     pub paging: Paging,
 }
 
-impl Operation for ListContacts {
-    type Reply = Page<Contact>;
-    const SPEC: Spec = in_book("address/list/contact").get("~/books/{book}/contacts");
-}
-
 /// Get a contact.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/get/contact" -> Versioned<Contact>,
+    get = "~/books/{book}/contacts/{id}", resource = "books/{book}/contacts/{id}",
+    or_owner = CheckOwner::SPEC,
+)]
 #[non_exhaustive]
 pub struct GetContact {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The contact's id.
-    #[new(into)]
     pub id: String,
-}
-
-impl Operation for GetContact {
-    type Reply = Versioned<Contact>;
-    const SPEC: Spec = on_contact("address/get/contact").get("~/books/{book}/contacts/{id}");
 }
 
 /// Get a contact as `text/vcard`.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/get/vcard" -> ByteStream,
+    get = "~/books/{book}/contacts/{id}/vcard", resource = "books/{book}/contacts/{id}",
+    or_owner = CheckOwner::SPEC, granted_as = GetContact::SPEC,
+)]
 #[non_exhaustive]
 pub struct GetVcard {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The contact's id.
-    #[new(into)]
     pub id: String,
     /// The version of vCard; `vcard4` unless given.
-    #[new(default)]
     pub format: Option<VcardVersion>,
-}
-
-impl Operation for GetVcard {
-    type Reply = ByteStream;
-    const SPEC: Spec = on_contact("address/get/vcard")
-        .get("~/books/{book}/contacts/{id}/vcard")
-        .granted_as(GetContact::SPEC);
 }
 
 /// Get a contact's photo as an image.
 ///
 /// A photo that the card only links to is not fetched.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/get/photo" -> ByteStream,
+    get = "~/books/{book}/contacts/{id}/photo", resource = "books/{book}/contacts/{id}",
+    or_owner = CheckOwner::SPEC, granted_as = GetContact::SPEC,
+)]
 #[non_exhaustive]
 pub struct GetPhoto {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The contact's id.
-    #[new(into)]
     pub id: String,
-}
-
-impl Operation for GetPhoto {
-    type Reply = ByteStream;
-    const SPEC: Spec = on_contact("address/get/photo")
-        .get("~/books/{book}/contacts/{id}/photo")
-        .granted_as(GetContact::SPEC);
 }
 
 /// Edit a contact.
 ///
 /// A list that is sent replaces the stored one. Whatever else the contact's vCard holds stays.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/update/contact" -> Versioned<Contact>,
+    patch = "~/books/{book}/contacts/{id}", resource = "books/{book}/contacts/{id}",
+    or_owner = CheckOwner::SPEC,
+)]
 #[non_exhaustive]
 pub struct UpdateContact {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The contact's id.
-    #[new(into)]
     pub id: String,
     /// The changes.
-    #[serde(flatten)]
     #[schema(value_type = ContactFields)]
     pub patch: MergePatch,
-}
-
-impl Operation for UpdateContact {
-    type Reply = Versioned<Contact>;
-    const SPEC: Spec = on_contact("address/update/contact").patch("~/books/{book}/contacts/{id}");
 }
 
 /// Delete a contact.
 ///
 /// It leaves its groups, and its values are erased from the audit trail.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/delete/contact" -> (),
+    delete = "~/books/{book}/contacts/{id}", resource = "books/{book}/contacts/{id}",
+    or_owner = CheckOwner::SPEC,
+)]
 #[non_exhaustive]
 pub struct DeleteContact {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The contact's id.
-    #[new(into)]
     pub id: String,
-}
-
-impl Operation for DeleteContact {
-    type Reply = ();
-    const SPEC: Spec = on_contact("address/delete/contact").delete("~/books/{book}/contacts/{id}");
 }
 
 /// Find contacts that are likely the same person.
 ///
 /// They share an e-mail address, the last nine digits of a phone number, or the words of their name.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/list/duplicate" -> Page<Duplicates>,
+    get = "~/books/{book}/duplicates", resource = "books/{book}", or_owner = CheckOwner::SPEC,
+    granted_as = ListContacts::SPEC,
+)]
 #[non_exhaustive]
 pub struct ListDuplicates {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// Which page.
-    #[serde(flatten)]
-    #[new(default)]
     pub paging: Paging,
 }
 
-impl Operation for ListDuplicates {
-    type Reply = Page<Duplicates>;
-    const SPEC: Spec = in_book("address/list/duplicate")
-        .get("~/books/{book}/duplicates")
-        .granted_as(ListContacts::SPEC);
-}
-
 /// Contacts that are likely the same person.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, new)]
+#[model]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct Duplicates {
     /// What all of them share.
@@ -218,8 +178,7 @@ pub struct Duplicates {
 }
 
 /// What contacts can share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
 #[non_exhaustive]
 pub enum Likeness {
     /// An e-mail address.
@@ -234,25 +193,18 @@ pub enum Likeness {
 ///
 /// No value is lost. A name that differs becomes a nickname, and a birthday a line of the note.
 /// The contact that stays takes the others' places in their groups.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/merge/contact" -> Versioned<Contact>,
+    post = "~/books/{book}/contacts/{id}/merge", resource = "books/{book}",
+    or_owner = CheckOwner::SPEC,
+)]
 #[schema(examples(json!({"others": ["con_…"]})))]
 #[non_exhaustive]
 pub struct MergeContacts {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The id of the contact that stays.
-    #[new(into)]
     pub id: String,
     /// The ids of the contacts that go, in the same book.
     pub others: Vec<String>,
-}
-
-impl Operation for MergeContacts {
-    type Reply = Versioned<Contact>;
-    const SPEC: Spec = in_book("address/merge/contact").post("~/books/{book}/contacts/{id}/merge");
-}
-
-const fn on_contact(address: &'static str) -> Spec {
-    in_book(address).resource("books/{book}/contacts/{id}")
 }

@@ -1,11 +1,10 @@
 //! The JSON form of a contact.
 
-use derive_new::new;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use ebl_bus::model;
 
 /// What can be said of a contact in JSON. Its vCard may hold more, which an edit leaves as it is.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[model]
+#[derive(PartialEq, Eq)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ContactFields {
@@ -44,7 +43,8 @@ pub struct ContactFields {
 }
 
 /// The parts of a person's name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[model]
+#[derive(PartialEq, Eq)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct PersonName {
@@ -61,26 +61,26 @@ pub struct PersonName {
 }
 
 /// An e-mail address, a phone number or a URL.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, new)]
+#[model]
+#[derive(Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ContactPoint {
     /// The address or number itself.
+    #[new(required)]
     pub value: String,
     /// Words such as `home`, `work`, `cell` or `fax`.
     #[serde(default)]
-    #[new(default)]
     pub types: Vec<String>,
     /// A name for it in the owner's own words.
-    #[new(default)]
     pub label: Option<String>,
     /// Whether to use it before the others.
     #[serde(default)]
-    #[new(default)]
     pub preferred: bool,
 }
 
 /// A postal address.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[model]
+#[derive(PartialEq, Eq)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct PostalAddress {

@@ -4,158 +4,138 @@
 
 use std::time::Duration;
 
-use derive_new::new;
-use ebl_bus::{Operation, Spec, Versioned};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use ebl_bus::{Versioned, model, operation};
 
-use super::book::in_book;
+use super::CheckOwner;
 use super::{
     Book, CreateContact, DeleteContact, GetContact, ListContacts, UpdateContact, VcardVersion,
 };
 
 /// A book with what a sync program needs to know of it.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct Collection {
     /// The book.
     pub book: Book,
     /// Its name in URLs: its alias, or else its id.
-    #[new(into)]
     pub name: String,
     /// Changes whenever one of its contacts does.
+    #[new(required)]
     pub token: String,
     /// The verbs that the caller may use on its contacts, of `create`, `update` and `delete`.
     pub verbs: Vec<String>,
 }
 
 /// List the client's books whose contacts you may list, for syncing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[operation("address/list/collection" -> Collections, filtered, granted_as = ListContacts::SPEC)]
 #[non_exhaustive]
 pub struct ListCollections {}
 
 /// Books that a caller can sync.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct Collections {
     /// By name.
     pub items: Vec<Collection>,
 }
 
-impl Operation for ListCollections {
-    type Reply = Collections;
-    const SPEC: Spec =
-        Spec::new("address/list/collection").filtered().granted_as(ListContacts::SPEC);
-}
-
 /// List your personal books, for syncing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[operation(
+    "address/list/personal-collection" -> Collections,
+    own, granted_as = ListContacts::SPEC,
+)]
 #[non_exhaustive]
 pub struct ListPersonalCollections {}
 
-impl Operation for ListPersonalCollections {
-    type Reply = Collections;
-    const SPEC: Spec =
-        Spec::new("address/list/personal-collection").own().granted_as(ListContacts::SPEC);
-}
-
 /// Find a book for syncing.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/get/collection" -> Collection,
+    resource = "books/{book}", or_owner = CheckOwner::SPEC, granted_as = ListContacts::SPEC,
+)]
 #[schema(examples(json!({"book": "bok_…"})))]
 #[non_exhaustive]
 pub struct GetCollection {
     /// The book's id, or the alias of a personal one.
-    #[new(into)]
     pub book: String,
-}
-
-impl Operation for GetCollection {
-    type Reply = Collection;
-    const SPEC: Spec = in_book("address/get/collection").granted_as(ListContacts::SPEC);
 }
 
 /// List the files of a book, or those that changed since a token was given.
 ///
 /// A token that is not this book's, or is from before a restore,
 /// is refused with the code `invalid_token`.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/list/file" -> FileChanges,
+    resource = "books/{book}", or_owner = CheckOwner::SPEC, granted_as = ListContacts::SPEC,
+    timeout = Duration::from_secs(300),
+)]
 #[schema(examples(json!({"book": "bok_…"})))]
 #[non_exhaustive]
 pub struct ListFiles {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The `token` of an earlier reply.
+    #[new(required)]
     pub since: Option<String>,
     /// About this many files: those of one commit stay together. If there are more, ask again with the reply's token.
-    #[new(default)]
     pub limit: Option<u32>,
 }
 
-impl Operation for ListFiles {
-    type Reply = FileChanges;
-    const SPEC: Spec = in_book("address/list/file")
-        .granted_as(ListContacts::SPEC)
-        .timeout(Duration::from_secs(300));
-}
-
 /// The files that changed, oldest change first.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct FileChanges {
     /// Each file once.
     pub files: Vec<FileState>,
     /// What to send as `since` next time.
+    #[new(required)]
     pub token: String,
     /// Whether `limit` held some back.
     pub more: bool,
 }
 
 /// The present state of one file.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct FileState {
     /// Its name.
-    #[new(into)]
     pub name: String,
     /// Its revision; null if it was deleted.
+    #[new(required)]
     pub revision: Option<u64>,
 }
 
 /// Get a contact's vCard by its file's name.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/get/file" -> Versioned<ContactFile>,
+    resource = "books/{book}", or_owner = CheckOwner::SPEC, granted_as = GetContact::SPEC,
+)]
 #[schema(examples(json!({"book": "bok_…", "name": "ada.vcf"})))]
 #[non_exhaustive]
 pub struct GetFile {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The file's name.
-    #[new(into)]
     pub name: String,
     /// The version wanted; the stored text unless given.
+    #[new(required)]
     pub format: Option<VcardVersion>,
 }
 
-impl Operation for GetFile {
-    type Reply = Versioned<ContactFile>;
-    const SPEC: Spec = in_book("address/get/file").granted_as(GetContact::SPEC);
-}
-
 /// A contact as a file.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct ContactFile {
     /// The contact's id.
-    #[new(into)]
     pub id: String,
     /// Its text. It is what was sent, unless that needed repair.
-    #[new(into)]
     pub vcard: String,
 }
 
 /// Add a contact from its vCard, under a file name of your choice.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/create/file" -> Versioned<ContactFile>,
+    resource = "books/{book}", or_owner = CheckOwner::SPEC, granted_as = CreateContact::SPEC,
+)]
 #[schema(examples(json!({
     "book": "bok_…",
     "name": "ada.vcf",
@@ -164,23 +144,18 @@ pub struct ContactFile {
 #[non_exhaustive]
 pub struct CreateFile {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The file's name.
-    #[new(into)]
     pub name: String,
     /// One card.
-    #[new(into)]
     pub vcard: String,
 }
 
-impl Operation for CreateFile {
-    type Reply = Versioned<ContactFile>;
-    const SPEC: Spec = in_book("address/create/file").granted_as(CreateContact::SPEC);
-}
-
 /// Replace a contact's vCard.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/update/file" -> Versioned<ContactFile>,
+    resource = "books/{book}", or_owner = CheckOwner::SPEC, granted_as = UpdateContact::SPEC,
+)]
 #[schema(examples(json!({
     "book": "bok_…",
     "name": "ada.vcf",
@@ -189,35 +164,23 @@ impl Operation for CreateFile {
 #[non_exhaustive]
 pub struct UpdateFile {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The file's name.
-    #[new(into)]
     pub name: String,
     /// One card.
-    #[new(into)]
     pub vcard: String,
 }
 
-impl Operation for UpdateFile {
-    type Reply = Versioned<ContactFile>;
-    const SPEC: Spec = in_book("address/update/file").granted_as(UpdateContact::SPEC);
-}
-
 /// Delete a contact by its file's name.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "address/delete/file" -> (),
+    resource = "books/{book}", or_owner = CheckOwner::SPEC, granted_as = DeleteContact::SPEC,
+)]
 #[schema(examples(json!({"book": "bok_…", "name": "ada.vcf"})))]
 #[non_exhaustive]
 pub struct DeleteFile {
     /// The book's id.
-    #[new(into)]
     pub book: String,
     /// The file's name.
-    #[new(into)]
     pub name: String,
-}
-
-impl Operation for DeleteFile {
-    type Reply = ();
-    const SPEC: Spec = in_book("address/delete/file").granted_as(DeleteContact::SPEC);
 }

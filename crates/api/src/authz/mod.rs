@@ -6,44 +6,29 @@ mod group;
 mod role;
 
 pub use check::*;
-use derive_new::new;
-use ebl_bus::{Context, Operation, Pattern, Reach, Result, Spec};
+use ebl_bus::{Context, Operation, Pattern, Reach, Result, operation};
 pub use grant::*;
 pub use group::*;
 pub use role::*;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 /// Find the resources of this client on which a subject's grants give a permission.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("authz/find/reach" -> Reach, internal)]
 #[non_exhaustive]
 pub struct FindReach {
     /// The id of a user or an app.
-    #[new(into)]
     pub subject: String,
     /// The permission.
     pub permission: Pattern,
 }
 
-impl Operation for FindReach {
-    type Reply = Reach;
-    const SPEC: Spec = Spec::new("authz/find/reach").internal();
-}
-
 /// Fail unless the caller may take over a subject's account. See [`require_control`].
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("authz/check/control" -> (), internal)]
 #[non_exhaustive]
 pub struct CheckControl {
     /// The id of a user or an app.
-    #[new(into)]
     pub subject: String,
     /// The operation that the caller is doing it by.
     pub operation: Pattern,
-}
-
-impl Operation for CheckControl {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("authz/check/control").internal();
 }
 
 /// Fails unless the caller may set the password, e-mail, second factor, key or secret of `subject`
@@ -59,19 +44,13 @@ pub async fn require_control<O: Operation>(subject: &str, cx: &Context) -> Resul
 }
 
 /// Fail unless the caller may disable, enable or delete a subject. See [`require_rights_of`].
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("authz/check/subject" -> (), internal)]
 #[non_exhaustive]
 pub struct CheckRightsOf {
     /// The id of a user, a group or an app.
-    #[new(into)]
     pub subject: String,
     /// The operation that the caller is doing it by.
     pub operation: Pattern,
-}
-
-impl Operation for CheckRightsOf {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("authz/check/subject").internal();
 }
 
 /// Fails unless the caller may disable, enable or delete `subject` by the operation `O`.
@@ -88,15 +67,9 @@ pub async fn require_rights_of<O: Operation>(subject: &str, cx: &Context) -> Res
 /// Fail unless a working operator would remain without this user of `system`.
 ///
 /// The reply is the token of a guard, which the commit that removes the user must hold.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("authz/guard/operator" -> String, internal)]
 #[non_exhaustive]
 pub struct GuardOperators {
     /// The user's id.
-    #[new(into)]
     pub without: String,
-}
-
-impl Operation for GuardOperators {
-    type Reply = String;
-    const SPEC: Spec = Spec::new("authz/guard/operator").internal();
 }

@@ -5,14 +5,11 @@ mod history;
 mod layers;
 mod policy;
 
-use derive_new::new;
-use ebl_bus::{Operation, Spec};
+use ebl_bus::{model, operation};
 pub use history::*;
 pub use layers::*;
 pub use policy::{Declaration, Guard, Policy, Verdict};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
 
 use crate::text::checked_text;
 
@@ -30,8 +27,7 @@ checked_text!(
 );
 
 /// The layer that a value comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
 #[non_exhaustive]
 pub enum Source {
     /// The server's default, for every client.
@@ -43,7 +39,7 @@ pub enum Source {
 }
 
 /// The value of a key.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct Setting {
     /// The key.
@@ -54,61 +50,45 @@ pub struct Setting {
     pub source: Source,
     /// Whether it is encrypted, and shown only by `reveal`.
     #[serde(default)]
-    #[new(default)]
     pub secret: bool,
     /// Whether only an operator can override the default.
     #[serde(default)]
-    #[new(default)]
     pub locked: bool,
     /// Whether users can set their own.
     #[serde(default)]
-    #[new(default)]
     pub open_to_users: bool,
     /// The JSON Schema that this layer sets for the key's values.
-    #[new(default)]
     pub schema: Option<Value>,
     /// What the key means, if a service has declared it.
-    #[new(default)]
     pub description: Option<String>,
 }
 
 /// Find the value that is set for a key in this client or as its default, with a secret in clear.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("config/resolve/setting" -> Resolved, internal)]
 #[non_exhaustive]
 pub struct ResolveSetting {
     /// The key.
-    #[new(into)]
     pub key: String,
 }
 
-impl Operation for ResolveSetting {
-    type Reply = Resolved;
-    const SPEC: Spec = Spec::new("config/resolve/setting").internal();
-}
-
 /// What is set for a key.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[model]
+#[derive(Default)]
 #[non_exhaustive]
 pub struct Resolved {
     /// The value, if there is one.
+    #[new(required)]
     pub value: Option<Value>,
 }
 
 /// Fail unless a value satisfies the JSON Schema that a setting holds in this client.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("config/check/value" -> (), internal)]
 #[non_exhaustive]
 pub struct CheckAgainstPolicy {
     /// The key of the setting that holds the schema.
-    #[new(into)]
     pub key: String,
     /// What an error is to call the value.
-    #[new(into)]
     pub field: String,
     /// The value.
     pub value: Value,
-}
-
-impl Operation for CheckAgainstPolicy {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("config/check/value").internal();
 }

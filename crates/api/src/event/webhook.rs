@@ -1,34 +1,28 @@
 //! Webhooks, signed by the Standard Webhooks scheme.
 
-use derive_new::new;
-use ebl_bus::{MergePatch, Operation, Page, Paging, Pattern, Spec, Versioned};
+use ebl_bus::{MergePatch, Page, Paging, Pattern, Versioned, model, operation};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::Secret;
 
 /// What can be changed about a webhook.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct WebhookFields {
     /// Where each event is posted.
-    #[new(into)]
     pub url: String,
     /// The events that are wanted.
     pub pattern: Pattern,
     /// Take the events of every client. Only a webhook of `system` can.
     #[serde(default)]
-    #[new(default)]
     pub all_clients: bool,
 }
 
 /// An address that events are posted to.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct Webhook {
     /// Its id.
-    #[new(into)]
     pub id: String,
     /// What can be changed.
     #[serde(flatten)]
@@ -40,17 +34,15 @@ pub struct Webhook {
     pub created_at: Timestamp,
     /// Whether it delivers. Any change makes it `active` again.
     #[serde(default)]
-    #[new(default)]
     pub status: WebhookStatus,
     /// Nothing is sent before this time, as the endpoint has asked for a pause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[new(default)]
     pub throttled_until: Option<Timestamp>,
 }
 
 /// Whether a webhook delivers. While it does not, its deliveries are `withheld`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
+#[derive(Default)]
 #[non_exhaustive]
 pub enum WebhookStatus {
     /// It delivers.
@@ -65,21 +57,20 @@ pub enum WebhookStatus {
 }
 
 /// A webhook with its secret.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct NewWebhook {
     /// The webhook.
     #[serde(flatten)]
     pub webhook: Webhook,
     /// The key of its signatures. It is shown only now.
-    #[new(into)]
     pub secret: Secret,
 }
 
 /// Create a webhook for the events from now on.
 ///
 /// The caller needs `event/list/event` too, and the webhook delivers under the caller's rights.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("event/create/webhook" -> Versioned<NewWebhook>, post = "~/webhooks")]
 #[schema(examples(json!({"url": "https://portal.example.com/hooks/ebl", "pattern": "user/*/user"})))]
 #[non_exhaustive]
 pub struct CreateWebhook {
@@ -88,81 +79,52 @@ pub struct CreateWebhook {
     pub fields: WebhookFields,
 }
 
-impl Operation for CreateWebhook {
-    type Reply = Versioned<NewWebhook>;
-    const SPEC: Spec = Spec::new("event/create/webhook").post("~/webhooks");
-}
-
 /// List webhooks, oldest first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[operation("event/list/webhook" -> Page<Webhook>, get = "~/webhooks", filtered)]
 #[non_exhaustive]
 pub struct ListWebhooks {
     /// Which page.
-    #[serde(flatten)]
-    #[new(default)]
     pub paging: Paging,
 }
 
-impl Operation for ListWebhooks {
-    type Reply = Page<Webhook>;
-    const SPEC: Spec = Spec::new("event/list/webhook").get("~/webhooks").filtered();
-}
-
 /// Get a webhook.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "event/get/webhook" -> Versioned<Webhook>,
+    get = "~/webhooks/{id}", resource = "webhooks/{id}",
+)]
 #[non_exhaustive]
 pub struct GetWebhook {
     /// The webhook's id.
-    #[new(into)]
     pub id: String,
-}
-
-impl Operation for GetWebhook {
-    type Reply = Versioned<Webhook>;
-    const SPEC: Spec =
-        Spec::new("event/get/webhook").get("~/webhooks/{id}").resource("webhooks/{id}");
 }
 
 /// Change a webhook, and become its owner.
 ///
 /// Even an empty change takes it over, and starts one that has stopped.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "event/update/webhook" -> Versioned<Webhook>,
+    patch = "~/webhooks/{id}", resource = "webhooks/{id}",
+)]
 #[schema(examples(json!({"pattern": "user/created/user"})))]
 #[non_exhaustive]
 pub struct UpdateWebhook {
     /// The webhook's id.
-    #[new(into)]
     pub id: String,
     /// The changes.
-    #[serde(flatten)]
     #[schema(value_type = WebhookFields)]
     pub patch: MergePatch,
 }
 
-impl Operation for UpdateWebhook {
-    type Reply = Versioned<Webhook>;
-    const SPEC: Spec =
-        Spec::new("event/update/webhook").patch("~/webhooks/{id}").resource("webhooks/{id}");
-}
-
 /// Delete a webhook, with its deliveries.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("event/delete/webhook" -> (), delete = "~/webhooks/{id}", resource = "webhooks/{id}")]
 #[non_exhaustive]
 pub struct DeleteWebhook {
     /// The webhook's id.
-    #[new(into)]
     pub id: String,
 }
 
-impl Operation for DeleteWebhook {
-    type Reply = ();
-    const SPEC: Spec =
-        Spec::new("event/delete/webhook").delete("~/webhooks/{id}").resource("webhooks/{id}");
-}
-
 /// How far a delivery has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
 #[non_exhaustive]
 pub enum DeliveryStatus {
     /// It will be tried at `next_attempt_at`.
@@ -176,71 +138,54 @@ pub enum DeliveryStatus {
 }
 
 /// One event on its way to one webhook.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct Delivery {
     /// The event's id.
-    #[new(into)]
     pub event_id: String,
     /// How far it has come.
     pub status: DeliveryStatus,
     /// Its last 20 tries, oldest first.
     #[serde(default)]
-    #[new(default)]
     pub attempts: Vec<Attempt>,
     /// When it is tried next.
-    #[new(default)]
     pub next_attempt_at: Option<Timestamp>,
 }
 
 /// One try to deliver.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct Attempt {
     /// When it ended.
     pub time: Timestamp,
     /// What the endpoint answered.
-    #[new(default)]
     pub http_status: Option<u16>,
     /// Why there was no answer.
-    #[new(default)]
     pub error: Option<String>,
 }
 
 /// List a webhook's deliveries, newest first.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "event/list/delivery" -> Page<Delivery>,
+    get = "~/webhooks/{id}/deliveries", resource = "webhooks/{id}",
+)]
 #[non_exhaustive]
 pub struct ListDeliveries {
     /// The webhook's id.
-    #[new(into)]
     pub id: String,
     /// Which page.
-    #[serde(flatten)]
-    #[new(default)]
     pub paging: Paging,
 }
 
-impl Operation for ListDeliveries {
-    type Reply = Page<Delivery>;
-    const SPEC: Spec = Spec::new("event/list/delivery")
-        .get("~/webhooks/{id}/deliveries")
-        .resource("webhooks/{id}");
-}
-
 /// Deliver an event again, as soon as possible.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "event/repeat/delivery" -> Delivery,
+    post = "~/webhooks/{id}/deliveries/{event_id}/redeliver", resource = "webhooks/{id}",
+)]
 #[non_exhaustive]
 pub struct Redeliver {
     /// The webhook's id.
-    #[new(into)]
     pub id: String,
     /// The event's id.
     pub event_id: u64,
-}
-
-impl Operation for Redeliver {
-    type Reply = Delivery;
-    const SPEC: Spec = Spec::new("event/repeat/delivery")
-        .post("~/webhooks/{id}/deliveries/{event_id}/redeliver")
-        .resource("webhooks/{id}");
 }

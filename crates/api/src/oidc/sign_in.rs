@@ -2,116 +2,83 @@
 
 use std::collections::BTreeMap;
 
-use derive_new::new;
-use ebl_bus::{Operation, Spec};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use ebl_bus::{model, operation};
 
 use crate::Secret;
 use crate::authn::TotpSecret;
 
 /// The parameters of an authorization request (OpenID Connect Core, 3.1.2.1).
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct AuthorizationRequest {
     /// The app's id.
-    #[new(default)]
     pub client_id: Option<String>,
     /// One of the app's.
-    #[new(default)]
     pub redirect_uri: Option<String>,
     /// `code`.
-    #[new(default)]
     pub response_type: Option<String>,
     /// `query`, which is the default, `fragment` or `form_post`.
-    #[new(default)]
     pub response_mode: Option<String>,
     /// What the app asks for.
-    #[new(default)]
     pub scope: Option<String>,
     /// Returned as it is.
-    #[new(default)]
     pub state: Option<String>,
     /// Put into the ID token.
-    #[new(default)]
     pub nonce: Option<String>,
     /// The digest of the PKCE verifier.
-    #[new(default)]
     pub code_challenge: Option<String>,
     /// `S256`.
-    #[new(default)]
     pub code_challenge_method: Option<String>,
     /// Whether the user must or must not be asked.
-    #[new(default)]
     pub prompt: Option<String>,
     /// How many seconds ago they may have signed in.
-    #[new(default)]
     pub max_age: Option<String>,
     /// An ID token of the user who is expected.
-    #[new(default)]
     pub id_token_hint: Option<Secret>,
     /// Refused.
-    #[new(default)]
     pub request: Option<Secret>,
     /// Refused.
-    #[new(default)]
     pub request_uri: Option<String>,
 }
 
 /// Answer an authorization request from the browser's session, if that will do.
 ///
 /// An error is one that must not be sent to the `redirect_uri`.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("authn/authorize/app" -> SignInStep, internal)]
 #[non_exhaustive]
 pub struct Authorize {
     /// The request.
     pub request: AuthorizationRequest,
     /// The browser's session.
-    #[new(default)]
     pub session: Option<Secret>,
 }
 
-impl Operation for Authorize {
-    type Reply = SignInStep;
-    const SPEC: Spec = Spec::new("authn/authorize/app").internal();
-}
-
 /// Take a user one step through signing in to an app.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("authn/create/browser-session" -> SignInStep, internal)]
 #[non_exhaustive]
 pub struct SignInToApp {
     /// The request that led here. Without one, the user signs in at the issuer alone.
+    #[new(required)]
     pub request: Option<AuthorizationRequest>,
     /// What the user has entered.
     pub proof: SignInProof,
     /// A secret of this browser, which is shown the same authenticator key each time.
-    #[new(into)]
     pub browser: Secret,
     /// The browser's session so far.
-    #[new(default)]
     pub session: Option<Secret>,
-}
-
-impl Operation for SignInToApp {
-    type Reply = SignInStep;
-    const SPEC: Spec = Spec::new("authn/create/browser-session").internal();
 }
 
 /// Find the username that a browser is signed in with at this issuer.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("authn/find/browser-user" -> Option<String>, internal)]
 #[non_exhaustive]
 pub struct FindBrowserUser {
     /// The browser's session.
+    #[new(required)]
     pub session: Option<Secret>,
 }
 
-impl Operation for FindBrowserUser {
-    type Reply = Option<String>;
-    const SPEC: Spec = Spec::new("authn/find/browser-user").internal();
-}
-
 /// What a user has entered.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[model]
 #[non_exhaustive]
 pub enum SignInProof {
     /// The first step.
@@ -131,25 +98,21 @@ pub enum SignInProof {
 }
 
 /// What a browser is to do next.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct SignInStep {
     /// The page to show, or where to go.
     pub next: SignInNext,
     /// What people call the app.
-    #[new(default)]
     pub app_name: Option<String>,
     /// What was wrong with the last entry.
-    #[new(default)]
     pub problem: Option<SignInProblem>,
     /// The session that the browser is to keep from now on.
-    #[new(default)]
     pub session: Option<Secret>,
 }
 
 /// The page to show, or where to go.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
 #[non_exhaustive]
 pub enum SignInNext {
     /// Back to the app, with a code or an error.
@@ -177,8 +140,8 @@ pub enum SignInNext {
 }
 
 /// What was wrong with an entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
+#[derive(Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SignInProblem {
     /// The username, the password or the code.

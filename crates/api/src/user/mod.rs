@@ -4,13 +4,10 @@ mod bulk;
 mod profile;
 
 pub use bulk::*;
-use derive_new::new;
-use ebl_bus::{Address, MergePatch, Operation, Page, Paging, Spec, Versioned};
+use ebl_bus::{Address, MergePatch, Page, Paging, Versioned, model, operation};
 use jiff::Timestamp;
 pub use profile::*;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use utoipa::ToSchema;
 
 use crate::config::Policy;
 use crate::text::{checked_text, is_line};
@@ -43,8 +40,8 @@ checked_text!(
 );
 
 /// Whether a user can sign in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[model]
+#[derive(Default)]
 #[non_exhaustive]
 pub enum UserStatus {
     /// They can.
@@ -57,55 +54,49 @@ pub enum UserStatus {
 }
 
 /// What an administrator can change about a user.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, new)]
+#[model]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct UserFields {
     /// Unique in the client, whatever its letter case or Unicode form.
     pub username: Username,
     /// Unique in the same way.
-    #[new(default)]
     pub email: Option<Email>,
     /// What the user can change too.
     #[serde(flatten)]
     #[new(default)]
     pub profile: Profile,
     /// Their id in another system; unique in the client.
-    #[new(default)]
     pub external_id: Option<Name>,
     /// Anything else, as the setting `ebl.user.attributes_schema` allows.
     #[serde(default)]
     #[schema(value_type = Object)]
-    #[new(default)]
     pub attributes: Map<String, Value>,
     /// Whether they can sign in.
     #[serde(default)]
-    #[new(default)]
     pub status: UserStatus,
 }
 
 /// A person of a client.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct User {
     /// Their id, unique in the server.
-    #[new(into)]
     pub id: String,
     /// The client that they belong to.
-    #[new(into)]
     pub client: String,
     /// What can be changed.
     #[serde(flatten)]
     pub fields: UserFields,
     /// Whether they have shown, or an administrator has said, that the e-mail address is theirs.
     #[serde(default)]
-    #[new(default)]
     pub email_verified: bool,
     /// When they were created.
     pub created_at: Timestamp,
 }
 
 /// Create a user.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/create/user" -> Versioned<User>, post = "~/users")]
 #[schema(examples(json!({"username": "ada", "email": "ada@example.com", "display_name": "Ada Lovelace"})))]
 #[non_exhaustive]
 pub struct CreateUser {
@@ -114,80 +105,48 @@ pub struct CreateUser {
     pub fields: UserFields,
     /// Whether the e-mail address is known to be theirs.
     #[serde(default)]
-    #[new(default)]
     pub email_verified: bool,
     /// Without one, they cannot sign in until one is set.
-    #[new(default)]
     pub password: Option<Secret>,
     /// In place of `password`: its hash from another system.
-    #[new(default)]
     pub password_hash: Option<Secret>,
 }
 
-impl Operation for CreateUser {
-    type Reply = Versioned<User>;
-    const SPEC: Spec = Spec::new("user/create/user").post("~/users");
-}
-
 /// List or search users, oldest first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/list/user" -> Page<User>, get = "~/users", filtered)]
 #[non_exhaustive]
 pub struct ListUsers {
     /// Only those in whose names, username or e-mail each of these words starts a word, ignoring case and accents.
-    #[new(default)]
     pub q: Option<String>,
     /// Only the one with this external id.
-    #[new(default)]
     pub external_id: Option<String>,
     /// Only those with this status.
-    #[new(default)]
     pub status: Option<UserStatus>,
     /// Which page.
-    #[serde(flatten)]
-    #[new(default)]
     pub paging: Paging,
 }
 
-impl Operation for ListUsers {
-    type Reply = Page<User>;
-    const SPEC: Spec = Spec::new("user/list/user").get("~/users").filtered();
-}
-
 /// Search the users of all clients.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/search/user" -> Page<User>, operator, get = "/v1/users")]
 #[schema(examples(json!({"q": "ada"})))]
 #[non_exhaustive]
 pub struct SearchUsers {
     /// Words that each start a word of the names, username or e-mail, ignoring case and accents.
-    #[new(into)]
     pub q: String,
     /// Which page.
-    #[serde(flatten)]
-    #[new(default)]
     pub paging: Paging,
 }
 
-impl Operation for SearchUsers {
-    type Reply = Page<User>;
-    const SPEC: Spec = Spec::new("user/search/user").operator().get("/v1/users");
-}
-
 /// Get a user.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/get/user" -> Versioned<User>, get = "~/users/{id}", resource = "users/{id}")]
 #[non_exhaustive]
 pub struct GetUser {
     /// The user's id.
-    #[new(into)]
     pub id: String,
 }
 
-impl Operation for GetUser {
-    type Reply = Versioned<User>;
-    const SPEC: Spec = Spec::new("user/get/user").get("~/users/{id}").resource("users/{id}");
-}
-
 /// What a patch of a user can change.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct UserChanges {
     /// Their username and the rest.
@@ -196,7 +155,6 @@ pub struct UserChanges {
     /// Whether the e-mail address is known to be theirs. Left out, it stays as it was, but is false
     /// for a new address.
     #[schema(nullable = false)]
-    #[new(default)]
     pub email_verified: Option<bool>,
 }
 
@@ -204,42 +162,29 @@ pub struct UserChanges {
 ///
 /// Changing the e-mail address or `email_verified` needs all the rights that the user holds, and
 /// changing the status those that they hold in this client.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/update/user" -> Versioned<User>, patch = "~/users/{id}", resource = "users/{id}")]
 #[schema(examples(json!({"display_name": "Ada King"})))]
 #[non_exhaustive]
 pub struct UpdateUser {
     /// The user's id.
-    #[new(into)]
     pub id: String,
     /// The changes.
-    #[serde(flatten)]
     #[schema(value_type = UserChanges)]
     pub patch: MergePatch,
-}
-
-impl Operation for UpdateUser {
-    type Reply = Versioned<User>;
-    const SPEC: Spec = Spec::new("user/update/user").patch("~/users/{id}").resource("users/{id}");
 }
 
 /// Delete a user, with all that any service holds for them.
 ///
 /// It needs the rights that the user holds in this client.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/delete/user" -> (), delete = "~/users/{id}", resource = "users/{id}")]
 #[non_exhaustive]
 pub struct DeleteUser {
     /// The user's id.
-    #[new(into)]
     pub id: String,
 }
 
-impl Operation for DeleteUser {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("user/delete/user").delete("~/users/{id}").resource("users/{id}");
-}
-
 /// A user as sign-in needs them.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[model]
 #[non_exhaustive]
 pub struct Account {
     /// The user.
@@ -249,66 +194,41 @@ pub struct Account {
     pub epoch: u64,
     /// Raised each time that their e-mail address changes. A link from an earlier epoch has ended.
     #[serde(default)]
-    #[new(default)]
     pub email_epoch: u64,
 }
 
 /// Find a user of this client by id.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/find/account" -> Option<Account>, internal)]
 #[non_exhaustive]
 pub struct FindAccount {
     /// The user's id.
-    #[new(into)]
     pub id: String,
-}
-
-impl Operation for FindAccount {
-    type Reply = Option<Account>;
-    const SPEC: Spec = Spec::new("user/find/account").internal();
 }
 
 /// Find a user of this client by what they type to sign in.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/find/login" -> Option<Account>, internal)]
 #[non_exhaustive]
 pub struct FindLogin {
     /// A username or an e-mail address, in any letter case or Unicode form.
-    #[new(into)]
     pub login: String,
 }
 
-impl Operation for FindLogin {
-    type Reply = Option<Account>;
-    const SPEC: Spec = Spec::new("user/find/login").internal();
-}
-
 /// Find the uid of the client that a user belongs to.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/locate/user" -> Option<String>, internal)]
 #[non_exhaustive]
 pub struct LocateUser {
     /// The user's id.
-    #[new(into)]
     pub id: String,
-}
-
-impl Operation for LocateUser {
-    type Reply = Option<String>;
-    const SPEC: Spec = Spec::new("user/locate/user").internal();
 }
 
 /// Record that a user has shown an e-mail address to be theirs, and make it their address.
 ///
 /// An invited user becomes active.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/confirm/email" -> Versioned<User>, internal)]
 #[non_exhaustive]
 pub struct ConfirmEmail {
     /// The user's id.
-    #[new(into)]
     pub id: String,
     /// The address.
     pub email: Email,
-}
-
-impl Operation for ConfirmEmail {
-    type Reply = Versioned<User>;
-    const SPEC: Spec = Spec::new("user/confirm/email").internal();
 }

@@ -1,61 +1,43 @@
 //! What users can do about their own record, and the export of a person.
 
-use derive_new::new;
-use ebl_bus::{JsonStream, MergePatch, Operation, Spec, Versioned};
-use serde::{Deserialize, Serialize};
+use ebl_bus::{JsonStream, MergePatch, Versioned, model, operation};
 use serde_json::{Map, Value};
-use utoipa::ToSchema;
 
 use super::{Locale, User};
 use crate::Name;
 
 /// What users can change about themselves.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, new)]
+#[model]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct Profile {
     /// What people call them.
-    #[new(default)]
     pub display_name: Option<Name>,
     /// Their first name.
-    #[new(default)]
     pub given_name: Option<Name>,
     /// Their last name.
-    #[new(default)]
     pub family_name: Option<Name>,
     /// The language that they prefer.
-    #[new(default)]
     pub locale: Option<Locale>,
     /// Anything that a portal keeps at their wish.
     #[serde(default)]
     #[schema(value_type = Object)]
-    #[new(default)]
     pub preferences: Map<String, Value>,
 }
 
 /// Get one's own user.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/get/profile" -> Versioned<User>, own, get = "/v1/me/profile")]
 #[non_exhaustive]
 pub struct GetProfile {}
 
-impl Operation for GetProfile {
-    type Reply = Versioned<User>;
-    const SPEC: Spec = Spec::new("user/get/profile").own().get("/v1/me/profile");
-}
-
 /// Change one's own names, locale or preferences.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation("user/update/profile" -> Versioned<User>, own, patch = "/v1/me/profile")]
 #[schema(examples(json!({"locale": "en-GB"})))]
 #[non_exhaustive]
 pub struct UpdateProfile {
     /// The changes.
-    #[serde(flatten)]
     #[schema(value_type = Profile)]
     pub patch: MergePatch,
-}
-
-impl Operation for UpdateProfile {
-    type Reply = Versioned<User>;
-    const SPEC: Spec = Spec::new("user/update/profile").own().patch("/v1/me/profile");
 }
 
 /// Export all that the services hold about a person.
@@ -63,18 +45,14 @@ impl Operation for UpdateProfile {
 /// The reply has a field for each service that holds anything about people. It includes their
 /// personal books and their part of the audit trail, so it needs all the rights that they hold, and
 /// `viewer` does not give it.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, new)]
+#[operation(
+    "user/reveal/person" -> JsonStream,
+    get = "~/users/{id}/export", resource = "users/{id}",
+)]
 #[non_exhaustive]
 pub struct ExportPerson {
     /// The user's id.
-    #[new(into)]
     pub id: String,
-}
-
-impl Operation for ExportPerson {
-    type Reply = JsonStream;
-    const SPEC: Spec =
-        Spec::new("user/reveal/person").get("~/users/{id}/export").resource("users/{id}");
 }
 
 /// Declares the operation by which the service of a context joins in [`ExportPerson`]: the internal
@@ -92,6 +70,7 @@ macro_rules! person_export {
     ($name:ident, $context:literal, $reply:ty) => {
         /// Export what this service holds about a person.
         #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        #[serde(crate = "serde")]
         pub(crate) struct $name {
             /// The user's id.
             pub(crate) user_id: String,

@@ -168,6 +168,20 @@ impl Entry {
         &self.reply
     }
 
+    /// The field of its input that chooses between a page and a stream, if it can reply with either.
+    pub fn live_field(&self) -> Option<&'static str> {
+        let is_listing = self.reply.json.is_some() && self.reply.item.is_some();
+        Some(self.spec.live_field).filter(|name| is_listing && self.fields.contains_key(*name))
+    }
+
+    /// Whether a call with this input replies with a stream that may stay open.
+    pub fn opens_stream(&self, input: &Map<String, Value>) -> bool {
+        match self.live_field() {
+            Some(name) => input.get(name) == Some(&Value::Bool(true)),
+            None => self.reply.item.is_some() || (self.reply.bytes && !self.spec.is_buffered),
+        }
+    }
+
     /// Reads an input that another node has written.
     pub(crate) fn read(&self, input: Value) -> Result<Box<dyn Message>> {
         (self.decode)(input)

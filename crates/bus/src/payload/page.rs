@@ -103,8 +103,8 @@ impl<T: Serialize + ToSchema + Send + 'static> Reply for Page<T> {
 
 /// A list that can also be followed as it grows.
 ///
-/// Over HTTP, `Accept: text/event-stream` sets the input's field `live`, and `Last-Event-ID` its
-/// field `last_event_id`.
+/// Over HTTP, `Accept: text/event-stream` sets the input's [field `live`](crate::Spec::live_field),
+/// and `Last-Event-ID` its field `last_event_id`.
 #[non_exhaustive]
 pub enum Listing<T> {
     /// What is there now.

@@ -15,7 +15,7 @@ use crate::{ByteStream, Error, Result, Revision, Schemas};
 /// [`Listing`](crate::Listing).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the reply of an operation",
-    note = "derive `Serialize` and `ToSchema` for it"
+    note = "put `#[model]` on it, or derive `Serialize` and `ToSchema`"
 )]
 pub trait Reply: Send + 'static {
     #[doc(hidden)]

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebl_bus::{
-    Address, Bus, Context, Error, Handle, Manifest, Operation, Page, Paging, Result, Service, Spec,
-    Versioned, Workers,
+    Address, Bus, Context, Error, Handle, Manifest, Page, Paging, Result, Service, Versioned,
+    Workers, model, operation,
 };
 use ebl_store::{Kind, Record, Storage, Stored, Tx};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use utoipa::ToSchema;
 
 use super::Approved;
 
@@ -34,47 +33,32 @@ pub fn services() -> Vec<Workers> {
 ///
 /// The NATS user that may publish under `ebl.from.CONTEXT` can then announce operations in it, and
 /// learns the input and the caller of each call to them.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation(
+    "bus/approve/service" -> Versioned<OutsideService>,
+    operator, put = "/v1/bus/services/{context}",
+)]
 struct ApproveService {
     /// The first part of its addresses, and of its routes within a client.
     #[schema(examples("greeter"))]
     context: String,
 }
 
-impl Operation for ApproveService {
-    type Reply = Versioned<OutsideService>;
-    const SPEC: Spec =
-        Spec::new("bus/approve/service").operator().put("/v1/bus/services/{context}");
-}
-
 /// List the approved services in other programs.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("bus/list/service" -> Page<OutsideService>, operator, get = "/v1/bus/services")]
 struct ListServices {
-    #[serde(flatten)]
     paging: Paging,
 }
 
-impl Operation for ListServices {
-    type Reply = Page<OutsideService>;
-    const SPEC: Spec = Spec::new("bus/list/service").operator().get("/v1/bus/services");
-}
-
 /// Withdraw the approval of a service in another program, whose operations then go.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("bus/delete/service" -> (), operator, delete = "/v1/bus/services/{context}")]
 struct DeleteService {
     /// Its context.
     #[schema(examples("greeter"))]
     context: String,
 }
 
-impl Operation for DeleteService {
-    type Reply = ();
-    const SPEC: Spec =
-        Spec::new("bus/delete/service").operator().delete("/v1/bus/services/{context}");
-}
-
 /// An approved service in another program.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[model]
 struct OutsideService {
     context: String,
     approved_at: Timestamp,

@@ -7,10 +7,8 @@ use ebl_api::authn::{
     RequestVerification, SendInvitation, SendVerification,
 };
 use ebl_api::user::{Account, CreateUser, FindLogin, User, UserFields, UserStatus};
-use ebl_bus::{Context, Error, Handle, Manifest, Operation, Result, Service, Spec, Versioned};
+use ebl_bus::{Context, Error, Handle, Manifest, Result, Service, Versioned, operation};
 use ebl_store::{Stored, caseless};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::Link;
 use super::templates::{self, Letter};
@@ -25,15 +23,10 @@ const FREE_REQUESTS: u32 = 30;
 const FREE_MAILS: u32 = 5;
 
 /// Mail the link that a stranger has asked for, if there is anyone to mail it to.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[operation("authn/mail/link" -> (), internal)]
 pub(crate) enum MailLink {
     Reset(String),
     Registration(Email),
-}
-
-impl Operation for MailLink {
-    type Reply = ();
-    const SPEC: Spec = Spec::new("authn/mail/link").internal();
 }
 
 /// The workers for what strangers can ask for, so that a flood of it holds up nothing else.

@@ -1,0 +1,26 @@
+//! The attributes `operation` and `model`. `ebl-bus` exports and documents them.
+//!
+//! Utoipa's derive needs the name `utoipa` in scope, and cannot be told another path. So the
+//! expansions find `ebl_bus` and `serde` in the same way: as dependencies, or from `ebl::prelude`.
+
+#![expect(missing_docs, reason = "`ebl-bus` has the docs, where their examples can be compiled")]
+
+mod constructor;
+mod model;
+mod operation;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use proc_macro::TokenStream;
+
+#[proc_macro_attribute]
+pub fn operation(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    operation::expand(arguments.into(), syn::parse_macro_input!(item)).into()
+}
+
+#[proc_macro_attribute]
+pub fn model(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    syn::parse_macro_input!(arguments as syn::parse::Nothing);
+    model::expand(syn::parse_macro_input!(item)).into()
+}
