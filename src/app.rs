@@ -7,7 +7,7 @@ use ebl_bus::{Builder, Client, Context, Workers};
 use ebl_store::ClientLookup;
 
 use crate::rights::GrantedRights;
-use crate::{backup, cli, gateway, introspection, metrics, texts, usage};
+use crate::{cli, gateway};
 
 /// A set of services, to be run as a server with EBL's command line.
 #[must_use]
@@ -29,11 +29,11 @@ impl App {
             ebl_event::services(),
             ebl_mail::services(),
             ebl_cluster::services(),
-            introspection::services(),
-            texts::services(),
-            backup::services(),
-            usage::services(),
-            metrics::services(),
+            ebl_introspection::services(),
+            ebl_texts::services(),
+            ebl_backup::services(),
+            ebl_usage::services(),
+            ebl_metrics::services(gateway::report_metrics),
             gateway::services(),
         ];
         Self { services: services.into_iter().flatten().collect(), adjustments: Vec::new() }

@@ -16,25 +16,19 @@
 //! ```
 
 mod app;
-mod backup;
 mod bootstrap;
 mod cli;
 mod cluster;
 mod data;
 mod gateway;
-mod introspection;
-mod ivy;
 mod key;
 mod key_rotation;
 mod limits;
 mod logging;
-mod metrics;
 mod rights;
 mod server;
 mod settings;
 pub mod testing;
-mod texts;
-mod usage;
 
 pub use app::App;
 pub use ebl_api as api;

@@ -60,7 +60,7 @@ impl Server {
             .share(Admission::new(&settings.limits))
             .share(Statuses::new())
             .share(settings.limits.of_services())
-            .share(settings.backup.checked()?)
+            .share(settings.backup.schedule()?)
             .share(settings.mail.transport(&public_url, &settings.data)?);
         let node = settings.cluster.connect(storage).await?;
         let bus = app.install(node.attach(storage.attach(bus))).build()?;

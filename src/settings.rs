@@ -1,20 +1,27 @@
 //! What a server is started with. Each flag is also a variable, and a key of the TOML file.
 
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use axum::http::HeaderValue;
 use bytesize::ByteSize;
 use clap::Args;
 use ebl_api::Secret;
+use ebl_backup::Schedule;
+use ebl_bus::Workers;
+use ebl_ivy::BusAddress;
+use ebl_ivy_bridge::Ivy;
 use ebl_mail::MailTransport;
 use ipnet::IpNet;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use url::Url;
 
+use crate::App;
 use crate::cluster::ClusterSettings;
 use crate::gateway::cors;
 use crate::gateway::transport::TlsSettings;
-use crate::ivy::IvySettings;
 use crate::limits::LimitSettings;
 use crate::logging::LogSettings;
 
@@ -56,7 +63,7 @@ pub(crate) struct Settings {
     pub(crate) data: DataSettings,
 
     #[command(flatten)]
-    pub(crate) backup: crate::backup::BackupSettings,
+    pub(crate) backup: BackupSettings,
 
     #[command(flatten)]
     pub(crate) cluster: ClusterSettings,
@@ -123,6 +130,61 @@ impl MailSettings {
     }
 }
 
+#[derive(Args, Clone, Debug)]
+pub(crate) struct BackupSettings {
+    /// A folder for scheduled backups, best on another disk [default: none are made]
+    #[arg(long, env = "EBL_BACKUP_DIR", value_name = "FOLDER")]
+    backup_dir: Option<PathBuf>,
+
+    /// The time from one scheduled backup to the next, such as 30m, 6h or 7d
+    #[arg(long, env = "EBL_BACKUP_EVERY", default_value = "24h", value_name = "TIME", value_parser = interval)]
+    backup_every: SignedDuration,
+
+    /// How many scheduled backups are kept
+    #[arg(long, env = "EBL_BACKUP_KEEP", default_value = "7", value_name = "COUNT")]
+    backup_keep: NonZeroUsize,
+}
+
+impl BackupSettings {
+    pub(crate) fn schedule(&self) -> anyhow::Result<Option<Schedule>> {
+        let Some(folder) = &self.backup_dir else { return Ok(None) };
+        Schedule::new(folder, self.backup_every, self.backup_keep).map(Some).with_context(|| {
+            format!("cannot write to {}; choose another --backup-dir", folder.display())
+        })
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+pub(crate) struct IvySettings {
+    /// Join this Ivy bus, such as 127.255.255.255:2010. Whoever can reach it can read and send the client's texts
+    #[arg(long, env = "EBL_IVY", value_name = "BUS", requires = "ivy_client")]
+    ivy: Option<BusAddress>,
+
+    /// The client whose texts go on the Ivy bus
+    #[arg(long, env = "EBL_IVY_CLIENT", value_name = "CLIENT", requires = "ivy")]
+    ivy_client: Option<ebl_api::Slug>,
+}
+
+impl IvySettings {
+    pub(crate) fn add_to(&self, app: App) -> anyhow::Result<App> {
+        let Some((address, client)) = self.ivy.zip(self.ivy_client.as_deref()) else {
+            return Ok(app);
+        };
+        let ivy = Ivy::new(address, client)
+            .with_context(|| format!("cannot join the Ivy bus {address}; check --ivy"))?;
+        let adaptor = ivy.clone();
+        let app = app.service(Workers::single(move || ivy.clone()));
+        Ok(app.with_bus(|bus| bus.adaptor(adaptor)))
+    }
+}
+
+fn interval(text: &str) -> Result<SignedDuration, &'static str> {
+    let days = SpanRelativeTo::days_are_24_hours();
+    let interval = text.parse::<Span>().and_then(|span| span.to_duration(days)).ok();
+    let interval = interval.filter(|interval| interval.as_mins() >= 1);
+    interval.ok_or("give a minute or more, such as 30m, 6h or 7d")
+}
+
 fn network(text: &str) -> Result<IpNet, &'static str> {
     let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
     network.map_err(|_| "give an address, or a network such as 10.0.0.0/8")
@@ -140,4 +202,15 @@ fn web_url(text: &str) -> Result<Url, &'static str> {
 fn min_free_disk(text: &str) -> Result<u64, String> {
     let bytes = text.parse::<ByteSize>()?.as_u64();
     if bytes < 32 << 20 { Err("it must be 32MiB at least".into()) } else { Ok(bytes) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_is_a_minute_or_more() {
+        assert_eq!(interval("1h 30m"), Ok(SignedDuration::from_mins(90)));
+        assert!(["59s", "-1h", "24", "1 month"].map(interval).iter().all(Result::is_err));
+    }
 }

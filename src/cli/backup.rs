@@ -26,7 +26,7 @@ impl Backup {
     pub(super) async fn run(self) -> Result<()> {
         let remote = self.connection.open()?;
         let response = remote.send(remote.request(Method::GET, "/v1/backup")).await?;
-        let path = self.file.unwrap_or_else(|| crate::backup::file_name(Timestamp::now()).into());
+        let path = self.file.unwrap_or_else(|| ebl_backup::file_name(Timestamp::now()).into());
         if path == Path::new("-") {
             return transfer::download(response, &mut io::stdout()).await.map(drop);
         }

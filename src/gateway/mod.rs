@@ -10,6 +10,7 @@ mod edge;
 mod health;
 mod idempotency;
 mod input;
+mod metrics;
 mod oidc;
 mod once;
 pub(crate) mod openapi;
@@ -32,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::admission::Admission;
 pub(crate) use self::edge::{Edge, Statuses};
 pub(crate) use self::health::Readiness;
+pub(crate) use self::metrics::report_metrics;
 use self::problem::Problem;
 use self::rest::Rest;
 

@@ -56,6 +56,35 @@ async fn calls_errors_commits_and_lag_are_counted() {
 }
 
 #[tokio::test]
+async fn the_metrics_and_their_labels_are_those_of_the_manual() {
+    let app = TestApp::start(App::new()).await;
+    app.client("acme").await.get("~/users/nobody").await.expect(404);
+    let mut served = BTreeMap::new();
+    for series in scrape(&app).await.into_keys() {
+        let (name, labels) = series.split_once('{').unwrap_or((&series, ""));
+        let labels = labels.split("\",").filter_map(|label| Some(label.split_once('=')?.0.into()));
+        // A histogram's `_count` has its name and labels.
+        if !name.ends_with("_bucket") && !name.ends_with("_sum") {
+            served.insert(
+                name.trim_end_matches("_count").to_owned(),
+                Vec::<String>::from_iter(labels),
+            );
+        }
+    }
+
+    let quoted = |cell: &str| Vec::from_iter(cell.split('`').skip(1).step_by(2).map(String::from));
+    let rows =
+        include_str!("../../docs/operations.md").lines().filter(|l| l.starts_with("| `ebl_"));
+    let mut documented = BTreeMap::new();
+    for cells in rows.map(|row| Vec::from_iter(row.split('|').map(quoted))) {
+        documented.extend(cells[1].iter().map(|name| (name.clone(), cells[2].clone())));
+    }
+    // It is there only if a commit happened to lose a race.
+    served.entry("ebl_commit_errors_total".into()).or_insert_with(|| vec!["kind".into()]);
+    assert_eq!(served, documented);
+}
+
+#[tokio::test]
 async fn no_series_is_named_after_data() {
     let app = TestApp::start(App::new()).await;
     app.client("zebra").await;

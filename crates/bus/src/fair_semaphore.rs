@@ -9,6 +9,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{Error, Result};
 
+/// A semaphore that is shared out between parties, such as clients by their uid.
+///
 /// A party waits for its own share before it queues with the others, so however much it asks for,
 /// they wait behind one share at most.
 pub struct FairSemaphore {

@@ -73,13 +73,15 @@ pub use attributes::{model, operation};
 pub use builder::{Builder, StartError};
 pub use bus::Bus;
 pub use caller::{Actor, ActorKey, Caller, CallerKind, Client, ClientStatus};
-pub use catalogue::{Catalogue, Entry, Schemas};
+pub use catalogue::{Catalogue, Entry, FieldType, Schemas};
 pub use context::Context;
 pub use envelope::{Answer, Dispatch, Envelope};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Subscription};
+pub use fair_semaphore::{FairPermit, FairSemaphore};
 pub use key::{Key, Ownership, Saving, States};
 pub use keying::KeyedBy;
+pub use meter::Meter;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
     ByteStream, Inflow, Item, ItemStream, JsonStream, Listing, MergePatch, Output, Page, Paging,
@@ -92,6 +94,4 @@ pub use text::{Binding, Captures, Heard, Interest, Listener};
 
 // For EBL's other crates, and not stable.
 #[doc(hidden)]
-pub use self::fair_semaphore::{FairPermit, FairSemaphore};
-#[doc(hidden)]
-pub use self::{case_folding::case_folding_bytes, catalogue::FieldType, meter::Meter, run::Rota};
+pub use self::{case_folding::case_folding_bytes, run::Rota};

@@ -30,14 +30,10 @@ impl Meter {
         self.errors[kind as usize].fetch_add(1, Relaxed);
     }
 
-    /// How many runs took up to each bound. The last has no bound, and is the count of all.
-    pub fn histogram(&self) -> Vec<(Option<Duration>, u64)> {
+    /// How many runs took up to each bound, and longer than the one before. The last has no bound.
+    pub fn buckets(&self) -> impl Iterator<Item = (Option<Duration>, u64)> {
         let bounds = BOUNDS.map(|micros| Some(Duration::from_micros(micros)));
-        let counts = self.buckets.iter().scan(0, |so_far, bucket| {
-            *so_far += bucket.load(Relaxed);
-            Some(*so_far)
-        });
-        bounds.into_iter().chain([None]).zip(counts).collect()
+        bounds.into_iter().chain([None]).zip(self.buckets.iter().map(|count| count.load(Relaxed)))
     }
 
     /// The time of all runs together.

@@ -58,6 +58,7 @@ mod vault;
 
 pub use blob::Blob;
 pub use jobs::{ClientLookup, Job, ManifestExt, Queued};
+pub use kv::metered::StoreMetrics;
 pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Next, Worker, WorkerSet};
 pub use log::{EventSearch, Log, LogEntry};
@@ -74,7 +75,6 @@ pub use self::{
     backup::verify_backup,
     check::CheckReport,
     deferred::{Deferred, HeldBack},
-    kv::metered::StoreMetrics,
     kv::sled::{OutdatedFolder, Salvage},
     lease::{Fence, Roster},
 };

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use ebl_bus::Access;
+use ebl_introspection::{FieldDescription, OperationDescription, ValueKind};
 use serde_json::json;
-
-use crate::introspection::{FieldDescription, OperationDescription, ValueKind};
 
 pub(super) fn list(operations: &[OperationDescription]) -> Result<()> {
     ensure!(!operations.is_empty(), "no operation matches; `ebl call --list` shows all");

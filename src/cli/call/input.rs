@@ -6,9 +6,8 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use ebl_bus::json;
+use ebl_introspection::{FieldDescription, ValueKind};
 use serde_json::{Map, Value};
-
-use crate::introspection::{FieldDescription, ValueKind};
 
 pub(super) fn read(words: &[String], fields: &[FieldDescription]) -> Result<Map<String, Value>> {
     let mut input = Map::new();

@@ -10,13 +10,13 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use ebl_api::Slug;
 use ebl_bus::{Access, Address, Page, Pattern};
+use ebl_introspection::{DescribeOperations, OperationDescription};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Map, Value};
 
 use super::remote::transfer::{self, Source};
 use super::remote::{Connection, Remote, Scope, system};
-use crate::introspection::{DescribeOperations, OperationDescription};
 
 pub(super) const HELP: &str = "\
 Examples:

@@ -158,7 +158,6 @@ impl Entry {
     }
 
     /// Its calls on this node so far. A `send` counts until it is accepted.
-    #[doc(hidden)]
     pub fn meter(&self) -> &Meter {
         &self.meter
     }

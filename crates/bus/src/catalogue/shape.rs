@@ -39,7 +39,6 @@ impl FieldType {
 
 impl Schemas {
     /// The JSON type that `schema` asks for, leaving null aside.
-    #[doc(hidden)]
     pub fn type_of(&self, schema: &Value) -> FieldType {
         let schema = self.resolve(schema);
         let names = list(&schema["type"]).chain([&schema["type"]]).filter_map(Value::as_str);

@@ -187,7 +187,6 @@ impl Log {
 
     /// How many events each subscriber that runs on this node, named `context pattern`, has yet
     /// to look at.
-    #[doc(hidden)]
     pub fn lags(&self) -> BTreeMap<String, u64> {
         let last = self.last();
         let positions = self.positions.borrow();

@@ -1,4 +1,6 @@
 //! Texts for callers outside the program.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 use std::sync::Arc;
 
@@ -9,8 +11,8 @@ use ebl_bus::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-/// Two pools, so that no sender waits while regexes are compiled.
-pub(crate) fn services() -> Vec<Workers> {
+/// The workers of this service: two pools, so that no sender waits while regexes are compiled.
+pub fn services() -> Vec<Workers> {
     let publishing = Publishing { turns: Arc::new(FairSemaphore::new(16, 1)) };
     vec![Workers::pool(16, move || publishing.clone()), Workers::pool(2, || Subscribing)]
 }

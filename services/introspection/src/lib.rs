@@ -1,4 +1,6 @@
 //! The bus's own service, which shows what is on it.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod describe;
 
@@ -8,11 +10,10 @@ use ebl_bus::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub(crate) use self::describe::{
-    DescribeOperations, FieldDescription, OperationDescription, ValueKind,
-};
+pub use self::describe::{DescribeOperations, FieldDescription, OperationDescription, ValueKind};
 
-pub(crate) fn services() -> Vec<Workers> {
+/// The workers of this service.
+pub fn services() -> Vec<Workers> {
     vec![Workers::pool(4, || Introspection)]
 }
 

@@ -1,50 +1,24 @@
-//! `--ivy`: one client's texts on an Ivy bus.
+//! One client's texts on an Ivy bus.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+use std::io;
 use std::net::SocketAddr;
 
-use anyhow::Context as _;
-use clap::Args;
 use ebl_api::client::FindClient;
 use ebl_bus::{
     Adaptor, Client, Context, Error, Event, Handle, Manifest, Page, Paging, Pattern, Result,
-    Service, Workers, operation,
+    Service, operation,
 };
 use ebl_ivy::{Agent, BusAddress};
 use serde::Serialize;
 use tokio::sync::watch;
 use utoipa::ToSchema;
 
-use crate::App;
-
-#[derive(Args, Clone, Debug)]
-pub(crate) struct IvySettings {
-    /// Join this Ivy bus, such as 127.255.255.255:2010. Whoever can reach it can read and send the client's texts
-    #[arg(long, env = "EBL_IVY", value_name = "BUS", requires = "ivy_client")]
-    ivy: Option<BusAddress>,
-
-    /// The client whose texts go on the Ivy bus
-    #[arg(long, env = "EBL_IVY_CLIENT", value_name = "CLIENT", requires = "ivy")]
-    ivy_client: Option<ebl_api::Slug>,
-}
-
-impl IvySettings {
-    pub(crate) fn add_to(&self, app: App) -> anyhow::Result<App> {
-        let Some((address, client)) = self.ivy.zip(self.ivy_client.as_deref().map(String::from))
-        else {
-            return Ok(app);
-        };
-        let agent = Agent::new("EBL", address)
-            .with_context(|| format!("cannot join the Ivy bus {address}; check --ivy"))?;
-        let ivy = Ivy { agent, client, client_changes: watch::Sender::default() };
-        let adaptor = ivy.clone();
-        let app = app.service(Workers::single(move || ivy.clone()));
-        Ok(app.with_bus(|bus| bus.adaptor(adaptor)))
-    }
-}
-
-/// As an adaptor it keeps the agent on the Ivy bus, and as a service it answers for it.
+/// As an adaptor it keeps the agent on the Ivy bus, and as a service it answers for it. A bus
+/// needs it as both.
 #[derive(Clone)]
-struct Ivy {
+pub struct Ivy {
     agent: Agent,
     client: String,
     client_changes: watch::Sender<()>,
@@ -78,6 +52,12 @@ impl Adaptor for Ivy {
 }
 
 impl Ivy {
+    /// Opens the sockets of an agent that carries the texts of the client with this id.
+    pub fn new(bus: BusAddress, client: &str) -> io::Result<Self> {
+        let agent = Agent::new("EBL", bus)?;
+        Ok(Self { agent, client: client.into(), client_changes: watch::Sender::default() })
+    }
+
     async fn active_client(&self, cx: &Context) -> Result<Option<Client>> {
         let found = cx.call(FindClient::new(&self.client)).await?;
         Ok(found.as_ref().map(Client::from).filter(Client::is_active))

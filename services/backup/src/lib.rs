@@ -1,4 +1,6 @@
 //! Backups of the running server: on request, and on a schedule.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod schedule;
 
@@ -14,20 +16,22 @@ use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
-pub(crate) use self::schedule::BackupSettings;
-use self::schedule::Schedule;
+pub use self::schedule::Schedule;
+use self::schedule::Scheduler;
 
 /// Each holds a snapshot for as long as its reader takes.
 const MAX_DOWNLOADS: usize = 2;
 /// Names sort by time, and have no character that any file system refuses.
 const FILE_NAME: &str = "ebl-%Y%m%dT%H%M%SZ.backup";
 
-pub(crate) fn services() -> Vec<Workers> {
+/// The workers of this service. They need an `Option<Schedule>` shared on the bus.
+pub fn services() -> Vec<Workers> {
     let places = Arc::new(Semaphore::new(MAX_DOWNLOADS));
-    vec![Workers::single(move || Downloads(places.clone())), Workers::single(Schedule::default)]
+    vec![Workers::single(move || Downloads(places.clone())), Workers::single(Scheduler::default)]
 }
 
-pub(crate) fn file_name(time: Timestamp) -> String {
+/// What a backup of that time is called.
+pub fn file_name(time: Timestamp) -> String {
     time.strftime(FILE_NAME).to_string()
 }
 

@@ -15,48 +15,51 @@ use super::Introspection;
     "bus/describe/operation" -> Page<OperationDescription>,
     public, get = "/v1/bus/operations",
 )]
-pub(crate) struct DescribeOperations {
+pub struct DescribeOperations {
     /// Only those that match it, such as `user/*/*`.
-    pub(crate) pattern: Option<Pattern>,
+    pub pattern: Option<Pattern>,
 }
 
 /// How to call one operation.
 #[model]
-pub(crate) struct OperationDescription {
-    pub(crate) address: Address,
-    pub(crate) summary: String,
-    pub(crate) description: String,
-    pub(crate) access: Access,
+#[expect(missing_docs, reason = "the names are those of `Entry` and of JSON Schema")]
+pub struct OperationDescription {
+    pub address: Address,
+    pub summary: String,
+    pub description: String,
+    pub access: Access,
     /// What a grant must match.
-    pub(crate) permission: Pattern,
+    pub permission: Pattern,
     /// Its method and path, with `~` for `/v1/clients/{client}`.
-    pub(crate) route: Option<String>,
-    pub(crate) fields: Vec<FieldDescription>,
+    pub route: Option<String>,
+    pub fields: Vec<FieldDescription>,
     /// The media types of the file that it takes; empty if it takes none.
-    pub(crate) upload: Vec<String>,
+    pub upload: Vec<String>,
     /// Whether it answers with a file.
-    pub(crate) download: bool,
+    pub download: bool,
     /// A whole input that works.
     #[schema(value_type = Option<Object>)]
-    pub(crate) example: Option<Map<String, Value>>,
+    pub example: Option<Map<String, Value>>,
 }
 
 /// One field of an operation's input.
 #[model]
-pub(crate) struct FieldDescription {
-    pub(crate) name: String,
+#[expect(missing_docs, reason = "the names are those of `Entry` and of JSON Schema")]
+pub struct FieldDescription {
+    pub name: String,
     /// The type of its value or, for a list, of each item.
-    pub(crate) kind: ValueKind,
-    pub(crate) list: bool,
-    pub(crate) required: bool,
+    pub kind: ValueKind,
+    pub list: bool,
+    pub required: bool,
     /// The values that it can have, where they are few.
-    pub(crate) choices: Vec<String>,
-    pub(crate) description: String,
+    pub choices: Vec<String>,
+    pub description: String,
 }
 
 /// A JSON type.
 #[model]
-pub(crate) enum ValueKind {
+#[expect(missing_docs, reason = "the names are JSON Schema's")]
+pub enum ValueKind {
     String,
     Integer,
     Number,

@@ -7,14 +7,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use clap::Args;
+use anyhow::Result;
 use ebl_bus::{Context, Manifest, Service};
 use ebl_store::{Storage, Stored};
 use futures_util::TryStreamExt;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 
@@ -25,54 +24,38 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(600);
 /// What the name of a backup starts with until it is whole.
 const UNFINISHED: &str = ".ebl-unfinished-";
 
-#[derive(Args, Clone, Debug)]
-pub(crate) struct BackupSettings {
-    /// A folder for scheduled backups, best on another disk [default: none are made]
-    #[arg(long, env = "EBL_BACKUP_DIR", value_name = "FOLDER")]
-    backup_dir: Option<PathBuf>,
-
-    /// The time from one scheduled backup to the next, such as 30m, 6h or 7d
-    #[arg(long, env = "EBL_BACKUP_EVERY", default_value = "24h", value_name = "TIME", value_parser = interval)]
-    backup_every: SignedDuration,
-
-    /// How many scheduled backups are kept
-    #[arg(long, env = "EBL_BACKUP_KEEP", default_value = "7", value_name = "COUNT")]
-    backup_keep: NonZeroUsize,
+/// Where and how often backups are made.
+#[derive(Debug)]
+pub struct Schedule {
+    folder: PathBuf,
+    every: SignedDuration,
+    keep: NonZeroUsize,
 }
 
-fn interval(text: &str) -> Result<SignedDuration, &'static str> {
-    let days = SpanRelativeTo::days_are_24_hours();
-    let interval = text.parse::<Span>().and_then(|span| span.to_duration(days)).ok();
-    let interval = interval.filter(|interval| interval.as_mins() >= 1);
-    interval.ok_or("give a minute or more, such as 30m, 6h or 7d")
-}
-
-impl BackupSettings {
-    /// Fails at the start, and not at night, if the folder cannot be written to.
-    pub(crate) fn checked(&self) -> Result<Self> {
-        if let Some(folder) = &self.backup_dir {
-            fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).with_context(
-                || format!("cannot write to {}; choose another --backup-dir", folder.display()),
-            )?;
-        }
-        Ok(self.clone())
+impl Schedule {
+    /// Keeps the newest `keep` backups in `folder`. Fails now, and not at night, if that cannot be
+    /// written to.
+    pub fn new(folder: &Path, every: SignedDuration, keep: NonZeroUsize) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        tempfile::tempfile_in(folder)?;
+        Ok(Self { folder: folder.into(), every, keep })
     }
 
     /// Makes a backup if one is due, and only then removes the oldest.
     async fn run(&self, storage: &Storage, now: Timestamp) -> Result<()> {
-        let Some(folder) = self.backup_dir.clone() else { return Ok(()) };
+        let folder = &self.folder;
         let earlier = spawn_blocking({
             let folder = folder.clone();
             move || made_until(now, &folder)
         });
         let earlier = earlier.await??;
-        if earlier.first().is_some_and(|last| now.duration_since(*last) < self.backup_every) {
+        if earlier.first().is_some_and(|last| now.duration_since(*last) < self.every) {
             return Ok(());
         }
         let path = folder.join(file_name(now));
         write(storage, folder.clone(), path.clone()).await?;
         tracing::info!("a backup is in {}", path.display());
-        for time in earlier.into_iter().skip(self.backup_keep.get() - 1) {
+        for time in earlier.into_iter().skip(self.keep.get() - 1) {
             tokio::fs::remove_file(folder.join(file_name(time))).await?;
         }
         Ok(())
@@ -129,11 +112,11 @@ fn remove_unfinished(folder: &Path) -> io::Result<()> {
 }
 
 #[derive(Default)]
-pub(super) struct Schedule {
+pub(super) struct Scheduler {
     paused_until: Option<Timestamp>,
 }
 
-impl Service for Schedule {
+impl Service for Scheduler {
     const CONTEXT: &str = "store";
 
     fn declare(manifest: &mut Manifest<Self>) {
@@ -141,10 +124,11 @@ impl Service for Schedule {
     }
 }
 
-impl Schedule {
+impl Scheduler {
     async fn look(&mut self, now: Timestamp, cx: &Context) -> ebl_bus::Result<()> {
         if self.paused_until < Some(now)
-            && let Err(error) = cx.bus().shared::<BackupSettings>()?.run(cx.storage()?, now).await
+            && let Some(schedule) = cx.bus().shared::<Option<Schedule>>()?
+            && let Err(error) = schedule.run(cx.storage()?, now).await
         {
             tracing::error!(
                 "the scheduled backup failed, and is tried again in {PAUSE_AFTER_FAILURE:?}: {error:#}"
@@ -166,17 +150,14 @@ mod tests {
         let (data, folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let vault = Vault::new(&Vault::generate_key().unwrap()).unwrap();
         let storage = Storage::open(data.path(), vault, &SledOptions::default()).unwrap();
-        let settings = BackupSettings {
-            backup_dir: Some(folder.path().into()),
-            backup_every: interval("1d").unwrap(),
-            backup_keep: NonZeroUsize::new(2).unwrap(),
-        };
+        let (daily, two) = (SignedDuration::from_hours(24), NonZeroUsize::new(2).unwrap());
+        let schedule = Schedule::new(folder.path(), daily, two).unwrap();
         for name in [".ebl-unfinished-x", "ebl-20990101T000000Z.backup", "notes.txt"] {
             fs::write(folder.path().join(name), "").unwrap();
         }
 
         for time in ["01T03:00", "02T02:59", "02T03:00", "02T15:00", "05T00:00"] {
-            settings.run(&storage, format!("2030-01-{time}Z").parse().unwrap()).await.unwrap();
+            schedule.run(&storage, format!("2030-01-{time}Z").parse().unwrap()).await.unwrap();
         }
         let entries = fs::read_dir(folder.path()).unwrap();
         let mut names = Vec::from_iter(entries.map(|entry| entry.unwrap().file_name()));
@@ -184,11 +165,5 @@ mod tests {
         let kept = ["ebl-20300102T030000Z.backup", "ebl-20300105T000000Z.backup"];
         assert_eq!(names, [kept[0], kept[1], "ebl-20990101T000000Z.backup", "notes.txt"]);
         verify_backup(&fs::read(folder.path().join(kept[1])).unwrap()[..]).await.unwrap();
-    }
-
-    #[test]
-    fn an_interval_is_a_minute_or_more() {
-        assert_eq!(interval("1h 30m"), Ok(SignedDuration::from_mins(90)));
-        assert!(["59s", "-1h", "24", "1 month"].map(interval).iter().all(Result::is_err));
     }
 }

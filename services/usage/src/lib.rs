@@ -1,4 +1,6 @@
 //! How much of their storage quotas clients and users have used.
+//!
+//! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +9,8 @@ use ebl_store::Storage;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub(crate) fn services() -> Vec<Workers> {
+/// The workers of this service.
+pub fn services() -> Vec<Workers> {
     vec![Workers::pool(16, || Meters)]
 }
 
