@@ -5,10 +5,6 @@ use std::fmt;
 pub(crate) use ebl_api::address::DateOrder;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::vcard::Property;
-
-/// Apple writes a date without a year with a made-up year, and names that year in this parameter.
-pub(crate) const OMIT_YEAR: &str = "X-APPLE-OMIT-YEAR";
 /// No spelling of a date is longer.
 const MAX_TEXT: usize = 200;
 const MONTHS: [&str; 12] = [
@@ -64,12 +60,6 @@ impl Date {
             "--0000" => Self::new(None, number(2..4)?, number(4..6)?),
             _ => None,
         }
-    }
-
-    pub(crate) fn of(property: &Property) -> Option<Self> {
-        let date = Self::parse(property.value.split('T').next()?)?;
-        let omitted = property.param(OMIT_YEAR).and_then(|year| year.parse().ok());
-        Some(Self { year: date.year.filter(|&year| Some(year) != omitted), ..date })
     }
 }
 

@@ -10,8 +10,8 @@ use ebl_sheet::Charset;
 use crate::date::DateOrder;
 use crate::format::{self, Format};
 use crate::reading::Reading;
-use crate::vcard::{self, Property};
-use crate::{csv, stored};
+use crate::vcard::Property;
+use crate::{csv, parse, stored};
 
 /// Each is remembered until the file ends.
 const MAX_CARDS: usize = 500_000;
@@ -48,7 +48,7 @@ pub(crate) fn read(
     let file = Cursor::new(head).chain(file);
     let readings: Box<dyn Iterator<Item = Result<Reading>>> = match format {
         Format::Vcard => {
-            let cards = vcard::read_within(max_card, file, charset, dates, before_parsing);
+            let cards = parse::read_within(max_card, file, charset, dates, before_parsing);
             Box::new(cards.map_err(broken)?.map(|card| card.map_err(broken)))
         }
         Format::Table => {

@@ -3,8 +3,12 @@
 //! A contact is its own vCard text. The JSON form, the indexes and the exports are views of that
 //! text, and an edit rewrites only the properties that it changes.
 //!
+//! Each of these modules knows only those before it: `date`, `vcard`, `form`, `columns`, `reading`,
+//! and then the two readers, `parse` for vCard and `csv`.
+//!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod columns;
 mod csv;
 mod date;
 mod file;
@@ -15,6 +19,7 @@ pub mod fuzz;
 mod likeness;
 mod merge;
 mod migrations;
+mod parse;
 mod reading;
 mod service;
 mod stored;

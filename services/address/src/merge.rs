@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use crate::date::Date;
 use crate::form;
 use crate::likeness::{email_key, phone_key};
-use crate::vcard::{Card, Property};
+use crate::vcard::{Card, OMIT_YEAR, Property};
 
 pub(crate) fn merge(card: &mut Card, mut other: Card) {
     if other.version != card.version {
@@ -136,7 +136,7 @@ fn adopt_params(ours: &mut Property, equals: Vec<Property>) {
         theirs.remove_types(|kind| types.contains(kind));
         types.extend(theirs.types());
         // These say how the value is written, and ours stays as it is.
-        for name in ["VALUE", "ENCODING", crate::date::OMIT_YEAR] {
+        for name in ["VALUE", "ENCODING", OMIT_YEAR] {
             theirs.remove_param(name);
         }
         if has_rank {

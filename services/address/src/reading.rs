@@ -2,7 +2,7 @@
 
 use ebl_api::address::ContactProblem as Problem;
 
-use crate::csv::Covers;
+use crate::columns::Covers;
 use crate::form;
 use crate::vcard::{self, Card, Property};
 

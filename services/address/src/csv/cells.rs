@@ -2,7 +2,7 @@
 
 use ebl_api::address::{ContactPoint, PostalAddress};
 
-use super::columns::{CITY, List, Part, STREET, Slot};
+use crate::columns::{CITY, List, Part, STREET, Slot};
 use crate::form::{self, Marks, present};
 use crate::vcard::{MAX_COMPONENTS, MAX_LABEL, MAX_PROPERTIES};
 

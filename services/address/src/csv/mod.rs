@@ -2,15 +2,11 @@
 //!
 //! A value is never dropped in silence: a column that is not understood is reported once it holds one.
 
-mod addresses;
 mod cells;
-mod columns;
 mod read;
-mod update;
 mod write;
 
 pub(crate) use read::read;
-pub(crate) use update::Covers;
 pub(crate) use write::Layout;
 
 #[cfg(test)]

@@ -7,8 +7,7 @@ use ebl_api::address::ContactFields;
 use ebl_sheet::{Charset, Error, Row, Sheet};
 
 use super::cells::{self, Cells, MAX_ENTRIES, addresses, append, groups, items, points};
-use super::columns::{self, Column, Field, List, Slot, Text};
-use super::update::Covers;
+use crate::columns::{self, Column, Covers, Field, List, Slot, Text};
 use crate::date::{self, DateOrder};
 use crate::form;
 use crate::reading::Reading;

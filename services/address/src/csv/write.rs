@@ -4,7 +4,7 @@ use std::iter;
 
 use ebl_api::address::ContactFields;
 
-use super::columns::Text;
+use crate::columns::Text;
 use crate::form;
 
 const TEXTS: [(&str, Text); 9] = [

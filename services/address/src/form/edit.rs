@@ -3,8 +3,7 @@
 use ebl_api::address::{ContactFields, PersonName};
 
 use super::{UNNAMED, derived_name, ensure_name, entries, read};
-use crate::date;
-use crate::vcard::{Card, Property};
+use crate::vcard::{Card, OMIT_YEAR, Property};
 
 /// Makes the card read as `new`, which is [tidy](super::tidy).
 pub(crate) fn apply(card: &mut Card, new: &ContactFields) {
@@ -36,7 +35,7 @@ pub(crate) fn apply(card: &mut Card, new: &ContactFields) {
         set_all(card, "BDAY", new.birthday.clone().unwrap_or_default());
         if let Some(birthday) = card.first_mut("BDAY") {
             birthday.remove_param("VALUE");
-            birthday.remove_param(date::OMIT_YEAR);
+            birthday.remove_param(OMIT_YEAR);
         }
     }
     if new.note != old.note {

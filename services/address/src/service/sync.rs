@@ -18,6 +18,7 @@ use futures_util::TryStreamExt;
 
 use super::{Addresses, Bulk};
 use crate::form;
+use crate::parse;
 use crate::stored::{BookRecord, ContactRecord, Content, FileRecord, check_limits};
 use crate::vcard::{self, Card};
 
@@ -237,7 +238,7 @@ fn read_sent(text: &str, old: Option<Card>, max_bytes: usize) -> Result<Content>
     let invalid =
         |detail: String| Error::invalid(format!("`vcard`: {detail}")).with_code("invalid_vcard");
     let readings =
-        vcard::read(text.as_bytes(), Charset::default(), None).map_err(Error::internal)?;
+        parse::read(text.as_bytes(), Charset::default(), None).map_err(Error::internal)?;
     let mut readings = readings.take(2).collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
     let mut refused = readings.iter().filter(|it| it.card.is_none()).flat_map(|it| &it.problems);
     if let Some(refused) = refused.next() {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::escape::{self, Syntax};
-use super::{Card, Property, Version, media};
+use super::{Card, OMIT_YEAR, Property, Version, media};
 use crate::date::{self, Date};
 
 impl Card {
@@ -128,7 +128,7 @@ fn to_v4(property: &mut Property) {
                 &without_year.map_or_else(|| property.value.clone(), |date| date.to_string()),
             );
             property.remove_param("VALUE");
-            property.remove_param(date::OMIT_YEAR);
+            property.remove_param(OMIT_YEAR);
         }
         "GEO" => {
             if let Some((latitude, longitude)) = coordinates(&property.value) {

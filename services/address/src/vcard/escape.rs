@@ -6,7 +6,7 @@ use super::Property;
 
 /// What a property's value is made of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Syntax {
+pub(crate) enum Syntax {
     Text,
     /// Texts between commas.
     List,
@@ -20,7 +20,7 @@ pub(super) enum Syntax {
 }
 
 impl Syntax {
-    pub(super) fn of(property: &Property) -> Self {
+    pub(crate) fn of(property: &Property) -> Self {
         let is_text = property.has_param("VALUE", "text");
         match property.name.as_str() {
             "CATEGORIES" | "NICKNAME" => Self::List,
@@ -67,7 +67,7 @@ pub(super) fn text(text: &str) -> String {
 }
 
 /// Escapes `separator` wherever it is not yet escaped.
-pub(super) fn bare(value: &str, separator: char) -> String {
+pub(crate) fn bare(value: &str, separator: char) -> String {
     let mut escaped = String::with_capacity(value.len());
     let mut after_backslash = false;
     for c in value.chars() {
@@ -92,7 +92,7 @@ pub(super) fn separators(value: &str) -> usize {
 }
 
 /// Turns a decoded value into a well-formed one. In 2.1, which is `legacy`, most backslashes are themselves.
-pub(super) fn mend(value: &str, syntax: Syntax, legacy: bool) -> String {
+pub(crate) fn mend(value: &str, syntax: Syntax, legacy: bool) -> String {
     let mut mended = String::with_capacity(value.len());
     let mut chars = value.chars().peekable();
     while let Some(c) = chars.next() {
@@ -140,7 +140,7 @@ pub(super) fn from_carets(value: &str) -> String {
 }
 
 /// Decodes quoted-printable whose soft line breaks are gone. An `=` that starts no byte is itself.
-pub(super) fn from_quoted_printable(mut encoded: &[u8]) -> Vec<u8> {
+pub(crate) fn from_quoted_printable(mut encoded: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(encoded.len());
     while let Some((&first, rest)) = encoded.split_first() {
         let digits = rest.get(..2).filter(|_| first == b'=');

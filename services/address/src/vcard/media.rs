@@ -50,7 +50,7 @@ fn holds_data(property: &Property) -> bool {
     (is_inline(property) && !property.value.is_empty()) || data_uri(&property.value).is_some()
 }
 
-pub(super) fn is_inline(property: &Property) -> bool {
+pub(crate) fn is_inline(property: &Property) -> bool {
     property.has_param("ENCODING", "b") || property.has_param("ENCODING", "base64")
 }
 
@@ -62,7 +62,7 @@ fn sniff(bytes: &[u8]) -> &'static str {
 }
 
 /// Base64 that any reader decodes, and whether only white space and padding had to change.
-pub(super) fn mend_base64(text: &str) -> (String, bool) {
+pub(crate) fn mend_base64(text: &str) -> (String, bool) {
     let is_digit = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/');
     let mut base64: String = text.chars().filter(|&c| is_digit(c)).collect();
     let is_cut = base64.len() % 4 == 1;
@@ -71,7 +71,7 @@ pub(super) fn mend_base64(text: &str) -> (String, bool) {
     (base64, !is_cut && text.chars().all(|c| is_digit(c) || c == '=' || c.is_whitespace()))
 }
 
-pub(super) fn from_base64(text: &str) -> Vec<u8> {
+pub(crate) fn from_base64(text: &str) -> Vec<u8> {
     let mut lenient = BASE64_NOPAD.specification();
     lenient.check_trailing_bits = false;
     let digits = mend_base64(text).0;
@@ -101,7 +101,7 @@ fn is_media(property: &Property) -> bool {
 }
 
 /// Of any other property, base64 only wraps a text.
-pub(super) fn may_hold_data(property: &Property) -> bool {
+pub(crate) fn may_hold_data(property: &Property) -> bool {
     let name = property.name.as_str();
     let is_unknown = Syntax::of(&Property::new(name, String::new())) == Syntax::Other
         && !matches!(name, "UID" | "BDAY" | "ANNIVERSARY" | "REV" | "TZ");

@@ -1,36 +1,30 @@
 //! Cards as their own text: a list of properties, each kept as it was written.
 //!
-//! A file is [split] into cards, and each is [repaired](repair) into well-formed 3.0 or 4.0.
 //! calcard reads the values. Nothing is rebuilt from what was read, so a property or parameter that
 //! EBL does not understand comes back as it came.
 
 mod convert;
-mod escape;
+mod dates;
+pub(crate) mod escape;
 mod group;
-mod media;
+pub(crate) mod media;
 mod property;
-mod repair;
 mod shape;
-mod split;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::io::{self, Read};
 
 use aws_lc_rs::digest::{Context, SHA256};
-use ebl_api::Limits;
 use ebl_api::address::VcardVersion;
-use ebl_sheet::Charset;
 
-use crate::date::DateOrder;
-use crate::reading::Reading;
 pub(crate) use convert::postal_kind;
+pub(crate) use dates::OMIT_YEAR;
 pub(crate) use escape::is_allowed;
 pub(crate) use group::member_key;
-pub(crate) use property::Property;
+pub(crate) use property::{Property, is_name_byte};
 pub(crate) use shape::misshapen;
-pub(crate) use split::MAX_PROPERTIES;
 
+pub(crate) const MAX_PROPERTIES: usize = 10_000;
 /// A label is read this far.
 pub(crate) const MAX_LABEL: usize = 2_000;
 /// And one that many properties share only this far, as each of them gets a copy.
@@ -62,44 +56,9 @@ pub(crate) struct Card {
     pub(crate) unparsed: Vec<String>,
 }
 
-/// The cards of a file, one at a time.
-pub(crate) fn read(
-    file: impl Read,
-    charset: Charset,
-    dates: Option<DateOrder>,
-) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
-    read_within(Limits::LARGEST_CARD, file, charset, dates, |_| {})
-}
-
-/// As [`read`], but a card of over `max_bytes` is refused without being held.
-/// `before_parsing` is told the size of each card that has arrived.
-pub(crate) fn read_within(
-    max_bytes: usize,
-    file: impl Read,
-    charset: Charset,
-    dates: Option<DateOrder>,
-    before_parsing: impl Fn(usize),
-) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
-    let cards = split::Splitter::new(file, charset, max_bytes)?;
-    let repair =
-        repair::Repair { charset: cards.charset(), transcoded: cards.is_transcoded(), dates };
-    Ok(cards.map(move |found| match found? {
-        Ok(raw) => {
-            before_parsing(raw.lines.iter().map(|line| line.bytes.len()).sum());
-            Ok(repair.card(raw))
-        }
-        Err(refusal) => Ok(*refusal),
-    }))
-}
-
 impl Card {
     pub(crate) fn new(version: Version) -> Self {
         Self { version, properties: Vec::new(), unparsed: Vec::new() }
-    }
-
-    /// The first card of `text`, without what a reader would be told about it.
-    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
-        read(text, Charset::default(), None).ok()?.next()?.ok()?.card
     }
 
     /// Whether `text`, which this card was read from, needed no repair that another reader would miss.

@@ -57,7 +57,7 @@ impl Property {
     }
 
     /// Reads what stands before a line's colon. A bare parameter of 2.1 gets the name that it implies.
-    pub(super) fn of_head(head: &str) -> Self {
+    pub(crate) fn of_head(head: &str) -> Self {
         let quotes_pair_up = head.matches('"').count().is_multiple_of(2);
         let head = if quotes_pair_up { head.to_owned() } else { head.replace('"', "") };
         let mut pieces = split_unquoted(&head, ';').map(str::trim);
@@ -85,7 +85,7 @@ impl Property {
     }
 
     /// The number of its parameters' values, and of the separators in its list or structure.
-    pub(super) fn components(&self) -> usize {
+    pub(crate) fn components(&self) -> usize {
         let in_params = self.params.iter().map(|param| param.value.split(',').count());
         let is_split =
             matches!(Syntax::of(self), Syntax::List | Syntax::Parts | Syntax::PartsOfLists);
@@ -226,7 +226,7 @@ fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
     })
 }
 
-pub(super) fn is_name_byte(byte: u8) -> bool {
+pub(crate) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
 }
 

@@ -1,8 +1,12 @@
+use ebl_sheet::Charset;
 use proptest::prelude::*;
 
 use super::*;
 use crate::form;
 use crate::form::tests::seeded;
+use crate::date::DateOrder;
+use crate::parse::read;
+use crate::reading::Reading;
 
 fn readings(file: impl AsRef<[u8]>) -> Vec<Reading> {
     read(file.as_ref(), Charset::default(), None).unwrap().map(Result::unwrap).collect()

@@ -4,11 +4,11 @@
 
 use ebl_sheet::Charset;
 
-use super::escape::{self, Syntax};
 use super::split::{RawCard, RawLine, colon, is_version};
-use super::{Card, MAX_COMPONENTS, Property, Version, media};
 use crate::date::{self, DateOrder};
 use crate::reading::Reading;
+use crate::vcard::escape::{self, Syntax};
+use crate::vcard::{Card, MAX_COMPONENTS, Property, Version, media};
 
 pub(super) struct Repair {
     /// Of a line that names none of its own.

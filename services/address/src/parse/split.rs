@@ -8,10 +8,9 @@ use std::io::{self, Read};
 use bytesize::ByteSize;
 use ebl_sheet::{Charset, Line, Lines};
 
-use super::property::{Property, is_name_byte};
 use crate::reading::Reading;
+use crate::vcard::{MAX_PROPERTIES, Property, is_name_byte};
 
-pub(crate) const MAX_PROPERTIES: usize = 10_000;
 /// How far into a line its transfer encoding is looked for.
 const HEAD: usize = 1024;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

@@ -1,7 +1,11 @@
 //! What a column's title means.
 
+mod addresses;
+mod update;
+
 use ebl_api::address::ContactFields;
 use ebl_sheet::column_key;
+pub(crate) use update::Covers;
 
 /// A field of the JSON form.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,7 +41,7 @@ pub(crate) enum List {
 }
 
 impl Text {
-    pub(super) fn of(self, fields: &mut ContactFields) -> &mut Option<String> {
+    pub(crate) fn of(self, fields: &mut ContactFields) -> &mut Option<String> {
         match self {
             Self::Prefix => &mut fields.name.prefix,
             Self::Given => &mut fields.name.given,
@@ -53,7 +57,7 @@ impl Text {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Column {
+pub(crate) enum Column {
     Uid,
     Field(Field),
     /// A job title, or a word such as Ms.
@@ -73,15 +77,15 @@ pub(super) enum Column {
 
 /// Tells the entries of a row apart: `Home Phone 2` is neither `Home Phone` nor `Phone 2`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Slot {
-    pub(super) list: List,
-    pub(super) types: Vec<&'static str>,
-    pub(super) label: Option<&'static str>,
-    pub(super) number: Option<u32>,
+pub(crate) struct Slot {
+    pub(crate) list: List,
+    pub(crate) types: Vec<&'static str>,
+    pub(crate) label: Option<&'static str>,
+    pub(crate) number: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part {
+pub(crate) enum Part {
     /// An e-mail address, a phone number or a URL.
     Value,
     /// Google's: several of them between ` ::: `.
@@ -99,22 +103,22 @@ pub(super) enum Part {
     Postal(usize),
 }
 
-pub(super) const STREET: usize = 2;
-pub(super) const CITY: usize = 3;
+pub(crate) const STREET: usize = 2;
+pub(crate) const CITY: usize = 3;
 
 impl Column {
-    pub(super) fn entry(&self) -> Option<(&Slot, Part)> {
+    pub(crate) fn entry(&self) -> Option<(&Slot, Part)> {
         if let Self::Entry(slot, part) = self { Some((slot, *part)) } else { None }
     }
 
     /// Whether its cells can hold several values.
-    pub(super) fn is_split(&self) -> bool {
+    pub(crate) fn is_split(&self) -> bool {
         use Field::{Categories, Nicknames};
         matches!(self, Self::Field(Categories | Nicknames) | Self::Groups | Self::Entry(..))
     }
 
     /// Whether it can tell one contact from another. Lists of other things have titles and notes too.
-    pub(super) fn identifies(&self) -> bool {
+    pub(crate) fn identifies(&self) -> bool {
         use Text::{Family, Given, Organization};
         match self {
             Self::Field(Field::Text(text)) => matches!(text, Given | Family | Organization),
@@ -124,7 +128,7 @@ impl Column {
         }
     }
 
-    pub(super) fn field(&self) -> Option<Field> {
+    pub(crate) fn field(&self) -> Option<Field> {
         match self {
             Self::Field(field) => Some(*field),
             Self::AnyTitle => Some(Field::Text(Text::Title)),
@@ -135,22 +139,22 @@ impl Column {
     }
 }
 
-pub(super) fn is_known(title: &str) -> bool {
+pub(crate) fn is_known(title: &str) -> bool {
     column(title) != Column::Unknown
 }
 
-pub(super) fn columns(titles: &[String]) -> Vec<Column> {
+pub(crate) fn columns(titles: &[String]) -> Vec<Column> {
     let mut columns: Vec<_> = titles.iter().map(|title| column(title)).collect();
     // Beside a job title, as in Outlook, a plain title is always Ms or Dr.
     if columns.contains(&Column::Field(Field::Text(Text::Title))) {
         let plain = columns.iter_mut().filter(|column| **column == Column::AnyTitle);
         plain.for_each(|column| *column = Column::Field(Field::Text(Text::Prefix)));
     }
-    super::addresses::group(titles, &mut columns);
+    addresses::group(titles, &mut columns);
     columns
 }
 
-pub(super) fn number_in(title: &str) -> Option<u32> {
+pub(crate) fn number_in(title: &str) -> Option<u32> {
     title.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use ebl_sheet::column_key;
 
-use super::columns::{CITY, Column, List, Part, STREET, Slot, number_in};
+use super::{CITY, Column, List, Part, STREET, Slot, number_in};
 
 /// The columns of addresses, with their titles.
 type Postal<'a> = [(&'a String, &'a mut Slot, Part)];

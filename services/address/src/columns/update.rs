@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebl_api::address::{ContactPoint, PostalAddress};
 
-use super::columns::{CITY, Column, Field, List, Part, STREET, Slot, Text};
+use super::{CITY, Column, Field, List, Part, STREET, Slot, Text};
 use crate::form;
 use crate::vcard::{Card, Property};
 
@@ -20,7 +20,7 @@ pub(crate) struct Covers {
 }
 
 impl Covers {
-    pub(super) fn new(columns: &[Column]) -> Self {
+    pub(crate) fn new(columns: &[Column]) -> Self {
         let entries = || columns.iter().filter_map(Column::entry);
         let has = |wanted| entries().any(|(_, part)| part == wanted);
         let unnumbered = entries().map(|(slot, _)| Slot { number: None, ..slot.clone() });
@@ -37,7 +37,7 @@ impl Covers {
         }
     }
 
-    pub(super) fn has(&self, field: Field) -> bool {
+    pub(crate) fn has(&self, field: Field) -> bool {
         self.fields.contains(&field)
     }
 
