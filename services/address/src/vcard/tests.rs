@@ -2,9 +2,9 @@ use ebl_sheet::Charset;
 use proptest::prelude::*;
 
 use super::*;
+use crate::date::DateOrder;
 use crate::form;
 use crate::form::tests::seeded;
-use crate::date::DateOrder;
 use crate::parse::read;
 use crate::reading::Reading;
 
