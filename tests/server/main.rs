@@ -24,6 +24,7 @@ mod mail;
 mod metrics;
 mod oidc;
 mod openapi;
+mod owners;
 mod quotas;
 mod rights;
 mod rights_model;

@@ -20,6 +20,7 @@ struct Grant {
     subject: String,
     role: &'static str,
     resource: Option<&'static str>,
+    own_only: bool,
 }
 
 #[derive(Default)]
@@ -42,7 +43,7 @@ impl Model {
                 .any(|(group, member)| group == holder && self.is_in(subject, member))
     }
 
-    fn gives(&self, grant: &Grant, permission: &str, resource: Option<&str>) -> bool {
+    fn gives(&self, grant: &Grant, permission: &str, resource: Option<&str>, is_own: bool) -> bool {
         let own = self.roles.get(&format!("/v1/clients/{}/roles/{}", grant.client, grant.role));
         let patterns = own.unwrap_or(&self.roles[&format!("/v1/roles/{}", grant.role)]);
         let matches = |pattern: &&str| {
@@ -50,6 +51,8 @@ impl Model {
         };
         let reaches = match (grant.client, grant.resource, resource) {
             ("other", ..) => false,
+            ("system", ..) if grant.own_only => false,
+            _ if grant.own_only && !is_own => false,
             (_, None, _) => true,
             ("acme", Some(held), Some(asked)) => {
                 format!("{asked}/").starts_with(&format!("{held}/"))
@@ -59,8 +62,35 @@ impl Model {
         reaches && patterns.iter().any(matches)
     }
 
+    fn giving(
+        &self,
+        subject: &str,
+        permission: &str,
+        resource: Option<&str>,
+        is_own: bool,
+    ) -> Vec<&Grant> {
+        let theirs = self.grants.iter().filter(|grant| self.is_in(subject, &grant.subject));
+        theirs.filter(|grant| self.gives(grant, permission, resource, is_own)).collect()
+    }
+
     fn subjects(&self) -> Vec<String> {
         [&self.users[..], &self.groups[..]].concat()
+    }
+
+    /// Asks whether each subject may do this to a record of their own. Returns how many may by
+    /// own-only grants alone.
+    async fn check_own(&self, permission: &str, resource: Option<&str>, acme: &Session) -> usize {
+        let checks = Vec::from_iter(self.subjects().into_iter().map(|subject| {
+            json!({"subject": subject, "permission": permission, "resource": resource, "owner": subject})
+        }));
+        let batch = acme.post("~/checks/batch", json!({"checks": checks})).await.expect(200);
+        let mut by_own_only = 0;
+        for (place, subject) in self.subjects().iter().enumerate() {
+            let may = |is_own| !self.giving(subject, permission, resource, is_own).is_empty();
+            assert_eq!(batch["results"][place]["allowed"], may(true), "{}", checks[place]);
+            by_own_only += usize::from(may(true) && !may(false));
+        }
+        by_own_only
     }
 
     async fn set_role(&mut self, path: String, acme: &Session, rng: &mut Rng) {
@@ -80,10 +110,12 @@ impl Model {
             0 => self.set_role(format!("/v1/roles/{role}"), acme, rng).await,
             1 => self.set_role(format!("/v1/clients/{client}/roles/{role}"), acme, rng).await,
             2..=4 => {
-                let resource = rng.choice(RESOURCES).unwrap();
-                let grant = json!({"subject": subject, "role": role, "resource": resource});
+                let (resource, own_only) = (rng.choice(RESOURCES).unwrap(), rng.u8(..3) == 0);
+                let grant = json!({
+                    "subject": subject, "role": role, "resource": resource, "own_only": own_only
+                });
                 let id = create(&acme.within(client), "~/grants", grant).await;
-                self.grants.push(Grant { id, client, subject, role, resource });
+                self.grants.push(Grant { id, client, subject, role, resource, own_only });
             }
             5 | 6 if !self.grants.is_empty() => {
                 let grant = self.grants.swap_remove(rng.usize(..self.grants.len()));
@@ -124,8 +156,8 @@ impl Model {
 
 #[tokio::test]
 async fn checks_and_holders_agree_with_the_model() {
-    let mut answers = [0, 0];
-    for seed in 1..=3 {
+    let (mut answers, mut by_own_only) = ([0, 0], 0);
+    for seed in 1..=6 {
         let (mut rng, mut model) = (Rng::with_seed(seed), Model::default());
         let app = TestApp::start(App::new()).await;
         let acme = app.client("acme").await;
@@ -139,17 +171,14 @@ async fn checks_and_holders_agree_with_the_model() {
             model.change(&acme, &mut rng).await;
             let (permission, resource) =
                 (rng.choice(PERMISSIONS).unwrap(), rng.choice(RESOURCES).unwrap());
-            let giving: Vec<_> = model
-                .grants
-                .iter()
-                .filter(|grant| model.gives(grant, permission, resource))
-                .collect();
+            let owner = rng.choice(&model.users).filter(|_| rng.u8(..4) > 0);
+            by_own_only += model.check_own(permission, resource, &acme).await;
             let mut holders = Vec::new();
             for subject in model.subjects() {
-                let theirs: Vec<_> =
-                    giving.iter().filter(|grant| model.is_in(&subject, &grant.subject)).collect();
-                let check =
-                    json!({"subject": subject, "permission": permission, "resource": resource});
+                let theirs = model.giving(&subject, permission, resource, owner == Some(&subject));
+                let check = json!({
+                    "subject": subject, "permission": permission, "resource": resource, "owner": owner
+                });
                 let decision = acme.post("~/checks", check).await.expect(200);
                 assert_eq!(decision["allowed"], !theirs.is_empty(), "seed {seed}, step {step}");
                 assert!(
@@ -161,12 +190,11 @@ async fn checks_and_holders_agree_with_the_model() {
             }
             holders.sort();
             let narrowed = resource.map(|path| format!("&resource={path}")).unwrap_or_default();
-            assert_eq!(
-                column(&acme, &format!("~/holders?permission={permission}{narrowed}"), "subject")
-                    .await,
-                holders
-            );
+            let owned = owner.map(|id| format!("&owner={id}")).unwrap_or_default();
+            let path = format!("~/holders?permission={permission}{narrowed}{owned}");
+            assert_eq!(column(&acme, &path, "subject").await, holders);
         }
     }
     assert!(answers.iter().all(|count| *count > 100), "too one-sided to prove much: {answers:?}");
+    assert!(by_own_only >= 10, "own-only grants decided {by_own_only} checks");
 }

@@ -18,13 +18,13 @@ struct Call {
     answer: oneshot::Sender<(u16, HeaderMap)>,
 }
 
-struct Endpoint {
-    url: String,
+pub(crate) struct Endpoint {
+    pub(crate) url: String,
     calls: mpsc::UnboundedReceiver<Call>,
 }
 
 impl Endpoint {
-    async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let (sender, calls) = mpsc::unbounded_channel();
         let handler = async move |headers: HeaderMap, Json(event): Json<Value>| {
             let (answer, answered) = oneshot::channel();
@@ -47,7 +47,7 @@ impl Endpoint {
     }
 
     /// Answers the next request, and returns its id and its event.
-    async fn answer(&mut self, status: u16) -> (String, Value) {
+    pub(crate) async fn answer(&mut self, status: u16) -> (String, Value) {
         let call = self.next().await;
         call.answer.send((status, HeaderMap::new())).unwrap();
         (call.id, call.event)

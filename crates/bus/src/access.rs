@@ -13,8 +13,8 @@ use crate::ErrorKind::{Forbidden, Invalid, NotFound};
 use crate::operation::{Narrowing, placeholder};
 use crate::payload::Recheck;
 use crate::{
-    Access, Address, Answer, CallerKind, Client, ClientStatus, Context, Dispatch, Entry, Envelope,
-    Error, Pattern, Reach, Resource, Result,
+    Access, Address, Answer, Bus, CallerKind, Client, ClientStatus, Context, Dispatch, Entry,
+    Envelope, Error, Pattern, Reach, Resource, Result,
 };
 
 /// Knows who holds what. Give one to [`Builder::rights`](crate::Builder::rights).
@@ -31,10 +31,30 @@ pub trait Rights: Send + Sync + 'static {
     fn refresh<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, Result<Client>>;
 }
 
+impl Bus {
+    /// Whether an own-only grant can give `permission`. It cannot if that is the address of an
+    /// operation without [owned records](crate::Spec::owned_records).
+    pub fn takes_own_only_grants(&self, permission: &Pattern) -> bool {
+        self.entry(permission.as_str()).is_none_or(|entry| entry.has_owned_records())
+    }
+}
+
 impl Context {
     /// The resources of this client on which the caller holds `permission`, within the limits of
     /// its credential. On a bus without [`Rights`] that is all of them.
     pub async fn reach_of(&self, permission: &Pattern) -> Result<Reach> {
+        let granted = self.granted(permission).await?;
+        let is_void = granted.owner().is_some() && !self.bus().takes_own_only_grants(permission);
+        Ok(if is_void { granted.without_own() } else { granted })
+    }
+
+    /// Whether the caller holds `permission`, such as `order/approve/order`, on everybody's records
+    /// in this client, within the limits of its credential.
+    pub async fn may(&self, permission: &str) -> Result<bool> {
+        Ok(self.granted(&permission.parse()?).await?.is_all())
+    }
+
+    async fn granted(&self, permission: &Pattern) -> Result<Reach> {
         let caller = self.caller();
         match self.bus().rights() {
             Some(rights) if !self.has_service_authority() => {
@@ -136,7 +156,8 @@ async fn admit(cx: &Context, entry: &Entry) -> Result<Reach> {
         Access::Own => return Err(Error::forbidden("this works only in your own client")),
         Access::Operator => cx.require_operator(permission).await.map(|()| Reach::ALL)?,
         Access::Granted => {
-            let reach = cx.reach_of(permission).await?;
+            let granted = cx.granted(permission).await?;
+            let reach = if entry.has_owned_records() { granted } else { granted.without_own() };
             let may_own = matches!(entry.spec.narrowing, Narrowing::OrOwner(_)) && is_at_home;
             if reach.is_none() && !may_own {
                 return Err(missing_grant(permission, false));
@@ -155,10 +176,15 @@ fn needs_resource(entry: &Entry, reach: &Reach) -> bool {
     !reach.is_all() && entry.spec.narrowing == Narrowing::ByResource
 }
 
-fn cover(entry: &Entry, reach: &Reach, resource: Option<&Resource>) -> Result<()> {
-    match resource {
-        Some(resource) if reach.covers(resource) => Ok(()),
-        _ => Err(missing_grant(entry.permission(), false)),
+/// What the handler is left with, if the grants allow a call on `resource`.
+fn cover(entry: &Entry, reach: Reach, resource: Option<&Resource>) -> Result<Reach> {
+    if reach.allows(resource, None) {
+        Ok(reach.without_own())
+    } else if reach.allows(resource, reach.owner()) {
+        // Whose record it is, only the store can tell.
+        Ok(reach.only_own())
+    } else {
+        Err(missing_grant(entry.permission(), false))
     }
 }
 
@@ -171,13 +197,13 @@ fn recheck(cx: &Context, entry: &Arc<Entry>, resource: Option<&Resource>) -> Rec
             let (cx, entry, resource) = &*asked;
             let Some(rights) = cx.bus().rights() else { return Ok(()) };
             let now = admit(&cx.in_client(rights.refresh(cx).await?), entry).await?;
-            if needs_resource(entry, &now) {
-                cover(entry, &now, resource.as_ref())
-            } else if now.includes(cx.reach()) {
-                Ok(())
+            let still_holds = if needs_resource(entry, &now) {
+                let now = cover(entry, now, resource.as_ref())?;
+                now.owner().is_none() || now.includes(cx.reach())
             } else {
-                Err(missing_grant(entry.permission(), false))
-            }
+                now.includes(cx.reach())
+            };
+            if still_holds { Ok(()) } else { Err(missing_grant(entry.permission(), false)) }
         }
         .boxed()
     }))
@@ -195,9 +221,7 @@ async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
         !entry.upload().is_empty() || entry.reply().is_streamed() || entry.reply().is_unbounded;
     let must_cover = needs_resource(&entry, &reach);
     let resource = if must_cover || is_streamed { envelope.resource() } else { None };
-    if must_cover {
-        cover(&entry, &reach, resource.as_ref())?;
-    }
+    let reach = if must_cover { cover(&entry, reach, resource.as_ref())? } else { reach };
     envelope.cx.narrow_to(reach);
     if !is_streamed {
         return inner.send(envelope).await;

@@ -41,6 +41,7 @@
 mod access;
 mod adaptor;
 mod address;
+mod allowed;
 mod attributes;
 mod builder;
 mod bus;
@@ -69,6 +70,7 @@ mod text;
 pub use access::Rights;
 pub use adaptor::Adaptor;
 pub use address::{Address, Pattern};
+pub use allowed::Reach;
 pub use attributes::{model, operation};
 pub use builder::{Builder, StartError};
 pub use bus::Bus;
@@ -87,7 +89,7 @@ pub use payload::{
     ByteStream, Inflow, Item, ItemStream, JsonStream, Listing, MergePatch, Output, Page, Paging,
     Precondition, Receivable, Reply, ReplyShape, Revision, Versioned,
 };
-pub use resource::{Reach, Resource};
+pub use resource::Resource;
 pub use run::{Backoff, Load, Workers};
 pub use service::{Callback, Handle, Manifest, Service};
 pub use text::{Binding, Captures, Heard, Interest, Listener};

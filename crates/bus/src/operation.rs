@@ -109,6 +109,7 @@ pub struct Spec {
     pub(crate) permission: &'static str,
     pub(crate) access: Access,
     pub(crate) narrowing: Narrowing,
+    pub(crate) has_owned_records: bool,
     pub(crate) route: Option<Route>,
     pub(crate) resource: Option<&'static str>,
     pub(crate) upload: &'static [&'static str],
@@ -129,6 +130,7 @@ impl Spec {
             permission: address,
             access: Access::Granted,
             narrowing: Narrowing::ByResource,
+            has_owned_records: false,
             route: None,
             resource: None,
             upload: &[],
@@ -173,6 +175,12 @@ impl Spec {
     /// [`Context::reach`](crate::Context::reach), as the store's lists do by themselves.
     pub const fn filtered(self) -> Self {
         Self { narrowing: Narrowing::Filtered, ..self }
+    }
+
+    /// Also admits a caller whose grant is for their own records only. The store then keeps the
+    /// handler to those. Without this, such a grant does not allow the call.
+    pub const fn owned_records(self) -> Self {
+        Self { has_owned_records: true, ..self }
     }
 
     /// Also admits the owner of the [resource](Self::resource), who needs no grant. `check` is an

@@ -1,10 +1,8 @@
 //! The paths that grants are narrowed to.
 
 use std::borrow::Borrow;
-use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -76,56 +74,6 @@ impl fmt::Display for Resource {
     }
 }
 
-/// The resources on which a caller holds some permission.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[schema(value_type = Option<Vec<String>>)]
-pub struct Reach(Option<Arc<BTreeSet<Resource>>>);
-
-impl Reach {
-    /// The whole client.
-    pub const ALL: Self = Self(None);
-
-    /// Nothing at all.
-    pub fn none() -> Self {
-        Self::only([])
-    }
-
-    /// These resources and what lies below them.
-    pub fn only(resources: impl IntoIterator<Item = Resource>) -> Self {
-        Self(Some(Arc::new(resources.into_iter().collect())))
-    }
-
-    /// Whether it is the whole client.
-    pub fn is_all(&self) -> bool {
-        self.0.is_none()
-    }
-
-    /// Whether it is nothing at all.
-    pub fn is_none(&self) -> bool {
-        self.0.as_ref().is_some_and(|resources| resources.is_empty())
-    }
-
-    /// The resources that it is narrowed to, unless it is the whole client.
-    pub fn resources(&self) -> Option<&BTreeSet<Resource>> {
-        self.0.as_deref()
-    }
-
-    /// Whether `resource` is within reach.
-    pub fn covers(&self, resource: &Resource) -> bool {
-        self.0.as_ref().is_none_or(|held| resource.ancestors().any(|path| held.contains(path)))
-    }
-
-    /// Whether all of `other` is within reach.
-    pub fn includes(&self, other: &Self) -> bool {
-        match (&self.0, &other.0) {
-            (Some(ours), Some(theirs)) => {
-                Arc::ptr_eq(ours, theirs) || theirs.iter().all(|each| self.covers(each))
-            }
-            _ => self.is_all(),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -137,16 +85,6 @@ mod tests {
         assert!(book.covers(&Resource::new(["books", "4", "contacts", "1"])));
         assert!(!book.covers(&Resource::new(["books", "42"])));
         assert!(!book.covers(&Resource::new(["books", "4/../42"])));
-    }
-
-    #[test]
-    fn a_reach_covers_what_any_of_its_paths_does() {
-        let paths = ["books", "books/4", "books/42", "books/4/contacts/1", "books%2F4", "users/4"];
-        let paths = paths.map(|path| path.parse::<Resource>().unwrap());
-        for (held, asked) in paths.iter().flat_map(|held| paths.iter().map(move |it| (held, it))) {
-            let reach = Reach::only([Resource::new(["apps"]), held.clone()]);
-            assert_eq!(reach.covers(asked), held.covers(asked), "{held} and {asked}");
-        }
     }
 
     #[test]

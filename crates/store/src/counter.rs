@@ -12,7 +12,7 @@ struct Counter {
 }
 
 impl Record for Counter {
-    const KIND: Kind = Kind::new("_counter").silent();
+    const KIND: Kind = Kind::new("_counter").silent().shared();
 
     fn id(&self) -> String {
         self.name.clone()

@@ -117,6 +117,8 @@ impl<K: Hash + Eq, V> Memo<K, V> {
         let store = cx.storage()?.store();
         // Held-back writes are unknown here, and an outer memo must see every read.
         let is_plain = cx.baggage::<Deferred>().is_none() && cx.baggage::<Reading>().is_none();
+        // What one owner sees is not what another does.
+        let is_plain = is_plain && cx.reach().owner().is_none();
         let current = match store.changes() {
             Some(changes) if is_plain => self.current(&key, changes),
             None if is_plain && self.is_guarded => Box::pin(self.by_guards(&key, &**store)).await?,

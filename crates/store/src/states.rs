@@ -15,7 +15,7 @@ struct SavedState {
 }
 
 impl Record for SavedState {
-    const KIND: Kind = Kind::new("_processor").silent();
+    const KIND: Kind = Kind::new("_processor").silent().shared();
 
     fn id(&self) -> String {
         self.id.clone()

@@ -16,6 +16,7 @@ use crate::kv::{Commit, Range, Snapshot, Store};
 use crate::lease::{Duties, Fenced};
 use crate::memo::Reading;
 use crate::quota::Charges;
+use crate::records::owner;
 use crate::records::terms::TermIndexes;
 use crate::states::StoredStates;
 use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
@@ -212,6 +213,11 @@ pub trait Stored: sealed::Sealed {
         work: impl Fn(Tx) -> F,
     ) -> impl Future<Output = Result<Versioned<R>>>;
 
+    /// Whether the caller holds `permission` on `record`, by any grant, an own-only one too, and
+    /// within the limits of its credential.
+    fn may_on<T: Record>(&self, permission: &str, record: &T)
+    -> impl Future<Output = Result<bool>>;
+
     /// Whether `time` has come. A [`Memo`](crate::Memo) keeps no value past a time that was asked about.
     fn is_past(&self, time: Timestamp) -> bool;
 
@@ -229,6 +235,10 @@ impl Stored for Context {
         work: impl Fn(Tx) -> F,
     ) -> impl Future<Output = Result<Versioned<R>>> {
         crate::records::transact(self, work)
+    }
+
+    async fn may_on<T: Record>(&self, permission: &str, record: &T) -> Result<bool> {
+        Ok(owner::allows(&self.reach_of(&permission.parse()?).await?, record))
     }
 
     fn is_past(&self, time: Timestamp) -> bool {

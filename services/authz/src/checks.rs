@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use ebl_api::authz::{
     CheckBatch, CheckPermission, Decision, Decisions, ListOwnClients, ListRights, Right, Workplace,
 };
-use ebl_bus::{Client, Context, Error, Handle, Manifest, Page, Resource, Result, Service};
+use ebl_bus::{Client, Context, Error, Handle, Manifest, Page, Pattern, Resource, Result, Service};
 
+use crate::held::Target;
 use crate::known::Known;
 use crate::paging::page_of;
 use crate::rights::View;
@@ -33,10 +34,17 @@ pub(crate) fn resource(path: Option<&str>) -> Result<Option<Resource>> {
     path.map(str::parse).transpose()
 }
 
+/// The subject whose own-only grants count in a question about a record of `owner`.
+pub(crate) fn owner<'a>(owner: Option<&'a str>, asked: &Pattern, cx: &Context) -> Option<&'a str> {
+    owner.filter(|_| cx.bus().takes_own_only_grants(asked))
+}
+
 async fn decide(check: CheckPermission, known: &Known, cx: &Context) -> Result<Decision> {
     let resource = resource(check.resource.as_deref())?;
     let held = known.held(&check.subject, cx).await?;
-    let Some(held) = held.giving(&check.permission, resource.as_ref()).next() else {
+    let owner = owner(check.owner.as_deref(), &check.permission, cx);
+    let target = Target { resource: resource.as_ref(), is_own: owner == Some(&check.subject) };
+    let Some(held) = held.giving(&check.permission, target).next() else {
         return Ok(Decision::new(false, "no grant matches"));
     };
     if !known.is_active(&check.subject, cx).await? {
@@ -44,7 +52,8 @@ async fn decide(check: CheckPermission, known: &Known, cx: &Context) -> Result<D
     }
     let Right { grant, role, group, .. } = held.right(&check.subject, check.permission.clone());
     let through = group.as_ref().map(|group| format!(" to the group {group}")).unwrap_or_default();
-    let reason = format!("allowed by the grant {grant} of the role `{role}`{through}");
+    let kind = if held.grant.own_only { "own-only grant" } else { "grant" };
+    let reason = format!("allowed by the {kind} {grant} of the role `{role}`{through}");
     let mut decision = Decision::new(true, reason);
     (decision.grant, decision.role, decision.group) = (Some(grant), Some(role), group);
     Ok(decision)

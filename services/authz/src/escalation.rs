@@ -1,11 +1,15 @@
 //! No path to more rights than one holds.
+//!
+//! An own-only grant opens other records for each holder. So it never stands for that of another
+//! subject: to give that, or to take over its holder, one must hold the right on all records.
 
 use std::collections::HashMap;
 
-use ebl_bus::{Client, Context, Error, Pattern, Resource, Result};
+use ebl_api::authz::Grant;
+use ebl_bus::{Client, Context, Error, Pattern, Result};
 use jiff::Timestamp;
 
-use crate::held::{Held, HeldGrants};
+use crate::held::{Held, HeldGrants, Target};
 use crate::rights::View;
 
 /// What the caller holds in one client.
@@ -20,27 +24,29 @@ impl<'a> Holdings<'a> {
         Ok(Self { cx, held: HeldGrants::new(held) })
     }
 
-    /// One grant must cover the permission, the resource and the time, within the token's limits.
-    fn include(
-        &self,
-        permission: &Pattern,
-        resource: Option<&Resource>,
-        until: Option<Timestamp>,
-    ) -> bool {
+    /// One grant must cover the permission, the target and the time, within the token's limits.
+    fn include(&self, permission: &Pattern, target: Target, until: Option<Timestamp>) -> bool {
         self.cx.caller().limits_allow(permission)
-            && self.held.giving(permission, resource).any(|held| held.lasts(until))
+            && self.held.giving(permission, target).any(|held| held.lasts(until))
     }
 
-    /// Whether these include all that a grant gives.
-    fn cover(&self, Held { grant, permissions, .. }: &Held) -> bool {
-        permissions.iter().all(|it| self.include(it, grant.resource.as_ref(), grant.expires_at))
+    /// Whether these include all that a grant gives to `subject`.
+    fn cover(&self, Held { grant, permissions, .. }: &Held, subject: &str) -> bool {
+        let target = target_of(grant, subject, self.cx);
+        permissions.iter().all(|it| self.include(it, target, grant.expires_at))
     }
+}
+
+/// What `grant` opens to `subject`, as the caller sees it.
+pub(crate) fn target_of<'a>(grant: &'a Grant, subject: &str, cx: &Context) -> Target<'a> {
+    let is_own = grant.own_only && subject == cx.caller().id();
+    Target { resource: grant.resource.as_ref(), is_own }
 }
 
 /// Fails unless the caller holds each of `permissions` in the context's client.
 pub(crate) async fn require_held(
     permissions: &[Pattern],
-    resource: Option<&Resource>,
+    target: Target<'_>,
     until: Option<Timestamp>,
     cx: &Context,
 ) -> Result<()> {
@@ -48,7 +54,7 @@ pub(crate) async fn require_held(
         return Ok(());
     }
     let holdings = Holdings::in_client(cx.client(), cx).await?;
-    match permissions.iter().find(|permission| !holdings.include(permission, resource, until)) {
+    match permissions.iter().find(|permission| !holdings.include(permission, target, until)) {
         None => Ok(()),
         Some(permission) => Err(refusal(format!(
             "you cannot pass on {permission}, because you do not hold it as widely and for as long"
@@ -56,14 +62,14 @@ pub(crate) async fn require_held(
     }
 }
 
-/// Whether the caller holds all that these grants give, each in its client.
-pub(crate) async fn holds_all(theirs: &[Held], cx: &Context) -> Result<bool> {
+/// Whether the caller holds all that these grants give to `subject`, each in its client.
+pub(crate) async fn holds_all(theirs: &[Held], subject: &str, cx: &Context) -> Result<bool> {
     let mut by_client = HashMap::new();
     for held @ Held { client, .. } in theirs {
         if !by_client.contains_key(client.uid()) {
             by_client.insert(client.uid(), Holdings::in_client(client, cx).await?);
         }
-        if !by_client[client.uid()].cover(held) {
+        if !by_client[client.uid()].cover(held, subject) {
             return Ok(false);
         }
     }
@@ -77,7 +83,7 @@ pub(crate) async fn require_control(
     cx: &Context,
 ) -> Result<()> {
     let theirs = View::Now(cx).held_anywhere(subject).await?;
-    if is_support(&theirs, operation, cx).await? || holds_all(&theirs, cx).await? {
+    if is_support(&theirs, operation, cx).await? || holds_all(&theirs, subject, cx).await? {
         return Ok(());
     }
     Err(refusal("this would open an account that holds more rights than you do".into()))
@@ -92,10 +98,12 @@ pub(crate) async fn require_rights_of(
     let mut theirs = View::Now(cx).held_anywhere(subject).await?;
     theirs.retain(|held| {
         held.client.uid() == cx.client().uid()
-            || (held.client.is_system() && held.grant.resource.is_none())
+            || (held.client.is_system() && !held.grant.is_narrowed())
     });
     let ours = Holdings::in_client(cx.client(), cx).await?;
-    if theirs.iter().all(|held| ours.cover(held)) || is_support(&theirs, operation, cx).await? {
+    if theirs.iter().all(|held| ours.cover(held, subject))
+        || is_support(&theirs, operation, cx).await?
+    {
         return Ok(());
     }
     Err(refusal(format!(
@@ -111,7 +119,7 @@ async fn is_support(theirs: &[Held], operation: &Pattern, cx: &Context) -> Resul
         && theirs.iter().flat_map(|held| &*held.permissions).all(|it| cx.caller().limits_allow(it))
         && Holdings::in_client(&Client::system(), cx).await?.include(
             operation,
-            None,
+            Target::default(),
             Some(Timestamp::now()),
         ))
 }

@@ -37,6 +37,7 @@ impl Handle<CreateGrant> for Grants {
     async fn handle(&mut self, create: CreateGrant, cx: &Context) -> Result<Versioned<Grant>> {
         let mut grant = Grant::new(new_id("grt"), create.subject, create.role, Timestamp::now());
         grant.resource = create.resource.as_deref().map(str::parse).transpose()?;
+        grant.own_only = create.own_only;
         (grant.client, grant.expires_at) = (cx.client().id().into(), create.expires_at);
         if grant.expires_at.is_some_and(|end| end <= grant.created_at) {
             return Err(Error::invalid("`expires_at` must lie in the future"));
@@ -46,13 +47,13 @@ impl Handle<CreateGrant> for Grants {
         if !cx.reach().covers(&record.resource()) {
             return Err(Error::forbidden("your right to grant is narrowed to other resources"));
         }
-        let Grant { role, resource, expires_at, .. } = &record.grant;
+        let Grant { subject, role, expires_at, .. } = &record.grant;
+        let target = escalation::target_of(&record.grant, subject, cx);
         let written = cx.transact(async |tx| {
             let Some(found) = View::Within(&tx).role(role, Some(cx.client())).await? else {
                 return Err(Error::invalid("`role` is not a role of this client or of the server"));
             };
-            escalation::require_held(&found.permissions, resource.as_ref(), *expires_at, cx)
-                .await?;
+            escalation::require_held(&found.permissions, target, *expires_at, cx).await?;
             tx.in_client(Client::system()).touch(&roles::use_guard(role));
             guards::note_change(&tx)?;
             tx.put(&record).await

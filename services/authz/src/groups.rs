@@ -113,7 +113,9 @@ impl Handle<SetMember> for Groups {
                 nesting::admit(&set.id, &set.member, &tx).await?;
             }
             let gained = View::Within(&tx).held_anywhere(&set.id).await?;
-            if !cx.has_service_authority() && !escalation::holds_all(&gained, cx).await? {
+            if !cx.has_service_authority()
+                && !escalation::holds_all(&gained, &set.member, cx).await?
+            {
                 return Err(escalation::refusal("this group holds more rights than you do".into()));
             }
             tx.edit_or_none::<MemberRecord>(&MemberRecord::id_of(&set.member, &set.id)).await?;

@@ -29,12 +29,21 @@ impl Held {
 
     /// One permission of this grant, as `subject` has it.
     pub(crate) fn right(&self, subject: &str, permission: Pattern) -> Right {
-        let Grant { id, role, resource, expires_at, subject: holder, .. } = self.grant.clone();
+        let Grant { id, role, resource, own_only, expires_at, subject: holder, .. } =
+            self.grant.clone();
         let mut right = Right::new(subject, permission, id, role);
-        (right.resource, right.expires_at) = (resource, expires_at);
+        (right.resource, right.own_only, right.expires_at) = (resource, own_only, expires_at);
         right.group = (holder != subject).then_some(holder);
         right
     }
+}
+
+/// What a permission is asked for. By default it is the whole client.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Target<'a> {
+    pub(crate) resource: Option<&'a Resource>,
+    /// Whether it is only what the holder of the grants owns there.
+    pub(crate) is_own: bool,
 }
 
 /// A subject's grants in one client, in the order of their resources, so that a check looks at
@@ -43,7 +52,7 @@ pub(crate) struct HeldGrants(Vec<Held>);
 
 impl HeldGrants {
     pub(crate) fn new(mut grants: Vec<Held>) -> Self {
-        grants.sort_by(|a, b| a.grant.resource.cmp(&b.grant.resource));
+        grants.sort_by(|a, b| (a.path(), a.grant.own_only).cmp(&(b.path(), b.grant.own_only)));
         Self(grants)
     }
 
@@ -55,15 +64,15 @@ impl HeldGrants {
         self.0.iter()
     }
 
-    /// Those that give `permission` on `resource`, the widest first. `None` is the whole client.
+    /// Those that give `permission` on the target, the widest first.
     pub(crate) fn giving<'a>(
         &'a self,
         permission: &'a Pattern,
-        resource: Option<&'a Resource>,
+        Target { resource, is_own }: Target<'a>,
     ) -> impl Iterator<Item = &'a Held> {
         let above = resource.into_iter().flat_map(Resource::ancestors).map(Some);
         let reaching = [None].into_iter().chain(above).flat_map(|path| self.narrowed_to(path));
-        reaching.filter(|held| held.gives(permission))
+        reaching.filter(move |held| (is_own || !held.grant.own_only) && held.gives(permission))
     }
 
     fn narrowed_to<'a>(&'a self, path: Option<&'a str>) -> impl Iterator<Item = &'a Held> {
@@ -71,10 +80,15 @@ impl HeldGrants {
         self.0[first..].iter().take_while(move |held| held.path() == path)
     }
 
-    /// The resources on which they give `permission`.
-    pub(crate) fn reach(&self, permission: &Pattern) -> Reach {
-        let giving = self.0.iter().filter(|held| held.gives(permission));
-        let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource.clone()).collect();
-        narrowed.map_or(Reach::ALL, Reach::only)
+    /// The resources on which they give `permission` to `subject`.
+    pub(crate) fn reach(&self, subject: &str, permission: &Pattern) -> Reach {
+        let by_grants = |own_only| {
+            let giving =
+                self.iter().filter(|it| it.grant.own_only == own_only && it.gives(permission));
+            let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource.clone()).collect();
+            narrowed.map_or(Reach::ALL, Reach::only)
+        };
+        let allowed = by_grants(false);
+        if allowed.is_all() { allowed } else { allowed.and_owned_by(subject, by_grants(true)) }
     }
 }

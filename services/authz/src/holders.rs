@@ -13,7 +13,7 @@ use ebl_store::{Query, Stored, new_id};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::held::HeldGrants;
+use crate::held::{HeldGrants, Target};
 use crate::records::GrantRecord;
 use crate::rights::View;
 use crate::{checks, subject};
@@ -33,14 +33,16 @@ struct Walk {
     client_uid: String,
     permission: Pattern,
     resource: Option<Resource>,
+    owner: Option<String>,
 }
 
 #[derive(Clone)]
 struct ByLength;
 
 impl Weighter<Walk, Arc<BTreeSet<String>>> for ByLength {
-    fn weight(&self, _: &Walk, ids: &Arc<BTreeSet<String>>) -> u64 {
-        ids.len() as u64 + 100
+    fn weight(&self, walk: &Walk, ids: &Arc<BTreeSet<String>>) -> u64 {
+        // The owner is kept twice, and is as long as the caller likes.
+        (ids.len() + walk.owner.as_ref().map_or(0, |id| id.len() / 50)) as u64 + 100
     }
 }
 
@@ -71,7 +73,8 @@ impl Handle<ListHolders> for Holders {
         };
         let resource = checks::resource(list.resource.as_deref())?;
         let client_uid = cx.client().uid().into();
-        let walk = Walk { id, client_uid, permission: list.permission, resource };
+        let owner = checks::owner(list.owner.as_deref(), &list.permission, cx).map(Into::into);
+        let walk = Walk { id, client_uid, permission: list.permission, resource, owner };
         let ids = match self.walks.get(&walk) {
             Some(ids) => ids,
             None => Arc::new(walk.subjects(cx).await?),
@@ -99,8 +102,12 @@ impl Walk {
 
     async fn subjects(&self, cx: &Context) -> Result<BTreeSet<String>> {
         let held = self.held(cx.records().by("client"), cx).await?;
-        let giving = Vec::from_iter(held.giving(&self.permission, self.resource.as_ref()));
-        View::Now(cx).with_members(&giving).await
+        let target = Target { resource: self.resource.as_ref(), is_own: false };
+        let giving = Vec::from_iter(held.giving(&self.permission, target));
+        let mut subjects = View::Now(cx).with_members(&giving).await?;
+        // Whether the owner has a grant is seen on the page that would show them.
+        subjects.extend(self.owner.clone());
+        Ok(subjects)
     }
 
     /// How each of `subjects` has the right now, if they do.
@@ -110,13 +117,15 @@ impl Walk {
             if !subject::is_active(subject, cx).await? {
                 continue;
             }
+            let is_own = self.owner.as_ref() == Some(subject);
+            let target = Target { resource: self.resource.as_ref(), is_own };
             for grantee in View::Now(cx).with_groups(subject).await? {
                 if !of_grantees.contains_key(&grantee) {
                     let held = self.held(cx.records().by("subject").is(&grantee), cx).await?;
                     of_grantees.insert(grantee.clone(), held);
                 }
                 let held = &of_grantees[&grantee];
-                if let Some(held) = held.giving(&self.permission, self.resource.as_ref()).next() {
+                if let Some(held) = held.giving(&self.permission, target).next() {
                     rights.push(held.right(subject, self.permission.clone()));
                     break;
                 }

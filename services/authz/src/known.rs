@@ -6,7 +6,7 @@ use std::time::Duration;
 use ebl_bus::{Context, Pattern, Reach, Result};
 use ebl_store::Memo;
 
-use crate::held::HeldGrants;
+use crate::held::{HeldGrants, Target};
 use crate::rights::View;
 use crate::{guards, subject};
 
@@ -64,11 +64,11 @@ impl Known {
         cx: &Context,
     ) -> Result<Reach> {
         let held = self.held(subject, cx).await?;
-        if held.len() <= FEW_GRANTS || held.giving(permission, None).next().is_some() {
-            return Ok(held.reach(permission));
+        if held.len() <= FEW_GRANTS || held.giving(permission, Target::default()).next().is_some() {
+            return Ok(held.reach(subject, permission));
         }
         let key = (Holding::new(subject, cx), permission.clone());
-        let work = async |cx| Ok(read_grants(subject, cx).await?.reach(permission));
+        let work = async |cx| Ok(read_grants(subject, cx).await?.reach(subject, permission));
         Ok(Reach::clone(&*self.reach.get(key, cx, work).await?))
     }
 

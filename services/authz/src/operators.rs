@@ -8,7 +8,7 @@ use ebl_api::user::{FindAccount, UserStatus};
 use ebl_bus::{Client, Context, Error, Pattern, Result};
 use ebl_store::{Guard, Tx};
 
-use crate::held::HeldGrants;
+use crate::held::{HeldGrants, Target};
 use crate::records::GrantRecord;
 use crate::rights::View;
 
@@ -26,7 +26,8 @@ pub(crate) async fn guard(without: Option<&str>, tx: &Tx) -> Result<Guard> {
     let view = View::Within(tx);
     let grants = tx.records::<GrantRecord>().by("client").is(Client::SYSTEM);
     let (held, all) = (HeldGrants::new(view.resolve(grants.collect().await?).await?), Pattern::ALL);
-    let lasting = Vec::from_iter(held.giving(&all, None).filter(|held| held.lasts(None)));
+    let lasting =
+        Vec::from_iter(held.giving(&all, Target::default()).filter(|held| held.lasts(None)));
     for subject in view.with_members(&lasting).await? {
         if Some(&*subject) != without && can_sign_in(&subject, tx.context()).await? {
             return Ok(guard);

@@ -111,8 +111,14 @@ impl Record for GrantRecord {
     }
 
     fn audited(&self) -> Value {
-        let Grant { subject, role, resource, expires_at, .. } = &self.grant;
-        json!({ "subject": subject, "role": role, "resource": resource, "expires_at": expires_at })
+        let Grant { subject, role, resource, own_only, expires_at, .. } = &self.grant;
+        json!({
+            "subject": subject,
+            "role": role,
+            "resource": resource,
+            "own_only": own_only.then_some(true),
+            "expires_at": expires_at,
+        })
     }
 
     fn home(&self) -> Option<Client> {

@@ -126,9 +126,7 @@ impl<'a> View<'a> {
             }
             if !client.is_system() {
                 let everywhere = grants(Client::SYSTEM).await?;
-                records.extend(
-                    everywhere.into_iter().filter(|record| record.grant.resource.is_none()),
-                );
+                records.extend(everywhere.into_iter().filter(|record| !record.grant.is_narrowed()));
             }
         }
         self.resolve(records).await

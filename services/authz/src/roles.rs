@@ -14,6 +14,7 @@ use ebl_bus::{
 use ebl_store::{Stored, Tx};
 use futures_util::{StreamExt, TryStreamExt};
 
+use crate::held::Target;
 use crate::paging::page_of;
 use crate::records::{ClientRole, GrantRecord, RoleRecord};
 use crate::rights::{BUILT_IN, View};
@@ -67,7 +68,7 @@ async fn set<const SERVER_WIDE: bool>(
         let old = old.map(|old| old.permissions).unwrap_or_default();
         let mut added = role.permissions.clone();
         added.retain(|new| !old.iter().any(|old| old.covers(new)));
-        escalation::require_held(&added, None, None, cx).await?;
+        escalation::require_held(&added, Target::default(), None, cx).await?;
         tx.put(&role).await?;
         guards::note_change(&tx)?;
         operators::keep_one(&tx).await

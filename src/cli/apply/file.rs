@@ -85,6 +85,8 @@ pub(super) struct Members {
 pub(super) struct Grant {
     pub(super) role: String,
     pub(super) resource: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) own_only: bool,
     pub(super) expires_at: Option<Timestamp>,
 }
 

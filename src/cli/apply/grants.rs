@@ -29,7 +29,8 @@ impl Plan<'_> {
             of_subject.subject = Some(id.clone());
             for held in self.list(tenant, of_subject).await? {
                 let resource = held.resource.as_ref().map(Resource::to_string);
-                let grant = Grant { role: held.role, resource, expires_at: held.expires_at };
+                let (own_only, expires_at) = (held.own_only, held.expires_at);
+                let grant = Grant { role: held.role, resource, own_only, expires_at };
                 present.push((held.id, grant));
             }
         }
@@ -62,8 +63,9 @@ impl Plan<'_> {
     }
 }
 
-fn title(Grant { role, resource, expires_at }: &Grant, subject: &Subject) -> String {
+fn title(Grant { role, resource, own_only, expires_at }: &Grant, subject: &Subject) -> String {
     let on = resource.as_ref().map(|resource| format!(" on {resource}")).unwrap_or_default();
     let until = expires_at.map(|end| format!(" until {end}")).unwrap_or_default();
-    format!("grant of {role}{on}{until} to {}", subject.title)
+    let own = if *own_only { " for own records" } else { "" };
+    format!("grant of {role}{own}{on}{until} to {}", subject.title)
 }

@@ -54,5 +54,6 @@ fn permission(entry: &Entry) -> String {
         Access::Operator => format!("a grant of `{permission}` in `system`"),
         _ => format!("a grant of `{permission}`{}", narrowed.unwrap_or_default()),
     };
-    format!("**Address:** `{address}`. **Permission:** {who}.")
+    let own = if entry.has_owned_records() { " An own-only grant counts too." } else { "" };
+    format!("**Address:** `{address}`. **Permission:** {who}.{own}")
 }

@@ -204,3 +204,18 @@ async fn a_number_is_applied_exactly_or_refused() {
         json!([1000.5, 9007199254740993_u64])
     );
 }
+
+#[tokio::test]
+async fn an_own_only_grant_is_another_than_the_whole_one() {
+    let (app, shell) = start().await;
+    let file = |grant| format!("[clients.acme]\nname = 'Acme'\ngroups.Buyers.grants = [{grant}]");
+    settle(&shell, &file("'viewer'")).await;
+    let changes = settle(&shell, &file("{ role = 'viewer', own_only = true }")).await;
+    assert!(
+        changes.contains("+ grant of viewer for own records to group acme/Buyers"),
+        "{changes}"
+    );
+    assert!(changes.contains("- grant of viewer to group acme/Buyers"), "{changes}");
+    let grants = app.operator().within("acme").list("~/grants").await;
+    assert_eq!(Vec::from_iter(grants.iter().map(|grant| &grant["own_only"])), [true]);
+}

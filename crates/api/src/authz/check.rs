@@ -14,8 +14,10 @@ pub struct CheckPermission {
     pub subject: String,
     /// An address. With `*` in it, one grant must cover it all.
     pub permission: Pattern,
-    /// The path of what is touched. Without it, only grants that are not narrowed count.
+    /// The path of what is touched. Without it, only grants that are not narrowed to a path count.
     pub resource: Option<String>,
+    /// The id of the user or app that owns what is touched. Own-only grants count for them alone.
+    pub owner: Option<String>,
 }
 
 /// Check up to 1,000 permissions at once.
@@ -64,6 +66,9 @@ pub struct Right {
     pub permission: Pattern,
     /// The path that this is narrowed to.
     pub resource: Option<Resource>,
+    /// Whether it covers only the records that the subject owns.
+    #[serde(default)]
+    pub own_only: bool,
     /// When it ends.
     pub expires_at: Option<Timestamp>,
     /// The id of the grant.
@@ -93,8 +98,10 @@ pub struct ListRights {
 pub struct ListHolders {
     /// An address.
     pub permission: Pattern,
-    /// The path of what is touched. Without it, only grants that are not narrowed count.
+    /// The path of what is touched. Without it, only grants that are not narrowed to a path count.
     pub resource: Option<String>,
+    /// The id of the user or app that owns what is touched. Own-only grants count for them alone.
+    pub owner: Option<String>,
     /// Which page.
     pub paging: Paging,
 }

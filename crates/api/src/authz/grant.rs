@@ -18,10 +18,20 @@ pub struct Grant {
     pub role: String,
     /// The path that it is narrowed to, with all that lies below.
     pub resource: Option<Resource>,
+    /// Whether it covers only the records that its holder owns.
+    #[serde(default)]
+    pub own_only: bool,
     /// When it ends.
     pub expires_at: Option<Timestamp>,
     /// When it was given.
     pub created_at: Timestamp,
+}
+
+impl Grant {
+    /// Whether it covers less than its whole client: a path, or its holder's own records.
+    pub fn is_narrowed(&self) -> bool {
+        self.resource.is_some() || self.own_only
+    }
 }
 
 /// Grant a role to a user, a group or an app.
@@ -37,6 +47,9 @@ pub struct CreateGrant {
     pub role: String,
     /// Narrows the grant to a path such as `books/42`, with all that lies below.
     pub resource: Option<String>,
+    /// Narrows the grant to the records that its holder owns; for a group, to each member's own.
+    #[serde(default)]
+    pub own_only: bool,
     /// When it is to end.
     pub expires_at: Option<Timestamp>,
 }

@@ -28,7 +28,7 @@ pub struct EventFilter {
 ///
 /// Values before and after are shown only where the caller may get the record. With
 /// `Accept: text/event-stream` the reply is a stream that starts now, or after `Last-Event-ID`.
-#[operation("event/list/event" -> Listing<Event>, get = "~/events", filtered)]
+#[operation("event/list/event" -> Listing<Event>, get = "~/events", filtered, owned_records)]
 #[non_exhaustive]
 pub struct ListEvents {
     /// Which events.

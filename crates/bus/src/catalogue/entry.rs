@@ -123,6 +123,11 @@ impl Entry {
         self.spec.resource
     }
 
+    /// Whether a grant for one's [own records](Spec::owned_records) allows it.
+    pub fn has_owned_records(&self) -> bool {
+        self.spec.has_owned_records
+    }
+
     /// The media types of its streamed input; empty if it has none.
     pub fn upload(&self) -> &'static [&'static str] {
         self.spec.upload

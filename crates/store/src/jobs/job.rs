@@ -115,7 +115,7 @@ fn id_of(name: &str, key: &str) -> String {
 }
 
 impl Record for ScheduledJob {
-    const KIND: Kind = Kind::new("_job").silent();
+    const KIND: Kind = Kind::new("_job").silent().shared();
 
     fn id(&self) -> String {
         id_of(&self.name, &self.key)

@@ -16,6 +16,8 @@ pub struct LogEntry {
     pub event: Event,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     person: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owner: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     internal: bool,
     #[serde(skip)]
@@ -25,7 +27,7 @@ pub struct LogEntry {
 impl LogEntry {
     /// An entry for the audit trail.
     pub fn new(event: Event) -> Self {
-        Self { event, person: None, internal: false, number: 0 }
+        Self { event, person: None, owner: None, internal: false, number: 0 }
     }
 
     /// Keeps it for subscribers within the server: no edge shows it.
@@ -38,6 +40,12 @@ impl LogEntry {
     #[must_use]
     pub(crate) fn of_person(self, person: Option<String>) -> Self {
         Self { person, ..self }
+    }
+
+    /// Names the owner of the record that it is about, whose own-only grants then cover it.
+    #[must_use]
+    pub fn owned_by(self, owner: Option<String>) -> Self {
+        Self { owner, ..self }
     }
 
     /// Its place in the log, counted from 1.
@@ -53,6 +61,11 @@ impl LogEntry {
     /// The user whose details its values are.
     pub fn person(&self) -> Option<&str> {
         self.person.as_deref()
+    }
+
+    /// Who owned its record once it had happened, if that is of an [owned](crate::Kind::owned) kind.
+    pub fn owner(&self) -> Option<&str> {
+        self.owner.as_deref()
     }
 
     pub(super) fn values_prefix(&self) -> Key {

@@ -3,6 +3,7 @@
 use ebl_bus::{Change, Client, Context, Event, Result};
 use serde_json::{Map, Value};
 
+use super::owner::owner_of;
 use crate::Record;
 use crate::log::LogEntry;
 
@@ -28,7 +29,7 @@ pub(super) fn entry<T: Record>(
     event.resource = Some(record.resource());
     event.record_id = Some(record.id());
     event.changes = changes(fields(before), fields(after));
-    Ok(Some(LogEntry::new(event).of_person(record.person())))
+    Ok(Some(LogEntry::new(event).of_person(record.person()).owned_by(owner_of(record))))
 }
 
 fn fields(record: Option<&impl Record>) -> Map<String, Value> {

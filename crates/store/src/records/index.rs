@@ -4,11 +4,16 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::owner::owner_of;
 use crate::keys::Key;
 use crate::{Blob, Record, search_terms};
 
 /// The index of the large values that records hold.
 const BLOBS: &str = "_blob";
+/// The index of an [owned](crate::Kind::owned) kind's records, by their owners.
+pub(super) const BY_OWNER: &str = "_owner";
+/// The index that has a copy of all their other entries, each under the owner.
+pub(super) const UNDER_OWNER: &str = "_own";
 
 /// The index entries of one record. An entry is an index's name and a row of parts, and is found
 /// by any number of its leading parts.
@@ -29,7 +34,7 @@ pub(crate) enum Scope {
 }
 
 /// Entries that differ in one part only: their term.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Terms {
     pub(super) scope: Scope,
     /// The index's name, and any part before the term.
@@ -122,7 +127,23 @@ impl Index {
     pub(crate) fn of(record: &impl Record) -> Self {
         let mut index = Self::default();
         record.index(&mut index);
+        if let Some(owner) = owner_of(record) {
+            index.copy_under(&owner);
+        }
         index
+    }
+
+    fn copy_under(&mut self, owner: &str) {
+        let under = |key: &Key| Key::of([UNDER_OWNER, owner]).followed_by(key);
+        let entries = Vec::from_iter(self.entries.iter().map(|(scope, entry)| match scope {
+            Scope::Unique => (Scope::Shared, under(entry)),
+            _ => (*scope, under(entry)),
+        }));
+        let terms = self.terms.iter().map(|list| Terms { head: under(&list.head), ..list.clone() });
+        let terms = Vec::from_iter(terms);
+        self.terms.extend(terms);
+        self.entries.extend(entries);
+        self.add(BY_OWNER, [owner]);
     }
 
     /// Each term as an entry of its own.

@@ -57,8 +57,10 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
         None
     }
 
-    /// The user whose personal quota it counts against, besides its client's. By default its
-    /// [`person`](Self::person).
+    /// The user or app that it belongs to. By default its [`person`](Self::person).
+    ///
+    /// It counts against their personal quota, besides its client's. If its kind is
+    /// [owned](Kind::owned), their own-only grants cover it.
     fn owner(&self) -> Option<String> {
         self.person()
     }
@@ -78,12 +80,38 @@ pub struct Kind {
     pub(crate) is_server_wide: bool,
     pub(crate) is_silent: bool,
     pub(crate) is_exempt: bool,
+    pub(super) ownership: Ownership,
+}
+
+/// What an own-only grant opens of a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ownership {
+    /// Nothing.
+    Undeclared,
+    /// The caller's records.
+    Owned,
+    /// All.
+    Shared,
 }
 
 impl Kind {
     /// Records that belong to a client, and go when it is deleted. `noun` is singular.
     pub const fn new(noun: &'static str) -> Self {
-        Self { noun, is_server_wide: false, is_silent: false, is_exempt: false }
+        let ownership = Ownership::Undeclared;
+        Self { noun, is_server_wide: false, is_silent: false, is_exempt: false, ownership }
+    }
+
+    /// An own-only grant opens each record to its [owner](Record::owner) and to nobody else.
+    ///
+    /// Each index entry gets a copy under the owner, so that their lists read only their records.
+    pub const fn owned(self) -> Self {
+        Self { ownership: Ownership::Owned, ..self }
+    }
+
+    /// Handlers read and write all of them even under an own-only grant: for what is nobody's,
+    /// such as a stock level. A kind that is neither this nor [owned](Self::owned) is refused there.
+    pub const fn shared(self) -> Self {
+        Self { ownership: Ownership::Shared, ..self }
     }
 
     /// One set of records for the whole server, the same from every client.

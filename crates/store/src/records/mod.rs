@@ -3,6 +3,7 @@
 mod audit;
 mod index;
 mod kind;
+pub(crate) mod owner;
 mod query;
 mod read;
 mod search;

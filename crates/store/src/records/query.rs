@@ -3,13 +3,15 @@
 //! A cursor is the last key that was returned, so a record that keeps its key throughout a walk
 //! appears exactly once, whatever else is written meanwhile.
 
+use std::collections::BTreeSet;
 use std::ops::{Bound, RangeBounds};
 
 use ebl_bus::{Error, Page, Paging, Result, Versioned, json};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt, future};
 
-use super::index::Scope;
+use super::index::{BY_OWNER, Scope, UNDER_OWNER};
+use super::owner;
 use super::read::versioned;
 use super::table::{self, TermKeys, read_pointer, split_line};
 use super::terms::Source;
@@ -137,8 +139,7 @@ impl<T: Record> Query<T> {
         let size = paging.size()?;
         let after = paging.position()?;
         let reach = self.records.cx.reach().clone();
-        let reachable =
-            self.filter(move |record| reach.is_all() || reach.covers(&record.resource()));
+        let reachable = self.filter(move |record| owner::allows(&reach, record));
         let mut found = reachable.walk(after, size + 1);
         let (mut records, mut weight, mut last) = (Vec::new(), 0, String::new());
         while let Some(Found { position, record, cell }) = found.try_next().await? {
@@ -153,17 +154,17 @@ impl<T: Record> Query<T> {
         Ok(Page::new(records, None))
     }
 
-    /// All of them, read a few hundred at a time, whatever the caller's reach.
+    /// All of them, read a few hundred at a time, whatever paths the caller's grants are narrowed to.
     pub fn stream(self) -> BoxStream<'static, Result<Versioned<T>>> {
         self.walk(None, Range::STEP).map_ok(|found| found.record).boxed()
     }
 
-    /// All of them at once, whatever the caller's reach: for sets that are known to be small.
+    /// The whole [`stream`](Self::stream) at once: for sets that are known to be small.
     pub async fn collect(self) -> Result<Vec<T>> {
         self.stream().map_ok(|record| record.value).try_collect().await
     }
 
-    /// The first of them, whatever the caller's reach.
+    /// The first of the [`stream`](Self::stream).
     pub async fn first(self) -> Result<Option<Versioned<T>>> {
         Ok(self.walk(None, 1).try_next().await?.map(|found| found.record))
     }
@@ -172,8 +173,9 @@ impl<T: Record> Query<T> {
     /// have it. No record is read, so no filter or search applies.
     pub fn tallies(self, after: Option<&str>) -> BoxStream<'static, Result<(String, u64)>> {
         let after = after.map(|part| Key::default().past(part));
-        let range = self.first_step(after, false, Range::STEP);
-        let start = (self, Some(range), None);
+        let query = self.in_own_index();
+        let range = query.first_step(after, false, Range::STEP);
+        let start = (query, Some(range), None);
         let steps = stream::try_unfold(start, async |(query, range, unfinished)| {
             let Some(range) = range else { return Ok::<_, Error>(None) };
             tokio::task::coop::consume_budget().await;
@@ -228,11 +230,28 @@ impl<T: Record> Query<T> {
         Ok(())
     }
 
+    /// Under an own-only grant, the same query of the entries that are kept under the caller. An
+    /// entry has the same position there, so bounds and cursors stay as they are.
+    fn in_own_index(self) -> Self {
+        let Some(owner) = owner::kept_to::<T>(&self.records.cx) else { return self };
+        let index = if self.scope.is_some() { UNDER_OWNER } else { BY_OWNER };
+        let parts = Key::of([index, owner]).followed_by(&self.parts);
+        Self { scope: self.scope.or(Some(Scope::Shared)), parts, ..self }
+    }
+
     fn walk(
         mut self,
         after: Option<String>,
         first_step: usize,
     ) -> BoxStream<'static, Result<Found<T>>> {
+        if owner::kept_to::<T>(&self.records.cx).is_some() {
+            let allowed = self.records.cx.reach().clone();
+            // A grant that is narrowed to a path may add anybody's records.
+            if allowed.resources().is_some_and(BTreeSet::is_empty) {
+                self = self.in_own_index();
+            }
+            self.filters.insert(0, Box::new(move |record| owner::allows(&allowed, record)));
+        }
         let after = after.or(self.beyond.take());
         let filters = std::mem::take(&mut self.filters);
         let found = if let Some(text) = self.search.take() {

@@ -4,14 +4,17 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use ebl_bus::{Context, Error, Page, Paging, Result, Versioned};
+use futures_util::{StreamExt, TryStreamExt};
 
 use super::index::Scope;
+use super::owner;
 use super::table::{self, Table, read_pointer};
 use crate::keys::Key;
 use crate::kv::{Cell, Range, Store};
 use crate::{Query, Record, Storage, Stored};
 
-/// The records of kind `T` that the present service has in the present client.
+/// The records of kind `T` that the present service has in the present client. Under an own-only
+/// grant it has those of the caller, and no way of reading shows another.
 pub struct Records<T> {
     pub(super) cx: Context,
     /// A transaction's view, or else the context's store is used.
@@ -33,11 +36,13 @@ impl<T: Record> Records<T> {
     }
 
     pub(super) fn store(&self) -> Result<&Arc<dyn Store>> {
+        owner::require_open_kind::<T>(&self.cx)?;
         self.view.as_ref().map_or_else(|| Storage::store_for(&self.cx), Ok)
     }
 
     pub(super) async fn load(&self, key: &Key) -> Result<Option<Versioned<T>>> {
-        self.store()?.get(key).await?.as_ref().map(versioned).transpose()
+        let record = self.store()?.get(key).await?.as_ref().map(versioned).transpose()?;
+        Ok(record.filter(|record| owner::is_visible(&record.value, &self.cx)))
     }
 
     /// The record with this id, if there is one.
@@ -124,6 +129,10 @@ impl<T: Record> Records<T> {
 
     /// The next hundred ids, without decoding their records: for migrations.
     pub async fn ids_after(&self, id: Option<&str>) -> Result<Vec<String>> {
+        if owner::kept_to::<T>(&self.cx).is_some() {
+            let own = id.into_iter().fold(self.all(), Query::beyond).stream();
+            return own.take(100).map_ok(|record| record.id()).try_collect().await;
+        }
         let prefix = self.table.records();
         let range =
             Range { after: id.map(|id| self.table.record(id)), limit: 100, ..Range::of(prefix) };

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::audit;
 use super::index::Scope;
 use super::read::not_found;
 use super::table::{self, Table, TermKeys, read_pointer};
+use super::{audit, owner};
 use crate::jobs::{self, Wakeups};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Staged, Store};
@@ -117,7 +117,8 @@ impl Tx {
         Self { cx: self.cx.in_client(client), ..self.clone() }
     }
 
-    /// The same transaction, whose [calls](Self::call) have the service's own authority.
+    /// The same transaction with the service's own authority: it sees every owner's records, and
+    /// its [calls](Self::call) pass every access check.
     #[must_use]
     pub fn as_service(&self) -> Self {
         Self { cx: self.cx.as_service(), ..self.clone() }
@@ -154,7 +155,7 @@ impl Tx {
 
     /// Stores a new record. Fails if its id is taken.
     pub async fn insert<T: Record>(&self, record: &T) -> Result<()> {
-        if self.staged.get(&self.table::<T>().record(&record.id())).await?.is_some() {
+        if self.stored::<T>(&record.id()).await?.is_some() {
             return Err(taken::<T>("id"));
         }
         self.put(record).await
@@ -162,7 +163,10 @@ impl Tx {
 
     /// Stores a record in place of any with its id. One that is unchanged is not written.
     pub async fn put<T: Record>(&self, record: &T) -> Result<()> {
-        let stored = self.staged.get(&self.table::<T>().record(&record.id())).await?;
+        let stored = self.stored::<T>(&record.id()).await?;
+        if self.hides::<T>(stored.as_ref())? {
+            return Err(taken::<T>("id"));
+        }
         let put = self.replace(&record.id(), stored.as_ref(), Some(record)).await?;
         if !matches!(put, Put::Unchanged(_)) {
             let before = stored.map(|cell| table::decode(&cell.value)).transpose()?;
@@ -185,7 +189,7 @@ impl Tx {
 
     /// Deletes the record with this id, if there is one, and returns it.
     pub async fn remove<T: Record>(&self, id: &str) -> Result<Option<T>> {
-        let Some(stored) = self.staged.get(&self.table::<T>().record(id)).await? else {
+        let Some(stored) = self.visible::<T>(id).await? else {
             return Ok(None);
         };
         self.replace::<T>(id, Some(&stored), None).await?;
@@ -221,7 +225,7 @@ impl Tx {
         change: impl FnOnce(&mut Value) -> Result<()>,
         keeps_revision: fn(&Value, &Value) -> bool,
     ) -> Result<()> {
-        let Some(stored) = self.staged.get(&self.table::<T>().record(id)).await? else {
+        let Some(stored) = self.visible::<T>(id).await? else {
             return Ok(());
         };
         let before: Value = table::decode(&stored.value)?;
@@ -239,7 +243,7 @@ impl Tx {
     /// with the index entries that it has now. It keeps its revision, and no event is logged.
     pub async fn amend<T: Record>(&self, record: &T) -> Result<()> {
         let key = self.table::<T>().record(&record.id());
-        let stored = self.staged.get(&key).await?.ok_or_else(not_found::<T>)?;
+        let stored = self.visible::<T>(&record.id()).await?.ok_or_else(not_found::<T>)?;
         let put = self.replace(&record.id(), Some(&stored), Some(record)).await?;
         if matches!(put, Put::Updated) && stored.revision != Staged::PENDING {
             self.staged.pending().amended.insert(key);
@@ -312,6 +316,22 @@ impl Tx {
         Table::new(T::KIND, self.cx.service(), self.cx.client().uid())
     }
 
+    async fn stored<T: Record>(&self, id: &str) -> Result<Option<Cell>> {
+        owner::require_open_kind::<T>(&self.cx)?;
+        self.staged.get(&self.table::<T>().record(id)).await
+    }
+
+    async fn visible<T: Record>(&self, id: &str) -> Result<Option<Cell>> {
+        let stored = self.stored::<T>(id).await?;
+        Ok(if self.hides::<T>(stored.as_ref())? { None } else { stored })
+    }
+
+    /// It decodes only under an own-only grant, as in a migration the value may be no `T` yet.
+    fn hides<T: Record>(&self, stored: Option<&Cell>) -> Result<bool> {
+        let Some(stored) = owner::kept_to::<T>(&self.cx).and(stored) else { return Ok(false) };
+        Ok(!owner::is_visible(&table::decode::<T>(&stored.value)?, &self.cx))
+    }
+
     fn guard_key(&self, name: &str) -> Key {
         keys::guard(self.cx.client().uid(), self.cx.service(), name)
     }
@@ -332,6 +352,7 @@ impl Tx {
         stored: Option<&Cell>,
         record: Option<&T>,
     ) -> Result<Put> {
+        record.map_or(Ok(()), |record| owner::require_writable(record, &self.cx))?;
         let table = self.table::<T>();
         let old =
             stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();

@@ -112,7 +112,7 @@ async fn roles_of(holder: &str, cx: &Context) -> Result<BTreeSet<String>> {
         let page = cx.as_service().call(list).await?;
         for grant in page.items {
             let lasts = grant.expires_at.is_none_or(|end| end > Timestamp::now());
-            roles.extend((lasts && grant.resource.is_none()).then_some(grant.role));
+            roles.extend((lasts && !grant.is_narrowed()).then_some(grant.role));
         }
         cursor = page.next_cursor;
         if cursor.is_none() {

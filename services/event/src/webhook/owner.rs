@@ -92,10 +92,11 @@ pub(super) async fn as_owner_sees(
     let reading = Pattern::from(ListEvents::SPEC.address());
     let mut check = CheckPermission::new(owner.id(), reading);
     // A narrowed grant holds for its own client's events only.
-    let resource =
-        entry.event.resource.as_ref().filter(|_| entry.event.client_uid == cx.client().uid());
-    check.resource =
-        resource.map(ToString::to_string).filter(|path| path.parse::<ebl_bus::Resource>().is_ok());
+    if entry.event.client_uid == cx.client().uid() {
+        let path = entry.event.resource.as_ref().map(ToString::to_string);
+        check.resource = path.filter(|path| path.parse::<ebl_bus::Resource>().is_ok());
+        check.owner = entry.owner().map(Into::into);
+    }
     if owner.kind() != CallerKind::Service && !cx.call(check).await?.allowed {
         return Ok(None);
     }

@@ -14,6 +14,7 @@ const MAX_TEXT_BYTES: usize = 200;
 const MAX_DEPTH: usize = 8;
 
 const ACTOR: &str = "a";
+const OWNER: &str = "o";
 const PATH: &str = "d";
 const PATTERN: &str = "m";
 const PERSON: &str = "p";
@@ -47,6 +48,7 @@ pub(crate) fn terms_of(entry: &LogEntry) -> Vec<Key> {
     // A record's id stands in for its own path and person, so that a new record adds one key.
     terms.extend(record.map(|id| term(RECORD, id)));
     terms.extend(entry.person().filter(|id| Some(*id) != record).map(|id| term(PERSON, id)));
+    terms.extend(entry.owner().map(|id| term(OWNER, id)));
     if let Some(resource) = &event.resource {
         let is_own = |path: &str| path == resource.as_str() && Some(last_segment(path)) == record;
         let paths = resource.ancestors().take(MAX_DEPTH).filter(|path| !is_own(path));
@@ -96,7 +98,17 @@ impl EventSearch {
 
     /// One of `resources` covers its resource.
     pub fn under<'a>(&mut self, resources: impl IntoIterator<Item = &'a Resource>) {
-        self.conditions.push(resources.into_iter().flat_map(terms_under).collect());
+        self.under_or_owned_by(resources, None);
+    }
+
+    /// One of `resources` covers its resource, or its [owner](LogEntry::owner) is this one.
+    pub fn under_or_owned_by<'a>(
+        &mut self,
+        resources: impl IntoIterator<Item = &'a Resource>,
+        owner: Option<&str>,
+    ) {
+        let owned = owner.map(|id| term(OWNER, id));
+        self.conditions.push(resources.into_iter().flat_map(terms_under).chain(owned).collect());
     }
 
     /// The user with this id is its actor, record or person, or it lies under their path `own`.
