@@ -16,6 +16,7 @@ pub mod import_memory;
 #[doc(hidden)]
 pub mod json_schema;
 mod limits;
+mod lookup;
 pub mod mail;
 // Between the gateway and `authn`, and not stable.
 #[doc(hidden)]
@@ -28,6 +29,7 @@ mod text;
 pub mod user;
 
 pub use limits::Limits;
+pub use lookup::Lookup;
 pub use public_url::PublicUrl;
 pub use text::{Email, Name, Secret, Slug};
 

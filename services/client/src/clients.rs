@@ -1,5 +1,6 @@
 //! Creating, finding, suspending and deleting clients.
 
+use ebl_api::Lookup;
 use ebl_api::client::{
     ATTRIBUTES_SCHEMA, Client, ClientFields, ClientState, ClientStatus, CreateClient, DeleteClient,
     EnsureSystem, FindClient, FindClientByUid, GetClient, ListClients, UpdateClient,
@@ -49,7 +50,11 @@ impl Handle<CreateClient> for Clients {
 impl Handle<ListClients> for Clients {
     async fn handle(&mut self, list: ListClients, cx: &Context) -> Result<Page<Client>> {
         let clients = cx.records::<ClientRecord>();
-        let query = clients.selected_by(list.q.as_deref(), list.external_id.as_deref())?;
+        let query = match Lookup::of(list.q.as_deref(), list.external_id.as_deref())? {
+            Lookup::Words(q) => clients.by("word").search(q),
+            Lookup::ExternalId(id) => clients.by("external_id").is(id),
+            Lookup::All => clients.all(),
+        };
         Ok(query.page(&list.paging).await?.map(ClientRecord::view))
     }
 }

@@ -1,5 +1,6 @@
 //! Administering users. Each of these calls is quick: an export only starts its stream.
 
+use ebl_api::Lookup;
 use ebl_api::authn::PreparePassword;
 use ebl_api::authz::require_rights_of;
 use ebl_api::user::{
@@ -64,7 +65,11 @@ impl Handle<CreateUser> for Users {
 impl Handle<ListUsers> for Users {
     async fn handle(&mut self, list: ListUsers, cx: &Context) -> Result<Page<User>> {
         let users = cx.records::<UserRecord>();
-        let query = users.selected_by(list.q.as_deref(), list.external_id.as_deref())?;
+        let query = match Lookup::of(list.q.as_deref(), list.external_id.as_deref())? {
+            Lookup::Words(q) => users.by("word").search(q),
+            Lookup::ExternalId(id) => users.by("external_id").is(id),
+            Lookup::All => users.all(),
+        };
         let status = list.status;
         let query = query.filter(move |found| status.is_none_or(|s| s == found.user.fields.status));
         Ok(query.page(&list.paging).await?.map(UserRecord::view))

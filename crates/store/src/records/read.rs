@@ -78,17 +78,6 @@ impl<T: Record> Records<T> {
         Query::new(self.clone(), Some(Scope::Shared), Key::of([index]))
     }
 
-    /// What a list's `q` finds in the index `word`, or its `external_id` in that index, or else all.
-    #[doc(hidden)]
-    pub fn selected_by(&self, q: Option<&str>, external_id: Option<&str>) -> Result<Query<T>> {
-        match (q.filter(|q| !q.trim().is_empty()), external_id) {
-            (Some(_), Some(_)) => Err(Error::invalid("give `q` or `external_id`, not both")),
-            (Some(q), None) => Ok(self.by("word").search(q)),
-            (None, Some(external_id)) => Ok(self.by("external_id").is(external_id)),
-            (None, None) => Ok(self.all()),
-        }
-    }
-
     /// The records of any client with an entry from [`Index::across_clients`](crate::Index::across_clients).
     pub fn across_clients(&self, index: &str) -> Query<T> {
         Query::new(self.clone(), Some(Scope::AcrossClients), Key::of([index]))
