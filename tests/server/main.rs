@@ -28,6 +28,7 @@ mod owners;
 mod quotas;
 mod rights;
 mod rights_model;
+mod scopes;
 mod settings;
 mod support;
 mod texts;

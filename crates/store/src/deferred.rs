@@ -1,22 +1,46 @@
 //! Commits that are held back to be made as one, also across nodes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use data_encoding::BASE64;
-use ebl_bus::{Context, Error, Operation, Receivable, Result, Revision};
-use futures_util::FutureExt;
+use ebl_bus::{Context, Error, Operation, Receivable, Result, Revision, Versioned};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Key;
 use crate::kv::{Commit, Staged, Store};
 use crate::quota::Charges;
+use crate::records::retry;
+use crate::view::View;
 use crate::{Storage, Tx};
 
-/// Holds back all that some calls commit, in whichever services, to make one commit of it.
-#[derive(Clone)]
+/// A scope that holds back all that some calls commit, in whichever services and on whichever
+/// nodes, to make one commit of it. Dropping it writes nothing.
+///
+/// The calls see each other's writes, and nobody else does. Scopes nest. Only the store is held
+/// back: what a handler does with `send`, `publish` or its own fields happens at once.
+///
+/// [`atomically`](crate::Stored::atomically) and [`dry_run`](crate::Stored::dry_run) run one from
+/// its beginning to its end.
 pub struct Deferred {
-    pub(crate) staged: Arc<Staged>,
-    pub(crate) view: Arc<dyn Store>,
+    staged: Arc<Staged>,
+    outer: Option<Arc<Staged>>,
+}
+
+pub(crate) async fn atomically<R, F: Future<Output = Result<R>>>(
+    cx: &Context,
+    work: impl Fn(Context) -> F,
+) -> Result<Versioned<R>> {
+    let work = &work;
+    retry(cx, || async move {
+        let (scope, cx) = Deferred::begin(cx)?;
+        match work(cx).await {
+            Ok(value) => Ok(scope.commit().await?.map(|revision| Versioned::new(value, revision))),
+            Err(_) if scope.staged.is_outdated().await? => Ok(None),
+            Err(error) => Err(error),
+        }
+    })
+    .await
 }
 
 impl Deferred {
@@ -25,13 +49,20 @@ impl Deferred {
 
     /// Returns a context whose calls and transactions are held back.
     pub fn begin(cx: &Context) -> Result<(Self, Context)> {
-        Ok(Self::over(Storage::store_for(cx)?.clone(), cx))
+        Self::over(Storage::store_for(cx)?.clone(), View::held_back(cx).cloned(), cx)
     }
 
-    fn over(base: Arc<dyn Store>, cx: &Context) -> (Self, Context) {
+    fn over(
+        base: Arc<dyn Store>,
+        outer: Option<Arc<Staged>>,
+        cx: &Context,
+    ) -> Result<(Self, Context)> {
         let staged = Arc::new(Staged::over(base));
-        let deferred = Self { view: staged.clone(), staged };
-        (deferred.clone(), cx.with_baggage(deferred))
+        let held = View::layered(cx, |view| {
+            view.store = staged.clone();
+            view.held_back = Some(staged.clone());
+        })?;
+        Ok((Self { staged, outer }, held))
     }
 
     /// Whether it holds writes, and only such as no quota refuses.
@@ -42,7 +73,7 @@ impl Deferred {
 
     /// Returns `None`, having written nothing, if a record that the calls read has changed since.
     pub async fn commit(self) -> Result<Option<Revision>> {
-        self.staged.finish().await
+        self.staged.finish_within(self.outer.as_ref()).await
     }
 }
 
@@ -51,12 +82,10 @@ impl Tx {
     /// and what it writes is committed with the rest, once, or not at all. A call that fails leaves
     /// nothing, and revisions in the reply are not the final ones.
     pub async fn call<O: Operation<Reply: Receivable>>(&self, operation: O) -> Result<O::Reply> {
-        let (writes, cx) = Deferred::over(self.staged.clone(), self.context());
+        let staged = &self.staged;
+        let (scope, cx) = Deferred::over(staged.clone(), Some(staged.clone()), self.context())?;
         let reply = cx.call(operation).await?;
-        // Not `commit`, which would drop the checks of a call that has only read on another node.
-        let commit = std::mem::take(&mut *writes.staged.pending());
-        self.staged.commit(commit).await?;
-        Ok(reply)
+        scope.commit().await?.map(|_| reply).ok_or_else(overlap)
     }
 }
 
@@ -67,12 +96,14 @@ pub struct HeldBack {
     writes: Vec<(Key, Option<String>)>,
     events: Vec<Vec<(Key, String)>>,
     charges: Charges,
+    /// In an answer: the caller's writes that it has read.
+    read: BTreeMap<Key, Option<String>>,
 }
 
 impl HeldBack {
     /// What a call from `cx` must see, if its commits are held back.
     pub fn writes_of(cx: &Context) -> Option<Self> {
-        let writes = cx.baggage::<Deferred>()?.staged.held_back(&Key::default());
+        let writes = View::held_back(cx)?.held_back(&Key::default());
         Some(Self::of(Commit { writes, ..Commit::default() }))
     }
 
@@ -84,15 +115,16 @@ impl HeldBack {
     }
 
     /// Makes this part of the commit that `cx` holds back.
-    pub fn add_to(self, cx: &Context) -> Result<()> {
+    pub fn add_to(mut self, cx: &Context) -> Result<()> {
         let astray = || Error::internal("writes were held back for a call that holds none");
-        let deferred = cx.baggage::<Deferred>().ok_or_else(astray)?;
-        // What is held back never waits.
-        deferred.staged.commit(self.into_commit()?).now_or_never().ok_or_else(astray)?.map(drop)
+        let (staged, read) =
+            (View::held_back(cx).ok_or_else(astray)?, std::mem::take(&mut self.read));
+        let has_read =
+            |key: &Key, write: &Option<Arc<[u8]>>| read.get(key) == Some(&write.clone().map(text));
+        staged.take_on(self.into_commit()?, has_read).then_some(()).ok_or_else(overlap)
     }
 
     fn of(commit: Commit) -> Self {
-        let text = |value: Arc<[u8]>| BASE64.encode(&value);
         let cells =
             |event: Vec<_>| event.into_iter().map(|(key, value)| (key, text(value))).collect();
         Self {
@@ -100,6 +132,7 @@ impl HeldBack {
             writes: commit.writes.into_iter().map(|(key, value)| (key, value.map(text))).collect(),
             events: commit.events.into_iter().map(cells).collect(),
             charges: commit.charges,
+            read: BTreeMap::new(),
         }
     }
 
@@ -122,6 +155,19 @@ impl HeldBack {
 
 impl From<Deferred> for HeldBack {
     fn from(deferred: Deferred) -> Self {
-        Self::of(std::mem::take(&mut *deferred.staged.pending()))
+        let mut held = Self::of(std::mem::take(&mut *deferred.staged.pending()));
+        if let Some(callers) = deferred.outer.as_deref().map(Staged::pending) {
+            let read = held.checks.iter().filter_map(|(key, _)| callers.writes.get_key_value(key));
+            held.read = read.map(|(key, write)| (key.clone(), write.clone().map(text))).collect();
+        }
+        held
     }
+}
+
+fn overlap() -> Error {
+    Error::conflict("two calls of one commit used a record at once; make them in turn")
+}
+
+fn text(value: Arc<[u8]>) -> String {
+    BASE64.encode(&value)
 }

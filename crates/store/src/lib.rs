@@ -55,8 +55,10 @@ mod states;
 mod storage;
 mod text;
 mod vault;
+mod view;
 
 pub use blob::Blob;
+pub use deferred::Deferred;
 pub use jobs::{ClientLookup, Job, ManifestExt, Queued};
 pub use kv::metered::StoreMetrics;
 pub use kv::sled::{OpenError, SledOptions};
@@ -74,7 +76,12 @@ pub use vault::{Vault, random_secret};
 pub use self::{
     backup::verify_backup,
     check::CheckReport,
+<<<<<<< HEAD
     deferred::{Deferred, HeldBack},
+=======
+    deferred::HeldBack,
+    kv::metered::StoreMetrics,
+>>>>>>> d1de8b5 (Make scopes, fences and memos layers of one store view)
     kv::sled::{OutdatedFolder, Salvage},
     lease::{Fence, Roster},
 };

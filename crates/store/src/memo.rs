@@ -15,7 +15,8 @@ use tokio::sync::watch;
 
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Stamp, Store};
-use crate::{Deferred, Stored};
+use crate::view::View;
+use crate::{Storage, Stored};
 
 /// Roughly what an entry takes besides the records that it was made from.
 const OVERHEAD_BYTES: u64 = 256;
@@ -95,7 +96,7 @@ impl<K: Hash + Eq, V> Memo<K, V> {
     /// client is touched. Call it before reading the records that they stand for.
     #[doc(hidden)]
     pub async fn depend_on(guards: impl IntoIterator<Item = String>, cx: &Context) -> Result<()> {
-        let Some(Reading { recorder, .. }) = cx.baggage() else { return Ok(()) };
+        let Some(recorder) = View::recorder(cx) else { return Ok(()) };
         let key = |name: String| keys::guard(cx.client().uid(), cx.service(), &name);
         let keys = Vec::from_iter(guards.into_iter().map(key));
         let revisions = revisions(&keys, &*recorder.base).await?;
@@ -116,7 +117,7 @@ impl<K: Hash + Eq, V> Memo<K, V> {
     {
         let store = cx.storage()?.store();
         // Held-back writes are unknown here, and an outer memo must see every read.
-        let is_plain = cx.baggage::<Deferred>().is_none() && cx.baggage::<Reading>().is_none();
+        let is_plain = View::held_back(cx).is_none() && View::recorder(cx).is_none();
         // What one owner sees is not what another does.
         let is_plain = is_plain && cx.reach().owner().is_none();
         let current = match store.changes() {
@@ -129,10 +130,13 @@ impl<K: Hash + Eq, V> Memo<K, V> {
         }
         let until = self.lifetime.and_then(|lifetime| Timestamp::now().checked_add(lifetime).ok());
         let sources = Mutex::new(Sources { until, ..Sources::default() });
-        let recorder = Arc::new(Recorder { base: store.clone(), sources });
-        let reading = Reading { view: recorder.clone(), recorder: recorder.clone() };
+        let recorder = Arc::new(Recorder { base: Storage::store_for(cx)?.clone(), sources });
+        let recording = View::layered(cx, |view| {
+            view.store = recorder.clone();
+            view.recorder = Some(recorder.clone());
+        })?;
         // Boxed, so that a caller's future has the size of a hit and not of a miss.
-        let value = Arc::new(Box::pin(work(cx.with_baggage(reading))).await?);
+        let value = Arc::new(Box::pin(work(recording)).await?);
         let sources = std::mem::take(&mut *recorder.sources.lock());
         self.kept.insert(key, Arc::new(Kept { value: value.clone(), sources }));
         Ok(value)
@@ -163,26 +167,18 @@ async fn revisions(keys: &[Key], store: &dyn Store) -> Result<Vec<Option<Revisio
     Ok(store.get_many(keys).await?.into_iter().map(|cell| Some(cell?.revision)).collect())
 }
 
-/// The baggage of a context in which a memo's value is worked out.
-pub(crate) struct Reading {
-    pub(crate) view: Arc<dyn Store>,
-    recorder: Arc<Recorder>,
-}
-
-impl Reading {
-    pub(crate) fn holds_until(&self, time: Timestamp) {
-        let until = &mut self.recorder.sources.lock().until;
-        *until = Some(until.map_or(time, |earlier| earlier.min(time)));
-    }
-}
-
 /// The store, noting what is read from it.
-struct Recorder {
+pub(crate) struct Recorder {
     base: Arc<dyn Store>,
     sources: Mutex<Sources>,
 }
 
 impl Recorder {
+    pub(crate) fn holds_until(&self, time: Timestamp) {
+        let until = &mut self.sources.lock().until;
+        *until = Some(until.map_or(time, |earlier| earlier.min(time)));
+    }
+
     fn about_to_read(&self, prefix: &Key) {
         let mut sources = self.sources.lock();
         sources.stamps.extend(self.base.changes().map(|changes| changes.stamp(prefix)));

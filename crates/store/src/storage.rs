@@ -13,12 +13,12 @@ use crate::kv::metered::{Metered, StoreMetrics};
 use crate::kv::postgres::PostgresStore;
 use crate::kv::sled::{Salvage, SledStore, salvage};
 use crate::kv::{Commit, Range, Snapshot, Store};
-use crate::lease::{Duties, Fenced};
-use crate::memo::Reading;
+use crate::lease::Duties;
 use crate::quota::Charges;
 use crate::records::owner;
 use crate::records::terms::TermIndexes;
 use crate::states::StoredStates;
+use crate::view::View;
 use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
 use crate::{blob, keys};
 
@@ -191,11 +191,7 @@ impl Storage {
     }
 
     pub(crate) fn store_for(cx: &Context) -> Result<&Arc<dyn Store>> {
-        let held_back = cx.baggage::<Deferred>().map(|deferred| &deferred.view);
-        let view = held_back
-            .or_else(|| cx.baggage::<Reading>().map(|reading| &reading.view))
-            .or_else(|| cx.baggage::<Fenced>().map(|fenced| &fenced.view));
-        view.map_or_else(|| Ok(&cx.storage()?.store), Ok)
+        View::of(cx).map_or_else(|| Ok(&cx.storage()?.store), |view| Ok(&view.store))
     }
 }
 
@@ -212,6 +208,21 @@ pub trait Stored: sealed::Sealed {
         &self,
         work: impl Fn(Tx) -> F,
     ) -> impl Future<Output = Result<Versioned<R>>>;
+
+    /// Runs `work`, and makes one commit of all that its calls and transactions write, in whichever
+    /// services. If it fails, nothing is written. After a conflict with another commit it runs again.
+    ///
+    /// The result comes with the revision of that commit. See [`Deferred`] for what is held back.
+    fn atomically<R, F: Future<Output = Result<R>>>(
+        &self,
+        work: impl Fn(Context) -> F,
+    ) -> impl Future<Output = Result<Versioned<R>>>;
+
+    /// Runs `work` as [`atomically`](Self::atomically) does, and leaves out the commit.
+    fn dry_run<R, F: Future<Output = Result<R>>>(
+        &self,
+        work: impl FnOnce(Context) -> F,
+    ) -> impl Future<Output = Result<R>>;
 
     /// Whether the caller holds `permission` on `record`, by any grant, an own-only one too, and
     /// within the limits of its credential.
@@ -237,14 +248,29 @@ impl Stored for Context {
         crate::records::transact(self, work)
     }
 
+    fn atomically<R, F: Future<Output = Result<R>>>(
+        &self,
+        work: impl Fn(Context) -> F,
+    ) -> impl Future<Output = Result<Versioned<R>>> {
+        crate::deferred::atomically(self, work)
+    }
+
+    async fn dry_run<R, F: Future<Output = Result<R>>>(
+        &self,
+        work: impl FnOnce(Context) -> F,
+    ) -> Result<R> {
+        let (_, cx) = Deferred::begin(self)?;
+        work(cx).await
+    }
+
     async fn may_on<T: Record>(&self, permission: &str, record: &T) -> Result<bool> {
         Ok(owner::allows(&self.reach_of(&permission.parse()?).await?, record))
     }
 
     fn is_past(&self, time: Timestamp) -> bool {
         let is_past = time <= Timestamp::now();
-        if let Some(reading) = self.baggage::<Reading>().filter(|_| !is_past) {
-            reading.holds_until(time);
+        if let Some(recorder) = View::recorder(self).filter(|_| !is_past) {
+            recorder.holds_until(time);
         }
         is_past
     }

@@ -50,6 +50,47 @@ impl Staged {
         }
         self.base.commit(commit).await
     }
+
+    /// [`finish`](Self::finish), where the store below may be `outer`. All that is held back has
+    /// one revision, so there a conflict shows in the values alone.
+    pub(crate) async fn finish_within(
+        &self,
+        outer: Option<&Arc<Self>>,
+    ) -> Result<Option<Revision>> {
+        let Some(outer) = outer else { return self.finish().await };
+        let (commit, seen) = (std::mem::take(&mut *self.pending()), self.seen.lock());
+        let revision = if commit.changes_nothing() { Revision::default() } else { Self::PENDING };
+        let has_read = |key: &Key, write: &Option<Arc<[u8]>>| match (seen.get(key), write) {
+            (Some(Some(read)), Some(write)) => Arc::ptr_eq(&read.value, write),
+            (Some(None), None) | (None, _) => true,
+            _ => false,
+        };
+        Ok(outer.take_on(commit, has_read).then_some(revision))
+    }
+
+    /// Makes `commit` part of its own, unless that checks a key whose write here it has not read.
+    /// The other checks are judged by `finish`.
+    pub(crate) fn take_on(
+        &self,
+        commit: Commit,
+        has_read: impl Fn(&Key, &Option<Arc<[u8]>>) -> bool,
+    ) -> bool {
+        let mut pending = self.pending();
+        let has_missed = |key| pending.writes.get(key).is_some_and(|write| !has_read(key, write));
+        if commit.checks.keys().any(has_missed) {
+            return false;
+        }
+        for (key, revision) in commit.checks {
+            if !pending.writes.contains_key(&key) {
+                pending.checks.entry(key).or_insert(revision);
+            }
+        }
+        pending.writes.extend(commit.writes);
+        pending.amended.extend(commit.amended);
+        pending.events.extend(commit.events);
+        pending.charges.add(commit.charges);
+        true
+    }
 }
 
 fn pending_cell(write: &Option<Arc<[u8]>>) -> Option<Cell> {
@@ -109,19 +150,8 @@ impl Store for Staged {
         .boxed()
     }
 
-    /// Takes the commit's checks on as its own, so they are judged by `finish`.
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Option<Revision>>> {
-        let mut pending = self.pending();
-        for (key, revision) in commit.checks {
-            if !pending.writes.contains_key(&key) {
-                pending.checks.entry(key).or_insert(revision);
-            }
-        }
-        pending.writes.extend(commit.writes);
-        pending.amended.extend(commit.amended);
-        pending.events.extend(commit.events);
-        pending.charges.add(commit.charges);
-        future::ok(Some(Self::PENDING)).boxed()
+        future::ok(self.take_on(commit, |_, _| true).then_some(Self::PENDING)).boxed()
     }
 
     fn last_event(&self) -> watch::Receiver<u64> {

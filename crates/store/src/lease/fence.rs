@@ -8,9 +8,10 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use crate::Stored;
 use crate::keys::{self, Key};
-use crate::kv::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
-use crate::{Deferred, Storage, Stored};
+use crate::kv::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store};
+use crate::view::View;
 
 /// The leases that some work is done under: each one's row, and the revision that it must have.
 /// It does not keep them, and it holds on any node.
@@ -25,34 +26,29 @@ impl Fence {
 
     /// What the commits of `cx` are fenced by.
     pub fn of(cx: &Context) -> Self {
-        cx.baggage::<Fenced>().map(|fenced| fenced.fence.clone()).unwrap_or_default()
+        View::of(cx).map(|view| view.fence.clone()).unwrap_or_default()
     }
 
     /// A context whose commits are fenced by this, besides all that those of `cx` are.
-    pub fn apply(mut self, cx: &Context) -> Result<Context> {
+    pub fn apply(self, cx: &Context) -> Result<Context> {
         if self.0.is_empty() {
             return Ok(cx.clone());
         }
-        // Commits that are held back end as one, which then carries the checks.
-        if let Some(deferred) = cx.baggage::<Deferred>() {
-            self.add_checks(&mut deferred.staged.pending());
-            return Ok(cx.clone());
-        }
-        let base = Storage::store_for(cx)?.clone();
-        let view = Arc::new(FencedStore { base, fence: self.clone() });
-        self.0.extend(Self::of(cx).0);
-        Ok(cx.with_baggage(Fenced { view, fence: self }))
+        View::layered(cx, |view| {
+            view.fence.0.extend_from_slice(&self.0);
+            match &view.held_back {
+                // Commits that are held back end as one, which then carries the checks.
+                Some(staged) => self.add_checks(&mut staged.pending()),
+                None => {
+                    view.store = Arc::new(FencedStore { base: view.store.clone(), fence: self })
+                }
+            }
+        })
     }
 
     /// Fails with the code `lease_lost` if a commit through `cx` would.
     pub async fn check(cx: &Context) -> Result<()> {
-        let mut fence = Self::of(cx);
-        if let Some(deferred) = cx.baggage::<Deferred>() {
-            let (pending, leases) = (deferred.staged.pending(), keys::leases());
-            let rows = pending.checks.iter().filter(|(key, _)| key.starts_with(&leases));
-            fence.0.extend(rows.filter_map(|(row, epoch)| Some((row.clone(), (*epoch)?))));
-        }
-        fence.require_standing(&**cx.storage()?.store()).await
+        Self::of(cx).require_standing(&**cx.storage()?.store()).await
     }
 
     fn add_checks(&self, commit: &mut Commit) {
@@ -68,12 +64,6 @@ impl Fence {
         }
         Ok(())
     }
-}
-
-/// A context's baggage.
-pub(crate) struct Fenced {
-    pub(crate) view: Arc<dyn Store>,
-    fence: Fence,
 }
 
 struct FencedStore {
@@ -109,6 +99,10 @@ impl Store for FencedStore {
 
     fn last_event(&self) -> watch::Receiver<u64> {
         self.base.last_event()
+    }
+
+    fn changes(&self) -> Option<&Changes> {
+        self.base.changes()
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {

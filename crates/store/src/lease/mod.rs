@@ -23,7 +23,6 @@ use std::time::Duration;
 pub(crate) use duty::Duties;
 use ebl_bus::{Context, Result, Revision};
 pub use fence::Fence;
-pub(crate) use fence::Fenced;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 pub use roster::Roster;

@@ -251,6 +251,35 @@ async fn a_fence_holds_on_another_node_and_for_commits_that_are_held_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fence_holds_under_a_scope_and_a_memo() {
+    let ([ada, _], _folder) = two_members();
+    let lease = ada.take("a").await.unwrap();
+    let fenced = lease.fence(&ada.0).unwrap();
+    let touch = async |cx: Context| {
+        let touch = async |tx: crate::Tx| {
+            tx.touch("anything");
+            Ok(())
+        };
+        cx.transact(touch).await.map(drop)
+    };
+    let attempts = async || {
+        let memo = || crate::Memo::new(1 << 20).guarded();
+        [
+            fenced.dry_run(async |cx| Fence::check(&cx).await).await,
+            fenced.atomically(touch).await.map(drop),
+            memo().get((), &fenced, touch).await.map(drop),
+            memo().get((), &fenced, async |cx| Fence::check(&cx).await).await.map(drop),
+        ]
+    };
+    attempts().await.into_iter().for_each(Result::unwrap);
+    drop(lease);
+    ada.beat().await;
+    for outcome in attempts().await {
+        assert_eq!(outcome.unwrap_err().code(), "lease_lost");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_fence_is_checked_without_a_commit() {
     let ([ada, _], _folder) = two_members();
     let lease = ada.take("a").await.unwrap();

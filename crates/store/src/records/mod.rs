@@ -16,5 +16,5 @@ pub(crate) use index::Scope;
 pub use kind::{Kind, Record, new_id};
 pub use query::Query;
 pub use read::Records;
-pub(crate) use tx::{FORGOTTEN, RETIRED, transact};
+pub(crate) use tx::{FORGOTTEN, RETIRED, retry, transact};
 pub use tx::{Guard, Tx};

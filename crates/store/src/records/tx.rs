@@ -15,6 +15,7 @@ use crate::jobs::{self, Wakeups};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Staged, Store};
 use crate::quota::Bill;
+use crate::view::View;
 use crate::{Blob, Index, LogEntry, Record, Records, Storage, Stored};
 
 /// Has all that a deleted client held removed.
@@ -77,25 +78,39 @@ where
     F: Future<Output = Result<R>>,
 {
     let store = Storage::store_for(cx)?;
-    for _ in 0..MAX_ATTEMPTS {
+    let work = &work;
+    retry(cx, || async move {
         let staged = Arc::new(Staged::over(store.clone()));
         let (first_put, bill, wakeups) = Default::default();
         let tx = Tx { cx: cx.clone(), staged, first_put, bill, wakeups };
         let value = match work(tx.clone()).await {
             Ok(value) => value,
             // It may have read partly before and partly after another's commit.
-            Err(_) if tx.staged.is_outdated().await? => continue,
+            Err(_) if tx.staged.is_outdated().await? => return Ok(None),
             Err(error) => return Err(error),
         };
         tx.log_wakeups()?;
         tx.pending().charges.add(std::mem::take(&mut *tx.bill()).into_charges(cx));
-        if let Some(revision) = tx.staged.finish().await? {
+        Ok(tx.staged.finish_within(View::held_back(cx)).await?.map(|revision| {
             let mut outcome = Versioned::new(value, revision);
             match tx.first_put.get() {
                 Some(Put::Created) => outcome.created = true,
                 Some(Put::Unchanged(revision)) => outcome.revision = *revision,
                 Some(Put::Updated) | None => {}
             }
+            outcome
+        }))
+    })
+    .await
+}
+
+/// Repeats an attempt for as long as it ends in a conflict, which is `None`.
+pub(crate) async fn retry<R, F>(cx: &Context, attempt: impl Fn() -> F) -> Result<R>
+where
+    F: Future<Output = Result<Option<R>>>,
+{
+    for _ in 0..MAX_ATTEMPTS {
+        if let Some(outcome) = attempt().await? {
             return Ok(outcome);
         }
         if cx.deadline().is_some_and(|deadline| deadline <= Instant::now()) {

@@ -1,0 +1,53 @@
+//! The store as one context sees it.
+//!
+//! A [fence](Fence), a [memo](crate::Memo) and a [scope](crate::Deferred) each add a layer. A layer
+//! is laid over the present view and keeps all that is in it, so they nest in any order.
+
+use std::sync::Arc;
+
+use ebl_bus::{Context, Result};
+
+use crate::kv::{Staged, Store};
+use crate::memo::Recorder;
+use crate::{Fence, Stored};
+
+/// A context's baggage, and the only type that is.
+#[derive(Clone)]
+pub(crate) struct View {
+    /// The top layer, which reads and commits go to.
+    pub(crate) store: Arc<dyn Store>,
+    /// The leases that all commits are made under.
+    pub(crate) fence: Fence,
+    /// Notes the reads, while a memo's value is worked out.
+    pub(crate) recorder: Option<Arc<Recorder>>,
+    /// The innermost scope's commits. Where there is one, it is the top layer.
+    pub(crate) held_back: Option<Arc<Staged>>,
+}
+
+impl View {
+    /// `None` if the context sees the bare store.
+    pub(crate) fn of(cx: &Context) -> Option<&Self> {
+        cx.baggage()
+    }
+
+    pub(crate) fn held_back(cx: &Context) -> Option<&Arc<Staged>> {
+        Self::of(cx)?.held_back.as_ref()
+    }
+
+    pub(crate) fn recorder(cx: &Context) -> Option<&Arc<Recorder>> {
+        Self::of(cx)?.recorder.as_ref()
+    }
+
+    /// A context with the view of `cx`, to which `add` has added a layer.
+    pub(crate) fn layered(cx: &Context, add: impl FnOnce(&mut Self)) -> Result<Context> {
+        let mut view = match Self::of(cx) {
+            Some(view) => view.clone(),
+            None => {
+                let store = cx.storage()?.store().clone();
+                Self { store, fence: Fence::default(), recorder: None, held_back: None }
+            }
+        };
+        add(&mut view);
+        Ok(cx.with_baggage(view))
+    }
+}
