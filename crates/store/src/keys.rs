@@ -240,17 +240,17 @@ pub(crate) fn cursor(subscriber: &str) -> Key {
     cursors().part(subscriber)
 }
 
-/// The prefix of all pulses and leases.
+/// The prefix of all heartbeats and leases.
 pub(crate) fn leases() -> Key {
     Key::of(["m", "lease"])
 }
 
-pub(crate) fn pulses() -> Key {
+pub(crate) fn heartbeats() -> Key {
     leases().part("node")
 }
 
-pub(crate) fn pulse(node: &str) -> Key {
-    pulses().part(node)
+pub(crate) fn heartbeat(node: &str) -> Key {
+    heartbeats().part(node)
 }
 
 pub(crate) fn lease(name: &str) -> Key {

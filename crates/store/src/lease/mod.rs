@@ -1,6 +1,6 @@
 //! Leases: names that one node at a time may hold, among the nodes that share a store.
 //!
-//! Each node rewrites one row every second, its pulse, which keeps all its leases alive. When
+//! Each node rewrites one row every second, its heartbeat, which keeps all its leases alive. When
 //! another has seen that row unchanged for eight seconds, it deletes the row and those leases. A
 //! node that has not renewed for seven lets go by itself. Each measures time on its own monotonic
 //! clock, so the nodes' clocks need not agree.
@@ -10,7 +10,7 @@
 
 mod duty;
 mod fence;
-mod pulse;
+mod heartbeat;
 mod roster;
 #[cfg(test)]
 mod tests;
@@ -31,7 +31,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 pub use workers::{Next, Worker, WorkerSet};
 
-use self::pulse::Watchman;
+use self::heartbeat::FailureDetector;
 use crate::kv::{Commit, Store};
 use crate::{keys, new_id};
 
@@ -46,23 +46,23 @@ const RETRY: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct Leases {
     node: Arc<Node>,
-    pulse: Arc<OnceLock<AbortOnDropHandle<()>>>,
+    heartbeat: Arc<OnceLock<AbortOnDropHandle<()>>>,
 }
 
 struct Node {
     id: String,
     store: Arc<dyn Store>,
     announcement: Mutex<String>,
-    /// The revision of its first pulse.
+    /// The revision of its first heartbeat.
     joined_at: OnceLock<Revision>,
     /// Held by whoever writes this node's rows.
-    watchman: tokio::sync::Mutex<Watchman>,
+    detector: tokio::sync::Mutex<FailureDetector>,
     term: watch::Sender<Term>,
     /// The leases that have a handle, each with the number of its term.
     held: Mutex<BTreeSet<(u64, String)>>,
     roster: watch::Sender<Roster>,
     /// Asks for the next beat now.
-    bell: Notify,
+    beat_now: Notify,
 }
 
 /// An unbroken time of membership. Leases end with it.
@@ -87,13 +87,13 @@ impl Leases {
             store,
             announcement: Mutex::default(),
             joined_at: OnceLock::new(),
-            watchman: tokio::sync::Mutex::default(),
+            detector: tokio::sync::Mutex::default(),
             term: watch::Sender::new(term),
             held: Mutex::default(),
             roster: watch::Sender::default(),
-            bell: Notify::new(),
+            beat_now: Notify::new(),
         };
-        Self { node: Arc::new(node), pulse: Arc::default() }
+        Self { node: Arc::new(node), heartbeat: Arc::default() }
     }
 
     /// This node's id, which is new at each start.
@@ -110,7 +110,7 @@ impl Leases {
     pub fn announce(&self, text: impl Into<String>) {
         *self.node.announcement.lock() = text.into();
         self.keep_alive();
-        self.node.bell.notify_one();
+        self.node.beat_now.notify_one();
     }
 
     /// The nodes and their leases as last read. It is sent anew about every second, changed or
@@ -122,16 +122,17 @@ impl Leases {
 
     /// Whether the node `id` is on this very store, which this node must have joined or be joining.
     ///
-    /// A copy of a store lists the original's nodes too, but they write no more pulses there. So for
-    /// a node from before this one, this waits until that has written again or has been removed.
+    /// A copy of a store lists the original's nodes too, but they write no more heartbeats there.
+    /// So for a node from before this one, this waits until that has written again or is removed.
     #[doc(hidden)]
     pub async fn is_peer(&self, id: &str) -> Result<bool> {
-        let is_later = |pulse| self.node.joined_at.get().is_some_and(|joined| pulse >= *joined);
-        if self.node.roster.borrow().pulses.get(id).is_some_and(|row| is_later(row.revision)) {
+        let is_later =
+            |heartbeat| self.node.joined_at.get().is_some_and(|joined| heartbeat >= *joined);
+        if self.node.roster.borrow().heartbeats.get(id).is_some_and(|row| is_later(row.revision)) {
             return Ok(true);
         }
-        while let Some(pulse) = self.node.store.get(&keys::pulse(id)).await? {
-            if is_later(pulse.revision) {
+        while let Some(heartbeat) = self.node.store.get(&keys::heartbeat(id)).await? {
+            if is_later(heartbeat.revision) {
                 return Ok(true);
             }
             sleep(RETRY).await;
@@ -158,7 +159,7 @@ impl Leases {
 
     /// Gives up all leases and the membership for good, so that no other node has to wait for them.
     pub async fn leave(&self) {
-        if self.pulse.get().is_some()
+        if self.heartbeat.get().is_some()
             && let Err(error) = self.node.leave().await
         {
             tracing::warn!("this node's leases are left to lapse: {error:#}");
@@ -168,16 +169,16 @@ impl Leases {
     fn keep_alive(&self) {
         if self.is_shared() {
             let start = || tokio::spawn(self.node.clone().keep_beating());
-            self.pulse.get_or_init(|| AbortOnDropHandle::new(start()));
+            self.heartbeat.get_or_init(|| AbortOnDropHandle::new(start()));
         }
     }
 }
 
 impl Node {
     async fn take(self: &Arc<Self>, mut names: BTreeSet<String>) -> Result<Vec<Lease>> {
-        let mut watchman = self.watchman.lock().await;
+        let mut detector = self.detector.lock().await;
         if !self.term.borrow().is_running() {
-            self.beat(&mut watchman).await?;
+            self.beat(&mut detector).await?;
         }
         let term = self.term.borrow().number;
         names.retain(|name| !self.holds(term, name));
@@ -265,6 +266,6 @@ impl Lease {
 impl Drop for Holding {
     fn drop(&mut self) {
         self.node.held.lock().remove(&(self.term, std::mem::take(&mut self.name)));
-        self.node.bell.notify_one();
+        self.node.beat_now.notify_one();
     }
 }

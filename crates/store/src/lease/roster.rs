@@ -11,7 +11,7 @@ use crate::kv::{Range, Store};
 #[derive(Clone, Debug, Default)]
 pub struct Roster {
     /// By node, with its announcement.
-    pub(super) pulses: BTreeMap<String, Row>,
+    pub(super) heartbeats: BTreeMap<String, Row>,
     /// By name, with its holder's id.
     pub(super) leases: BTreeMap<String, Row>,
 }
@@ -26,7 +26,7 @@ impl Roster {
     /// Each node's id in order, with what it has [announced](crate::Leases::announce). That is
     /// empty for one that has not, such as a node that is still migrating.
     pub fn nodes(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.pulses.iter().map(|(id, row)| (&**id, &*row.text))
+        self.heartbeats.iter().map(|(id, row)| (&**id, &*row.text))
     }
 
     /// The id of the node that holds the lease `name`.
@@ -35,12 +35,15 @@ impl Roster {
     }
 
     pub(super) async fn read(store: &dyn Store) -> Result<Self> {
-        // One read, so that no lease is seen without the pulse of its holder.
+        // One read, so that no lease is seen without the heartbeat of its holder.
         let all = Range { limit: u32::MAX as usize, ..Range::of(keys::leases()) };
-        let (mut roster, pulses) = (Self::default(), keys::pulses());
+        let (mut roster, heartbeats) = (Self::default(), keys::heartbeats());
         for (key, cell) in store.range(&all).await? {
-            let rows =
-                if key.starts_with(&pulses) { &mut roster.pulses } else { &mut roster.leases };
+            let rows = if key.starts_with(&heartbeats) {
+                &mut roster.heartbeats
+            } else {
+                &mut roster.leases
+            };
             let text = String::from_utf8_lossy(&cell.value).into();
             let name = key.parts_after(&all.prefix).last().unwrap_or_default();
             rows.insert(name, Row { revision: cell.revision, text });

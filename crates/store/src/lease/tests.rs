@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio::time::advance;
 
-use super::pulse::{SILENCE, TERM};
+use super::heartbeat::{SILENCE, TERM};
 use super::*;
 use crate::Storage;
 use crate::keys::Key;
@@ -60,7 +60,7 @@ impl Member {
     }
 
     async fn beat(&self) {
-        self.node().beat(&mut *self.node().watchman.lock().await).await.unwrap();
+        self.node().beat(&mut *self.node().detector.lock().await).await.unwrap();
     }
 
     async fn write_under(&self, lease: &Lease) -> Result<()> {
@@ -163,7 +163,7 @@ async fn a_node_that_is_alone_writes_no_lease_and_loses_none() {
     assert_eq!(store.range(&Range::of(Key::default())).await.unwrap(), []);
 }
 
-const RANG: Address = Address::new("chores/rang/bell");
+const RANG: Address = Address::new("chores/rang/beat_now");
 
 /// Tells of each chore: its kind, and the context that it was done in.
 struct Chores(mpsc::UnboundedSender<(&'static str, Context)>);
