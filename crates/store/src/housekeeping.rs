@@ -8,7 +8,7 @@ use crate::kv::{Commit, Range};
 use crate::log::erasure::{self, ERASED};
 use crate::records::table::{Table, TermKeys, decode_index};
 use crate::records::{FORGOTTEN, RETIRED};
-use crate::{Storage, Stored, blob, keys};
+use crate::{Storage, Stored, blob, jobs, keys};
 
 pub(crate) struct Housekeeping;
 
@@ -48,6 +48,7 @@ impl Housekeeping {
 
     async fn forget(&mut self, event: Event, cx: &Context) -> Result<()> {
         let Some(person) = &event.record_id else { return Ok(()) };
+        jobs::cancel_about(person, cx).await?;
         delete_under(keys::event_values(&event.client_uid, Some(person)), cx).await
     }
 

@@ -64,6 +64,10 @@ struct Ping(String);
 impl Job for Ping {
     const NAME: &str = "ping";
 
+    fn person(&self) -> Option<String> {
+        Some(self.0.clone())
+    }
+
     async fn run(&self, tx: &Tx) -> Result<()> {
         begin(&self.0, tx.context()).await
     }
@@ -293,6 +297,23 @@ async fn a_job_that_a_stop_has_cut_off_runs_again_unless_its_client_is_gone() ->
     fixture.bus.shared::<Storage>()?.log().settled(&fixture.bus).await;
     assert!(fixture.begun.is_empty());
     assert_eq!(fixture.storage.check().await?.faults, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn forgetting_a_person_cancels_their_jobs_and_no_others() -> Result<()> {
+    let fixture = Fixture::started();
+    let (acme, other) = (&fixture.client("acme"), &fixture.client("other"));
+    for (person, cx) in [("ada", acme), ("bob", acme), ("ada", other)] {
+        ping(person, Timestamp::now() + HOUR, cx).await?;
+    }
+    let users = fixture.bus.context_of("user").in_client(acme.client().clone());
+    users.transact(async |tx| tx.forget("ada")).await?;
+    acme.storage()?.log().settled(&fixture.bus).await;
+
+    let keys = fixture.storage.cells().await?.into_iter().map(|(key, _)| key.replace('\0', " "));
+    let jobs = Vec::from_iter(keys.filter(|key| key.contains("_job r")));
+    assert_eq!(jobs, ["c acme shop _job r ping/bob ", "c other shop _job r ping/ada "]);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Jobs: queued records whose tries the store keeps account of.
 
 use std::any::TypeId;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ebl_bus::{Context, Error, Event, FairSemaphore, Result};
@@ -14,7 +15,7 @@ use tokio::time::timeout;
 
 use super::lane::caught;
 use super::{Queued, declared, undeclared};
-use crate::{Kind, Record, Stored, Tx};
+use crate::{Index, Kind, Record, Stored, Tx};
 
 /// Work that a transaction [schedules](Tx::schedule), for now or later. It is stored as JSON, and
 /// runs on one node at a time, across failures and restarts.
@@ -37,6 +38,11 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// exactly once. Anything else, such as a request to another server, may be repeated.
     fn run(&self, tx: &Tx) -> impl Future<Output = Result<()>> + Send;
 
+    /// The user whom it is about. Deleting that user cancels it, and so erases what it holds.
+    fn person(&self) -> Option<String> {
+        None
+    }
+
     /// The pause after so many tries have ended in an error or a panic, or `None` to give up, which
     /// logs `{context}/abandoned/job`. By default pauses double from a second to an hour, and end
     /// after about three days.
@@ -54,16 +60,17 @@ impl Tx {
     /// Has `job` run at `time` or soon after, if this transaction commits. It takes the place of
     /// any waiting `J` with the same `key`, such as the id of the record that it is about.
     pub async fn schedule<J: Job>(&self, key: &str, time: Timestamp, job: &J) -> Result<()> {
-        if JobType::named(J::NAME, self.context()).is_none_or(|it| it.id != TypeId::of::<J>()) {
-            return Err(undeclared::<J>("job"));
+        let declared = JobType::named(J::NAME, self.context());
+        if declared.ok_or_else(|| undeclared::<J>("job"))?.id != TypeId::of::<J>() {
+            return Err(Error::internal(format!("another type of job is named `{}`", J::NAME)));
         }
-        let input = serde_json::to_value(job).map_err(Error::internal)?;
         let job = ScheduledJob {
             name: J::NAME.into(),
             key: key.into(),
             due_at: time,
             failures: 0,
-            input,
+            person: job.person(),
+            input: serde_json::to_value(job).map_err(Error::internal)?,
         };
         self.put_aside(&job).await
     }
@@ -73,6 +80,15 @@ impl Tx {
     pub async fn cancel<J: Job>(&self, key: &str) -> Result<()> {
         self.remove::<ScheduledJob>(&id_of(J::NAME, key)).await.map(drop)
     }
+}
+
+/// Cancels every service's jobs about a user of the context's client.
+pub(crate) async fn cancel_about(person: &str, cx: &Context) -> Result<()> {
+    for context in BTreeSet::from_iter(cx.bus().annexes::<JobType>().map(|(context, _)| context)) {
+        let cx = cx.bus().context_of(context).in_client(cx.client().clone());
+        cx.records::<ScheduledJob>().by("person").is(person).delete_all().await?;
+    }
+    Ok(())
 }
 
 /// A [`Job`] without its type.
@@ -107,6 +123,7 @@ pub(super) struct ScheduledJob {
     key: String,
     due_at: Timestamp,
     failures: u32,
+    person: Option<String>,
     input: Value,
 }
 
@@ -119,6 +136,10 @@ impl Record for ScheduledJob {
 
     fn id(&self) -> String {
         id_of(&self.name, &self.key)
+    }
+
+    fn index(&self, index: &mut Index) {
+        self.person.iter().for_each(|id| index.add("person", [id]));
     }
 
     fn due_at(&self) -> Option<Timestamp> {

@@ -14,6 +14,7 @@ pub use clients::ClientLookup;
 use ebl_bus::{Context, Error, Manifest, Result, Service};
 use jiff::Timestamp;
 pub use job::Job;
+pub(crate) use job::cancel_about;
 pub use queue::Queued;
 pub(crate) use queue::Wakeups;
 pub(crate) use scheduler::Scheduler;
