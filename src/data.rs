@@ -28,7 +28,12 @@ impl DataSettings {
             "there is no store in {}; name the server's folder with --data-dir",
             self.data_dir.display()
         );
-        if self.store.is_some() { Ok(()) } else { refuse_root_on_anothers(&self.store_folder()) }
+        if self.store.is_some() {
+            return Ok(());
+        }
+        let folder = self.store_folder();
+        let owner = folder.metadata().map_or(0, |metadata| metadata.uid());
+        refuse_root_on_anothers(&folder, owner, rustix::process::geteuid().as_raw())
     }
 }
 
@@ -55,18 +60,31 @@ pub(crate) async fn open_even_if_blank(data: &DataSettings) -> Result<Storage> {
     }
     let (folder, options) = (data.store_folder(), data.sled_options());
     let vault = key::vault(data, folder.exists())?;
-    ebl_migrations::upgrade_folder(&folder, &options)?;
+    ebl_migrations::upgrade_folder(&folder, &vault, &options)?;
     key_rotation::open(data, vault, |vault| Storage::open(&folder, vault, &options))
 }
 
 /// The files that root would make there would lock the folder's owner out.
-fn refuse_root_on_anothers(folder: &Path) -> Result<()> {
-    let owner = folder.metadata().map_or(0, |metadata| metadata.uid());
+fn refuse_root_on_anothers(folder: &Path, owner: u32, user: u32) -> Result<()> {
     ensure!(
-        owner == 0 || !rustix::process::geteuid().is_root(),
+        owner == 0 || user != 0,
         "{} belongs to another user, who could not use the files that root makes; \
          run this as that user, with `sudo -u '#{owner}'`",
         folder.display()
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_root_on_another_users_folder_is_refused() {
+        let verdict = |owner, user| refuse_root_on_anothers(Path::new("data"), owner, user);
+        assert!(verdict(1000, 0).unwrap_err().to_string().contains("sudo -u '#1000'"));
+        for (owner, user) in [(0, 0), (1000, 1000), (0, 1000)] {
+            verdict(owner, user).unwrap();
+        }
+    }
 }

@@ -67,7 +67,9 @@ impl Server {
         let stopping = CancellationToken::new();
         let mut readiness = Readiness::default();
         let store = storage.clone();
-        readiness.require("the store", move || store.check_writable());
+        readiness.require("the store", move || store.clone().check_writable());
+        let store = storage.clone();
+        readiness.warn_unless("the store", move || store.clone().check_space());
         node.report_to(&mut readiness);
         let router =
             gateway::router(&bus, &public_url, &settings.cors_origin, readiness, stopping.clone())?;

@@ -38,15 +38,14 @@ pub async fn rewrite_each<T: Record>(
     for_each_record::<T, _>(&cx, rewrite).await
 }
 
+/// A context in each client that has data. It knows the client by its uid alone.
+#[doc(hidden)]
+pub async fn in_each_client(cx: &Context) -> Result<Vec<Context>> {
+    let uids = cx.storage()?.client_uids().await?;
+    Ok(Vec::from_iter(uids.iter().map(|uid| cx.in_client(Client::new(&**uid, &**uid)))))
+}
+
 /// One for each client that may have a `T`.
 pub(crate) async fn contexts_of<T: Record>(cx: &Context) -> Result<Vec<Context>> {
-    if T::KIND.is_server_wide() {
-        return Ok(vec![cx.clone()]);
-    }
-    let (mut contexts, mut last) = (Vec::new(), None);
-    while let Some(uid) = cx.storage()?.client_after(last.as_deref()).await? {
-        contexts.push(cx.in_client(Client::new(&*uid, &*uid)));
-        last = Some(uid);
-    }
-    Ok(contexts)
+    if T::KIND.is_server_wide() { Ok(vec![cx.clone()]) } else { in_each_client(cx).await }
 }

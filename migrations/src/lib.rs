@@ -38,8 +38,10 @@ mod usage;
 #[doc(hidden)]
 pub use backup::{Backup, restore, verify_backup};
 #[doc(hidden)]
-pub use each::{for_each_record, rewrite_each};
+pub use each::{for_each_record, in_each_client, rewrite_each};
 pub use folder::upgrade_folder;
 pub use rotation::KeyRotation;
 pub use runner::{MigrationError, migrate};
 pub use step::Migration;
+#[doc(hidden)]
+pub use usage::recount;

@@ -63,8 +63,18 @@ pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
     }
     let unrecorded = plans.iter().filter(|plan| plan.stored.is_none());
     try_join_all(unrecorded.map(|plan| Progress::complete(0, &plan.cx))).await?;
-    for plan in plans {
-        plan.run().await?;
+    let due =
+        Vec::from_iter(plans.iter().flat_map(|plan| plan.due().map(move |step| (plan, step))));
+    // The steps of a context that is new have nothing to do.
+    let (total, mut number) = (due.iter().filter(|(plan, _)| plan.stored.is_some()).count(), 0);
+    for (Plan { cx, stored, .. }, Migration { version, name, run, .. }) in due {
+        let context = cx.service();
+        if stored.is_some() {
+            number += 1;
+            tracing::info!(context, version, "migrating, step {number} of {total}: {name}");
+        }
+        run(cx.clone()).await.map_err(|cause| MigrationError::Failed { context, name, cause })?;
+        Progress::complete(*version, cx).await?;
     }
     rotation::follow(bus, &turn).await
 }
@@ -109,17 +119,7 @@ impl<'a> Plan<'a> {
         self.stored == Some(self.steps.last().map_or(0, |step| step.version))
     }
 
-    async fn run(self) -> Result<(), MigrationError> {
-        let context = self.cx.service();
-        for step in self.steps.iter().filter(|step| Some(step.version) > self.stored) {
-            let Migration { version, name, run } = step;
-            if self.stored.is_some() {
-                tracing::info!(context, version, "migrating: {name}");
-            }
-            let failed = |cause| MigrationError::Failed { context, name, cause };
-            run(self.cx.clone()).await.map_err(failed)?;
-            Progress::complete(*version, &self.cx).await?;
-        }
-        Ok(())
+    fn due(&self) -> impl Iterator<Item = &'a Migration> {
+        self.steps.iter().copied().filter(|step| Some(step.version) > self.stored)
     }
 }

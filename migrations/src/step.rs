@@ -1,7 +1,7 @@
 //! One step, and the record of how far a context has come.
 
 use ebl_bus::{Client, Context, Result};
-use ebl_store::{Kind, Record, Stored, Tx};
+use ebl_store::{Kind, Record, Storage, Stored, Tx};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,8 @@ pub struct Migration {
     pub(crate) version: u32,
     pub(crate) name: &'static str,
     pub(crate) run: Box<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>,
+    /// Whether it only [counts](Self::count), and so can be run again at any time.
+    pub(crate) is_count: bool,
 }
 
 impl Migration {
@@ -48,7 +50,7 @@ impl Migration {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        Self { version, name, run: Box::new(move |cx| step(cx).boxed()) }
+        Self { version, name, run: Box::new(move |cx| step(cx).boxed()), is_count: false }
     }
 }
 
@@ -110,6 +112,7 @@ async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
 }
 
 async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
+    Storage::note_renewal::<T>(now_terms, true, &cx).await?;
     for index in now_terms {
         cx.records::<T>().across_clients(index).keep_only_terms().await?;
     }
@@ -119,5 +122,6 @@ async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
         }
     }
     let renew = |tx: Tx, id: String| async move { tx.amend(&tx.get::<T>(&id).await?).await };
-    for_each_record::<T, _>(&cx, renew).await
+    for_each_record::<T, _>(&cx, renew).await?;
+    Storage::note_renewal::<T>(now_terms, false, &cx).await
 }

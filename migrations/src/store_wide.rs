@@ -1,7 +1,7 @@
 //! The steps that concern the store as a whole, and no one service.
 
 use ebl_bus::{Context, Result};
-use ebl_store::{Kind, Log, Record, Storage, Stored};
+use ebl_store::{Kind, Log, Record, Storage, Stored, Vault};
 use serde::{Deserialize, Serialize};
 
 use crate::{Migration, MigrationError};
@@ -11,7 +11,7 @@ pub(crate) const CONTEXT: &str = "store";
 pub(crate) fn steps() -> Vec<Migration> {
     vec![
         Migration::run(1, "tie the store to the server key", async |cx| {
-            let fingerprint = KeyFingerprint::of(&cx)?;
+            let fingerprint = KeyFingerprint::of(cx.storage()?.vault());
             cx.transact(async |tx| tx.put(&fingerprint).await).await.map(drop)
         }),
         Migration::run(2, "file the values of events by resource", async |cx| {
@@ -30,7 +30,7 @@ pub(crate) async fn check_key(cx: &Context) -> Result<(), MigrationError> {
     if !cx.storage()?.unlock().await? {
         return Err(MigrationError::WrongKey);
     }
-    let ours = KeyFingerprint::of(cx)?;
+    let ours = KeyFingerprint::of(cx.storage()?.vault());
     match cx.records::<KeyFingerprint>().find(&ours.id()).await? {
         Some(stored) if stored.value != ours => Err(MigrationError::WrongKey),
         _ => Ok(()),
@@ -39,13 +39,13 @@ pub(crate) async fn check_key(cx: &Context) -> Result<(), MigrationError> {
 
 /// It tells the key of a store that has no keyring yet.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct KeyFingerprint {
+pub(crate) struct KeyFingerprint {
     digest: String,
 }
 
 impl KeyFingerprint {
-    fn of(cx: &Context) -> Result<Self> {
-        Ok(Self { digest: cx.storage()?.vault().digest("key fingerprint", "") })
+    pub(crate) fn of(vault: &Vault) -> Self {
+        Self { digest: vault.digest("key fingerprint", "") }
     }
 }
 

@@ -107,3 +107,53 @@ async fn a_gap_in_the_numbers_stops_the_start() {
         Err(MigrationError::Misnumbered { context: "shop", .. })
     ));
 }
+
+/// An item whose price has become a term. One of 0 euros does not decode, and so breaks the step.
+#[derive(Serialize, Deserialize)]
+struct Searched {
+    id: u32,
+    price: std::num::NonZeroU64,
+}
+
+impl Record for Searched {
+    const KIND: Kind = Kind::new("item");
+
+    fn id(&self) -> String {
+        self.id.to_string()
+    }
+
+    fn index(&self, index: &mut Index) {
+        index.words("price", &self.price.to_string());
+    }
+}
+
+struct SearchingShop;
+
+impl Service for SearchingShop {
+    const CONTEXT: &str = "shop";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.annex(Migration::reindex::<Searched>(1, "prices as terms", &["price"]));
+    }
+}
+
+#[tokio::test]
+async fn an_index_that_an_interrupted_step_has_emptied_is_unfinished_and_no_fault() {
+    let (storage, _folder) = storage();
+    let old = start::<0>(&storage).await.unwrap();
+    for price in [3, 0] {
+        old.records().create(Item::<1> { id: price as u32, price }).await.unwrap();
+    }
+    let service = Workers::single(|| SearchingShop);
+    let bus = storage.attach(Bus::builder()).service(service).build().unwrap();
+    let check = async || {
+        let report = storage.check().await.unwrap();
+        (Vec::from_iter(report.unfinished), report.faults)
+    };
+    migrate(&bus).await.unwrap_err();
+    assert_eq!(check().await, (vec!["shop/item/price".into()], vec![]));
+
+    old.records::<Item<1>>().delete("0").await.unwrap();
+    migrate(&bus).await.unwrap();
+    assert_eq!(check().await, (vec![], vec![]));
+}

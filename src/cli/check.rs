@@ -29,20 +29,33 @@ impl Check {
         }
         self.data.require_store()?;
         crate::logging::install_for_progress();
-        let CheckReport { records, index_entries, blobs, events, fault_count, faults, .. } =
-            open_storage(&self.data).await?.check().await?;
+        let CheckReport {
+            records,
+            index_entries,
+            blobs,
+            events,
+            unfinished,
+            fault_count,
+            faults,
+            ..
+        } = open_storage(&self.data).await?.check().await?;
         ensure!(!records.is_empty() || fault_count > 0, "the store is empty");
         let totals =
             [("index entries", index_entries), ("large values", blobs), ("events", events)];
         for (what, count) in records.iter().map(|(kind, count)| (&**kind, *count)).chain(totals) {
             writeln!(out, "{count:>10}  {what}")?;
         }
+        for index in unfinished {
+            writeln!(
+                out,
+                "An upgrade is rebuilding the index {index}; the next start finishes it."
+            )?;
+        }
         faults.iter().try_for_each(|fault| writeln!(out, "{fault}"))?;
         ensure!(
             fault_count == 0,
-            "faults found: {fault_count}; if an upgrade was interrupted, start the server to \
-             finish it. Else restore the store from a backup or, with sled and no backup, \
-             rebuild its indexes with `ebl compact --salvage`"
+            "faults found: {fault_count}; restore the store from a backup or, with sled and no \
+             backup, rebuild its indexes with `ebl compact --salvage`"
         );
         Ok(writeln!(out, "The store is sound.")?)
     }

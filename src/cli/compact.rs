@@ -30,31 +30,46 @@ impl Compact {
         ensure!(self.data.store.is_none(), "PostgreSQL reclaims its own space; see its VACUUM");
         self.data.require_store()?;
         logging::install_for_progress();
-        match self.compact(app).await {
-            Err(error) if self.salvage && is_damage(&error) => self.salvage().await,
-            outcome => outcome,
+        match self.open().await {
+            Err(error) if self.salvage && is_damage(&error) => self.salvage(app).await,
+            opened => self.compact(&opened?, app).await,
         }
     }
 
-    async fn compact(&self, app: App) -> Result<()> {
+    async fn open(&self) -> Result<Storage> {
         let storage = open_storage(&self.data).await?;
         storage.verified().await?;
+        Ok(storage)
+    }
+
+    /// Runs the steps that are due, which remove what earlier releases kept of deleted records.
+    /// After a salvage it also makes indexes and meters agree with the records.
+    async fn bring_up_to_date(&self, storage: &Storage, app: App) -> Result<()> {
+        if storage.is_blank().await? {
+            return Ok(());
+        }
+        let repaired = if self.salvage { storage.repair_indexes().await? } else { 0 };
+        if repaired > 0 {
+            writeln!(io::stdout(), "Index entries that were rebuilt or removed: {repaired}.")?;
+        }
+        let bus = app.install(storage.attach(Bus::builder())).build()?;
+        ebl_migrations::migrate(&bus).await?;
         if self.salvage {
-            repair_indexes(&storage).await?;
+            ebl_migrations::recount(&bus).await?;
         }
-        // The steps remove what earlier releases kept of deleted records.
-        if !storage.is_blank().await? {
-            let bus = app.install(storage.attach(Bus::builder())).build()?;
-            ebl_migrations::migrate(&bus).await?;
-            bus.stop().await;
-            bus.shared::<Storage>()?.leases().leave().await;
-        }
+        bus.stop().await;
+        bus.shared::<Storage>()?.leases().leave().await;
+        Ok(())
+    }
+
+    async fn compact(&self, storage: &Storage, app: App) -> Result<()> {
+        self.bring_up_to_date(storage, app).await?;
         let (before, after) = storage.compact().await?;
         let (before, after) = (HumanBytes(before), HumanBytes(after));
         Ok(writeln!(io::stdout(), "The store is sound. It took {before}, and now takes {after}.")?)
     }
 
-    async fn salvage(&self) -> Result<()> {
+    async fn salvage(&self, app: App) -> Result<()> {
         let Salvage { is_whole, has_keyring, last_event, damaged_files, .. } =
             Storage::salvage(&self.data.store_folder(), &self.data.sled_options())?
                 .context("there is nothing to salvage; only a backup can help")?;
@@ -86,17 +101,9 @@ impl Compact {
             Err(error) if is_damage(&error) => {
                 Ok(writeln!(out, "Run this command once more, to rebuild the indexes.")?)
             }
-            opened => repair_indexes(&opened?).await,
+            opened => self.bring_up_to_date(&opened?, app).await,
         }
     }
-}
-
-async fn repair_indexes(storage: &Storage) -> Result<()> {
-    let count = storage.repair_indexes().await?;
-    if count > 0 {
-        writeln!(io::stdout(), "Index entries that were rebuilt or removed: {count}.")?;
-    }
-    Ok(())
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {

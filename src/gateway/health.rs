@@ -21,12 +21,14 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const FRESH: Duration = Duration::from_millis(250);
 
 type Check = Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>;
-type Verdict = Result<(), Arc<Error>>;
+/// A ready server may have a warning.
+type Verdict = Result<Option<String>, Arc<Error>>;
 
 /// What must hold for the server to be ready.
 #[derive(Default)]
 pub(crate) struct Readiness {
     conditions: Vec<(&'static str, Check)>,
+    warnings: Vec<(&'static str, Check)>,
     last: Mutex<Option<(Instant, Verdict)>>,
 }
 
@@ -42,20 +44,38 @@ impl Readiness {
         self.conditions.push((part, Box::new(move || check().boxed())));
     }
 
+    /// Adds a condition without which the server still does a part of its work, and so must go on
+    /// getting requests.
+    pub(crate) fn warn_unless<F>(
+        &mut self,
+        part: &'static str,
+        check: impl Fn() -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.warnings.push((part, Box::new(move || check().boxed())));
+    }
+
     async fn verdict(&self) -> Verdict {
         let mut last = self.last.lock().await;
         if let Some((_, verdict)) = last.as_ref().filter(|(at, _)| at.elapsed() < FRESH) {
             return verdict.clone();
         }
-        let checks = self.conditions.iter().map(|(part, check)| holds(part, check()));
-        let verdict = try_join_all(checks).await.map(drop).map_err(Arc::new);
-        match (&verdict, last.as_ref().is_none_or(|(_, before)| before.is_ok())) {
-            (Err(error), true) => tracing::warn!("not ready: {error:#}"),
-            (Ok(()), false) => tracing::info!("ready again"),
+        let (required, wanted) = tokio::join!(all_hold(&self.conditions), all_hold(&self.warnings));
+        let warning = wanted.err().map(|error| error.detail().to_owned());
+        let verdict = required.map(|()| warning).map_err(Arc::new);
+        match (&verdict, last.as_ref().map_or(&Ok(None), |(_, before)| before)) {
+            (Err(error), Ok(_)) => tracing::warn!("not ready: {error:#}"),
+            (Ok(Some(warning)), Ok(None) | Err(_)) => tracing::warn!("ready, but {warning}"),
+            (Ok(None), Ok(Some(_)) | Err(_)) => tracing::info!("ready again"),
             _ => {}
         }
         last.insert((Instant::now(), verdict)).1.clone()
     }
+}
+
+async fn all_hold(conditions: &[(&str, Check)]) -> Result<()> {
+    try_join_all(conditions.iter().map(|(part, check)| holds(part, check()))).await.map(drop)
 }
 
 async fn holds(part: &str, check: BoxFuture<'_, Result<()>>) -> Result<()> {
@@ -74,7 +94,8 @@ pub(super) fn router(readiness: Readiness, stopping: CancellationToken) -> Route
         let stop = || Error::unavailable("the server is stopping").with_code("stopping").into();
         let verdict = stopping.run_until_cancelled(readiness.verdict()).await;
         match verdict.unwrap_or_else(|| Err(stop())) {
-            Ok(()) => Ok(Json(json!({ "status": "ready" }))),
+            Ok(None) => Ok(Json(json!({ "status": "ready" }))),
+            Ok(Some(warning)) => Ok(Json(json!({ "status": "ready", "warning": warning }))),
             Err(error) => Err(Problem::new(&error, &cx)),
         }
     };
@@ -100,6 +121,6 @@ mod tests {
         assert_eq!(readiness.verdict().await.unwrap_err().detail(), "the broker has failed");
         IS_UP.store(true, Ordering::Relaxed);
         tokio::time::sleep(FRESH).await;
-        assert!(readiness.verdict().await.is_ok());
+        assert_eq!(readiness.verdict().await.unwrap(), None);
     }
 }

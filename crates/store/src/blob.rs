@@ -4,6 +4,7 @@
 //! [`Blob`] makes them real. Chunks that no commit claimed, and those that one released, are swept
 //! some minutes later. Whoever has just read a record can therefore still read its blob.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::{Context, Error, Result};
@@ -13,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::keys::{self, Key};
-use crate::kv::{Commit, Range, Store};
+use crate::kv::{Cell, Commit, Range, Store};
 use crate::quota::Charges;
+use crate::records::table::{self, Table, TermKeys};
 use crate::{Index, Storage, Tx, new_id};
 
 const CHUNK: usize = 4 << 10;
@@ -132,6 +134,41 @@ impl Blob {
 
 fn loose_since(time: Timestamp) -> Key {
     keys::loose_blobs().numbered(time.as_second().unsigned_abs())
+}
+
+/// For a migration: [declares](Index::blob) the large values that the record at `key` has held since
+/// before that was done. It keeps its revision. Returns its stored value.
+pub(crate) async fn declare_held(
+    client_uid: &str,
+    (key, cell): (&Key, Cell),
+    store: &dyn Store,
+) -> Result<Arc<[u8]>> {
+    let may_hold_any = memchr::memmem::find(&cell.value, b"\"blob_").is_some();
+    let Some((table, id)) = Table::of_record(key).filter(|_| may_hold_any) else {
+        return Ok(cell.value);
+    };
+    let (mut index, mut declared) = (table::decode_index(&cell.value)?, Index::default());
+    for blob in Blob::all_in(&table::decode(&cell.value)?) {
+        // Users' data can have the shape of a handle, but nobody is shown a real one's id.
+        let first_chunk = keys::blob(client_uid, &blob.id).numbered(0);
+        if !index.has_blob(&blob) && store.get(&first_chunk).await?.is_some() {
+            index.blob(&blob);
+            declared.blob(&blob);
+        }
+    }
+    if !declared.has_blobs() {
+        return Ok(cell.value);
+    }
+    let value = table::with_index(table::split_line(&cell.value)?.1.trim_ascii_start(), &index)?;
+    let mut commit = Commit::default();
+    commit.checks.insert(key.clone(), Some(cell.revision));
+    commit.amended.insert(key.clone());
+    commit.put(key.clone(), value.clone());
+    for (entry, pointer) in table.entries(&declared, &id, TermKeys::InMemory) {
+        commit.put(entry, pointer);
+    }
+    let changed = || Error::conflict("a record was changed while it was migrated");
+    store.commit(commit).await?.map(|_| value).ok_or_else(changed)
 }
 
 /// Removes the chunks that have been loose for longer than [`GRACE`].

@@ -26,6 +26,7 @@
 //! | `m loose TIME ID` | the prefix of chunks that no record holds |
 //! | `m lease node ID` | what a node has announced, written anew each second while it lives |
 //! | `m lease name NAME` | the id of the node that holds this lease |
+//! | `m renewal CONTEXT KIND INDEX` | nothing: a migration is renewing this index, so records may lack their entries |
 //! | `m restored NUMBER` | the last event of a backup, after whose restore the counters stood at `NUMBER` |
 //! | `m keyring` | the data keys, sealed under the server's key |
 //! | `a keyring` | a copy of that for a salvage, far from it in the key space |
@@ -164,6 +165,10 @@ pub(crate) fn guard(client_uid: &str, context: &str, name: &str) -> Key {
 
 pub(crate) fn blob(client_uid: &str, id: &str) -> Key {
     space(Some(client_uid)).parts(["", "blob", id])
+}
+
+pub(crate) fn renewals() -> Key {
+    Key::of(["m", "renewal"])
 }
 
 pub(crate) fn loose_blobs() -> Key {

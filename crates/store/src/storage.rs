@@ -118,12 +118,20 @@ impl Storage {
         &self.vault
     }
 
-    /// Fails if a write would fail now: the store is away or halted, or its disk is full.
+    /// Fails if every write would fail now: the store is away or halted, or its disk is full.
     #[doc(hidden)]
-    pub fn check_writable(&self) -> impl Future<Output = Result<()>> + use<> {
-        let store = self.store.clone();
+    pub async fn check_writable(self) -> Result<()> {
+        self.store.commit(Commit::default()).await.map(drop)
+    }
+
+    /// Fails if the disk is so full that one can only read, sign in and delete.
+    #[doc(hidden)]
+    pub async fn check_space(self) -> Result<()> {
+        if self.store.is_shared() {
+            return Ok(());
+        }
         let commit = Commit { charges: Charges::limited(), ..Commit::default() };
-        async move { store.commit(commit).await.map(drop) }
+        self.store.commit(commit).await.map(drop)
     }
 
     /// Waits until a large sled store has been searched for damage, and fails if there is any.
@@ -179,6 +187,15 @@ impl Storage {
                 _ => return Ok(uid),
             }
         }
+    }
+
+    /// The uids of all such clients, in order.
+    pub async fn client_uids(&self) -> Result<Vec<String>> {
+        let mut uids = Vec::<String>::new();
+        while let Some(uid) = self.client_after(uids.last().map(String::as_str)).await? {
+            uids.push(uid);
+        }
+        Ok(uids)
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

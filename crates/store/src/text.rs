@@ -1,5 +1,7 @@
 //! Text as indexes compare it.
 
+use std::ops::RangeInclusive;
+
 use caseless::Caseless;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -8,6 +10,9 @@ use unicode_normalization::char::is_combining_mark;
 const MAX_WORD_CHARS: usize = 32;
 /// The syllables of one text that start a term within a word.
 const MAX_INNER_TERMS: usize = 1000;
+/// These two have the same syllables in the same order.
+const HIRAGANA: RangeInclusive<char> = 'ぁ'..='ゖ';
+const KATAKANA: RangeInclusive<char> = 'ァ'..='ヶ';
 
 /// One spelling for all that differ only in letter case, Unicode form or invisible characters: for
 /// unique indexes.
@@ -34,7 +39,7 @@ pub fn search_words(text: &str) -> Vec<String> {
 }
 
 /// What to index `text` by, so that [`search_words`] find it: its words, and in the scripts that do
-/// not set names apart by spaces, what follows from each syllable on.
+/// not set names apart by spaces, what follows from each syllable on. Kana come in both scripts.
 pub fn search_terms(text: &str) -> Vec<String> {
     let plain = without_accents(caseless(text));
     if !plain.contains(is_unspaced) {
@@ -55,7 +60,19 @@ pub fn search_terms(text: &str) -> Vec<String> {
             && !matches!(letter, ' ' | '\u{1160}'..='\u{11FF}')
     });
     let inner = starts.take(MAX_INNER_TERMS).filter_map(|(at, _)| joined[at..].split(' ').next());
-    distinct(words(&plain).chain(inner))
+    let terms = distinct(words(&plain).chain(inner));
+    // Not by folding the search, which would miss the entries that earlier releases have stored.
+    let respelled = Vec::from_iter(terms.iter().flat_map(|term| {
+        [respelled(term, HIRAGANA, KATAKANA), respelled(term, KATAKANA, HIRAGANA)]
+    }));
+    distinct(terms.iter().chain(&respelled).map(String::as_str))
+}
+
+/// `term` with the kana of one script in the other.
+fn respelled(term: &str, from: RangeInclusive<char>, to: RangeInclusive<char>) -> String {
+    let counterpart = |kana| to.clone().nth((*from.start()..kana).count());
+    let respell = |c| if from.contains(&c) { counterpart(c).unwrap_or(c) } else { c };
+    term.chars().map(respell).collect()
 }
 
 fn words(plain: &str) -> impl Iterator<Item = &str> {
@@ -136,6 +153,10 @@ mod tests {
             ("青空", "株式会社青空商事"),
             ("abc", "株式会社ABC"),
             ("ﾔﾏﾀﾞ", "ヤマダ"),
+            ("やまだ", "ヤマダ タロウ"),
+            ("たろう", "ﾔﾏﾀﾞﾀﾛｳ"),
+            ("スズキ", "すずき"),
+            ("こーひー", "青空コーヒー"),
         ] {
             assert!(finds(typed, stored), "{typed} in {stored}");
         }

@@ -5,9 +5,9 @@ use ebl_migrations::{Migration, for_each_record};
 use ebl_store::{LogEntry, Stored, Tx};
 use futures_util::TryStreamExt;
 
-use crate::stored::{BookRecord, CardRecord, ContactRecord};
+use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord};
 
-pub(crate) fn steps() -> [Migration; 6] {
+pub(crate) fn steps() -> [Migration; 8] {
     [
         Migration::reindex::<ContactRecord>(
             1,
@@ -19,6 +19,10 @@ pub(crate) fn steps() -> [Migration; 6] {
         Migration::count::<BookRecord>(4),
         Migration::count::<ContactRecord>(5),
         Migration::count::<CardRecord>(6),
+        Migration::run(7, "let the names of deleted contacts expire", async |cx| {
+            for_each_record::<FileRecord, _>(&cx, FileRecord::start_expiry).await
+        }),
+        Migration::count::<FileRecord>(8),
     ]
 }
 

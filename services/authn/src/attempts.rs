@@ -101,6 +101,8 @@ impl Tally {
         }
         self.failures = self.failures.saturating_add(1);
         self.last_failure = Timestamp::now();
+        // A guess that could not be counted would be a free one.
+        tx.exempt_from_shares();
         tx.in_client(Client::system()).put(&self).await
     }
 

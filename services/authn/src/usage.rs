@@ -26,6 +26,7 @@ pub(crate) async fn note_use<T: Used>(used: &T, cx: &Context) {
         Some(mut record) if record.is_use_worth_noting(now) => {
             record.set_last_use(now);
             tx.exempt_from_quota();
+            tx.exempt_from_shares();
             tx.put(&record).await
         }
         _ => Ok(()),

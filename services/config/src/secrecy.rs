@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use ebl_bus::{Client, Context, Pattern, Result};
-use ebl_migrations::{KeyRotation, Migration};
+use ebl_bus::{Context, Pattern, Result};
+use ebl_migrations::{KeyRotation, Migration, in_each_client};
 use ebl_store::{Log, Stored, Tx};
 use futures_util::TryStreamExt;
 
@@ -41,11 +41,8 @@ pub(crate) fn key_rotations() -> [KeyRotation; 5] {
 pub(crate) fn migration() -> Migration {
     Migration::run(1, "erase the clear values of secrets", async |cx| {
         history::erase_clear_before_secrets::<OfServer>(&cx).await?;
-        let mut last = None;
-        while let Some(uid) = cx.storage()?.client_after(last.as_deref()).await? {
-            let cx = cx.in_client(Client::new(&*uid, &*uid));
+        for cx in in_each_client(&cx).await? {
             history::erase_clear_before_secrets::<OfClient>(&cx).await?;
-            last = Some(uid);
         }
         erase_events(&cx).await
     })

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ebl_api::client::FindClientByUid;
-use ebl_api::user::FindAccount;
+use ebl_api::user::{FindAccount, FindLogin};
 use ebl_bus::{Client, Context, Error, Result};
+use ebl_migrations::in_each_client;
 use ebl_store::{Next, Worker, WorkerSet};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -23,10 +24,13 @@ const HEADER: &str = "X-EBL-Mail: ";
 const MAX_HEADER_BYTES: u64 = 4096;
 /// For a file without the header. By default, no link works for longer.
 const UNLABELLED_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// For such a file whose recipient is no user, and so may be one who was deleted.
+const OWNERLESS_LIFETIME: SignedDuration = SignedDuration::from_hours(23);
 
 /// Whose a file is, and when it goes. Labels sort by client and then by user.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Label {
+    /// Empty if that is not known.
     pub(crate) client_uid: String,
     pub(crate) user_id: Option<String>,
     pub(crate) expires_at: Timestamp,
@@ -59,16 +63,20 @@ impl Folder {
     pub(crate) async fn write(&self, id: &str, label: Label, mail: Vec<u8>) -> Result<()> {
         let (folder, id) = (self.clone(), id.to_owned());
         blocking(move || {
-            let header = format!("{HEADER}{}\r\n", json!(label));
-            let written = write_file(&folder.path, &id, &[header.as_bytes(), &mail].concat());
+            let written = write_file(&folder.path, &id, &label, &mail);
             folder.note(label, id);
             written
         })
         .await
     }
 
-    /// Removes the files of one user, or else all of the client.
+    /// Removes the files of one user, or else all of the client, and any that may be theirs.
     pub(crate) async fn remove_of(&self, client_uid: &str, user_id: Option<&str>) -> Result<()> {
+        self.remove(self.files_of(client_uid, user_id)).await?;
+        self.remove(self.files_of("", None)).await
+    }
+
+    fn files_of(&self, client_uid: &str, user_id: Option<&str>) -> Vec<(Label, String)> {
         let (client_uid, user_id) = (client_uid.to_owned(), user_id.map(str::to_owned));
         let first = Label { client_uid, user_id, expires_at: Timestamp::MIN };
         let is_theirs = |(label, _): &&(Label, String)| {
@@ -76,18 +84,43 @@ impl Folder {
                 && (first.user_id.is_none() || label.user_id == first.user_id)
         };
         let from = (first.clone(), String::new());
-        let theirs =
-            self.files.lock().by_owner.range(from..).take_while(is_theirs).cloned().collect();
-        self.remove(theirs).await
+        self.files.lock().by_owner.range(from..).take_while(is_theirs).cloned().collect()
     }
 
     /// Takes stock of the files, and then removes each as it expires.
     pub(crate) async fn keep_swept(&self, cx: &Context) -> Result<()> {
         let folder = self.clone();
-        blocking(move || folder.read_labels()).await?;
+        for (id, label) in blocking(move || folder.read_labels()).await? {
+            let labelled = self.add_label(&id, &label, cx).await;
+            let labelled = labelled.inspect_err(|error| tracing::warn!("{id}.eml: {error:#}"));
+            self.note(labelled.ok().flatten().unwrap_or(label), id);
+        }
         let sweeping = self.sweeper.run(|()| self.clone());
         self.sweeper.wake(());
         tokio::try_join!(sweeping, self.remove_orphans(cx)).map(drop)
+    }
+
+    /// Gives a file without the header one, by its recipient. `None` if it needs none.
+    async fn add_label(&self, id: &str, label: &Label, cx: &Context) -> Result<Option<Label>> {
+        let (expires_at, [_, path]) = (label.expires_at, paths(&self.path, id));
+        if expires_at <= Timestamp::now() {
+            return Ok(None);
+        }
+        let mail = blocking(move || unless_missing(fs::read(path))).await?.unwrap_or_default();
+        let Some(recipient) = recipient_of(&mail) else { return Ok(None) };
+        let mut owners = Vec::new();
+        for cx in in_each_client(cx).await? {
+            if let Some(account) = cx.call(FindLogin::new(&*recipient)).await? {
+                let client_uid = cx.client().uid().into();
+                owners.push(Label { client_uid, user_id: Some(account.user.id), expires_at });
+            }
+        }
+        let label = owners.pop().filter(|_| owners.is_empty()).unwrap_or_else(|| Label {
+            expires_at: expires_at.min(Timestamp::now() + OWNERLESS_LIFETIME),
+            ..Label::default()
+        });
+        let (path, id) = (self.path.clone(), id.to_owned());
+        blocking(move || write_file(&path, &id, &label, &mail).map(|()| Some(label))).await
     }
 
     /// Users and clients may have gone while this node was stopped.
@@ -113,22 +146,26 @@ impl Folder {
             }
             _ => client.is_some(),
         };
-        if is_there { Ok(()) } else { self.remove_of(client_uid, user_id).await }
+        if is_there { Ok(()) } else { self.remove(self.files_of(client_uid, user_id)).await }
     }
 
-    fn read_labels(&self) -> io::Result<()> {
-        let Some(entries) = unless_missing(fs::read_dir(&self.path))? else { return Ok(()) };
-        for entry in entries {
+    /// Notes the files that have the header. Returns the others, with when they go at the latest.
+    fn read_labels(&self) -> io::Result<Vec<(String, Label)>> {
+        let mut unlabelled = Vec::new();
+        for entry in unless_missing(fs::read_dir(&self.path))?.into_iter().flatten() {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let id = name.strip_suffix(".eml").or(name.strip_prefix('.'));
             if let Some(id) = id.filter(|id| id.starts_with("msg_"))
                 && let Some(file) = unless_missing(File::open(entry.path()))?
             {
-                self.note(label_of(&file)?, id.into());
+                match label_of(&file)? {
+                    Some(label) => self.note(label, id.into()),
+                    None => unlabelled.push((id.into(), label_by_age(&file)?)),
+                }
             }
         }
-        Ok(())
+        Ok(unlabelled)
     }
 
     fn note(&self, label: Label, id: String) {
@@ -175,15 +212,23 @@ impl Worker for Folder {
     }
 }
 
-fn label_of(file: &File) -> io::Result<Label> {
+fn label_of(file: &File) -> io::Result<Option<Label>> {
     let mut line = Vec::new();
     BufReader::new(file.take(MAX_HEADER_BYTES)).read_until(b'\n', &mut line)?;
     let json = line.strip_prefix(HEADER.as_bytes());
-    if let Some(label) = json.and_then(|json| serde_json::from_slice(json).ok()) {
-        return Ok(label);
-    }
+    Ok(json.and_then(|json| serde_json::from_slice(json).ok()))
+}
+
+fn label_by_age(file: &File) -> io::Result<Label> {
     let written = Timestamp::try_from(file.metadata()?.modified()?).map_err(io::Error::other)?;
     Ok(Label { expires_at: written + UNLABELLED_LIFETIME, ..Label::default() })
+}
+
+/// The bare address that EBL writes into the header `To`.
+fn recipient_of(mail: &[u8]) -> Option<String> {
+    let mail = String::from_utf8_lossy(mail).replace("\r\n ", " ");
+    let mut headers = mail.lines().take_while(|line| !line.is_empty());
+    Some(headers.find_map(|line| line.strip_prefix("To:"))?.trim().into())
 }
 
 /// Of a mail's draft and of its file.
@@ -192,12 +237,12 @@ fn paths(folder: &Path, id: &str) -> [PathBuf; 2] {
 }
 
 /// A file appears whole or not at all.
-fn write_file(folder: &Path, id: &str, bytes: &[u8]) -> io::Result<()> {
+fn write_file(folder: &Path, id: &str, label: &Label, mail: &[u8]) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let [draft, path] = paths(folder, id);
     let mut file =
         OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(bytes)?;
+    file.write_all(&[format!("{HEADER}{}\r\n", json!(label)).as_bytes(), mail].concat())?;
     file.sync_all()?;
     fs::rename(draft, path)?;
     File::open(folder)?.sync_all()
@@ -210,6 +255,8 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-async fn blocking(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> Result<()> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?.map_err(Error::internal)
 }

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use ebl_bus::{Context, Handle, Manifest, Result, Service, Workers, operation};
+use ebl_api::user::GetUser;
 use ebl_store::Storage;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -64,6 +65,9 @@ impl Service for Meters {
 
 impl Handle<GetUsage> for Meters {
     async fn handle(&mut self, get: GetUsage, cx: &Context) -> Result<Usage> {
+        if let Some(user) = &get.user {
+            cx.as_service().call(GetUser::new(user.clone())).await?;
+        }
         Usage::of(get.user.as_deref(), cx).await
     }
 }

@@ -75,6 +75,8 @@ async fn a_search_finds_names_without_spaces_nicknames_and_phonetic_names() {
         ("li", &["李雷"]),
         ("けん", &["佐藤"]),
         ("タカハシ", &["高橋"]),
+        ("たかはし", &["高橋"]),
+        ("スズキ ハナ", &["鈴木花子"]),
         ("明小", &[]),
     ] {
         assert_eq!(book.names(&format!("?q={query}")).await, expected, "{query}");

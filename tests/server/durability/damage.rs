@@ -3,12 +3,16 @@
 use std::fs;
 use std::path::Path;
 
+use ebl::bus::Bus;
+use ebl::prelude::*;
+use ebl::store::{Storage, Vault};
 use ebl::testing::json;
 use fastrand::Rng;
 use tempfile::TempDir;
 
 use super::crash::{kill_under_load, rounds};
 use super::ledger::Ledger;
+use super::place::Place;
 use super::{copy_of, ebl, files, outcome};
 use crate::binary::{Process, refusal, serve};
 
@@ -107,7 +111,14 @@ async fn flips_cuts_and_lost_files_are_harmless_or_reported() {
             }
             Ok(said) => {
                 assert!(said.contains("may be missing"), "{said}");
+                if said.contains("once more") {
+                    outcome(ebl("compact", served.path()).arg("--salvage")).unwrap();
+                }
                 outcome(&mut ebl("compact", served.path())).unwrap();
+                let report = outcome(&mut ebl("check", served.path())).unwrap_or_else(|it| it);
+                for fault in ["lack the mark", "no record has", "//meter"] {
+                    assert!(!report.contains(fault), "{report}");
+                }
                 partly += 1;
             }
             Err(said) => {
@@ -138,6 +149,57 @@ async fn a_salvage_is_a_restore_to_those_who_hold_a_later_event() {
     let resumed = acme.get(&format!("/v1/events?last_event_id={lost_event}")).await;
     resumed.expect_problem(409, "log_restored");
     acme.post("~/users", json!({"username": "grace"})).await.expect(201);
+}
+
+/// Stands for a user's card, as a store that has lost a part of a commit has miscounted it.
+#[derive(Serialize, Deserialize)]
+struct Miscounted<const IS_OWNED: bool>(String);
+
+impl<const IS_OWNED: bool> Record for Miscounted<IS_OWNED> {
+    const KIND: Kind = Kind::new("card").silent();
+
+    fn id(&self) -> String {
+        "lost".into()
+    }
+
+    fn owner(&self) -> Option<String> {
+        IS_OWNED.then(|| self.0.clone())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct AnyUser;
+
+impl Record for AnyUser {
+    const KIND: Kind = Kind::new("user");
+
+    fn id(&self) -> String {
+        unreachable!("only its index is used")
+    }
+}
+
+#[tokio::test]
+async fn a_salvage_rebuilds_lost_index_entries_and_counts_the_usage_anew() {
+    let place = Place::new(&Vault::generate_key().unwrap());
+    let server = Process::start(&mut place.serve());
+    let admin = server.operator().await.get("/v1/me").await.expect(200).text("id");
+    server.stop();
+    let bus = place.storage().await.attach(Bus::builder()).build().unwrap();
+    bus.context_of("user").records::<AnyUser>().by("username").keep_only_terms().await.unwrap();
+    let cx = bus.context_of("address");
+    cx.records().create(Miscounted::<true>(admin.clone())).await.unwrap();
+    cx.records::<Miscounted<false>>().delete("lost").await.unwrap();
+    assert!(Storage::usage(Some(&admin), &cx).await.unwrap().kinds.contains_key("address/card"));
+    bus.stop().await;
+    drop((bus, cx));
+    assert!(outcome(&mut place.ebl("check")).unwrap_err().contains("lacks the entry"));
+
+    let said = outcome(place.ebl("compact").arg("--salvage")).unwrap();
+    assert!(said.contains("rebuilt or removed"), "{said}");
+    outcome(&mut place.ebl("check")).unwrap();
+    let server = Process::start(&mut place.serve());
+    let usage = server.operator().await.get("/v1/me/usage").await.expect(200);
+    assert!(usage["kinds"]["address/card"].is_null(), "{usage:?}");
 }
 
 #[test]

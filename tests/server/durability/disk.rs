@@ -11,10 +11,12 @@ use tempfile::TempDir;
 use tokio::sync::watch;
 
 use super::crash::{ROUNDS_OF_A_STORE, kill_under_load, recover, rounds};
+use super::key_rotation::replace_key_on;
 use super::ledger::Ledger;
-use super::{ebl, system};
+use super::{ebl, outcome, system};
+use crate::address::{Book, vcard};
 use crate::binary::{Process, serve};
-use crate::quotas::no_room::Stock;
+use crate::quotas::no_room::{Stock, repeat_until_refused};
 
 struct Disk(TempDir);
 
@@ -35,6 +37,13 @@ impl Disk {
     /// The journal is not written by the clock, which could change the image while it is copied.
     fn mount(&self) {
         system("mount -o loop,commit=600", &[&self.path("image"), &self.path("root")]);
+    }
+
+    /// Fills it but for so much.
+    fn leave(&self, mebibytes: u64) {
+        let space = rustix::fs::statvfs(self.path("root")).unwrap();
+        let ballast = space.f_bavail * space.f_frsize - (mebibytes << 20);
+        system(&format!("fallocate -l {ballast}"), &[&self.path(&format!("root/{mebibytes}"))]);
     }
 
     /// A copy of the mounted image lacks all that the kernel has not written yet.
@@ -166,23 +175,54 @@ async fn a_full_disk_refuses_writes_and_loses_nothing() {
 async fn a_full_disk_lets_one_sign_in_and_delete_until_only_the_room_to_open_is_left() {
     let disk = Disk::new(128);
     let data_dir = disk.path("root/data");
-    let leave = |mebibytes: u64| {
-        let space = rustix::fs::statvfs(&data_dir).unwrap();
-        let ballast = space.f_bavail * space.f_frsize - (mebibytes << 20);
-        system(&format!("fallocate -l {ballast}"), &[&disk.path(&format!("root/{mebibytes}"))]);
-    };
     let server = Process::start(&mut serve(&data_dir));
     let acme = server.operator().await.within("acme");
     acme.post("/v1/clients", json!({"id": "acme", "name": "Acme"})).await.expect(201);
     let stock = Stock::make(&acme).await;
-    leave(24);
+    disk.leave(24);
+    repeat_until_refused(&server.anonymous).await;
     stock.sign_in_and_delete(&server.anonymous, (503, "disk_full")).await;
 
-    leave(15);
+    disk.leave(15);
     drop(server);
     let server = Process::start(&mut serve(&data_dir));
     let (system, admin) =
         (server.anonymous.within("system"), json!({"username": "admin", "password": PASSWORD}));
     system.post("~/sessions", admin).await.expect_problem(503, "disk_full");
     assert_eq!(system.with_token(acme.token()).list("/v1/clients").await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_full_disk_that_has_no_room_for_a_compaction_lets_one_replace_the_key() {
+    let disk = Disk::new(128);
+    let data_dir = disk.path("root/data");
+    let server = Process::start(&mut serve(&data_dir));
+    let book = Book::create(&server.operator().await, "~/books").await;
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise = String::from_iter(std::iter::repeat_with(|| random.alphanumeric()).take(3 << 20));
+    book.import("", vcard(&format!("FN:Large\nX-SCAN:{noise}"))).await.expect(200);
+    drop(server);
+    let without_room = |mut rotation: Command| {
+        disk.leave(22);
+        let output = rotation.output().unwrap();
+        fs::remove_file(disk.path("root/22")).unwrap();
+        output
+    };
+    let logged = replace_key_on(&data_dir, without_room).await;
+    assert!(logged.contains("keeps the old ciphertexts"), "{logged}");
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn root_serves_another_users_folder_and_runs_no_other_command_on_it() {
+    let folder = TempDir::new().unwrap();
+    drop(Process::start(&mut serve(folder.path())));
+    system("chown -R 4242", &[&folder.path()]);
+    for (command, arguments) in [("check", None), ("compact", None), ("admin", Some("rotate-key"))]
+    {
+        let refusal = outcome(ebl(command, folder.path()).args(arguments)).unwrap_err();
+        assert!(refusal.contains("sudo -u '#4242'"), "{refusal}");
+    }
+    Process::start(&mut serve(folder.path())).operator().await;
 }

@@ -1,10 +1,13 @@
 //! After a compaction, nothing of a deleted person is in the data folder.
 
+use std::fs;
+use std::time::{Duration, Instant};
+
 use ebl::App;
 use ebl::testing::{PASSWORD, Session, TestApp, Value, json};
 
 use super::remains::Remains;
-use super::{copy_of, ebl, outcome};
+use super::{copy_of, ebl, files, outcome};
 use crate::support::create;
 
 /// Each is in one thing only, so that a failure names it.
@@ -107,4 +110,42 @@ async fn no_byte_of_a_deleted_person_is_left_after_a_compaction() {
     assert!(left.is_empty(), "{left:#?}");
     assert!(after.has("qzstays") && Remains::of(app.data_dir()).has("qzusername"));
     add_contact().await.expect_problem(409, "answer_erased");
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60));
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+#[tokio::test]
+async fn the_mail_files_of_release_0_1_0_go_with_their_recipients() {
+    let app = TestApp::start(App::new()).await;
+    let (acme, folder) = (app.client("acme").await, app.data_dir().join("mail"));
+    let mut users = Vec::new();
+    for name in ["ada", "bob"] {
+        let invitation = json!({"email": format!("{name}@example.com")});
+        users.push(create(&acme, "~/invitations", invitation).await);
+    }
+    let labelled = || {
+        let has_label = |file: &_| fs::read(file).is_ok_and(|it| it.starts_with(b"X-EBL-Mail"));
+        let files = if folder.exists() { files(&folder) } else { Vec::new() };
+        Vec::from_iter(files.into_iter().filter(|it| it.extension().is_some() && has_label(it)))
+    };
+    until(|| labelled().len() == 2).await;
+    // That release wrote the same, without the first line.
+    let [of_ada, _] = labelled().try_into().unwrap();
+    for file in labelled() {
+        fs::write(&file, fs::read_to_string(&file).unwrap().split_once('\n').unwrap().1).unwrap();
+    }
+    let to_ada = fs::read_to_string(&of_ada).unwrap();
+    fs::write(folder.join("msg_of_a_deleted_user.eml"), to_ada.replace("ada@", "cy@")).unwrap();
+
+    let app = app.restart(App::new()).await;
+    until(|| labelled().len() == 3).await;
+    app.operator().within("acme").delete(&format!("~/users/{}", users[1])).await.expect(204);
+    until(|| files(&folder) == std::slice::from_ref(&of_ada)).await;
+    assert!(fs::read_to_string(&of_ada).unwrap().ends_with(&to_ada));
 }

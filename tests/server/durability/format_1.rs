@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
+use ebl::store::{OpenError, SledOptions, Storage, Vault};
 use tempfile::TempDir;
 
 use super::crash::rounds;
@@ -47,13 +48,7 @@ fn a_migration_or_compaction_that_is_killed_loses_nothing() {
         std::thread::sleep(duration * round / rounds);
         child.kill().unwrap();
         child.wait().unwrap();
-        // A step that renews an index removes its old entries first.
-        if let Err(report) = outcome(&mut run("check", &data_dir)) {
-            let mut faults =
-                report.lines().filter(|line| line.starts_with("c/") || line.starts_with("s/"));
-            assert!(faults.all(|fault| fault.contains("it lacks the entry")), "{report}");
-            assert!(report.contains("if an upgrade was interrupted"), "{report}");
-        }
+        outcome(&mut run("check", &data_dir)).unwrap();
         assert!(!data_dir.path().join("store/db").exists());
         outcome(&mut run("compact", &data_dir)).unwrap();
         assert_eq!(outcome(&mut run("check", &data_dir)).unwrap(), report, "round {round}");
@@ -62,8 +57,6 @@ fn a_migration_or_compaction_that_is_killed_loses_nothing() {
 
 #[test]
 fn a_folder_of_format_1_is_never_taken_for_a_blank_one() {
-    use ebl::store::{OpenError, SledOptions, Storage, Vault};
-
     let (data_dir, key) = unpacked();
     let (store, options) = (data_dir.path().join("store"), SledOptions::default());
     let open = || Storage::open(&store, Vault::new(&key).unwrap(), &options);
@@ -74,6 +67,35 @@ fn a_folder_of_format_1_is_never_taken_for_a_blank_one() {
     let checked = outcome(ebl("check", without_log.path()).env("EBL_SECRET_KEY", &key));
     assert!(checked.unwrap_err().contains("is damaged"));
 
-    ebl::upgrade_folder(&store, &options).unwrap();
+    ebl::upgrade_folder(&store, &Vault::new(&key).unwrap(), &options).unwrap();
     assert!(open().is_ok());
+}
+
+#[test]
+fn under_a_wrong_key_no_command_migrates_the_folder() {
+    let ((data_dir, key), wrong) = (unpacked(), Vault::generate_key().unwrap());
+    let store = data_dir.path().join("store");
+    let conf = fs::read(store.join("conf")).unwrap();
+    for command in ["check", "compact", "serve"] {
+        let refusal = outcome(ebl(command, data_dir.path()).env("EBL_SECRET_KEY", &wrong));
+        assert!(refusal.unwrap_err().contains("is not the one"), "{command}");
+        assert!(store.join("db").exists() && !store.join("1").exists(), "{command}");
+        assert_eq!(fs::read(store.join("conf")).unwrap(), conf, "{command}");
+    }
+    outcome(ebl("check", data_dir.path()).env("EBL_SECRET_KEY", &key)).unwrap();
+}
+
+#[test]
+fn compact_runs_every_step_and_tells_how_many_there_are() {
+    let (data_dir, key) = unpacked();
+    let progress = || {
+        let output = ebl("compact", data_dir.path()).env("EBL_SECRET_KEY", &key).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let first = progress();
+    let steps = first.matches("migrating, step").count();
+    assert!(steps > 10 && first.contains(&format!("step {steps} of {steps}:")), "{first}");
+    assert!(first.contains(" cells in format 2"), "{first}");
+    assert!(!progress().contains("migrating"));
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use ebl::store::Vault;
@@ -190,4 +190,30 @@ fn a_wrong_or_refused_key_changes_nothing_and_a_generated_one_is_saved() {
     outcome(&mut rotate(folder)).unwrap();
     assert_ne!(key_in(folder), key);
     outcome(&mut ebl("check", folder)).unwrap();
+}
+
+#[tokio::test]
+async fn a_leaked_key_is_replaced_on_a_nearly_full_disk_too() {
+    let folder = TempDir::new().unwrap();
+    replace_key_on(folder.path(), |mut rotation| {
+        rotation.env("EBL_MIN_FREE_DISK", "1000PiB").output().unwrap()
+    })
+    .await;
+}
+
+/// Returns what the command has logged. `run` runs it, once the server has stopped.
+pub(super) async fn replace_key_on(data_dir: &Path, run: impl FnOnce(Command) -> Output) -> String {
+    let (server, secret) = (Process::start(&mut serve(data_dir)), "/v1/config/shop.password");
+    let operator = server.operator().await;
+    operator.put(secret, json!({"value": "hunter2", "secret": true})).await.expect(201);
+    drop(server);
+    let old_key = key_in(data_dir);
+    let output = run(rotate(data_dir));
+    assert!(output.status.success() && key_in(data_dir) != old_key, "{output:?}");
+
+    let server = Process::start(&mut serve(data_dir));
+    let reveal = server.anonymous.with_token(operator.token());
+    let revealed = reveal.request("POST", &format!("{secret}/reveal")).await.expect(200);
+    assert_eq!(revealed["value"], "hunter2");
+    String::from_utf8(output.stderr).unwrap()
 }

@@ -127,9 +127,12 @@ fn declared_nouns() -> BTreeSet<String> {
     let code = lines.lines().filter(|line| !line.trim_start().starts_with("//"));
     let nouns = code.flat_map(|line| line.split("Kind::new(\"").skip(1));
     let nouns = nouns.map(|rest| rest.split('"').next().unwrap().to_owned());
-    // The first stands for a history that is never written. The second comes with a new key, and
-    // the third lasts only until a webhook's queue has caught up.
-    nouns.filter(|noun| !["unkept", "_rotation", "former-selection"].contains(&&**noun)).collect()
+    // The first stands for a history that is never written. The second comes with a new key, the
+    // third lasts only until a webhook's queue has caught up, and the fourth comes half an hour
+    // after a deletion.
+    nouns
+        .filter(|noun| !["unkept", "_rotation", "former-selection", "horizon"].contains(&&**noun))
+        .collect()
 }
 
 /// Makes the records that last. Returns the paths that show them, and a webhook's path and secret.

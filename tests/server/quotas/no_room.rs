@@ -26,6 +26,7 @@ impl Stock {
     pub(crate) async fn make(acme: &Session) -> Self {
         let user = |name| create(acme, "~/users", json!({"username": name, "password": PASSWORD}));
         let (_, bob) = (user("ada").await, user("bob").await);
+        user("mallory").await;
         let (device, _) = Authenticator::enroll(&acme.sign_in("acme", "ada", PASSWORD).await).await;
         let own = acme.sign_in("acme", "bob", PASSWORD).await;
         Book::create(&own, "/v1/me/books").await.add(json!({"full_name": "Grace"})).await;
@@ -97,6 +98,30 @@ impl Stock {
     }
 }
 
+/// One user of a [`Stock`] uses up their share of a nearly full disk.
+pub(crate) async fn repeat_until_refused(server: &Session) {
+    let mallory = server.sign_in("acme", "mallory", PASSWORD).await;
+    for round in 0.. {
+        let cleared = mallory.delete("/v1/me/sessions?keep_current=true").await;
+        if cleared.status() != 204 {
+            assert!(cleared.expect_problem(503, "disk_full").text("detail").contains("share"));
+            assert!(round > 100, "{round}");
+            break;
+        }
+        assert!(round < 2000);
+    }
+    let guest = server.within("acme");
+    let sign_in =
+        |password| guest.post("~/sessions", json!({"username": "mallory", "password": password}));
+    sign_in(PASSWORD).await.expect_problem(503, "disk_full");
+    // Guesses are still counted, or the refusal above would tell the password.
+    for _ in 0..5 {
+        sign_in("guess").await.expect(401);
+    }
+    sign_in(PASSWORD).await.expect(429);
+    mallory.delete("/v1/me/session").await.expect(204);
+}
+
 #[tokio::test]
 async fn far_over_every_quota_one_can_sign_in_revoke_disable_and_delete() {
     let app = TestApp::start(App::new()).await;
@@ -111,7 +136,7 @@ async fn far_over_every_quota_one_can_sign_in_revoke_disable_and_delete() {
 }
 
 #[tokio::test]
-async fn on_a_nearly_full_disk_one_can_start_sign_in_revoke_disable_and_delete() {
+async fn on_a_nearly_full_disk_one_can_start_sign_in_and_delete_whatever_another_repeats() {
     let folder = TempDir::new().unwrap();
     let server = Process::start(&mut serve(folder.path()));
     let acme = server.operator().await.within("acme");
@@ -120,6 +145,8 @@ async fn on_a_nearly_full_disk_one_can_start_sign_in_revoke_disable_and_delete()
     drop(server);
 
     let server = Process::start(serve(folder.path()).env("EBL_MIN_FREE_DISK", "1000PiB"));
-    server.anonymous.get("/readyz").await.expect(503);
+    let ready = server.anonymous.get("/readyz").await.expect(200);
+    assert!(ready.text("warning").contains("nearly full"));
+    repeat_until_refused(&server.anonymous).await;
     stock.sign_in_and_delete(&server.anonymous, (503, "disk_full")).await;
 }

@@ -53,8 +53,11 @@ async fn each_kind_of_personal_data_is_counted_and_refused_for_its_user_alone() 
 
     admin.delete(&format!("~/users/{}", ada.id())).await.expect(204);
     app.settle().await;
-    let left = admin.get(&format!("~/usage?user={}", ada.id())).await.expect(200);
-    assert!(left["kinds"].as_object().unwrap().keys().all(|kind| kind == "gateway/answer"));
+    admin.get(&format!("~/usage?user={}", ada.id())).await.expect_problem(404, "not_found");
+    let acme = ebl::api::client::resolve("acme", &app.bus().context()).await.unwrap();
+    let cx = app.bus().context().in_client(acme);
+    let left = ebl::store::Storage::usage(Some(ada.id()), &cx).await.unwrap();
+    assert!(left.kinds.keys().all(|kind| kind == "gateway/answer"));
 }
 
 #[tokio::test]

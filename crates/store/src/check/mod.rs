@@ -3,6 +3,7 @@
 mod event_index;
 mod events;
 mod records;
+mod renewals;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -33,6 +34,8 @@ pub struct CheckReport {
     pub blobs: u64,
     /// How many events the log holds.
     pub events: u64,
+    /// The indexes that an unfinished migration is renewing, named `context/noun/index`.
+    pub unfinished: BTreeSet<String>,
     /// How many things are wrong.
     pub fault_count: u64,
     /// The first hundred of them, in words.
@@ -90,6 +93,7 @@ impl Storage {
         while let Some((key, _)) = retired.try_next().await? {
             check.retired.extend(key.parts_after(&keys::all_retired()));
         }
+        check.renewals().await?;
         check.records().await?;
         Ok(check)
     }

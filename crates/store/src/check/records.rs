@@ -100,6 +100,7 @@ impl Check {
         for (key, pointer) in table.entries(&index, id, self.terms) {
             match self.snapshot.get(&key).await? {
                 Some(entry) if entry.value == pointer => self.report.index_entries += 1,
+                None if self.is_being_renewed(&key) => {}
                 other => {
                     self.fault(&table.record(id), format!("it lacks the entry {}", shown(&key)));
                     if other.is_none() {

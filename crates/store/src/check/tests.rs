@@ -79,6 +79,29 @@ async fn the_loss_of_any_one_cell_is_found() {
 }
 
 #[tokio::test]
+async fn a_repair_and_a_count_make_up_for_lost_entries_and_lost_records() {
+    let (storage, _folder) = two_notes().await;
+    let notes = keys::space(Some("acme")).parts(["notes", "note"]);
+    let bus = storage.attach(Bus::builder()).build().unwrap();
+    let cx = bus.context_of("notes").in_client(Client::new("acme", "acme"));
+    let lose = async |parts: &[&str]| set(&storage, &notes.clone().parts(parts), None).await;
+    lose(&["i", "title", "a"]).await;
+    lose(&["t", "word"]).await;
+    lose(&["r", "b"]).await;
+    // Two that `a` lacks, and four that `b` has left.
+    assert_eq!(storage.repair_indexes().await.unwrap(), 6);
+    Storage::count_clients(&cx).await.unwrap();
+    assert_eq!(storage.check().await.unwrap().faults, [""; 0]);
+    assert!(cx.records::<Note>().find_by("title", ["a"]).await.unwrap().is_some());
+    write(&storage, "b").await;
+
+    lose(&["r", "a"]).await;
+    lose(&["r", "b"]).await;
+    Storage::count_clients(&cx).await.unwrap();
+    assert_eq!(Storage::usage(None, &cx).await.unwrap().bytes, 0);
+}
+
+#[tokio::test]
 async fn what_is_wrong_is_named_unless_its_client_is_deleted() {
     let (storage, _folder) = two_notes().await;
     let notes = keys::space(Some("acme")).parts(["notes", "note"]);

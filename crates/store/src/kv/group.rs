@@ -8,7 +8,6 @@ use tokio::sync::oneshot;
 
 use super::{Cell, Commit, Counters};
 use crate::keys::Key;
-use crate::quota::Space;
 
 type Outcome = Result<Option<Revision>>;
 
@@ -25,14 +24,13 @@ pub(super) struct Group {
     pub(super) bytes: usize,
     /// Where the store will stand once the group is written.
     pub(super) counters: Counters,
-    space: Space,
     outcomes: Vec<(oneshot::Sender<Outcome>, Outcome)>,
 }
 
 impl Group {
-    pub(super) fn after(counters: Counters, space: Space) -> Self {
+    pub(super) fn after(counters: Counters) -> Self {
         let (cells, outcomes) = Default::default();
-        Self { cells, bytes: 0, counters, space, outcomes }
+        Self { cells, bytes: 0, counters, outcomes }
     }
 
     /// The number of its keys or of its commits, whichever is larger.
@@ -41,11 +39,17 @@ impl Group {
     }
 
     /// `stored` gives the cell that a key had before the group. Its value matters only for the
-    /// keys of the commit's charges.
-    pub(super) fn add(&mut self, request: Request, stored: impl Fn(&Key) -> Result<Option<Cell>>) {
+    /// keys of the commit's charges. Returns whether the commit will be written.
+    pub(super) fn add(
+        &mut self,
+        request: Request,
+        stored: impl Fn(&Key) -> Result<Option<Cell>>,
+    ) -> bool {
         let Request { commit, reply } = request;
         let outcome = self.admit(commit, stored).map(|it| it.map(|commit| self.apply(commit)));
+        let is_applied = matches!(outcome, Ok(Some(_)));
         self.outcomes.push((reply, outcome));
+        is_applied
     }
 
     /// To be called once the group is durable. Conflicts too are told only then, so that the next
@@ -70,7 +74,6 @@ impl Group {
         mut commit: Commit,
         stored: impl Fn(&Key) -> Result<Option<Cell>>,
     ) -> Result<Option<Commit>> {
-        self.space.admit(commit.charges.is_limited)?;
         let current = |key: &Key| self.cells.get(key).cloned().map_or_else(|| stored(key), Ok);
         for (key, expected) in &commit.checks {
             if current(key)?.map(|cell| cell.revision) != *expected {

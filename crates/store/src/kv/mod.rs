@@ -173,6 +173,13 @@ impl Commit {
         self.writes.insert(key, None);
     }
 
+    /// The bytes of its keys and values.
+    fn bytes(&self) -> u64 {
+        let writes = self.writes.iter().map(|(key, value)| (key, value.as_deref().unwrap_or(&[])));
+        let events = self.events.iter().flatten().map(|(key, value)| (key, &**value));
+        writes.chain(events).map(|(key, value)| (key.as_bytes().len() + value.len()) as u64).sum()
+    }
+
     pub(crate) fn changes_nothing(&self) -> bool {
         self.writes.is_empty() && self.events.is_empty()
     }

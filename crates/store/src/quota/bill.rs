@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use ebl_bus::{CallerKind, Context, Resource, Result};
 
+use super::shares::Payer;
 use super::{Account, Charges};
 use crate::kv::NewEvent;
 use crate::records::table;
-use crate::{Blob, LogEntry, Record};
+use crate::{Blob, Index, LogEntry, Record};
 
 /// Stands for a record's key.
 const RECORD_OVERHEAD: usize = 256;
@@ -17,9 +18,16 @@ const ENTRY_OVERHEAD: usize = 128;
 /// What a record counts as, by its stored value: its JSON, its index entries and the large values
 /// that it holds. Meters are sums of this, so a change here needs a migration.
 pub(crate) fn size_of_record(stored: &[u8]) -> Result<u64> {
-    let (json, index) = (table::split_line(stored)?.1, table::decode_index(stored)?);
+    size_of((stored, &table::decode_index(stored)?))
+}
+
+/// A stored value, and its index entries as they are decoded from it.
+type Indexed<'a> = (&'a [u8], &'a Index);
+
+fn size_of((stored, index): Indexed) -> Result<u64> {
+    let json = table::split_line(stored)?.1;
     let entries: usize = index.sizes().map(|size| ENTRY_OVERHEAD + size).sum();
-    Ok((RECORD_OVERHEAD + json.len() + entries) as u64 + Blob::bytes_held_by(json, &index))
+    Ok((RECORD_OVERHEAD + json.len() + entries) as u64 + Blob::bytes_held_by(json, index))
 }
 
 /// The accounts that `record` is counted for, where `client_uid` is the client that it is kept in.
@@ -58,6 +66,10 @@ impl Bill {
         self.is_exempt = true;
     }
 
+    pub(super) fn exempt_from_shares(&mut self) {
+        self.charges.payer = Payer::Nobody;
+    }
+
     pub(super) fn sign_in(&mut self, user: Account) {
         self.signs_in = Some(user);
     }
@@ -65,15 +77,14 @@ impl Bill {
     /// Notes that the stored value `old` gives way to `new`, which is `record`'s.
     pub(crate) fn replace<T: Record>(
         &mut self,
-        old: Option<&[u8]>,
-        new: Option<&[u8]>,
+        old: Option<Indexed>,
+        new: Option<Indexed>,
         record: Option<&T>,
         cx: &Context,
     ) -> Result<()> {
-        let (old_size, new_size) =
-            (old.map(size_of_record).transpose()?, new.map(size_of_record).transpose()?);
+        let (old_size, new_size) = (old.map(size_of).transpose()?, new.map(size_of).transpose()?);
         // In a migration the old value may be no `T` yet.
-        let before = old.and_then(|old| table::decode::<T>(old).ok());
+        let before = old.and_then(|(old, _)| table::decode::<T>(old).ok());
         for (sign, size, record) in
             [(-1, old_size, before.as_ref().or(record)), (1, new_size, record)]
         {
@@ -142,6 +153,7 @@ impl Bill {
         let is_limited = !(deletes || self.is_let_off(cx))
             && (self.writes_limited_kind || (self.logged_bytes > 0 && !self.writes_exempt_kind));
         let mut charges = Charges { is_limited, ..self.charges };
+        charges.payer.merge(Payer::of(self.signs_in.clone(), deletes, cx));
         if !is_limited {
             // Or else signing in and deleting would use up the month's changes.
             charges.accounts.retain_mut(|(account, charge)| {

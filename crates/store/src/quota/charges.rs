@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ebl_bus::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::shares::Payer;
 use super::{Account, Meter, QUOTA_EXCEEDED, Quota, Quotas};
 use crate::keys::{self, Key};
 use crate::kv::Cell;
@@ -15,6 +16,7 @@ pub(crate) struct Charges {
     pub(super) accounts: Vec<(Account, Charge)>,
     /// Whether a quota or a nearly full disk can refuse the commit.
     pub(crate) is_limited: bool,
+    pub(crate) payer: Payer,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,6 +50,7 @@ impl Charges {
     /// Takes on the charges of a commit that becomes part of this one.
     pub(crate) fn add(&mut self, other: Self) {
         self.is_limited |= other.is_limited;
+        self.payer.merge(other.payer);
         for (account, Charge { kinds, monthly_bytes, sign_in_bytes, .. }) in other.accounts {
             let charge = self.of(account);
             charge.monthly_bytes += monthly_bytes;

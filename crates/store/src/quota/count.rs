@@ -10,20 +10,26 @@ use super::{Account, Meter, size_of_record};
 use crate::keys::{self, Key};
 use crate::kv::{Range, Staged, Store};
 use crate::records::table::{self, Table};
-use crate::{Record, Storage, Stored};
+use crate::{Record, Storage, Stored, blob};
 
 /// The bytes of some kinds of record.
 type Kinds = BTreeMap<String, u64>;
 
 impl Storage {
-    /// Counts the records of every kind for the client that they are kept in.
+    /// Counts the records of every kind for the client that they are kept in, with the large
+    /// values that they hold, whether or not they have declared those.
     #[doc(hidden)]
     pub async fn count_clients(cx: &Context) -> Result<()> {
-        let (store, mut client) = (Self::store_for(cx)?, None);
-        while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
-            let kinds = kinds_in(&uid, &**store).await?;
-            set_meters(&[(keys::meter(&uid), kinds)], store).await?;
-            client = Some(uid);
+        let store = Self::store_for(cx)?;
+        for uid in cx.storage()?.client_uids().await? {
+            let (key, mut kinds) = (keys::meter(&uid), kinds_in(&uid, &**store).await?);
+            // A meter may have a figure for a kind whose last record is lost.
+            for kind in Meter::read(store.get(&key).await?)?.kinds.into_keys() {
+                if !has_server_wide_records(&kind, &**store).await? {
+                    kinds.entry(kind).or_default();
+                }
+            }
+            set_meters(&[(key, kinds)], store).await?;
         }
         Ok(())
     }
@@ -35,8 +41,8 @@ impl Storage {
         if T::KIND.is_server_wide {
             add_records::<T>(Client::SYSTEM, &mut sums, cx).await?;
         }
-        let (mut client, mut meters) = (None, BTreeMap::new());
-        while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
+        let mut meters = BTreeMap::new();
+        for uid in cx.storage()?.client_uids().await? {
             if !T::KIND.is_server_wide {
                 add_records::<T>(&uid, &mut sums, cx).await?;
             }
@@ -47,7 +53,6 @@ impl Storage {
                 next = range.continued(&cells);
                 meters.extend(cells.into_iter().map(|(key, _)| (key, 0)));
             }
-            client = Some(uid);
         }
         for (account, bytes) in sums {
             if store.get(&keys::retired(&account.client_uid)).await?.is_none() {
@@ -81,6 +86,12 @@ async fn add_records<T: Record>(
     Ok(())
 }
 
+async fn has_server_wide_records(kind: &str, store: &dyn Store) -> Result<bool> {
+    let (context, noun) = kind.split_once('/').unwrap_or_default();
+    let first = Range { limit: 1, ..Range::of(Table::named(context, noun, None).records()) };
+    Ok(!store.range(&first).await?.is_empty())
+}
+
 async fn kinds_in(client_uid: &str, store: &dyn Store) -> Result<Kinds> {
     let (space, mut kinds) = (keys::space(Some(client_uid)), Kinds::new());
     let mut range = Range::of(space.clone());
@@ -93,8 +104,9 @@ async fn kinds_in(client_uid: &str, store: &dyn Store) -> Result<Kinds> {
             resume = Some(match &parts[..] {
                 [context, _, ..] if context.is_empty() => key.max(end_of(&parts[..2])),
                 [context, noun, section] if section == "r" && !noun.is_empty() => {
+                    let value = blob::declare_held(client_uid, (&key, cell), store).await?;
                     *kinds.entry(format!("{context}/{noun}")).or_default() +=
-                        size_of_record(&cell.value)?;
+                        size_of_record(&value)?;
                     key
                 }
                 _ => key.max(end_of(&parts)),

@@ -5,12 +5,13 @@
 //! commits, and writers do not conflict over them.
 //!
 //! Only a *limited* commit is refused, whether for a quota or for a nearly full disk. Deleting,
-//! signing in and the server's own work are not limited.
+//! signing in and the server's own work are not limited. They get [`Shares`] of such a disk.
 
 mod bill;
 mod charges;
 mod count;
 mod meter;
+mod shares;
 mod space;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use ebl_bus::{Context, Error, Result};
 pub(crate) use meter::Meter;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub(crate) use shares::Shares;
 pub use space::DISK_FULL;
 pub(crate) use space::Space;
 
@@ -162,8 +164,16 @@ impl Tx {
         self.bill().exempt();
     }
 
+    /// Takes this transaction out of nobody's share of a nearly full disk. It is for what has a
+    /// bound in time of its own, such as the count of failed sign-ins.
+    #[doc(hidden)]
+    pub fn exempt_from_shares(&self) {
+        self.bill().exempt_from_shares();
+    }
+
     /// Counts this transaction's events among the user's sign-ins of the month. No quota stops
-    /// signing in, so these have a far bound of their own.
+    /// signing in, so these have a far bound of their own. On a nearly full disk it comes out of
+    /// that user's share.
     #[doc(hidden)]
     pub fn count_as_sign_in(&self, user: &str) {
         let client_uid = self.context().client().uid().into();

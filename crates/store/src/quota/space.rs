@@ -14,7 +14,9 @@ const FLOOR_BYTES: u64 = 16 << 20;
 pub(crate) enum Space {
     Ample,
     /// What is left is kept for commits that are not limited.
-    Reserve,
+    Reserve {
+        left_bytes: u64,
+    },
     Exhausted,
 }
 
@@ -22,21 +24,25 @@ impl Space {
     pub(crate) fn of(free_bytes: u64, min_free_bytes: u64) -> Self {
         match free_bytes {
             _ if free_bytes >= min_free_bytes => Self::Ample,
-            FLOOR_BYTES.. => Self::Reserve,
+            FLOOR_BYTES.. => Self::Reserve { left_bytes: free_bytes - FLOOR_BYTES },
             _ => Self::Exhausted,
         }
     }
 
     pub(crate) fn admit(self, is_limited: bool) -> Result<()> {
-        let detail = match self {
-            Self::Reserve if is_limited => {
+        match self {
+            Self::Reserve { .. } if is_limited => Err(disk_full(
                 "the server's disk is nearly full; until space is freed, one can only read, \
-                 sign in and delete"
+                 sign in and delete",
+            )),
+            Self::Exhausted => {
+                Err(disk_full("the server's disk is full; nothing is written until space is freed"))
             }
-            Self::Exhausted => "the server's disk is full; nothing is written until space is freed",
-            Self::Ample | Self::Reserve => return Ok(()),
-        };
-        let wait = Duration::from_secs(30);
-        Err(Error::unavailable(detail).with_code(DISK_FULL).with_retry_after(wait))
+            Self::Ample | Self::Reserve { .. } => Ok(()),
+        }
     }
+}
+
+pub(super) fn disk_full(detail: &'static str) -> Error {
+    Error::unavailable(detail).with_code(DISK_FULL).with_retry_after(Duration::from_secs(30))
 }

@@ -209,6 +209,25 @@ async fn what_no_quota_refuses_a_user_has_the_bound_of_their_sign_ins_unless_it_
     cx.records::<Note>().delete("a").await.unwrap();
 }
 
+#[tokio::test]
+async fn a_count_finds_undeclared_large_values_and_is_not_fooled_by_a_lookalike() {
+    let ([cx, _], _folder) = start().await;
+    // Written apart from its record, a blob is not declared, as none was by release 0.1.0.
+    let real = cx.transact(async |tx| Blob::write(&tx, &[1; 50_000]).await).await.unwrap().value;
+    let lookalike = Blob { id: crate::new_id("blob"), size: 900_000 };
+    for (id, blob) in [("real", real), ("lookalike", lookalike)] {
+        put(Note { attachment: Some(blob), ..note(id, None, 0) }, &cx).await.unwrap();
+    }
+    let revision = async || cx.records::<Note>().get("real").await.unwrap().revision;
+    let before = (bytes(&cx).await[0], revision().await);
+    for _ in 0..2 {
+        Storage::count_clients(&cx).await.unwrap();
+        assert!((50_000..50_500).contains(&(bytes(&cx).await[0] - before.0)));
+        assert_eq!(revision().await, before.1);
+        assert_eq!(cx.storage().unwrap().check().await.unwrap().faults, [""; 0]);
+    }
+}
+
 #[test]
 fn the_last_of_a_disk_is_kept_from_limited_commits_and_the_very_last_from_all() {
     let admits =

@@ -179,12 +179,16 @@ pub(crate) fn encode(record: &impl Record, index: &Index) -> Result<Arc<[u8]>> {
     if may_be_too_deep && serde_json::from_slice::<serde_json::Value>(&json).is_err() {
         return Err(Error::invalid("the record is nested too deeply"));
     }
+    with_index(&json, index)
+}
+
+pub(crate) fn with_index(json: &[u8], index: &Index) -> Result<Arc<[u8]>> {
     let mut line = serde_json::to_vec(&index.entries).map_err(Error::internal)?;
     if !index.terms.is_empty() {
         line.push(b'\t');
         serde_json::to_writer(&mut line, &index.terms).map_err(Error::internal)?;
     }
-    Ok([&line[..], b"\n", &json].concat().into())
+    Ok([&line[..], b"\n", json].concat().into())
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {

@@ -412,7 +412,8 @@ impl Tx {
         {
             return Err(Error::invalid("an id or an indexed field is too long"));
         }
-        self.bill().replace(stored.map(|cell| &*cell.value), value.as_deref(), record, &self.cx)?;
+        let old = stored.map(|cell| (&*cell.value, &old));
+        self.bill().replace(old, value.as_deref().map(|new| (new, &index)), record, &self.cx)?;
         self.staged.pending().writes.extend(writes);
         Ok(if stored.is_some() { Put::Updated } else { Put::Created })
     }

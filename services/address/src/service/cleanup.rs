@@ -5,7 +5,7 @@ use ebl_store::Stored;
 use futures_util::TryStreamExt;
 
 use super::Bulk;
-use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord};
+use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord, Horizon};
 
 /// Contacts in one commit.
 const BATCH: usize = 32;
@@ -31,7 +31,7 @@ impl Bulk {
             .await?;
         let forgotten = cx.transact(async |tx| {
             tx.forget_guard(&BookRecord::clock(&book));
-            Ok(())
+            tx.remove::<Horizon>(&book).await
         });
         forgotten.await.map(drop)
     }

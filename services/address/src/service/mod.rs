@@ -10,9 +10,14 @@ mod import;
 mod list;
 mod person;
 mod sync;
+#[cfg(test)]
+mod tests;
 
 use ebl_api::address::*;
 use ebl_bus::{CallerKind, Context, Error, Manifest, Pattern, Result, Service};
+use ebl_store::ManifestExt;
+
+use crate::stored::FileRecord;
 
 /// Books, contacts and cards.
 pub(crate) struct Addresses;
@@ -54,7 +59,8 @@ impl Service for Addresses {
             .handle::<GetFile>()
             .handle::<CreateFile>()
             .handle::<UpdateFile>()
-            .handle::<DeleteFile>();
+            .handle::<DeleteFile>()
+            .on_expiry(FileRecord::forget);
         for step in crate::migrations::steps() {
             manifest.annex(step);
         }

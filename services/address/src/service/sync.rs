@@ -1,7 +1,8 @@
 //! Books as collections of files, for sync programs.
 //!
 //! A token is the revision of a book's last change. A sync with the present token reads nothing
-//! else; with an older one it reads the small record of each file's name.
+//! else; with an older one it reads the small record of each file's name. A token from
+//! before a deletion that has been forgotten is refused.
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use futures_util::TryStreamExt;
 use super::{Addresses, Bulk};
 use crate::form;
 use crate::parse;
-use crate::stored::{BookRecord, ContactRecord, Content, FileRecord, check_limits};
+use crate::stored::{BookRecord, ContactRecord, Content, FileRecord, Horizon, check_limits};
 use crate::vcard::{self, Card};
 
 const MAX_NAME: usize = 255;
@@ -35,8 +36,18 @@ pub(super) fn check_name(field: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// What the holder of a token knows.
+#[derive(Clone, Copy)]
+struct Position {
+    /// The last change that they were told of.
+    change: Revision,
+    /// They have no file that was deleted up to this. It is later than `change` only amid the
+    /// pages of a first listing.
+    deletions: Revision,
+}
+
 /// Writes and reads the tokens of one book: its id, a revision at which the token's history was the
-/// store's, and the last change that it covers.
+/// store's, and a [`Position`].
 struct Tokens<'a> {
     book: &'a Versioned<BookRecord>,
     /// A restore takes changes back without a trace, so it ends all earlier tokens.
@@ -57,24 +68,34 @@ impl<'a> Tokens<'a> {
         format!("{}-{}-{change}", self.book.id, self.epoch())
     }
 
-    fn read(&self, token: &str, now: Revision) -> Result<Revision> {
-        let numbers = || {
-            let (epoch, since) =
-                token.strip_prefix(&self.book.id)?.strip_prefix('-')?.split_once('-')?;
-            Some((Revision(epoch.parse().ok()?), Revision(since.parse().ok()?)))
-        };
-        match numbers() {
-            Some((epoch, since))
-                if (self.restored_at..=self.epoch()).contains(&epoch) && since <= now =>
-            {
-                Ok(since)
-            }
-            _ => {
-                Err(Error::invalid("`since` is no token of this book; list its files without one")
-                    .with_code("invalid_token"))
-            }
+    fn of_position(&self, Position { change, deletions }: Position) -> String {
+        if deletions > change {
+            format!("{}-{deletions}", self.at(change))
+        } else {
+            self.at(change)
         }
     }
+
+    fn read(&self, token: &str, now: Revision) -> Result<Position> {
+        let numbers = token.strip_prefix(&self.book.id).and_then(|rest| {
+            let numbers =
+                rest.strip_prefix('-')?.split('-').map(|it| it.parse().map(Revision).ok());
+            numbers.collect::<Option<Vec<_>>>()
+        });
+        match numbers.as_deref() {
+            Some(&[epoch, change @ deletions] | &[epoch, change, deletions])
+                if (self.restored_at..=self.epoch()).contains(&epoch)
+                    && (change..=now).contains(&deletions) =>
+            {
+                Ok(Position { change, deletions })
+            }
+            _ => Err(invalid_token("is no token of this book")),
+        }
+    }
+}
+
+fn invalid_token(why: &str) -> Error {
+    Error::invalid(format!("`since` {why}; list its files without one")).with_code("invalid_token")
 }
 
 async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collection> {
@@ -130,7 +151,8 @@ impl Handle<ListFiles> for Bulk {
         // Read first, so that what changes during the walk is told again next time.
         let now = book.last_change(cx).await?;
         let tokens = Tokens::of(&book, cx).await?;
-        let since = list.since.as_deref().map(|since| tokens.read(since, now)).transpose()?;
+        let known = list.since.as_deref().map(|since| tokens.read(since, now)).transpose()?;
+        let since = known.map(|known| known.change);
 
         let mut files = Vec::new();
         if since != Some(now) {
@@ -145,6 +167,11 @@ impl Handle<ListFiles> for Bulk {
                 }
                 tokio::task::coop::consume_budget().await;
             }
+            // Read last, as a deletion may be forgotten during the walk.
+            let horizon = Horizon::of(&book.id, cx.records()).await?;
+            if known.is_some_and(|known| known.deletions < horizon) {
+                return Err(invalid_token("is older than the deletions that this book remembers"));
+            }
         }
         files.sort_by_key(|file| file.revision);
 
@@ -155,7 +182,9 @@ impl Handle<ListFiles> for Bulk {
         let count = files.len();
         files.retain(|file| last.is_none_or(|last| file.revision <= last));
         let more = files.len() < count;
-        let token = tokens.at(last.filter(|_| more).map_or(now, |last| last.min(now)));
+        let change = last.filter(|_| more).map_or(now, |last| last.min(now));
+        let deletions = known.map_or(now, |known| known.deletions.max(change));
+        let token = tokens.of_position(Position { change, deletions });
         let state = |file: Versioned<(String, bool)>| {
             let (name, exists) = file.value;
             FileState::new(name, exists.then_some(file.revision.0))

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use super::book::{self, BookRecord};
 use super::content::{self, Content, MAX_INLINE_TEXT};
-use super::groups;
+use super::{FileRecord, groups};
 use crate::vcard::{Card, Version};
 use crate::{form, likeness};
 
@@ -107,38 +107,6 @@ impl Record for ContactRecord {
             });
         }
         fields
-    }
-}
-
-/// A name in a book, which outlives its contact so that a sync learns of the deletion. It is
-/// written with every change of the contact, and so has the same revision.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct FileRecord {
-    book: String,
-    pub(crate) name: String,
-    /// The contact's id; `None` once that is deleted.
-    pub(crate) contact: Option<String>,
-    changed_at: Timestamp,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    owner: Option<String>,
-}
-
-impl Record for FileRecord {
-    const KIND: Kind = Kind::new("file").silent();
-
-    fn id(&self) -> String {
-        Self::key(&self.book, &self.name)
-    }
-
-    fn owner(&self) -> Option<String> {
-        self.owner.clone()
-    }
-}
-
-impl FileRecord {
-    /// The id of a book's file. With an empty `name`, the start of them all.
-    pub(crate) fn key(book: &str, name: &str) -> String {
-        format!("{book}/{name}")
     }
 }
 
@@ -399,13 +367,6 @@ impl ContactRecord {
 
     async fn note_change(&self, tx: &Tx, contact: Option<String>) -> Result<()> {
         tx.touch(&BookRecord::clock(&self.book));
-        tx.put(&FileRecord {
-            book: self.book.clone(),
-            name: self.file.clone(),
-            contact,
-            changed_at: Timestamp::now(),
-            owner: self.owner.clone(),
-        })
-        .await
+        tx.put(&FileRecord::new(&self.book, &self.file, contact, self.owner.clone())).await
     }
 }

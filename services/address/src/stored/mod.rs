@@ -4,9 +4,11 @@ mod book;
 mod card;
 mod contact;
 mod content;
+mod file;
 pub(crate) mod groups;
 
 pub(crate) use book::BookRecord;
 pub(crate) use card::CardRecord;
-pub(crate) use contact::{ContactRecord, FileRecord};
+pub(crate) use contact::ContactRecord;
 pub(crate) use content::{Content, check_limits, json_size};
+pub(crate) use file::{FileRecord, Horizon};

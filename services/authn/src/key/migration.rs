@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use ebl_api::authn::revocations::Revocations;
-use ebl_bus::{Actor, CallerKind, Client, Context, Event, Pattern, Result};
+use ebl_bus::{Actor, CallerKind, Context, Event, Pattern, Result};
+use ebl_migrations::in_each_client;
 use ebl_store::{Record, Stored};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
@@ -28,9 +29,8 @@ pub(crate) async fn note_origins(cx: Context) -> Result<()> {
         trail.note(entry.event);
     }
     // All are noted first, as a key that ends takes with it those that it may have made.
-    let (mut ended, mut client) = (Vec::new(), None);
-    while let Some(uid) = cx.storage()?.client_after(client.as_deref()).await? {
-        let cx = cx.in_client(Client::new(&*uid, &*uid));
+    let mut ended = Vec::new();
+    for cx in in_each_client(&cx).await? {
         let mut keys = cx.records::<Key>().all().stream();
         while let Some(key) = keys.try_next().await? {
             let key = trail.with_origin(key.value);
@@ -42,7 +42,6 @@ pub(crate) async fn note_origins(cx: Context) -> Result<()> {
             cx.transact(async |tx| tx.rewrite_keeping_revision::<Key>(&id, replace).await).await?;
             ended.extend(trail.why_ended(&key).map(|reason| (key, reason)));
         }
-        client = Some(uid);
     }
     for (key, reason) in ended {
         tracing::warn!("the API key {} of {} ends, as {reason}", key.id(), key.shown.owner);

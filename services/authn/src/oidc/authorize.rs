@@ -166,7 +166,12 @@ impl<'a> Request<'a> {
             rotated_at: Timestamp::now(),
             expires_at: from_now(policy::CODE_LIFETIME.read(cx).await?),
         };
-        let code = cx.records().create(grant).await?.token(0, cx)?;
+        let created = cx.transact(async |tx| {
+            tx.count_as_sign_in(&grant.user_id);
+            tx.insert(&grant).await
+        });
+        created.await?;
+        let code = grant.token(0, cx)?;
         self.answer(&[("code", Some(code.expose()))], cx)
     }
 

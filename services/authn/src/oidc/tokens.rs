@@ -126,6 +126,7 @@ async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advan
     if !is_retry {
         (grant.serial, grant.rotated_at, grant.expires_at) = (serial + 1, now, session.expires_at);
         tx.put(&grant).await?;
+        tx.count_as_sign_in(&grant.user_id);
     }
     Ok(Ok(Advanced { grant, session, holder, scope, nonce: None }))
 }

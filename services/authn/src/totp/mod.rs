@@ -198,6 +198,7 @@ async fn judge(
             _ => (totp.confirm(&code, &tx)?, Some(SECOND_FACTOR_CHANGED)),
         };
         if passed.is_some() {
+            tx.count_as_sign_in(user_id);
             tx.put(&totp).await?;
             tally.forget(&tx).await?;
             if matches!(against, Against::Proposed) {

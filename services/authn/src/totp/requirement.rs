@@ -35,12 +35,10 @@ pub(crate) async fn end_sessions_after(event: &Event, cx: &Context) -> Result<()
     if event.address.noun() != "default" {
         return end_sessions(cx).await;
     }
-    let mut next = cx.storage()?.client_after(None).await?;
-    while let Some(uid) = next {
+    for uid in cx.storage()?.client_uids().await? {
         if let Some(client) = subject::find_client(&uid, cx).await? {
             end_sessions(&cx.in_client(Client::from(&client))).await?;
         }
-        next = cx.storage()?.client_after(Some(&uid)).await?;
     }
     Ok(())
 }

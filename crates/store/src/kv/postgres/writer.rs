@@ -17,7 +17,6 @@ use super::news::LastEvent;
 use crate::keys::{self, Key};
 use crate::kv::group::{Group, Request};
 use crate::kv::{Cell, Counters};
-use crate::quota::Space;
 
 /// A group takes no further commit once it has this many keys, to keep the other nodes' wait short.
 const MAX_KEYS: usize = 2048;
@@ -76,7 +75,7 @@ async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> 
             return Err(fault);
         }
     };
-    let mut group = Group::after(turn.counters, Space::Ample);
+    let mut group = Group::after(turn.counters);
     for request in requests {
         group.add(request, |key| Ok(turn.cells.get(key).cloned()));
     }

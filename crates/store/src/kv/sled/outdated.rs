@@ -45,6 +45,13 @@ impl OutdatedFolder {
         Ok(value.map_err(|error| self.failed(error))?.map(|value| value.to_vec()))
     }
 
+    /// The number of sled's entries.
+    pub fn count(&self) -> Result<usize, OpenError> {
+        // sled's own count passes over errors, and may then never end.
+        let count = || self.db.iter().try_fold(0, |count, entry| entry.map(|_| count + 1));
+        guarded(|| count().map_err(failure)).map_err(|error| self.failed(error))
+    }
+
     /// The keys and values of all of sled's entries, in order.
     pub fn entries(&self) -> impl Iterator<Item = Result<(Vec<u8>, Vec<u8>), OpenError>> {
         let mut entries = self.db.iter();

@@ -125,7 +125,7 @@ fn require_room(bytes: u64, reserve: Reserve, folder: &Folder) -> Result<()> {
     let min_free = folder.options.min_free_bytes;
     let free = folder.free_bytes().map_err(Error::internal)?;
     let left = free.checked_sub(bytes).map_or(Space::Exhausted, |left| Space::of(left, min_free));
-    if left == Space::Exhausted || (left == Space::Reserve && reserve == Reserve::Keep) {
+    if left == Space::Exhausted || (left != Space::Ample && reserve == Reserve::Keep) {
         let (needed, beyond) = match reserve {
             Reserve::Keep => (bytes.saturating_add(min_free), ""),
             Reserve::Use => (bytes, " beyond the few that are never written to"),

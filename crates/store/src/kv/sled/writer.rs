@@ -14,7 +14,7 @@ use super::tree::{Tree, View};
 use crate::keys::Key;
 use crate::kv::Counters;
 use crate::kv::group::{Group, Request};
-use crate::quota::Space;
+use crate::quota::{Shares, Space};
 
 /// A group takes no more commits once it has this much, as a large batch holds up readers.
 const MAX_KEYS: usize = 512;
@@ -41,6 +41,7 @@ impl Writer {
     /// Ends at the first failed write. Readers go on seeing the acknowledged state, and a restart
     /// recovers it.
     pub(super) fn run(writer: &Mutex<Self>, mut queue: mpsc::Receiver<Request>) {
+        let mut shares = Shares::default();
         while let Some(first) = queue.blocking_recv() {
             let mut writer = writer.lock();
             let space = match writer.space() {
@@ -50,13 +51,22 @@ impl Writer {
                     continue;
                 }
             };
-            let stored = |key: &Key| writer.tree.get(key);
-            let mut group = Group::after(writer.generation.state.counters, space);
-            group.add(first, stored);
+            let mut add = |request: Request, group: &mut Group| {
+                let commit = &request.commit;
+                let (payer, bytes) = (commit.charges.payer.clone(), commit.bytes());
+                let admitted = space.admit(commit.charges.is_limited);
+                if let Err(refusal) = admitted.and_then(|()| shares.admit(&payer, space)) {
+                    let _ = request.reply.send(Err(refusal));
+                } else if group.add(request, |key| writer.tree.get(key)) {
+                    shares.charge(&payer, bytes, space);
+                }
+            };
+            let mut group = Group::after(writer.generation.state.counters);
+            add(first, &mut group);
             while (group.len() < MAX_KEYS && group.bytes < MAX_BYTES)
                 && let Ok(next) = queue.try_recv()
             {
-                group.add(next, stored);
+                add(next, &mut group);
             }
             if let Err(error) = writer.write(&mut group) {
                 if !is_damage(&error) {

@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use ebl_bus::{Context, Error, Result};
 
 use super::{IndexKeys, SPAN, microseconds, postings, terms_of};
-use crate::keys;
-use crate::kv::{Commit, Range};
+use crate::keys::{self, Key};
+use crate::kv::{Cell, Commit, Range};
 use crate::quota::{Charges, DISK_FULL};
 use crate::{Log, LogEntry, Storage};
 
 /// What follows the last event that an index has.
 enum Unindexed {
-    Span(Span),
+    Span(Box<Span>),
     /// Too few events: a span lacks this many.
     Lacking(usize),
 }
@@ -21,9 +22,36 @@ enum Unindexed {
 struct Span {
     /// The last event before it.
     after: u64,
-    entries: Vec<LogEntry>,
+    entries: Vec<Arc<Indexable>>,
     /// Fails if the events are trimmed or indexed meanwhile.
     commit: Commit,
+}
+
+/// What an index needs of an event.
+struct Indexable {
+    number: u64,
+    client_uid: String,
+    time: u64,
+    terms: Vec<Key>,
+}
+
+/// The events that one of their two indexes has read, the log's or their client's, for the other.
+#[derive(Default)]
+struct ReadOnce(BTreeMap<u64, Arc<Indexable>>);
+
+impl ReadOnce {
+    const MAX: usize = 8 * SPAN;
+
+    fn add(&mut self, entry: LogEntry) -> Arc<Indexable> {
+        let (number, terms, time) =
+            (entry.number(), terms_of(&entry), microseconds(entry.event.time));
+        let read = Arc::new(Indexable { number, client_uid: entry.event.client_uid, time, terms });
+        self.0.insert(number, read.clone());
+        if self.0.len() > Self::MAX {
+            self.0.pop_first();
+        }
+        read
+    }
 }
 
 impl Log {
@@ -42,10 +70,11 @@ impl Log {
     async fn index_spans(&self, cx: &Context) -> Result<Infallible> {
         // How many more events of each client must pass before its own span can be full.
         let mut lacking = HashMap::<String, usize>::new();
+        let mut read = ReadOnce::default();
         loop {
             let last = self.last();
-            let span = match self.unindexed(None).await? {
-                Unindexed::Span(span) => span,
+            let span = match self.unindexed(None, &mut read).await? {
+                Unindexed::Span(span) => *span,
                 Unindexed::Lacking(events) => {
                     let due = last + events as u64;
                     self.index_due.send_replace(due);
@@ -55,15 +84,15 @@ impl Log {
             };
             let mut counts = BTreeMap::<&str, usize>::new();
             for entry in &span.entries {
-                *counts.entry(&entry.event.client_uid).or_default() += 1;
+                *counts.entry(&entry.client_uid).or_default() += 1;
             }
             // The clients come first, so that none is left behind after a crash.
             for (client, count) in counts {
                 let lacking = lacking.entry(client.into()).or_default();
                 *lacking = lacking.saturating_sub(count);
                 while *lacking == 0 {
-                    match self.unindexed(Some(client)).await? {
-                        Unindexed::Span(span) => self.index(Some(client), span, cx).await?,
+                    match self.unindexed(Some(client), &mut read).await? {
+                        Unindexed::Span(span) => self.index(Some(client), *span, cx).await?,
                         Unindexed::Lacking(events) => *lacking = events,
                     }
                 }
@@ -72,7 +101,7 @@ impl Log {
         }
     }
 
-    async fn unindexed(&self, client: Option<&str>) -> Result<Unindexed> {
+    async fn unindexed(&self, client: Option<&str>, read: &mut ReadOnce) -> Result<Unindexed> {
         let mut guards = vec![IndexKeys(client).last(), keys::trimmed(client)];
         guards.extend(client.map(keys::retired));
         let cells = self.store.get_many(&guards).await?;
@@ -87,25 +116,44 @@ impl Log {
         let revisions = cells.into_iter().map(|cell| cell.map(|cell| cell.revision));
         let checks = guards.into_iter().zip(revisions).collect();
         let commit = Commit { checks, charges: Charges::limited(), ..Commit::default() };
-        Ok(Unindexed::Span(Span { after, entries: self.entries(client, listed).await?, commit }))
+        let entries = self.indexables(client, listed, read).await?;
+        Ok(Unindexed::Span(Box::new(Span { after, entries, commit })))
+    }
+
+    async fn indexables(
+        &self,
+        client: Option<&str>,
+        listed: Vec<(Key, Cell)>,
+        read: &mut ReadOnce,
+    ) -> Result<Vec<Arc<Indexable>>> {
+        let (mut entries, mut unread) = (Vec::new(), Vec::new());
+        for (key, cell) in listed {
+            match read.0.remove(&key.number()?) {
+                Some(entry) => entries.push(entry),
+                None => unread.push((key, cell)),
+            }
+        }
+        entries.extend(self.entries(client, unread).await?.into_iter().map(|it| read.add(it)));
+        entries.sort_by_key(|entry| entry.number);
+        Ok(entries)
     }
 
     /// After a conflict it writes nothing, and the span is found again.
     async fn index(&self, client: Option<&str>, span: Span, cx: &Context) -> Result<()> {
         let (index, Span { after, entries, mut commit }) = (IndexKeys(client), span);
-        let Some(last) = entries.last().map(LogEntry::number) else { return Ok(()) };
+        let Some(last) = entries.last().map(|entry| entry.number) else { return Ok(()) };
         commit.put(index.last(), keys::number(last));
 
         let mut numbers = HashMap::<_, Vec<_>>::new();
         for entry in &entries {
-            for term in terms_of(entry) {
-                numbers.entry(term).or_default().push(entry.number());
+            for term in &entry.terms {
+                numbers.entry(term).or_default().push(entry.number);
             }
         }
         let cells = numbers.iter().filter_map(|(term, it)| postings::encode(index.term(term), it));
         cells.for_each(|(key, value)| commit.put(key, value));
 
-        let times = entries.iter().map(|entry| microseconds(entry.event.time));
+        let times = entries.iter().map(|entry| entry.time);
         let latest = times.clone().fold(self.latest_time(index).await?, u64::max);
         commit.put(index.latest_times().numbered(latest).numbered(last), keys::number(after));
         let earliest = index.earliest_times().numbered(times.fold(u64::MAX, u64::min));

@@ -200,10 +200,8 @@ impl Source {
         if !self.spans_clients() {
             return self.add_lists(&self.table, &mut lists, storage).await.map(|()| lists);
         }
-        let mut client = None;
-        while let Some(uid) = storage.client_after(client.as_deref()).await? {
+        for uid in storage.client_uids().await? {
             self.add_lists(&self.table.in_client(&uid), &mut lists, storage).await?;
-            client = Some(uid);
         }
         Ok(lists)
     }
