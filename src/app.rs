@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use axum::Router;
 use ebl_api::client::FindClientByUid;
 use ebl_bus::{Builder, Client, Context, Workers};
 use ebl_store::ClientLookup;
@@ -13,6 +14,7 @@ use crate::{cli, gateway};
 #[must_use]
 pub struct App {
     services: Vec<Workers>,
+    pub(crate) routes: Router,
     adjustments: Vec<Box<dyn FnOnce(Builder) -> Builder + Send>>,
 }
 
@@ -36,12 +38,24 @@ impl App {
             ebl_metrics::services(gateway::report_metrics),
             gateway::services(),
         ];
-        Self { services: services.into_iter().flatten().collect(), adjustments: Vec::new() }
+        Self {
+            services: services.into_iter().flatten().collect(),
+            routes: Router::new(),
+            adjustments: Vec::new(),
+        }
     }
 
     /// Adds a service.
     pub fn service(mut self, workers: Workers) -> Self {
         self.services.push(workers);
+        self
+    }
+
+    /// Mounts [routes of your own](crate::web) beside the REST API.
+    ///
+    /// As in axum, a route that is taken is a panic that names it, at the start.
+    pub fn routes(mut self, routes: Router) -> Self {
+        self.routes = self.routes.merge(routes);
         self
     }
 

@@ -29,6 +29,7 @@ mod rights;
 mod server;
 mod settings;
 pub mod testing;
+pub mod web;
 
 pub use app::App;
 pub use ebl_api as api;
@@ -38,6 +39,7 @@ pub use ebl_store as store;
 
 /// What writing a service takes.
 pub mod prelude {
+    pub use ebl_api::config::TypedSetting;
     pub use ebl_bus::{
         Captures, Context, Error, Event, Handle, Key, Manifest, MergePatch, Operation, Page,
         Paging, Result, Saving, Service, Spec, Versioned, Workers, model, operation,

@@ -54,6 +54,7 @@ impl Server {
         };
 
         let app = settings.ivy.add_to(app)?;
+        let mounted = app.routes.clone();
         let bus = Bus::builder()
             .share(PublicUrl::new(public_url.as_str()))
             .max_regex_bytes(settings.limits.max_regex_size)
@@ -71,8 +72,14 @@ impl Server {
         let store = storage.clone();
         readiness.warn_unless("the store", move || store.clone().check_space());
         node.report_to(&mut readiness);
-        let router =
-            gateway::router(&bus, &public_url, &settings.cors_origin, readiness, stopping.clone())?;
+        let router = gateway::router(
+            &bus,
+            &public_url,
+            &settings.cors_origin,
+            mounted,
+            readiness,
+            stopping.clone(),
+        )?;
         ebl_migrations::migrate(&bus).await?;
         key::confirm(&settings.data)?;
         node.join(&bus).await?;

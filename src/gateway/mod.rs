@@ -11,6 +11,7 @@ mod health;
 mod idempotency;
 mod input;
 mod metrics;
+mod mounted;
 mod oidc;
 mod once;
 pub(crate) mod openapi;
@@ -34,6 +35,8 @@ pub(crate) use self::admission::Admission;
 pub(crate) use self::edge::{Edge, Statuses};
 pub(crate) use self::health::Readiness;
 pub(crate) use self::metrics::report_metrics;
+pub use self::mounted::{Anonymous, Failure, SignedIn};
+pub use self::oidc::Visitor;
 use self::problem::Problem;
 use self::rest::Rest;
 
@@ -47,6 +50,7 @@ pub(crate) fn router(
     bus: &Bus,
     public_url: &url::Url,
     cors_origins: &[HeaderValue],
+    mounted: Router,
     readiness: Readiness,
     stopping: CancellationToken,
 ) -> anyhow::Result<Router> {
@@ -61,7 +65,7 @@ pub(crate) fn router(
     }
     // CardDAV has its own use for OPTIONS, and OpenID Connect its own rule for origins.
     let dav = dav::router(public_url).method_not_allowed_fallback(wrong_method);
-    Ok(api.merge(dav).merge(oidc::router(public_url)))
+    Ok(api.merge(dav).merge(oidc::router(public_url)).merge(mounted::router(mounted)))
 }
 
 /// Set it before any layer, or it replaces that layer for the methods that it answers.

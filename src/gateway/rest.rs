@@ -12,7 +12,7 @@ use ebl_bus::{
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::admission::Admission;
+use super::admission::{self, Admission};
 use super::idempotency::{self, InFlight};
 use super::input::{self, Read};
 use super::problem::Problem;
@@ -68,8 +68,8 @@ impl Rest {
         let (head, body) = request.into_parts();
 
         let signed_in = authenticate(cx, &head.headers).await;
+        let _in_hand = admission::place_for(&signed_in, cx)?;
         let admission = Admission::of(cx)?;
-        let _in_hand = admission.request(signed_in.as_ref().unwrap_or(cx))?;
         // A token that has ended must not stand in the way of signing in again.
         let cx = if entry.access() == Access::Public {
             signed_in.unwrap_or_else(|_| cx.clone())

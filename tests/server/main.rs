@@ -22,6 +22,7 @@ mod jobs;
 mod limits;
 mod mail;
 mod metrics;
+mod mounted;
 mod oidc;
 mod openapi;
 mod owners;

@@ -8,6 +8,7 @@ pub mod authn;
 pub mod authz;
 pub mod client;
 pub mod config;
+mod csv;
 pub mod event;
 // For `address` and `user`, and not stable.
 #[doc(hidden)]
@@ -28,6 +29,7 @@ mod public_url;
 mod text;
 pub mod user;
 
+pub use csv::csv;
 pub use limits::Limits;
 pub use lookup::Lookup;
 pub use public_url::PublicUrl;

@@ -30,7 +30,7 @@ pub use binary::binary_format;
 pub use charset::Charset;
 pub use lines::{Line, Lines};
 pub use read::{MAX_COLUMNS, MAX_ROW, Row, Sheet, column_key};
-pub use write::write_row;
+pub use write::{cell, write_row};
 
 /// Why a file, or one row of it, cannot be read. The text is written for whoever sent the file.
 #[derive(Debug, thiserror::Error)]

@@ -11,15 +11,19 @@
 /// assert_eq!(file, "\"Doe, Jo\",'=1+1,\r\n");
 /// ```
 pub fn write_row(file: &mut String, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-    for (index, cell) in cells.into_iter().enumerate() {
-        let cell = cell.as_ref();
-        // Semicolons and tabs too: where they are the separator, what follows one would start a cell.
-        let quote = if cell.contains([',', ';', '\t', '"', '\r', '\n']) { "\"" } else { "" };
-        let separator = if index > 0 { "," } else { "" };
-        let guard = if looks_like_formula(cell) { "'" } else { "" };
-        file.extend([separator, quote, guard, &cell.replace('"', "\"\""), quote]);
+    for (index, text) in cells.into_iter().enumerate() {
+        file.push_str(if index > 0 { "," } else { "" });
+        file.push_str(&cell(text.as_ref()));
     }
     file.push_str("\r\n");
+}
+
+/// One cell, as [`write_row`] writes it.
+pub fn cell(text: &str) -> String {
+    // Semicolons and tabs too: where they are the separator, what follows one would start a cell.
+    let quote = if text.contains([',', ';', '\t', '"', '\r', '\n']) { "\"" } else { "" };
+    let guard = if looks_like_formula(text) { "'" } else { "" };
+    [quote, guard, &text.replace('"', "\"\""), quote].concat()
 }
 
 /// Looks past apostrophes, so that a cell which already starts with one comes back as it was.

@@ -76,12 +76,7 @@ pub use vault::{Vault, random_secret};
 pub use self::{
     backup::verify_backup,
     check::CheckReport,
-<<<<<<< HEAD
-    deferred::{Deferred, HeldBack},
-=======
     deferred::HeldBack,
-    kv::metered::StoreMetrics,
->>>>>>> d1de8b5 (Make scopes, fences and memos layers of one store view)
     kv::sled::{OutdatedFolder, Salvage},
     lease::{Fence, Roster},
 };

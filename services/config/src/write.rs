@@ -173,7 +173,7 @@ async fn put<L: Layer>(
     // A value in place of an inherited secret is most likely one too.
     let was_secret =
         old.as_ref().map(Entry::is_secret).or(layers.setting()?.map(|setting| setting.secret));
-    if secret.or(was_secret).unwrap_or(false) {
+    if secret.or(was_secret).unwrap_or(false) || layers.declared.is_some_and(|it| it.is_secret) {
         entry.seal(cx)?;
     }
     secrecy::put(old.as_ref(), &entry, tx).await?;
@@ -202,7 +202,7 @@ async fn admit<L: Layer>(
     tx: &Tx,
 ) -> Result<Option<Entry<L>>> {
     let cx = tx.context();
-    if L::SOURCE != Source::User && layers.declared.is_some() {
+    if L::SOURCE != Source::User && layers.declared.is_some_and(|it| it.needs_all_rights) {
         cx.require(&Pattern::ALL).await?;
     }
     if L::SOURCE == Source::Client && layers.is_locked() {
@@ -251,9 +251,14 @@ async fn check_value<L: Layer>(
         return Ok(());
     }
     let holds_schema = layers.declared.is_some_and(|declared| declared.holds_schema);
+    let type_check = layers.declared.and_then(|declared| declared.type_check);
     let (key, value) = (key.to_owned(), value.clone());
     in_turn(cx, move || {
         schemas.iter().try_for_each(|schema| schema::check(&key, &value, schema))?;
+        // The reason is left out, as it would quote a secret.
+        if type_check.is_some_and(|check| check(&value).is_err()) {
+            return Err(Error::invalid(format!("`value` is out of range for the type of `{key}`")));
+        }
         if holds_schema { schema::compile("value", &value).map(drop) } else { Ok(()) }
     })
     .await

@@ -100,7 +100,7 @@ impl Admission {
     }
 
     /// Counts a request against its caller's rate, and gives it a place.
-    pub(super) fn request(&self, cx: &Context) -> Result<Place> {
+    fn request(&self, cx: &Context) -> Result<Place> {
         let spent = match Party::of(cx) {
             Party::Client(_) => self.callers.spend(cx.caller().id(), Instant::now),
             network => self.strangers.spend(network, Instant::now),
@@ -124,6 +124,11 @@ impl Admission {
                 .with_code("too_many_streams")
         })
     }
+}
+
+/// A request's place, which counts against its caller, or against its source if they could not sign in.
+pub(super) fn place_for(signed_in: &Result<Context>, stranger: &Context) -> Result<Place> {
+    Admission::of(stranger)?.request(signed_in.as_ref().unwrap_or(stranger))
 }
 
 /// Whether the routes behind [`admit`] count against the rate of those who have not signed in.

@@ -2,7 +2,7 @@
 //!
 //! One that finds no room is dropped, since it would take as much while it waited.
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use ebl_bus::{Context, Error, FairPermit, FairSemaphore, Result};
 use futures_util::StreamExt;
@@ -44,6 +44,9 @@ pub(in crate::gateway) fn counted(reply: impl Into<Bytes>, cx: &Context) -> Resu
 
 /// The same stream, which breaks off at a chunk that finds no room.
 pub(in crate::gateway) fn counted_stream(body: Body, cx: Context) -> Body {
+    if body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES as u64) {
+        return body;
+    }
     let count = move |chunk: Result<Bytes, _>| counted(chunk.map_err(Error::internal)?, &cx);
     Body::from_stream(body.into_data_stream().map(count))
 }

@@ -30,8 +30,8 @@ use ebl_bus::{Context, Error};
 
 use self::fault::Fault;
 use self::path::{Hrefs, Target};
-use super::admission::counted_stream;
-use super::{Admission, request};
+use super::admission::{self, counted_stream};
+use super::request;
 
 const DAV: HeaderName = HeaderName::from_static("dav");
 
@@ -68,7 +68,7 @@ async fn answer(cx: Context, hrefs: Hrefs, request: Request) -> Outcome {
     }
 
     let signed_in = sign_in::sign_in(&cx, &head.headers).await;
-    let _in_hand = Admission::of(&cx)?.request(signed_in.as_ref().unwrap_or(&cx))?;
+    let _in_hand = admission::place_for(&signed_in, &cx)?;
     let mut cx = signed_in?;
     if let Some(client) = target.client() {
         cx = cx.in_client(ebl_api::client::resolve(client, &cx).await?);

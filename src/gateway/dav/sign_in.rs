@@ -3,13 +3,11 @@
 //! A password is never taken: it would pass by the second factor and the limits on guessing.
 
 use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
-use data_encoding::BASE64;
 use ebl_api::user::GetUser;
 use ebl_bus::{CallerKind, Context, Error, ErrorKind, Result};
 use ebl_store::caseless;
 
-use crate::gateway::request;
+use crate::gateway::request::{self, Authorization};
 
 fn refused() -> Error {
     Error::unauthenticated("sign in as client/username, with an API key as the password")
@@ -30,17 +28,15 @@ pub(super) async fn sign_in(cx: &Context, headers: &HeaderMap) -> Result<Context
 }
 
 fn credentials(headers: &HeaderMap) -> Option<(Option<String>, String)> {
-    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    if scheme.eq_ignore_ascii_case("bearer") {
-        return Some((None, value.trim().to_owned()));
+    match Authorization::of(headers) {
+        Authorization::Bearer(token) => Some((None, token.into())),
+        Authorization::Basic(pair) => {
+            // A username may hold a colon, and a token never does.
+            let (login, token) = pair.rsplit_once(':')?;
+            Some((Some(login.into()), token.into()))
+        }
+        _ => None,
     }
-    let pair = BASE64
-        .decode(value.trim().as_bytes())
-        .ok()
-        .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    // A username may hold a colon, and a token never does.
-    let (login, token) = str::from_utf8(&pair).ok()?.rsplit_once(':')?;
-    Some((Some(login.to_owned()), token.to_owned()))
 }
 
 /// A key that is pasted into another person's account must not sync its owner's books there.

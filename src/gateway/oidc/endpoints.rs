@@ -10,7 +10,6 @@ use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Json, Router};
-use data_encoding::BASE64;
 use ebl_api::oidc::{
     GetDiscovery, GetJwks, GetUserInfo, IntrospectToken, IssueTokens, RevokeToken,
 };
@@ -25,7 +24,7 @@ use super::parameters::{Parameters, malformed};
 use super::{ISSUER, at_issuer, log_if_internal};
 use crate::gateway::admission::{Rated, admit};
 use crate::gateway::problem::status_of;
-use crate::gateway::request::header;
+use crate::gateway::request::Authorization;
 use crate::gateway::wrong_method;
 
 /// Adds what the `Authorization` header holds to the parameters.
@@ -82,16 +81,9 @@ where
     })
 }
 
-fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a str> {
-    let (given, value) = header(&parts.headers, AUTHORIZATION)?.split_once(' ')?;
-    given.eq_ignore_ascii_case(scheme).then_some(value.trim())
-}
-
 /// Both halves are form-encoded before they are joined (RFC 6749, 2.3.1).
 fn basic(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
-    let Some(encoded) = authorization(parts, "basic") else { return Ok(()) };
-    let joined = BASE64.decode(encoded.as_bytes()).unwrap_or_default();
-    let joined = String::from_utf8_lossy(&joined);
+    let Authorization::Basic(joined) = Authorization::of(&parts.headers) else { return Ok(()) };
     let (id, secret) = joined
         .split_once(':')
         .ok_or_else(|| malformed("Basic authentication is client_id:client_secret in base64"))?;
@@ -100,7 +92,9 @@ fn basic(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
 }
 
 fn bearer(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
-    parameters.add("access_token", authorization(parts, "bearer").unwrap_or_default().into())?;
+    if let Authorization::Bearer(token) = Authorization::of(&parts.headers) {
+        parameters.add("access_token", token.into())?;
+    }
     parameters.get("access_token").map(drop).ok_or_else(|| {
         Error::unauthenticated(
             "send the token as Authorization: Bearer TOKEN, or post access_token",
@@ -111,7 +105,7 @@ fn bearer(parts: &Parts, parameters: &mut Parameters) -> Result<()> {
 
 /// An error as RFC 6749, 5.2 and RFC 6750, 3 have it.
 fn refusal(error: &Error, parts: &Parts) -> Response {
-    log_if_internal(error, parts);
+    log_if_internal(error, parts.extensions.get());
     let status = match error.kind() {
         ErrorKind::Invalid => StatusCode::BAD_REQUEST,
         kind => status_of(kind),

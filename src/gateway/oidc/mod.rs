@@ -7,14 +7,15 @@ mod pages;
 mod parameters;
 
 use axum::Router;
-use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
-use ebl_api::client;
 use ebl_bus::{Context, Error, Result};
 use url::Url;
 
+pub use self::pages::Visitor;
+pub(super) use self::pages::error_page;
 use super::admission::{Rated, admit};
+use super::request::{context_of, in_named_client};
 use super::wrong_method;
 
 const ISSUER: &str = "/oidc/{client}";
@@ -28,16 +29,13 @@ pub(super) fn router(public_url: &Url) -> Router {
 /// The request's context, in the client that its path names. Its caller stays anonymous: each
 /// message carries its own proof.
 async fn at_issuer(parts: &mut Parts) -> Result<Context> {
-    let id =
-        Path::<String>::from_request_parts(parts, &()).await.map(|id| id.0).unwrap_or_default();
-    let cx = parts.extensions.get::<Context>().ok_or_else(|| Error::internal("no context"))?;
-    Ok(cx.in_client(client::resolve(&id, cx).await?).as_service())
+    Ok(in_named_client(&context_of(parts)?, parts).await?.as_service())
 }
 
 /// The caller is told little about a fault of the server, so the log is told all.
-fn log_if_internal(error: &Error, parts: &Parts) {
+fn log_if_internal(error: &Error, cx: Option<&Context>) {
     if error.kind() == ebl_bus::ErrorKind::Internal {
-        let request_id = parts.extensions.get().map(Context::request_id);
+        let request_id = cx.map(Context::request_id);
         tracing::error!(request_id, "a request failed: {error:#}");
     }
 }

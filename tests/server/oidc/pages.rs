@@ -38,7 +38,7 @@ async fn pages_keep_text_as_text_under_a_strict_policy_with_guarded_cookies() {
 
     let cookie = browser.sign_in("ada").await.expect(303).header("set-cookie").unwrap().to_owned();
     assert!(cookie.starts_with("__Secure-ebl_session=ebl_web_"));
-    assert!(cookie.ends_with("; Path=/ebl/oidc/acme; HttpOnly; SameSite=Lax; Secure"));
+    assert!(cookie.ends_with("; HttpOnly; SameSite=Lax; Secure; Path=/ebl/oidc/acme"));
 }
 
 #[tokio::test]

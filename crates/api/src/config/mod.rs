@@ -4,12 +4,14 @@
 mod history;
 mod layers;
 mod policy;
+mod typed;
 
 use ebl_bus::{model, operation};
 pub use history::*;
 pub use layers::*;
-pub use policy::{Declaration, Guard, Policy, Verdict};
+pub use policy::{Declaration, Guard, Policy, TypeCheck, Verdict};
 use serde_json::Value;
+pub use typed::TypedSetting;
 
 use crate::text::checked_text;
 

@@ -29,7 +29,8 @@ pub struct Policy<T> {
     value: PhantomData<fn() -> T>,
 }
 
-/// A [`Policy`] without its type, as the config service finds it among the bus's annexes.
+/// A [`Policy`] or a [`TypedSetting`](super::TypedSetting) without its type, as the config service
+/// finds it among the bus's annexes.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Declaration {
@@ -47,7 +48,38 @@ pub struct Declaration {
     pub guard: Option<Guard>,
     /// Whether only operators can set it for a client.
     pub for_operators: bool,
+    /// Whether changing it needs `*/*/*`.
+    pub needs_all_rights: bool,
+    /// Whether its values are always secret.
+    pub is_secret: bool,
+    /// What refuses the values that its schema takes and its type does not.
+    pub type_check: Option<TypeCheck>,
 }
+
+impl Declaration {
+    pub(super) const fn new(
+        key: &'static str,
+        about: &'static str,
+        default: &'static str,
+        schema: &'static str,
+    ) -> Self {
+        Self {
+            key,
+            about,
+            default,
+            schema,
+            holds_schema: false,
+            guard: None,
+            for_operators: false,
+            needs_all_rights: true,
+            is_secret: false,
+            type_check: None,
+        }
+    }
+}
+
+/// Fails unless a value can be read as a setting's type.
+pub type TypeCheck = fn(&Value) -> serde_json::Result<()>;
 
 /// Judges a change of a [`Policy`] before it is committed: see [`Policy::guarded_by`].
 pub type Guard = fn(Value, &Context) -> Verdict<'_>;
@@ -63,16 +95,7 @@ impl<T: DeserializeOwned> Policy<T> {
         default: &'static str,
         schema: &'static str,
     ) -> Self {
-        let declaration = Declaration {
-            key,
-            about,
-            default,
-            schema,
-            holds_schema: false,
-            guard: None,
-            for_operators: false,
-        };
-        Self { declaration, value: PhantomData }
+        Self { declaration: Declaration::new(key, about, default, schema), value: PhantomData }
     }
 
     /// Keeps people from harming themselves with it. `guard` is called for each change that
@@ -97,8 +120,7 @@ impl<T: DeserializeOwned> Policy<T> {
 
     /// Its value in the context's client.
     pub async fn read(&self, cx: &Context) -> Result<T> {
-        let set = ask(cx, ResolveSetting::new(self.declaration.key)).await?;
-        match set.value {
+        match value_of(self.declaration.key, cx).await? {
             Some(value) => serde_json::from_value(value),
             None => serde_json::from_str(self.declaration.default),
         }
@@ -118,6 +140,11 @@ impl Policy<Value> {
     pub async fn check(&self, field: &str, value: Value, cx: &Context) -> Result<()> {
         ask(cx, CheckAgainstPolicy::new(self.declaration.key, field, value)).await
     }
+}
+
+/// What is set for the context's client, if anything.
+pub(super) async fn value_of(key: &str, cx: &Context) -> Result<Option<Value>> {
+    Ok(ask(cx, ResolveSetting::new(key)).await?.value)
 }
 
 /// In a program without the config service, nothing is ever set.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ebl_bus::{model, operation};
 
 use crate::Secret;
-use crate::authn::TotpSecret;
+use crate::authn::{TotpSecret, Verified};
 
 /// The parameters of an authorization request (OpenID Connect Core, 3.1.2.1).
 #[model]
@@ -68,13 +68,23 @@ pub struct SignInToApp {
     pub session: Option<Secret>,
 }
 
-/// Find the username that a browser is signed in with at this issuer.
-#[operation("authn/find/browser-user" -> Option<String>, internal)]
+/// Find the user that a browser is signed in with at this issuer.
+#[operation("authn/find/browser-user" -> Option<BrowserUser>, internal)]
 #[non_exhaustive]
 pub struct FindBrowserUser {
     /// The browser's session.
     #[new(required)]
     pub session: Option<Secret>,
+}
+
+/// Who is signed in in a browser.
+#[model]
+#[non_exhaustive]
+pub struct BrowserUser {
+    /// Their username.
+    pub username: String,
+    /// They, as a caller.
+    pub verified: Verified,
 }
 
 /// What a user has entered.

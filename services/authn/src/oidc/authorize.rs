@@ -4,7 +4,7 @@ use ebl_api::Secret;
 use ebl_api::authn::SessionKind;
 use ebl_api::client::App;
 use ebl_api::oidc::{
-    AuthorizationRequest, Authorize, DOCS_APP, FindBrowserUser, SignInNext, SignInStep,
+    AuthorizationRequest, Authorize, BrowserUser, DOCS_APP, FindBrowserUser, SignInNext, SignInStep,
 };
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_store::{Stored, new_id};
@@ -225,8 +225,15 @@ impl Handle<Authorize> for Provider {
 }
 
 impl Handle<FindBrowserUser> for Provider {
-    async fn handle(&mut self, input: FindBrowserUser, cx: &Context) -> Result<Option<String>> {
+    async fn handle(
+        &mut self,
+        input: FindBrowserUser,
+        cx: &Context,
+    ) -> Result<Option<BrowserUser>> {
         let session = browser_session(input.session.as_ref(), cx).await?;
-        Ok(session.map(|(_, holder)| holder.account.user.fields.username.to_string()))
+        Ok(session.map(|(session, holder)| {
+            let username = holder.account.user.fields.username.to_string();
+            BrowserUser::new(username, session.verified(holder.client))
+        }))
     }
 }

@@ -8,6 +8,7 @@ mod repeat;
 mod sign_in;
 mod sign_out;
 mod visit;
+mod visitor;
 
 use std::sync::LazyLock;
 
@@ -24,6 +25,8 @@ use minijinja::{Environment, context};
 use serde_json::{Value, json};
 
 use self::visit::Visit;
+pub use self::visitor::Visitor;
+pub(in crate::gateway) use self::visitor::error_page;
 use super::log_if_internal;
 use crate::gateway::problem::status_of;
 
@@ -103,13 +106,23 @@ where
             Err(error) => (None, Err(error)),
         };
         outcome.unwrap_or_else(|error| {
-            log_if_internal(&error, &parts);
+            log_if_internal(&error, parts.extensions.get());
             Page::failure(&error).render(&json!({ "client": client })).unwrap_or_else(|error| {
-                log_if_internal(&error, &parts);
+                log_if_internal(&error, parts.extensions.get());
                 StatusCode::INTERNAL_SERVER_ERROR.into_response()
             })
         })
     })
+}
+
+/// What follows `/oidc/{client}/` in a path.
+fn below_issuer(path: &str) -> Option<&str> {
+    Some(path.strip_prefix("/oidc/")?.split_once('/')?.1)
+}
+
+/// The relative link from a page below the issuer up to it.
+fn root_of(page: &str) -> String {
+    "../".repeat(page.matches('/').count())
 }
 
 /// An error's detail, for a person.
@@ -122,9 +135,15 @@ fn sentence(error: &Error) -> String {
     text
 }
 
+enum Template {
+    /// One of [`TEMPLATES`].
+    Named(&'static str),
+    Source(&'static str),
+}
+
 /// A template, with what fills it in.
 struct Page {
-    template: &'static str,
+    template: Template,
     values: Value,
     status: StatusCode,
     retry_after: Option<u64>,
@@ -134,6 +153,10 @@ struct Page {
 
 impl Page {
     fn new(template: &'static str, values: Value) -> Self {
+        Self::of(Template::Named(template), values)
+    }
+
+    fn of(template: Template, values: Value) -> Self {
         Self { template, values, status: StatusCode::OK, retry_after: None, policy: ENDS_HERE }
     }
 
@@ -168,7 +191,11 @@ impl Page {
 
     fn render(self, common: &Value) -> Result<Response> {
         let values = context! { page => Serde(&self.values), visit => Serde(common) };
-        let html = TEMPLATES.get_template(self.template).and_then(|it| it.render(values));
+        let html = match self.template {
+            Template::Named(name) => TEMPLATES.get_template(name).and_then(|it| it.render(values)),
+            // The name's ending turns escaping on.
+            Template::Source(source) => TEMPLATES.render_named_str("page.html", source, values),
+        };
         let policy = format!("{POLICY}{}", self.policy);
         let html = Html(html.map_err(Error::internal)?);
         let mut response = (self.status, [(CONTENT_SECURITY_POLICY, policy)], html).into_response();

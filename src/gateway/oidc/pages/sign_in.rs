@@ -93,11 +93,12 @@ async fn start(visit: Visit) -> Result<Response> {
 
 /// Where a sign-in ends that no app has asked for.
 pub(super) async fn signed_in(visit: Visit) -> Result<Response> {
-    let Some(username) = visit.cx.call(FindBrowserUser::new(visit.session())).await? else {
+    let Some(user) = visit.cx.call(FindBrowserUser::new(visit.session())).await? else {
         return Ok(see_other("sign-in"));
     };
     let sites = visit.cx.call(ListAppSites::new()).await?;
-    let values = json!({ "username": username, "sites": sites, "client": visit.cx.client().id() });
+    let values =
+        json!({ "username": user.username, "sites": sites, "client": visit.cx.client().id() });
     visit.show(Page::new("signed_in.html", values))
 }
 
@@ -115,7 +116,7 @@ fn respond(visit: &Visit, step: SignInStep, username: &str) -> Result<Response> 
             let values = json!({ "app": step.app_name, "url": url, "fields": fields });
             visit.show(Page { policy: POSTS_TO_APP, ..Page::new("form_post.html", values) })?
         }
-        SignInNext::SignedIn => see_other("signed-in"),
+        SignInNext::SignedIn => see_other(&visit.destination()),
         SignInNext::Code { ticket, enroll } => {
             let enroll = enroll.as_ref().map(enrollment);
             let wrong = "that code is wrong or has been used; try the next one";
@@ -124,7 +125,7 @@ fn respond(visit: &Visit, step: SignInStep, username: &str) -> Result<Response> 
         SignInNext::RecoveryCodes(codes) => {
             let next = match visit.is_for_app() {
                 true => format!("authorize?{}", after_sign_in(visit).to_query()),
-                false => "signed-in".into(),
+                false => visit.destination(),
             };
             form("recovery_codes.html", json!({ "codes": codes, "next": next }), "")?
         }

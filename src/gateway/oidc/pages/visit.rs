@@ -5,6 +5,7 @@ use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Redirect, Response};
+use cookie::SameSite;
 use ebl_api::Secret;
 use ebl_api::oidc::{DescribeIssuer, Issuer};
 use ebl_bus::{Context, Error, Result};
@@ -12,10 +13,13 @@ use ebl_store::{Stored, random_secret};
 use serde_json::json;
 use url::Url;
 
-use super::Page;
+use super::{Page, below_issuer, root_of};
 use crate::gateway::oidc::at_issuer;
 use crate::gateway::oidc::parameters::Parameters;
 use crate::gateway::request::header;
+
+/// The parameter that names the page to go on to after a sign-in.
+pub(super) const RETURN_TO: &str = "return_to";
 
 pub(super) struct Visit {
     pub(super) cx: Context,
@@ -52,9 +56,9 @@ impl Visit {
         let Some(form) = &self.posted else { return Ok(None) };
         let vault = self.cx.storage()?.vault();
         // Comparing digests takes no time that depends on the secret.
-        let matches = |cookie: &str| {
+        let matches = |cookie: String| {
             let shown = form.text("csrf").get(..cookie.len()).unwrap_or_default();
-            vault.digest("csrf", cookie) == vault.digest("csrf", shown)
+            vault.digest("csrf", &cookie) == vault.digest("csrf", shown)
         };
         let site = header(&self.headers, "sec-fetch-site");
         if self.cookie(Cookie::Csrf).is_some_and(matches)
@@ -80,6 +84,14 @@ impl Visit {
         Ok(format!("{page}?{}", query.to_query()).trim_end_matches('?').into())
     }
 
+    /// Where a sign-in that no app asked for ends: at the page that sent the user, if that is one of
+    /// this issuer's.
+    pub(super) fn destination(&self) -> String {
+        let root = format!("{}/", self.issuer.url);
+        let page = self.query.get(RETURN_TO).and_then(|it| Url::parse(&root).ok()?.join(it).ok());
+        page.map(String::from).filter(|url| url.starts_with(&root)).unwrap_or("signed-in".into())
+    }
+
     /// What tells this browser from others, once its [`form`](Self::form) has been accepted.
     pub(super) fn browser(&self) -> Secret {
         self.cookie(Cookie::Csrf).unwrap_or_default().into()
@@ -100,10 +112,11 @@ impl Visit {
 
     pub(super) fn show(&self, page: Page) -> Result<Response> {
         let kept = self.cookie(Cookie::Csrf).filter(|it| it.bytes().all(|b| b.is_ascii_hexdigit()));
-        let csrf = kept.map_or_else(random_secret, |it| Ok(it.into()))?;
+        let csrf = kept.map_or_else(random_secret, Ok)?;
         let response = page.render(&json!({
             "client": self.issuer.name,
             "self_registration": self.issuer.self_registration,
+            "root": below_issuer(&self.path).map(root_of).unwrap_or_default(),
             "query": self.query.to_query(),
             // What follows the cookie tells this showing of a form from the next.
             "csrf": format!("{csrf}{}", random_secret()?),
@@ -125,13 +138,13 @@ impl Visit {
         }
     }
 
-    fn cookie(&self, cookie: Cookie) -> Option<&str> {
+    fn cookie(&self, cookie: Cookie) -> Option<String> {
+        // Another program on the same host may have set one that is not UTF-8.
         let lines = self.headers.get_all(COOKIE).into_iter();
-        let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='));
-        pairs
-            .find(|(name, value)| *name == self.name_of(cookie) && !value.is_empty())
-            .map(|it| it.1)
+        let lines = lines.map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let mut all = lines.flat_map(cookie::Cookie::split_parse).flatten();
+        let found = all.find(|it| it.name() == self.name_of(cookie) && !it.value().is_empty());
+        found.map(|it| it.value().into())
     }
 
     fn set_cookie(
@@ -141,14 +154,12 @@ impl Visit {
         mut response: Response,
     ) -> Result<Response> {
         let issuer = Url::parse(&self.issuer.url).map_err(Error::internal)?;
-        let line = format!(
-            "{}={}; Path={}; HttpOnly; SameSite=Lax{}{}",
-            self.name_of(cookie),
-            value.unwrap_or_default(),
-            if matches!(cookie, Cookie::Session) { issuer.path() } else { "/" },
-            if self.is_secure() { "; Secure" } else { "" },
-            if value.is_none() { "; Max-Age=0" } else { "" },
-        );
+        let line = cookie::Cookie::build((self.name_of(cookie), value.unwrap_or_default()))
+            .path(if matches!(cookie, Cookie::Session) { issuer.path() } else { "/" })
+            .http_only(true)
+            .same_site(SameSite::Lax)
+            .secure(self.is_secure());
+        let line = if value.is_some() { line } else { line.removal() }.to_string();
         response.headers_mut().append(SET_COOKIE, line.try_into().map_err(Error::internal)?);
         Ok(response)
     }

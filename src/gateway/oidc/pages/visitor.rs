@@ -1,0 +1,87 @@
+//! Pages that a program adds, behind the sign-in pages' session and their guard against forged forms.
+
+use axum::extract::{FromRequest, Request};
+use axum::http::Method;
+use axum::response::{IntoResponse, Response};
+use ebl_api::oidc::FindBrowserUser;
+use ebl_bus::{Context, Error, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::visit::{RETURN_TO, Visit, see_other};
+use super::{Page, Template, below_issuer};
+use crate::gateway::mounted::Failure;
+use crate::gateway::oidc::parameters::Parameters;
+
+/// A user who has signed in on a client's pages, in this browser. Whoever has not is led through
+/// the sign-in and back.
+///
+/// The route must lie below `/oidc/{client}/`, as the session's cookie is sent nowhere else. A `POST`
+/// is refused unless it is a form of a page that [`show`](Self::show) made for this browser, and any
+/// other method that can change something is refused always. It must be a handler's last argument.
+pub struct Visitor {
+    /// Calls through it are checked against the user's grants.
+    pub cx: Context,
+    visit: Visit,
+}
+
+impl Visitor {
+    /// The fields of the form that was posted. One that was left empty counts as absent.
+    pub fn form<T: DeserializeOwned>(&self) -> Result<T> {
+        let fields = self.visit.posted.as_ref().map(Parameters::to_query).unwrap_or_default();
+        serde_urlencoded::from_str(&fields).map_err(|error| Error::invalid(error.to_string()))
+    }
+
+    /// Fills a Jinja template, which has `values` as `page`, and escapes them.
+    ///
+    /// One that extends `layout.html` sets `title`, fills the block `content`, and looks as the
+    /// sign-in pages do. Each of its forms needs a hidden field `csrf` that holds `visit.csrf`.
+    pub fn show(
+        &self,
+        template: &'static str,
+        values: impl Serialize,
+    ) -> Result<Response, Failure> {
+        let values = serde_json::to_value(values).map_err(Error::internal)?;
+        Ok(self.visit.show(Page::of(Template::Source(template), values))?)
+    }
+
+    /// `Err` holds the way to the sign-in.
+    async fn of(request: Request) -> Result<Result<Self, Response>> {
+        let (mut parts, body) = request.into_parts();
+        let target = parts.uri.path_and_query().map_or("", |it| it.as_str());
+        let page = below_issuer(target)
+            .ok_or_else(|| Error::internal("a Visitor's route must lie below /oidc/{client}/"))?
+            .to_owned();
+        let only_reads = matches!(parts.method, Method::GET | Method::HEAD);
+        let visit = Visit::new(&mut parts, body).await?;
+        if visit.form()?.is_none() && !only_reads {
+            return Err(Error::forbidden("a page takes only GET, and forms by POST"));
+        }
+        let Some(user) = visit.cx.call(FindBrowserUser::new(visit.session())).await? else {
+            let mut query = Parameters::default();
+            query.add(RETURN_TO, if only_reads { page } else { String::new() })?;
+            return Ok(Err(see_other(&format!(
+                "{}/sign-in?{}",
+                visit.issuer.url,
+                query.to_query()
+            ))));
+        };
+        Ok(Ok(Self { cx: visit.cx.as_caller(user.verified.into()), visit }))
+    }
+}
+
+impl<S: Sync> FromRequest<S> for Visitor {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Response> {
+        Self::of(request).await.map_err(|error| Failure::from(error).into_response())?
+    }
+}
+
+/// The page for an error, if `path` is that of a page.
+pub(in crate::gateway) fn error_page(error: &Error, path: &str, cx: &Context) -> Option<Response> {
+    let root = super::root_of(below_issuer(path)?);
+    super::log_if_internal(error, Some(cx));
+    Page::failure(error).render(&json!({ "root": root })).ok()
+}

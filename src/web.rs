@@ -1,0 +1,18 @@
+//! Routes of your own beside the REST API: pages, webhooks of other programs, other protocols.
+//!
+//! Give an axum [`Router`] to [`App::routes`](crate::App::routes). A handler takes one of three
+//! extractors, and calls operations through its context. It has no records: those are the services'.
+//!
+//! | Extractor | The caller |
+//! |---|---|
+//! | [`SignedIn`] | Holds a bearer token |
+//! | [`Visitor`] | Has signed in on a client's pages |
+//! | [`Anonymous`] | Is anybody |
+
+#[doc(no_inline)]
+pub use axum::{self, Router, response::Response, routing};
+
+pub use crate::gateway::{Anonymous, Failure, SignedIn, Visitor};
+
+/// What a handler returns.
+pub type Outcome<T = Response> = Result<T, Failure>;
