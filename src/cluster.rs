@@ -17,7 +17,7 @@ use crate::gateway::Readiness;
 const ON_EVERY_NODE: [&str; 4] = ["bus", "gateway", "ivy", "store"];
 
 /// How long a start waits for the services that it needs on other nodes.
-const PATIENCE: Duration = Duration::from_secs(60);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct ClusterSettings {
@@ -105,7 +105,7 @@ impl Node {
         &self,
         work: impl Fn() -> F,
     ) -> ebl_bus::Result<T> {
-        let give_up = Instant::now() + PATIENCE;
+        let give_up = Instant::now() + JOIN_TIMEOUT;
         loop {
             match work().await {
                 Err(error)

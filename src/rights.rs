@@ -1,21 +1,21 @@
 //! Answers the bus's access check by asking the services that know.
 
 use ebl_api::authn::VerifyCredential;
-use ebl_api::authz::FindReach;
+use ebl_api::authz::FindAllowed;
 use ebl_api::client::FindClientByUid;
-use ebl_bus::{Client, Context, Pattern, Reach, Result, Rights};
+use ebl_bus::{AllowedResources, Client, Context, Pattern, Result, Rights};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 pub(crate) struct GrantedRights;
 
 impl Rights for GrantedRights {
-    fn reach<'a>(
+    fn allowed<'a>(
         &'a self,
         cx: &'a Context,
         permission: &'a Pattern,
-    ) -> BoxFuture<'a, Result<Reach>> {
-        let find = FindReach::new(cx.caller().id(), permission.clone());
+    ) -> BoxFuture<'a, Result<AllowedResources>> {
+        let find = FindAllowed::new(cx.caller().id(), permission.clone());
         async move { cx.as_service().call(find).await }.boxed()
     }
 

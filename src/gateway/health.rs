@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::problem::Problem;
 
 /// A condition that takes longer to check does not hold.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 /// Anyone may ask, so a verdict is given out again for this long.
 const FRESH: Duration = Duration::from_millis(250);
 
@@ -79,7 +79,7 @@ async fn all_hold(conditions: &[(&str, Check)]) -> Result<()> {
 }
 
 async fn holds(part: &str, check: BoxFuture<'_, Result<()>>) -> Result<()> {
-    match timeout(PATIENCE, check).await {
+    match timeout(CHECK_TIMEOUT, check).await {
         Ok(Err(error)) if error.kind() != ErrorKind::Unavailable => {
             Err(Error::unavailable(format!("{part} has failed")).caused_by(error))
         }

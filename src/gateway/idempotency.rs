@@ -6,7 +6,8 @@ use std::collections::HashSet;
 
 use axum::http::HeaderMap;
 use ebl_bus::{
-    CallerKind, Context, Entry, Error, Output, Pattern, Reach, Result, Revision, Versioned,
+    AllowedResources, CallerKind, Context, Entry, Error, Output, Pattern, Result, Revision,
+    Versioned,
 };
 use ebl_store::{Deferred, Stored};
 use jiff::SignedDuration;
@@ -31,7 +32,8 @@ struct FirstAnswer {
     /// with a server key that was replaced, so it is sealed too.
     sealed_question: String,
     /// What the caller could reach then, and must still.
-    reach: Reach,
+    #[serde(rename = "reach")]
+    allowed: AllowedResources,
     /// The limits of the token then, which the present one must cover: the answer may be a key.
     limits: Vec<Pattern>,
     sealed_body: Option<String>,
@@ -92,9 +94,9 @@ impl InFlight {
         let mut question = json!([cx.client().uid(), entry.address(), input]);
         question.sort_all_objects();
         let question = vault.digest("question", question.to_string());
-        let reach = cx.reach_of(entry.permission()).await?;
+        let allowed = cx.allowed_for(entry.permission()).await?;
 
-        let (id, input, question, reach) = (&*claim.1, &input, &question, &reach);
+        let (id, input, question, allowed) = (&*claim.1, &input, &question, &allowed);
         let call = |held: Context| async move {
             let answer = held.call_json(entry.address(), input.clone(), None).await?;
             let (body, revision) = match answer.encode()? {
@@ -103,7 +105,7 @@ impl InFlight {
             };
             let answer = FirstAnswer {
                 sealed_question: vault.seal(id, question.as_bytes())?,
-                reach: reach.clone(),
+                allowed: allowed.clone(),
                 limits: cx.caller().limits().unwrap_or(&[Pattern::ALL]).into(),
                 sealed_body: body.as_ref().map(|body| vault.seal(id, body)).transpose()?,
                 revision,
@@ -111,12 +113,12 @@ impl InFlight {
             };
             Ok(((body, revision), Some(answer)))
         };
-        let is_personal = cx.caller().kind() == CallerKind::User && reach.is_none();
+        let is_personal = cx.caller().kind() == CallerKind::User && allowed.is_none();
         let owner = is_personal.then(|| cx.caller().id());
         let once = Once { id, home: cx.caller().client(), kept_for: KEPT_FOR, owner };
         match once.run(cx, call).await? {
             Outcome::First((body, revision), committed) => Ok(output(body, revision, committed)),
-            Outcome::Repeat(earlier) => replay(id, earlier, question, reach, cx),
+            Outcome::Repeat(earlier) => replay(id, earlier, question, allowed, cx),
         }
     }
 
@@ -151,7 +153,7 @@ fn replay(
     id: &str,
     earlier: Versioned<FirstAnswer>,
     question: &str,
-    reach: &Reach,
+    allowed: &AllowedResources,
     cx: &Context,
 ) -> Result<Output> {
     let vault = cx.storage()?.vault();
@@ -159,7 +161,7 @@ fn replay(
         let detail = "this `Idempotency-Key` was used for another request; use a new one";
         return Err(Error::invalid(detail).with_code("idempotency_key_reused"));
     }
-    if !reach.includes(&earlier.reach)
+    if !allowed.includes(&earlier.allowed)
         || !earlier.limits.iter().all(|it| cx.caller().limits_allow(it))
     {
         return Err(Error::forbidden("you no longer hold the rights that this call was made with"));

@@ -10,7 +10,7 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 /// How long a test waits before it fails rather than hangs.
-pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Somebody who makes requests. In their paths, `~` stands for a client's root.
 #[derive(Clone, Debug)]
@@ -33,7 +33,7 @@ impl Session {
             .no_proxy()
             .tls_certs_only([])
             .redirect(reqwest::redirect::Policy::none())
-            .read_timeout(PATIENCE);
+            .read_timeout(REPLY_TIMEOUT);
         let http = http.build().expect("an HTTP client");
         Self { http, url: url.into(), client: "system".into(), token: None, id: String::new() }
     }
@@ -81,7 +81,7 @@ impl Session {
         };
         let request =
             self.http.request(method.parse().expect("a method"), format!("{}{path}", self.url));
-        Pending(self.token.iter().fold(request, |request, token| request.bearer_auth(token)))
+        Pending(if let Some(token) = &self.token { request.bearer_auth(token) } else { request })
     }
 
     /// A `GET`.
@@ -274,7 +274,7 @@ pub struct Events {
 impl Events {
     /// The next event's data, which for an error is the problem; `None` when the stream has ended.
     pub async fn next(&mut self) -> Option<Value> {
-        tokio::time::timeout(PATIENCE, self.next_data())
+        tokio::time::timeout(REPLY_TIMEOUT, self.next_data())
             .await
             .expect("an event, or the stream's end")
     }

@@ -142,7 +142,7 @@ impl TestApp {
     /// Waits until every subscriber has dealt with every event so far.
     pub async fn settle(&self) {
         let storage: &Storage = self.bus().shared().expect("a server has a store");
-        let settled = tokio::time::timeout(http::PATIENCE, storage.log().settled(self.bus()));
+        let settled = tokio::time::timeout(http::REPLY_TIMEOUT, storage.log().settled(self.bus()));
         assert!(settled.await.is_ok(), "subscribers are stuck: {:?}", storage.log().lags());
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use ebl::api::authz::CreateGrant;
 use ebl::api::user::CreateUser;
 use ebl::prelude::*;
-use ebl::store::{Deferred, HeldBack, Memo};
+use ebl::store::{Cache, Deferred, HeldBack};
 use ebl::testing::{TestApp, json};
 use futures_util::future::try_join_all;
 
@@ -98,14 +98,14 @@ async fn another_nodes_part_is_taken_only_if_it_has_missed_no_write() {
 }
 
 #[tokio::test]
-async fn a_memo_learns_of_the_time_that_a_scope_within_it_asks_about() {
+async fn a_cache_learns_of_the_time_that_a_scope_within_it_asks_about() {
     let app = TestApp::start(App::new()).await;
-    let (cx, memo) = (app.bus().context(), Memo::new(1 << 20));
+    let (cx, cache) = (app.bus().context(), Cache::new(1 << 20));
     let soon = Timestamp::now() + std::time::Duration::from_millis(200);
     let work = async |cx: Context| cx.dry_run(async |cx| Ok(cx.is_past(soon))).await;
-    memo.get((), &cx, work).await.unwrap();
+    cache.get((), &cx, work).await.unwrap();
     while Timestamp::now() <= soon {
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }
-    assert!(*memo.get((), &cx, work).await.unwrap());
+    assert!(*cache.get((), &cx, work).await.unwrap());
 }

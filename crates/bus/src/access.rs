@@ -13,18 +13,18 @@ use crate::ErrorKind::{Forbidden, Invalid, NotFound};
 use crate::operation::{Narrowing, placeholder};
 use crate::payload::Recheck;
 use crate::{
-    Access, Address, Answer, Bus, CallerKind, Client, ClientStatus, Context, Dispatch, Entry,
-    Envelope, Error, Pattern, Reach, Resource, Result,
+    Access, Address, AllowedResources, Answer, Bus, CallerKind, Client, ClientStatus, Context,
+    Dispatch, Entry, Envelope, Error, Pattern, Resource, Result,
 };
 
 /// Knows who holds what. Give one to [`Builder::rights`](crate::Builder::rights).
 pub trait Rights: Send + Sync + 'static {
     /// The resources of the context's client on which its caller's grants give all of `permission`.
-    fn reach<'a>(
+    fn allowed<'a>(
         &'a self,
         cx: &'a Context,
         permission: &'a Pattern,
-    ) -> BoxFuture<'a, Result<Reach>>;
+    ) -> BoxFuture<'a, Result<AllowedResources>>;
 
     /// Fails if the caller's credential has ended since it was shown. Returns the context's
     /// client as it is now. Asked again and again while a stream runs.
@@ -42,7 +42,7 @@ impl Bus {
 impl Context {
     /// The resources of this client on which the caller holds `permission`, within the limits of
     /// its credential. On a bus without [`Rights`] that is all of them.
-    pub async fn reach_of(&self, permission: &Pattern) -> Result<Reach> {
+    pub async fn allowed_for(&self, permission: &Pattern) -> Result<AllowedResources> {
         let granted = self.granted(permission).await?;
         let is_void = granted.owner().is_some() && !self.bus().takes_own_only_grants(permission);
         Ok(if is_void { granted.without_own() } else { granted })
@@ -54,23 +54,23 @@ impl Context {
         Ok(self.granted(&permission.parse()?).await?.is_all())
     }
 
-    async fn granted(&self, permission: &Pattern) -> Result<Reach> {
+    async fn granted(&self, permission: &Pattern) -> Result<AllowedResources> {
         let caller = self.caller();
         match self.bus().rights() {
             Some(rights) if !self.has_service_authority() => {
                 if caller.kind() != CallerKind::Anonymous && caller.limits_allow(permission) {
-                    rights.reach(self, permission).await
+                    rights.allowed(self, permission).await
                 } else {
-                    Ok(Reach::none())
+                    Ok(AllowedResources::none())
                 }
             }
-            _ => Ok(Reach::ALL),
+            _ => Ok(AllowedResources::ALL),
         }
     }
 
     /// Fails unless the caller holds `permission` in the whole of this client.
     pub async fn require(&self, permission: &Pattern) -> Result<()> {
-        if self.reach_of(permission).await?.is_all() {
+        if self.allowed_for(permission).await?.is_all() {
             return Ok(());
         }
         Err(missing_grant(permission, self.client().is_system()))
@@ -92,7 +92,7 @@ impl Context {
     pub(crate) async fn refusal_of(&self, entry: &Entry, claim: Option<Claim>) -> Option<Error> {
         self.bus().rights()?;
         match admit(self, entry).await {
-            Ok(reach) => claim.filter(|_| reach.is_none())?.verify(self, entry).await.err(),
+            Ok(allowed) => claim.filter(|_| allowed.is_none())?.verify(self, entry).await.err(),
             Err(refusal) => Some(refusal),
         }
     }
@@ -136,13 +136,13 @@ fn missing_grant(permission: &Pattern, in_system: bool) -> Error {
     Error::forbidden(format!("this needs a grant of {permission} in {place}"))
 }
 
-/// Decides all that does not depend on the input, and returns the caller's reach.
-async fn admit(cx: &Context, entry: &Entry) -> Result<Reach> {
+/// Decides all that does not depend on the input, and returns the resources that the caller is allowed.
+async fn admit(cx: &Context, entry: &Entry) -> Result<AllowedResources> {
     let (caller, permission) = (cx.caller(), entry.permission());
     let is_at_home = caller.client().uid() == cx.client().uid();
-    let reach = match entry.access() {
-        _ if cx.has_service_authority() => return Ok(Reach::ALL),
-        Access::Public => return Ok(Reach::ALL),
+    let allowed = match entry.access() {
+        _ if cx.has_service_authority() => return Ok(AllowedResources::ALL),
+        Access::Public => return Ok(AllowedResources::ALL),
         Access::Internal => return Err(crate::bus::unknown_address(permission.as_str())),
         _ if caller.kind() == CallerKind::Anonymous => {
             return Err(Error::unauthenticated(
@@ -152,43 +152,49 @@ async fn admit(cx: &Context, entry: &Entry) -> Result<Reach> {
         _ if !caller.limits_allow(permission) => {
             return Err(Error::forbidden(format!("this token's permissions lack {permission}")));
         }
-        Access::Own if is_at_home => Reach::ALL,
+        Access::Own if is_at_home => AllowedResources::ALL,
         Access::Own => return Err(Error::forbidden("this works only in your own client")),
-        Access::Operator => cx.require_operator(permission).await.map(|()| Reach::ALL)?,
+        Access::Operator => {
+            cx.require_operator(permission).await.map(|()| AllowedResources::ALL)?
+        }
         Access::Granted => {
             let granted = cx.granted(permission).await?;
-            let reach = if entry.has_owned_records() { granted } else { granted.without_own() };
+            let allowed = if entry.has_owned_records() { granted } else { granted.without_own() };
             let may_own = matches!(entry.spec.narrowing, Narrowing::OrOwner(_)) && is_at_home;
-            if reach.is_none() && !may_own {
+            if allowed.is_none() && !may_own {
                 return Err(missing_grant(permission, false));
             }
-            reach
+            allowed
         }
     };
     if cx.client().status() == ClientStatus::Unknown {
         return Err(Error::not_found(format!("there is no client `{}`", cx.client().id())));
     }
-    Ok(reach)
+    Ok(allowed)
 }
 
-/// Whether the answer still hangs on the resource that the input names.
-fn needs_resource(entry: &Entry, reach: &Reach) -> bool {
-    !reach.is_all() && entry.spec.narrowing == Narrowing::ByResource
+/// Whether the answer still depends on the resource that the input names.
+fn needs_resource(entry: &Entry, allowed: &AllowedResources) -> bool {
+    !allowed.is_all() && entry.spec.narrowing == Narrowing::ByResource
 }
 
 /// What the handler is left with, if the grants allow a call on `resource`.
-fn cover(entry: &Entry, reach: Reach, resource: Option<&Resource>) -> Result<Reach> {
-    if reach.allows(resource, None) {
-        Ok(reach.without_own())
-    } else if reach.allows(resource, reach.owner()) {
+fn cover(
+    entry: &Entry,
+    allowed: AllowedResources,
+    resource: Option<&Resource>,
+) -> Result<AllowedResources> {
+    if allowed.allows(resource, None) {
+        Ok(allowed.without_own())
+    } else if allowed.allows(resource, allowed.owner()) {
         // Whose record it is, only the store can tell.
-        Ok(reach.only_own())
+        Ok(allowed.only_own())
     } else {
         Err(missing_grant(entry.permission(), false))
     }
 }
 
-/// Repeats the check for a stream, with the reach that it started with.
+/// Repeats the check for a stream, with the resources that it was allowed at its start.
 fn recheck(cx: &Context, entry: &Arc<Entry>, resource: Option<&Resource>) -> Recheck {
     let asked = Arc::new((cx.detached(), entry.clone(), resource.cloned()));
     Recheck(Box::new(move || {
@@ -199,9 +205,9 @@ fn recheck(cx: &Context, entry: &Arc<Entry>, resource: Option<&Resource>) -> Rec
             let now = admit(&cx.in_client(rights.refresh(cx).await?), entry).await?;
             let still_holds = if needs_resource(entry, &now) {
                 let now = cover(entry, now, resource.as_ref())?;
-                now.owner().is_none() || now.includes(cx.reach())
+                now.owner().is_none() || now.includes(cx.allowed_resources())
             } else {
-                now.includes(cx.reach())
+                now.includes(cx.allowed_resources())
             };
             if still_holds { Ok(()) } else { Err(missing_grant(entry.permission(), false)) }
         }
@@ -211,18 +217,18 @@ fn recheck(cx: &Context, entry: &Arc<Entry>, resource: Option<&Resource>) -> Rec
 
 async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
     let entry = envelope.entry().clone();
-    let reach = admit(&envelope.cx, &entry).await?;
-    if reach.is_none() {
+    let allowed = admit(&envelope.cx, &entry).await?;
+    if allowed.is_none() {
         let claim = envelope.input().as_object().and_then(|input| Claim::of(&entry, input));
         let claim = claim.ok_or_else(|| missing_grant(entry.permission(), false))?;
         claim.verify(&envelope.cx, &entry).await?;
     }
     let is_streamed =
         !entry.upload().is_empty() || entry.reply().is_streamed() || entry.reply().is_unbounded;
-    let must_cover = needs_resource(&entry, &reach);
+    let must_cover = needs_resource(&entry, &allowed);
     let resource = if must_cover || is_streamed { envelope.resource() } else { None };
-    let reach = if must_cover { cover(&entry, reach, resource.as_ref())? } else { reach };
-    envelope.cx.narrow_to(reach);
+    let allowed = if must_cover { cover(&entry, allowed, resource.as_ref())? } else { allowed };
+    envelope.cx.narrow_to(allowed);
     if !is_streamed {
         return inner.send(envelope).await;
     }

@@ -14,7 +14,7 @@ use crate::Resource;
 /// that knows nothing of owners gives them nothing.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(from = "Stored")]
-pub struct Reach {
+pub struct AllowedResources {
     /// Whoever owns them.
     paths: Paths,
     /// Only where it adds something.
@@ -42,7 +42,7 @@ enum Stored {
     Whole { paths: Paths, own: Option<Arc<Own>> },
 }
 
-impl From<Stored> for Reach {
+impl From<Stored> for AllowedResources {
     fn from(stored: Stored) -> Self {
         match stored {
             Stored::Paths(paths) => Self { paths, own: None },
@@ -70,7 +70,7 @@ impl Paths {
     }
 }
 
-impl Reach {
+impl AllowedResources {
     /// The whole client.
     pub const ALL: Self = Self { paths: Paths(None), own: None };
 
@@ -146,8 +146,8 @@ impl Reach {
 mod tests {
     use super::*;
 
-    fn only(paths: &[&str]) -> Reach {
-        Reach::only(paths.iter().map(|path| path.parse().unwrap()))
+    fn only(paths: &[&str]) -> AllowedResources {
+        AllowedResources::only(paths.iter().map(|path| path.parse().unwrap()))
     }
 
     #[test]
@@ -155,20 +155,20 @@ mod tests {
         let paths = ["books", "books/4", "books/42", "books/4/contacts/1", "books%2F4", "users/4"];
         let paths = paths.map(|path| path.parse::<Resource>().unwrap());
         for (held, asked) in paths.iter().flat_map(|held| paths.iter().map(move |it| (held, it))) {
-            let allowed = Reach::only([Resource::new(["apps"]), held.clone()]);
+            let allowed = AllowedResources::only([Resource::new(["apps"]), held.clone()]);
             assert_eq!(allowed.covers(asked), held.covers(asked), "{held} and {asked}");
         }
     }
 
     #[test]
     fn one_includes_another_if_it_allows_all_that_the_other_does() {
-        let plain = || [Reach::ALL, only(&[]), only(&["a"]), only(&["a/1", "b"])];
+        let plain = || [AllowedResources::ALL, only(&[]), only(&["a"]), only(&["a/1", "b"])];
         let mut all = Vec::new();
         for (paths, owner) in plain().iter().flat_map(|it| [(it, "ada"), (it, "bob")]) {
             all.extend(plain().map(|within| paths.clone().and_owned_by(owner, within)));
         }
         let asked = ["a", "a/1", "b", "c"].map(|path| Resource::new(path.split('/')));
-        let answers = |allowed: &Reach| {
+        let answers = |allowed: &AllowedResources| {
             let owners = |path| [None, Some("ada"), Some("bob")].map(|it| allowed.allows(path, it));
             Vec::from_iter(asked.iter().map(Some).chain([None]).flat_map(owners))
         };
@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn what_format_1_stored_reads_as_before() {
-        let read = |json| serde_json::from_str::<Reach>(json).unwrap();
+        let read = |json| serde_json::from_str::<AllowedResources>(json).unwrap();
         assert!(read("null").is_all() && read("[]").is_none());
         assert_eq!(read(r#"["books/4"]"#).resources(), only(&["books/4"]).resources());
     }

@@ -11,7 +11,7 @@ use crate::bus::{Hosted, Parts};
 use crate::envelope::{Addressee, Destination};
 use crate::remote::{Link, Target};
 use crate::run::{Recipient, Registration};
-use crate::text::{Regex, Switchboard};
+use crate::text::{Regex, TextRouter};
 use crate::{
     Adaptor, Answer, Bus, Dispatch, Envelope, Error, Ownership, Pattern, Rights, States,
     Subscription, Workers,
@@ -145,14 +145,14 @@ impl Builder {
         let services =
             services.into_iter().map(Workers::register).collect::<Result<Vec<_>, _>>()?;
         check_states(&services)?;
-        let mut switchboard = Switchboard::default();
+        let mut router = TextRouter::default();
         for service in services {
             let is_here =
                 only.as_ref().is_none_or(|only| only.iter().any(|c| c == service.context));
-            host(service, is_here, &mut parts, &mut switchboard)?;
+            host(service, is_here, &mut parts, &mut router)?;
         }
-        switchboard.seal();
-        parts.switchboard = Arc::new(switchboard);
+        router.seal();
+        parts.router = Arc::new(router);
         if !layers.is_empty() {
             let wrap = |inner, layer: Box<dyn FnOnce(_) -> _ + Send>| layer(inner);
             parts.layers = Some(layers.into_iter().rfold(Dispatch::direct(), wrap));
@@ -176,7 +176,7 @@ fn host(
     service: Registration,
     is_here: bool,
     parts: &mut Parts,
-    switchboard: &mut Switchboard,
+    router: &mut TextRouter,
 ) -> Result<(), StartError> {
     let Registration { name, context, about, declared, runner, is_keyed, .. } = service;
     let recipient = |target, handler| Recipient {
@@ -219,7 +219,7 @@ fn host(
         let compiled = Regex::new(&regex);
         let regex =
             compiled.map_err(|reason| StartError::BadRegex { service: name, regex, reason })?;
-        switchboard.declare(regex, recipient);
+        router.declare(regex, recipient);
     }
     parts.annexes.extend(declared.annexes.into_iter().map(|annex| (context, annex)));
     if is_here {

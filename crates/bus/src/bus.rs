@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use crate::envelope::Destination;
 use crate::remote::{Guests, Link};
 use crate::run::{Recipient, Runner, Task, not_owner};
-use crate::text::Switchboard;
+use crate::text::TextRouter;
 use crate::{
     Answer, Builder, Catalogue, Context, Dispatch, Entry, Envelope, Error, Key, Load, Ownership,
     Result, Rights, States, Subscription,
@@ -34,7 +34,7 @@ pub(crate) struct Parts {
     /// By their names, for other nodes.
     pub(crate) callbacks: HashMap<String, Arc<Recipient>>,
     pub(crate) subscriptions: Vec<Subscription>,
-    pub(crate) switchboard: Arc<Switchboard>,
+    pub(crate) router: Arc<TextRouter>,
     /// Those that run on this node.
     pub(crate) services: Vec<Hosted>,
     pub(crate) annexes: Vec<(&'static str, Box<dyn Any + Send + Sync>)>,
@@ -204,8 +204,8 @@ impl Bus {
         &self.0.stopping
     }
 
-    pub(crate) fn switchboard(&self) -> &Arc<Switchboard> {
-        &self.0.switchboard
+    pub(crate) fn router(&self) -> &Arc<TextRouter> {
+        &self.0.router
     }
 
     pub(crate) fn states(&self) -> Result<&dyn States> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::operation::placeholder;
 use crate::payload::Recheck;
-use crate::remote::{Call, Courier};
+use crate::remote::{Call, Forwarder};
 use crate::run::{Admitted, Recipient};
 use crate::{
     Context, Entry, Error, Inflow, Operation, Output, Receivable, Reply, Resource, Result,
@@ -53,7 +53,7 @@ pub(crate) struct Destination {
 
 pub(crate) enum Addressee {
     Service(Recipient),
-    Guest(Courier),
+    Guest(Forwarder),
 }
 
 /// A message with all that is known about its sender. Tower layers on the bus see these.
@@ -111,8 +111,8 @@ impl Envelope {
                 }
             },
             // A guest tells of no acceptance, so a `send` waits for its reply too.
-            Addressee::Guest(courier) => {
-                courier(cx.with_timeout(destination.entry.spec.timeout), message.to_json())
+            Addressee::Guest(forwarder) => {
+                forwarder(cx.with_timeout(destination.entry.spec.timeout), message.to_json())
             }
         };
         away.await?.into_answer()

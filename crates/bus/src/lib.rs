@@ -70,7 +70,7 @@ mod text;
 pub use access::Rights;
 pub use adaptor::Adaptor;
 pub use address::{Address, Pattern};
-pub use allowed::Reach;
+pub use allowed::AllowedResources;
 pub use attributes::{model, operation};
 pub use builder::{Builder, StartError};
 pub use bus::Bus;
@@ -96,4 +96,4 @@ pub use text::{Binding, Captures, Heard, Interest, Listener};
 
 // For EBL's other crates, and not stable.
 #[doc(hidden)]
-pub use self::{case_folding::case_folding_bytes, run::Rota};
+pub use self::{case_folding::case_folding_bytes, run::LeaderCheck};

@@ -172,7 +172,7 @@ impl Spec {
     }
 
     /// Admits a caller whose grants are narrowed to any resource at all. The handler must keep to
-    /// [`Context::reach`](crate::Context::reach), as the store's lists do by themselves.
+    /// [`Context::allowed_resources`](crate::Context::allowed_resources), as the store's lists do by themselves.
     pub const fn filtered(self) -> Self {
         Self { narrowing: Narrowing::Filtered, ..self }
     }
@@ -188,7 +188,7 @@ impl Spec {
     /// unless the caller is the owner.
     ///
     /// Whoever has any grant is admitted unasked, as with [`filtered`](Self::filtered), so the
-    /// handler must refuse what is neither within reach nor the caller's.
+    /// handler must refuse what is neither among the allowed resources nor the caller's.
     pub const fn or_owner(self, check: Self) -> Self {
         Self { narrowing: Narrowing::OrOwner(check.address), ..self }
     }

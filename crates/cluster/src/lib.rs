@@ -17,7 +17,7 @@ mod wire;
 use std::path::Path;
 use std::sync::Arc;
 
-use ebl_bus::remote::{Call, Ear, Link, Parcel, Wanted};
+use ebl_bus::remote::{Call, CaptureSink, Link, Wanted, WireReply};
 use ebl_bus::{Builder, Bus, Event, Result};
 use ebl_store::Storage;
 use futures_util::FutureExt;
@@ -27,7 +27,7 @@ pub use outside::services;
 use self::events::Events;
 use self::lanes::Lanes;
 use self::shards::{Shard, Shards};
-use self::texts::Bulletin;
+use self::texts::SubscriptionFeed;
 use self::wire::Wire;
 
 /// One node's part in a cluster. By default it has no NATS, and only shares out keys.
@@ -47,7 +47,7 @@ impl Cluster {
         let link = NatsLink {
             lanes: Lanes::new(&wire),
             events: Events::new(&wire),
-            bulletin: Arc::default(),
+            feed: Arc::default(),
             wire,
         };
         Ok(Self { shards: Shards::default(), link: Some(link) })
@@ -56,20 +56,20 @@ impl Cluster {
     /// Makes `bus` a node. It must have been given its [`Storage`] already.
     pub fn attach(&self, bus: Builder) -> Builder {
         let bus = bus.ownership(self.shards.clone());
-        self.link.clone().into_iter().fold(bus, Builder::link)
+        if let Some(link) = &self.link { bus.link(link.clone()) } else { bus }
     }
 
     /// Begins to take messages and keys. The node's data must be migrated.
     pub async fn join(&self, bus: &Bus) -> Result<()> {
         let leases = bus.shared::<Storage>()?.leases();
-        if let Some(NatsLink { wire, events, bulletin, .. }) = &self.link {
+        if let Some(NatsLink { wire, events, feed, .. }) = &self.link {
             wire.leave_with(bus);
             calls::serve(wire, bus, leases.node()).await?;
             events.serve(bus, leases).await?;
-            bulletin.serve(wire, leases).await?;
+            feed.serve(wire, leases).await?;
             bus.spawn_until_stop(texts::follow_all(
                 wire.clone(),
-                bulletin.clone(),
+                feed.clone(),
                 bus.clone(),
                 leases.clone(),
             ));
@@ -102,11 +102,11 @@ struct NatsLink {
     wire: Wire,
     lanes: Lanes,
     events: Events,
-    bulletin: Arc<Bulletin>,
+    feed: Arc<SubscriptionFeed>,
 }
 
 impl Link for NatsLink {
-    fn call(&self, call: Call) -> BoxFuture<'static, Result<Parcel>> {
+    fn call(&self, call: Call) -> BoxFuture<'static, Result<WireReply>> {
         calls::send(self.wire.clone(), call).boxed()
     }
 
@@ -121,12 +121,12 @@ impl Link for NatsLink {
         self.lanes.push("events".into(), self.events.broadcast(event)?)
     }
 
-    fn listen(&self, wanted: Wanted, ear: Ear) -> BoxFuture<'static, ()> {
-        let known_to_all = self.bulletin.add(wanted, ear);
+    fn listen(&self, wanted: Wanted, sink: CaptureSink) -> BoxFuture<'static, ()> {
+        let known_to_all = self.feed.add(wanted, sink);
         if self.wire.check().is_ok() { known_to_all.boxed() } else { async {}.boxed() }
     }
 
     fn unlisten(&self, id: u64) {
-        self.bulletin.remove(id);
+        self.feed.remove(id);
     }
 }

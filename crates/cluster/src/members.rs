@@ -8,7 +8,7 @@ use ebl_store::{Leases, Roster};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const LIST_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Member {
@@ -28,7 +28,7 @@ pub(crate) async fn announce(leases: &Leases, bus: &Bus) -> Result<()> {
     leases.announce(serde_json::json!(member).to_string());
     let mut roster = leases.roster();
     let listed = roster.wait_for(|roster| members(roster).any(|(id, _)| id == leases.node()));
-    match timeout(PATIENCE, listed).await {
+    match timeout(LIST_TIMEOUT, listed).await {
         Ok(Ok(_)) => Ok(()),
         _ => Err(Error::unavailable("the store does not answer")),
     }

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use crate::discovery::Discovery;
 use crate::frame::Frame;
 use crate::roster::Roster;
-use crate::session::{Host, PATIENCE};
+use crate::session::{Host, PEER_TIMEOUT};
 use crate::{BusAddress, Peer};
 
 const MAX_CONNECTIONS: usize = 256;
@@ -62,12 +62,12 @@ impl Agent {
                     // Such as a lack of file handles, which is no reason to leave the others.
                     Err(error) => {
                         tracing::warn!("an Ivy agent could not be let in: {error}");
-                        sleep(PATIENCE / 10).await;
+                        sleep(PEER_TIMEOUT / 10).await;
                     }
                 },
                 newcomer = discovery.newcomer() => {
                     let address = newcomer?;
-                    let dial = async move { timeout(PATIENCE, TcpStream::connect(address)).await? };
+                    let dial = async move { timeout(PEER_TIMEOUT, TcpStream::connect(address)).await? };
                     self.connect(&host, address, dial.boxed());
                 }
             }

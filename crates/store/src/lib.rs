@@ -39,6 +39,7 @@
 #[doc(hidden)]
 pub mod backup;
 mod blob;
+mod cache;
 mod check;
 mod counter;
 mod deferred;
@@ -48,7 +49,6 @@ mod keys;
 mod kv;
 mod lease;
 mod log;
-mod memo;
 mod quota;
 mod records;
 mod states;
@@ -58,13 +58,13 @@ mod vault;
 mod view;
 
 pub use blob::Blob;
+pub use cache::Cache;
 pub use deferred::Deferred;
 pub use jobs::{ClientLookup, Job, ManifestExt, Queued};
 pub use kv::metered::StoreMetrics;
 pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Next, Worker, WorkerSet};
 pub use log::{EventSearch, Log, LogEntry};
-pub use memo::Memo;
 pub use quota::{DISK_FULL, QUOTA_EXCEEDED, Quota, Usage};
 pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
 pub use storage::{Storage, Stored};

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ebl_bus::{Builder, Context, Result, Rota, Versioned, Workers};
+use ebl_bus::{Builder, Context, LeaderCheck, Result, Versioned, Workers};
 use futures_util::{FutureExt, TryStreamExt};
 use jiff::Timestamp;
 
@@ -69,7 +69,8 @@ impl Storage {
         let metrics = StoreMetrics::default();
         let metered = Arc::new(Metered(self.store.clone(), metrics.clone()));
         let storage = Self::over(metered, self.vault.clone());
-        let bus = if self.store.is_shared() { bus.share(Rota::new(Duties::turn)) } else { bus };
+        let bus =
+            if self.store.is_shared() { bus.share(LeaderCheck::new(Duties::turn)) } else { bus };
         bus.share(storage)
             .share(metrics)
             .states(StoredStates)
@@ -246,7 +247,7 @@ pub trait Stored: sealed::Sealed {
     fn may_on<T: Record>(&self, permission: &str, record: &T)
     -> impl Future<Output = Result<bool>>;
 
-    /// Whether `time` has come. A [`Memo`](crate::Memo) keeps no value past a time that was asked about.
+    /// Whether `time` has come. A [`Cache`](crate::Cache) keeps no value past a time that was asked about.
     fn is_past(&self, time: Timestamp) -> bool;
 
     /// The store as a whole.
@@ -281,7 +282,7 @@ impl Stored for Context {
     }
 
     async fn may_on<T: Record>(&self, permission: &str, record: &T) -> Result<bool> {
-        Ok(owner::allows(&self.reach_of(&permission.parse()?).await?, record))
+        Ok(owner::allows(&self.allowed_for(&permission.parse()?).await?, record))
     }
 
     fn is_past(&self, time: Timestamp) -> bool {

@@ -1,14 +1,14 @@
 //! The store as one context sees it.
 //!
-//! A [fence](Fence), a [memo](crate::Memo) and a [scope](crate::Deferred) each add a layer. A layer
+//! A [fence](Fence), a [cache](crate::Cache) and a [scope](crate::Deferred) each add a layer. A layer
 //! is laid over the present view and keeps all that is in it, so they nest in any order.
 
 use std::sync::Arc;
 
 use ebl_bus::{Context, Result};
 
+use crate::cache::Recorder;
 use crate::kv::{Staged, Store};
-use crate::memo::Recorder;
 use crate::{Fence, Stored};
 
 /// A context's baggage, and the only type that is.
@@ -18,7 +18,7 @@ pub(crate) struct View {
     pub(crate) store: Arc<dyn Store>,
     /// The leases that all commits are made under.
     pub(crate) fence: Fence,
-    /// Notes the reads, while a memo's value is worked out.
+    /// Notes the reads, while a cache's value is worked out.
     pub(crate) recorder: Option<Arc<Recorder>>,
     /// The innermost scope's commits. Where there is one, it is the top layer.
     pub(crate) held_back: Option<Arc<Staged>>,

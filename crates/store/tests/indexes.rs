@@ -3,7 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use ebl_bus::{Bus, Client, Context, Paging};
-use ebl_store::{Deferred, Index, Kind, Memo, Query, Record, SledOptions, Storage, Stored, Vault};
+use ebl_store::{Cache, Deferred, Index, Kind, Query, Record, SledOptions, Storage, Stored, Vault};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -116,12 +116,12 @@ async fn terms_that_are_held_back_are_seen_only_by_their_writer() {
 }
 
 #[tokio::test]
-async fn a_memo_that_searched_learns_of_a_new_match() {
+async fn a_cache_that_searched_learns_of_a_new_match() {
     let (storage, _folder) = open();
-    let (cx, memo) = (notes(&storage), Memo::new(1 << 20));
+    let (cx, cache) = (notes(&storage), Cache::new(1 << 20));
     let red = async |cx: Context| Ok(search(&cx, "red").await);
     for (id, expected) in [("a", ""), ("b", "a"), ("c", "ab")] {
-        assert_eq!(*memo.get((), &cx, red).await.unwrap(), expected);
+        assert_eq!(*cache.get((), &cx, red).await.unwrap(), expected);
         put(&cx, id, "red").await;
     }
 }

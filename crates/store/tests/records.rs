@@ -10,7 +10,7 @@ use std::time::Duration;
 use ebl_bus::{
     Bus, Client, Context, Error, Event, Manifest, Paging, Pattern, Result, Service, Workers,
 };
-use ebl_store::{Deferred, Index, Kind, Memo, Record, SledOptions, Storage, Stored, Vault};
+use ebl_store::{Cache, Deferred, Index, Kind, Record, SledOptions, Storage, Stored, Vault};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -194,7 +194,7 @@ async fn a_retired_client_takes_no_write_and_is_removed_by_a_later_run() {
 }
 
 /// The titles of all notes, and how often they have been worked out.
-struct Titles(Memo<(), Vec<String>>, AtomicUsize);
+struct Titles(Cache<(), Vec<String>>, AtomicUsize);
 
 impl Titles {
     async fn read(&self, until: Timestamp, cx: &Context) -> (Vec<String>, usize) {
@@ -208,9 +208,9 @@ impl Titles {
 }
 
 #[tokio::test]
-async fn a_memo_holds_until_a_write_touches_what_it_read_or_would_have_read() {
+async fn a_cache_holds_until_a_write_touches_what_it_read_or_would_have_read() {
     let fixture = Fixture::new();
-    let (cx, titles) = (fixture.notes(), Titles(Memo::new(1 << 20), AtomicUsize::new(0)));
+    let (cx, titles) = (fixture.notes(), Titles(Cache::new(1 << 20), AtomicUsize::new(0)));
     let read = || titles.read(Timestamp::MAX, &cx);
     assert_eq!(read().await, (vec![], 1));
     cx.in_client(Client::new("other", "other")).records().create(note("1", "x")).await.unwrap();
@@ -228,9 +228,9 @@ async fn a_memo_holds_until_a_write_touches_what_it_read_or_would_have_read() {
 }
 
 #[tokio::test]
-async fn a_memo_ends_at_a_time_that_its_work_asked_about() {
+async fn a_cache_ends_at_a_time_that_its_work_asked_about() {
     let fixture = Fixture::new();
-    let (cx, titles) = (fixture.notes(), Titles(Memo::new(1 << 20), AtomicUsize::new(0)));
+    let (cx, titles) = (fixture.notes(), Titles(Cache::new(1 << 20), AtomicUsize::new(0)));
     cx.records().create(note("1", "a")).await.unwrap();
     let soon = Duration::from_millis(200);
     let until = Timestamp::now() + soon;
@@ -240,9 +240,10 @@ async fn a_memo_ends_at_a_time_that_its_work_asked_about() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_memo_never_gives_what_an_acknowledged_write_has_replaced() {
+async fn a_cache_never_gives_what_an_acknowledged_write_has_replaced() {
     let fixture = Fixture::new();
-    let (cx, titles) = (fixture.notes(), Arc::new(Titles(Memo::new(1 << 20), AtomicUsize::new(0))));
+    let (cx, titles) =
+        (fixture.notes(), Arc::new(Titles(Cache::new(1 << 20), AtomicUsize::new(0))));
     cx.records().create(note("1", "")).await.unwrap();
     let rival = tokio::spawn({
         let (cx, titles) = (cx.clone(), titles.clone());

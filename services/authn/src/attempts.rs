@@ -133,7 +133,7 @@ impl Attempt {
     /// `login` is what was typed, whether or not it names a user. A new generation of the
     /// account starts with a clean slate, so that a reset lets its owner in at once.
     pub(crate) async fn begin(login: &str, holder: Option<&Holder>, cx: &Context) -> Result<Self> {
-        let generation = holder.map_or(0, |holder| holder.login.generation);
+        let generation = holder.map_or(0, |holder| holder.password.generation);
         let account = json!([cx.client().id(), caseless(login), generation]).to_string();
         let user_id = holder.map_or("", Holder::user_id).into();
         let attempt = Self { account, user_id, source: source_of(cx) };

@@ -12,7 +12,7 @@ use ebl_bus::{Context, Error, Handle, Manifest, Result, Service};
 use ebl_store::Stored;
 
 use crate::attempts::{Attempt, Success};
-use crate::password::{Hasher, Login};
+use crate::password::{Hasher, PasswordRecord};
 use crate::session::{Holder, Session};
 use crate::{audit, policy, subject, token, totp};
 
@@ -46,13 +46,14 @@ impl SignIn {
     ) -> Result<(Holder, Success)> {
         let username = subject::clipped(username);
         let holder = find_holder(username, cx).await?;
-        let login = holder.as_ref().map(|holder| &holder.login);
+        let login = holder.as_ref().map(|holder| &holder.password);
         let attempt = Attempt::begin(username, holder.as_ref(), cx).await?;
-        let is_right = self.hasher.verify(password, login.and_then(Login::hash), cx).await?;
+        let is_right =
+            self.hasher.verify(password, login.and_then(PasswordRecord::hash), cx).await?;
         match holder {
             Some(holder) if is_right && subject::is_active(&holder.account) => {
                 let success = attempt.succeed(cx).await?;
-                holder.login.rehash_if_outdated(password, &self.hasher, cx).await?;
+                holder.password.rehash_if_outdated(password, &self.hasher, cx).await?;
                 Ok((holder, success))
             }
             holder => {
@@ -75,7 +76,7 @@ async fn find_holder(username: &str, cx: &Context) -> Result<Option<Holder>> {
     let Some(account) = cx.as_service().call(FindLogin::new(username)).await? else {
         return Ok(None);
     };
-    let login = Login::read(&account.user.id, cx.records(), &cx).await?;
+    let login = PasswordRecord::read(&account.user.id, cx.records(), &cx).await?;
     Ok(Some(Holder { client, account, login }))
 }
 

@@ -14,7 +14,7 @@ use crate::attempts::Tally;
 use crate::key::{self, Key};
 use crate::link::Link;
 use crate::oidc::{Grant, Revocation, replace_signing_keys, rotate_if_due};
-use crate::password::{Login, settle_prepared};
+use crate::password::{PasswordRecord, settle_prepared};
 use crate::session::Session;
 use crate::totp::{Totp, requirement};
 
@@ -28,7 +28,11 @@ impl Service for Upkeep {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .annex(Migration::run(1, "note where each key came from", key::migration::note_origins))
-            .annex(Migration::rewrite::<Login>(2, "index hashes by their cost", |_| Ok(())))
+            .annex(Migration::rewrite::<PasswordRecord>(
+                2,
+                "index hashes by their cost",
+                |_| Ok(()),
+            ))
             .annex(Migration::run(3, "seal the salts of grants", Grant::seal_salts))
             .annex(Migration::count::<Key>(4))
             .annex(Migration::reindex::<Session>(5, "have the store expire sessions", &[]))
@@ -61,7 +65,7 @@ impl Upkeep {
         Grant::of(&id, cx).delete_all().await?;
         Link::forget_user(&id, cx).await?;
         cx.transact(async |tx| {
-            tx.remove::<Login>(&id).await?;
+            tx.remove::<PasswordRecord>(&id).await?;
             tx.remove::<Totp>(&id).await.map(drop)
         })
         .await
@@ -97,7 +101,7 @@ impl Handle<ExportSignIn> for Upkeep {
         let sessions = Session::of(id, cx).collect().await?;
         let keys = Key::of(id, cx).collect().await?;
         Ok(json!({
-            "has_password": Login::read(id, cx.records(), cx).await?.hash.is_some(),
+            "has_password": PasswordRecord::read(id, cx.records(), cx).await?.hash.is_some(),
             "totp": Totp::read(id, cx.records()).await?.status(),
             "sessions": Vec::from_iter(sessions.into_iter().map(|session| session.view(None))),
             "keys": Vec::from_iter(keys.into_iter().map(|key| key.shown)),

@@ -8,25 +8,25 @@ use ebl_api::authn::{
     VerifyToken,
 };
 use ebl_bus::{Client, Context, Handle, Manifest, Result, Service};
-use ebl_store::{Memo, Record, Stored};
+use ebl_store::{Cache, Record, Stored};
 
 use crate::credential::Credential;
 use crate::key::{Key, Standing};
 use crate::oidc::AccessClaims;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::session::Session;
 use crate::token;
 
 #[derive(Clone)]
 pub(crate) struct Verifier {
     /// By a token's digest, or by a credential's handle.
-    verified: Memo<String, Verified>,
+    verified: Cache<String, Verified>,
 }
 
 impl Default for Verifier {
     /// A token in use is looked at afresh each second, which also notes its use.
     fn default() -> Self {
-        Self { verified: Memo::new(32 << 20).lasting(Duration::from_secs(1)) }
+        Self { verified: Cache::new(32 << 20).lasting(Duration::from_secs(1)) }
     }
 }
 
@@ -112,7 +112,7 @@ impl Handle<IsKeyWorking> for Verifier {
 
 impl Handle<CountResets> for Verifier {
     async fn handle(&mut self, input: CountResets, cx: &Context) -> Result<u64> {
-        Ok(Login::read(&input.user_id, cx.records(), cx).await?.key_generation)
+        Ok(PasswordRecord::read(&input.user_id, cx.records(), cx).await?.key_generation)
     }
 }
 
@@ -125,6 +125,6 @@ impl Handle<GetIdentity> for Verifier {
 
 impl Handle<HasPassword> for Verifier {
     async fn handle(&mut self, input: HasPassword, cx: &Context) -> Result<bool> {
-        Ok(Login::read(&input.user_id, cx.records(), cx).await?.hash.is_some())
+        Ok(PasswordRecord::read(&input.user_id, cx.records(), cx).await?.hash.is_some())
     }
 }

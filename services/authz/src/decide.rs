@@ -1,7 +1,7 @@
 //! What the bus and other services ask before they let something happen.
 
-use ebl_api::authz::{CheckControl, CheckRightsOf, FindReach, GuardOperators};
-use ebl_bus::{Client, Context, Handle, Manifest, Reach, Result, Service};
+use ebl_api::authz::{CheckControl, CheckRightsOf, FindAllowed, GuardOperators};
+use ebl_bus::{AllowedResources, Client, Context, Handle, Manifest, Result, Service};
 use ebl_store::Stored;
 
 use crate::known::Known;
@@ -16,16 +16,16 @@ impl Service for Decide {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
-            .handle::<FindReach>()
+            .handle::<FindAllowed>()
             .handle::<CheckControl>()
             .handle::<CheckRightsOf>()
             .handle::<GuardOperators>();
     }
 }
 
-impl Handle<FindReach> for Decide {
-    async fn handle(&mut self, find: FindReach, cx: &Context) -> Result<Reach> {
-        self.0.reach(&find.subject, &find.permission, cx).await
+impl Handle<FindAllowed> for Decide {
+    async fn handle(&mut self, find: FindAllowed, cx: &Context) -> Result<AllowedResources> {
+        self.0.allowed(&find.subject, &find.permission, cx).await
     }
 }
 

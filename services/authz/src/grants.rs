@@ -44,7 +44,7 @@ impl Handle<CreateGrant> for Grants {
         }
         let subject_home = home_of_grantee(&grant.subject, cx).await?;
         let record = GrantRecord { grant, home: Home::of(cx), subject_home };
-        if !cx.reach().covers(&record.resource()) {
+        if !cx.allowed_resources().covers(&record.resource()) {
             return Err(Error::forbidden("your right to grant is narrowed to other resources"));
         }
         let Grant { subject, role, expires_at, .. } = &record.grant;
@@ -67,8 +67,11 @@ async fn home_of_grantee(subject: &str, cx: &Context) -> Result<String> {
     let as_operator = cx.in_client(Client::system());
     match subject::home_of(subject, cx).await? {
         Some(home) if home == cx.client().uid() => Ok(home),
-        home if as_operator.reach_of(&CreateGrant::SPEC.address().into()).await?.is_all() => home
-            .ok_or_else(|| Error::invalid("`subject` is not the id of a user, a group or an app")),
+        home if as_operator.allowed_for(&CreateGrant::SPEC.address().into()).await?.is_all() => {
+            home.ok_or_else(|| {
+                Error::invalid("`subject` is not the id of a user, a group or an app")
+            })
+        }
         _ => Err(Error::invalid(
             "`subject` is not the id of a user, a group or an app of this client; \
              only an operator can name another client's",

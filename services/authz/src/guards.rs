@@ -4,7 +4,7 @@
 //! keeps a subject's grants for as long as the guards that they depend on stay as they were.
 
 use ebl_bus::{Client, Context, Result};
-use ebl_store::{Memo, Stored, Tx};
+use ebl_store::{Cache, Stored, Tx};
 
 use crate::subject;
 
@@ -26,14 +26,14 @@ pub(crate) fn forget(client_uid: &str, tx: &Tx) {
     tx.in_client(Client::system()).forget_guard(&name(client_uid));
 }
 
-/// Call it before reading what `subject` holds in the context's client for a memo.
+/// Call it before reading what `subject` holds in the context's client for a cache.
 pub(crate) async fn depend_on_rights_of(subject: &str, cx: &Context) -> Result<()> {
     // Without a guard nothing is kept, which is right for a subject that does not exist.
     if cx.storage()?.leases().is_shared()
         && let Some(home) = subject::home_of(subject, cx).await?
     {
         let guards = [&home, cx.client().uid(), Client::SYSTEM].map(name);
-        Memo::<(), ()>::depend_on(guards, &cx.in_client(Client::system())).await?;
+        Cache::<(), ()>::depend_on(guards, &cx.in_client(Client::system())).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebl_api::authz::{Grant, Right};
-use ebl_bus::{Client, Pattern, Reach, Resource};
+use ebl_bus::{AllowedResources, Client, Pattern, Resource};
 use jiff::Timestamp;
 
 /// A live grant with the permissions of its role.
@@ -81,12 +81,12 @@ impl HeldGrants {
     }
 
     /// The resources on which they give `permission` to `subject`.
-    pub(crate) fn reach(&self, subject: &str, permission: &Pattern) -> Reach {
+    pub(crate) fn allowed(&self, subject: &str, permission: &Pattern) -> AllowedResources {
         let by_grants = |own_only| {
             let giving =
                 self.iter().filter(|it| it.grant.own_only == own_only && it.gives(permission));
             let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource.clone()).collect();
-            narrowed.map_or(Reach::ALL, Reach::only)
+            narrowed.map_or(AllowedResources::ALL, AllowedResources::only)
         };
         let allowed = by_grants(false);
         if allowed.is_all() { allowed } else { allowed.and_owned_by(subject, by_grants(true)) }

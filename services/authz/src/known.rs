@@ -3,21 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebl_bus::{Context, Pattern, Reach, Result};
-use ebl_store::Memo;
+use ebl_bus::{AllowedResources, Context, Pattern, Result};
+use ebl_store::Cache;
 
 use crate::held::{HeldGrants, Target};
 use crate::rights::View;
 use crate::{guards, subject};
 
-/// From so few grants, a reach is worked out faster than it is looked up.
+/// From so few grants, the allowed resources are worked out faster than they are looked up.
 const FEW_GRANTS: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Known {
-    held: Memo<Holding, HeldGrants>,
-    reach: Memo<(Holding, Pattern), Reach>,
-    is_active: Memo<String, bool>,
+    held: Cache<Holding, HeldGrants>,
+    allowed: Cache<(Holding, Pattern), AllowedResources>,
+    is_active: Cache<String, bool>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -41,10 +41,10 @@ async fn read_grants(subject: &str, cx: Context) -> Result<HeldGrants> {
 
 impl Default for Known {
     fn default() -> Self {
-        let is_active = Memo::new(32 << 20).lasting(Duration::from_secs(1));
+        let is_active = Cache::new(32 << 20).lasting(Duration::from_secs(1));
         Self {
-            held: Memo::new(128 << 20).guarded(),
-            reach: Memo::new(128 << 20).guarded(),
+            held: Cache::new(128 << 20).guarded(),
+            allowed: Cache::new(128 << 20).guarded(),
             is_active,
         }
     }
@@ -57,19 +57,19 @@ impl Known {
     }
 
     /// The resources of the context's client on which `subject` has `permission`.
-    pub(crate) async fn reach(
+    pub(crate) async fn allowed(
         &self,
         subject: &str,
         permission: &Pattern,
         cx: &Context,
-    ) -> Result<Reach> {
+    ) -> Result<AllowedResources> {
         let held = self.held(subject, cx).await?;
         if held.len() <= FEW_GRANTS || held.giving(permission, Target::default()).next().is_some() {
-            return Ok(held.reach(subject, permission));
+            return Ok(held.allowed(subject, permission));
         }
         let key = (Holding::new(subject, cx), permission.clone());
-        let work = async |cx| Ok(read_grants(subject, cx).await?.reach(subject, permission));
-        Ok(Reach::clone(&*self.reach.get(key, cx, work).await?))
+        let work = async |cx| Ok(read_grants(subject, cx).await?.allowed(subject, permission));
+        Ok(AllowedResources::clone(&*self.allowed.get(key, cx, work).await?))
     }
 
     /// See [`subject::is_active`].

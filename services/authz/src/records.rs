@@ -28,10 +28,10 @@ impl Home {
     }
 }
 
-/// Whether a server-wide record belongs to the context's client and is within the caller's reach.
+/// Whether a server-wide record belongs to the context's client and is one that the caller is allowed.
 pub(crate) fn is_visible(record: &impl Record, cx: &Context) -> bool {
     record.home().is_some_and(|home| home.uid() == cx.client().uid())
-        && cx.reach().covers(&record.resource())
+        && cx.allowed_resources().covers(&record.resource())
 }
 
 /// The record with this id, if it [is visible](is_visible).

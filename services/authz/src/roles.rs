@@ -82,8 +82,9 @@ async fn get(name: &str, client: Option<&Client>, cx: &Context) -> Result<Versio
 
 async fn list(client: Option<&Client>, paging: &Paging, cx: &Context) -> Result<Page<Role>> {
     let mut roles = Vec::new();
-    for name in
-        BUILT_IN.into_iter().filter(|name| cx.reach().covers(&Resource::new(["roles", name])))
+    for name in BUILT_IN
+        .into_iter()
+        .filter(|name| cx.allowed_resources().covers(&Resource::new(["roles", name])))
     {
         roles.push(get(name, None, cx).await?.value);
     }
@@ -100,9 +101,9 @@ async fn list(client: Option<&Client>, paging: &Paging, cx: &Context) -> Result<
 
 /// As many of one layer as could be on the page, and one more to show that there is a next.
 async fn stored<const SERVER_WIDE: bool>(paging: &Paging, cx: &Context) -> Result<Vec<Role>> {
-    let (after, reach) = (paging.position()?.unwrap_or_default(), cx.reach().clone());
+    let (after, allowed) = (paging.position()?.unwrap_or_default(), cx.allowed_resources().clone());
     let roles = cx.records::<RoleRecord<SERVER_WIDE>>().all().beyond(&after);
-    let roles = roles.filter(move |role| reach.covers(&Resource::new(["roles", &role.name])));
+    let roles = roles.filter(move |role| allowed.covers(&Resource::new(["roles", &role.name])));
     roles.stream().take(paging.size()? + 1).map_ok(|role| role.value.view()).try_collect().await
 }
 

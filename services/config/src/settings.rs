@@ -7,7 +7,7 @@ use ebl_api::config::{
     SettingKey, SettingVersion, WatchSettings,
 };
 use ebl_bus::{Context, Handle, Manifest, Page, Result, Service, Versioned};
-use ebl_store::Memo;
+use ebl_store::Cache;
 use serde_json::Value;
 
 use crate::effective::{self, Layers, Viewpoint};
@@ -17,12 +17,12 @@ use crate::{history, quota, secrecy};
 #[derive(Clone)]
 pub(crate) struct Settings {
     /// By the client's uid, the user and the key.
-    in_effect: Memo<(String, Option<String>, SettingKey), Versioned<Setting>>,
+    in_effect: Cache<(String, Option<String>, SettingKey), Versioned<Setting>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { in_effect: Memo::new(16 << 20) }
+        Self { in_effect: Cache::new(16 << 20) }
     }
 }
 
@@ -59,7 +59,8 @@ impl Handle<GetSetting> for Settings {
 
 impl Handle<ListSettings> for Settings {
     async fn handle(&mut self, list: ListSettings, cx: &Context) -> Result<Page<Setting>> {
-        let is_reachable = |setting: &Setting| cx.reach().covers(&entry::resource(&setting.key));
+        let is_reachable =
+            |setting: &Setting| cx.allowed_resources().covers(&entry::resource(&setting.key));
         effective::list(
             &list.prefix,
             Viewpoint::of(list.user.as_deref()),

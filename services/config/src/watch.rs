@@ -45,7 +45,7 @@ fn changed_key(event: &Event, prefix: &str, cx: &Context) -> Option<SettingKey> 
         .record_id
         .as_deref()
         .filter(|_| is_write && (is_own || DEFAULTS.matches(&event.address)))?;
-    (key.starts_with(prefix) && cx.reach().covers(&entry::resource(key)))
+    (key.starts_with(prefix) && cx.allowed_resources().covers(&entry::resource(key)))
         .then(|| key.parse().ok())?
 }
 

@@ -127,8 +127,8 @@ pub(crate) async fn several<L: Layer, Set: Operation, Delete: Operation>(
 /// Fails unless the caller may do `O` on each of these keys.
 async fn require<O: Operation>(keys: Vec<&SettingKey>, cx: &Context) -> Result<()> {
     let permission = O::SPEC.address().into();
-    let reach = cx.reach_of(&permission).await?;
-    match keys.iter().find(|key| !reach.covers(&entry::resource(key))) {
+    let allowed = cx.allowed_for(&permission).await?;
+    match keys.iter().find(|key| !allowed.covers(&entry::resource(key))) {
         Some(key) => Err(Error::forbidden(format!("`{key}` needs a grant of {permission}"))),
         None => Ok(()),
     }
@@ -209,7 +209,7 @@ async fn admit<L: Layer>(
         let in_system = cx.in_client(ebl_bus::Client::system());
         let needed =
             if layers.is_for_operators { Pattern::ALL } else { SetSetting::SPEC.address().into() };
-        if !in_system.reach_of(&needed).await?.is_all() {
+        if !in_system.allowed_for(&needed).await?.is_all() {
             let detail =
                 format!("the default of `{key}` is locked; only an operator can override it");
             return Err(Error::forbidden(detail).with_code("locked"));

@@ -53,7 +53,7 @@ impl Selection {
         self.resource.iter().for_each(|resource| search.under([resource]));
         actor.iter().for_each(|actor| search.by(actor));
         pattern.iter().for_each(|pattern| search.matching(pattern));
-        let allowed = self.reader.reach();
+        let allowed = self.reader.allowed_resources();
         if let Some(granted) = allowed.resources().filter(|all| all.len() <= MAX_SEARCHED_GRANTS) {
             search.under_or_owned_by(granted, allowed.owner());
         }
@@ -64,7 +64,7 @@ impl Selection {
         let (EventFilter { pattern, actor, record_id, since, until, .. }, event) =
             (&self.filter, &entry.event);
         !entry.is_internal()
-            && reaches(self.reader.reach(), entry, &self.reader)
+            && reaches(self.reader.allowed_resources(), entry, &self.reader)
             && pattern.as_ref().is_none_or(|pattern| pattern.matches(&event.address))
             && actor.as_ref().is_none_or(|actor| event.actor.is_or_made_by(actor))
             && (record_id.is_none() || *record_id == event.record_id)

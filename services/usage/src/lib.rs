@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use ebl_bus::{Context, Handle, Manifest, Result, Service, Workers, operation};
 use ebl_api::user::GetUser;
+use ebl_bus::{Context, Handle, Manifest, Result, Service, Workers, operation};
 use ebl_store::Storage;
 use serde::Serialize;
 use utoipa::ToSchema;

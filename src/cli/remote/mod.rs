@@ -160,7 +160,7 @@ impl Remote {
     /// A request with the token, for a path such as `/v1/me`.
     pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}{path}", self.name()));
-        self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
+        if let Some(token) = &self.token { request.bearer_auth(token.expose()) } else { request }
     }
 
     /// A request for the operation at `address`, still without its input.

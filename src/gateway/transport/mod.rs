@@ -1,6 +1,6 @@
 //! Connections: how many there may be, their TLS, their time limits and their end.
 
-mod patience;
+mod timeouts;
 mod tls;
 
 use std::convert::Infallible;
@@ -27,7 +27,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::patience::{TimedBody, TimedWrites};
+use self::timeouts::{TimedBody, TimedWrites};
 pub(crate) use self::tls::{Tls, TlsSettings};
 use super::admission::Admission;
 use super::edge::Edge;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ebl::prelude::*;
-use ebl::store::Memo;
+use ebl::store::Cache;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
@@ -175,7 +175,7 @@ operation!(
 );
 
 #[derive(Clone)]
-struct Orders(Memo<(), Vec<Order>>);
+struct Orders(Cache<(), Vec<Order>>);
 
 impl Service for Orders {
     const CONTEXT: &str = "order";
@@ -188,6 +188,6 @@ impl Service for Orders {
 }
 
 pub(super) fn app() -> App {
-    let orders = Orders(Memo::new(1 << 20));
+    let orders = Orders(Cache::new(1 << 20));
     App::new().service(Workers::pool(16, move || orders.clone()))
 }

@@ -6,15 +6,15 @@ mod group;
 mod role;
 
 pub use check::*;
-use ebl_bus::{Context, Operation, Pattern, Reach, Result, operation};
+use ebl_bus::{AllowedResources, Context, Operation, Pattern, Result, operation};
 pub use grant::*;
 pub use group::*;
 pub use role::*;
 
 /// Find the resources of this client on which a subject's grants give a permission.
-#[operation("authz/find/reach" -> Reach, internal)]
+#[operation("authz/find/allowed-resources" -> AllowedResources, internal)]
 #[non_exhaustive]
-pub struct FindReach {
+pub struct FindAllowed {
     /// The id of a user or an app.
     pub subject: String,
     /// The permission.

@@ -1,6 +1,6 @@
-//! The circumstances of a message, and the way to send more under the same ones.
+//! Who sends a message and where, and the way to send more in the same name.
 
-mod crossing;
+mod wire;
 
 use std::any::Any;
 use std::net::IpAddr;
@@ -10,12 +10,12 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-pub use self::crossing::Circumstances;
+pub use self::wire::WireContext;
 use crate::access::Claim;
 use crate::envelope::{Envelope, Message};
 use crate::{
-    Address, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error, ErrorKind, Event,
-    Operation, Precondition, Reach, Receivable, Result,
+    Address, AllowedResources, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error,
+    ErrorKind, Event, Operation, Precondition, Receivable, Result,
 };
 
 /// Calls nest no deeper. A handler starts on its caller's stack, which endless recursion would burst.
@@ -32,7 +32,7 @@ pub struct Context {
     service: &'static str,
     has_service_authority: bool,
     deadline: Option<Instant>,
-    reach: Reach,
+    allowed_resources: AllowedResources,
     /// What this handler must honour, and what the next one is to: a nested call inherits neither.
     precondition: Precondition,
     next_precondition: Precondition,
@@ -78,7 +78,7 @@ impl Context {
             service,
             has_service_authority: true,
             deadline: None,
-            reach: Reach::ALL,
+            allowed_resources: AllowedResources::ALL,
             precondition: Precondition::None,
             next_precondition: Precondition::None,
             depth: 0,
@@ -128,8 +128,8 @@ impl Context {
     }
 
     /// The resources on which the caller may do the present operation.
-    pub fn reach(&self) -> &Reach {
-        &self.reach
+    pub fn allowed_resources(&self) -> &AllowedResources {
+        &self.allowed_resources
     }
 
     /// What the caller requires of the record that the present operation writes.
@@ -147,7 +147,11 @@ impl Context {
     /// operations. Events still name the original caller.
     #[must_use]
     pub fn as_service(&self) -> Self {
-        Self { has_service_authority: true, reach: Reach::ALL, ..self.clone() }
+        Self {
+            has_service_authority: true,
+            allowed_resources: AllowedResources::ALL,
+            ..self.clone()
+        }
     }
 
     /// Acts as `caller`, with no more than its rights.
@@ -285,7 +289,7 @@ impl Context {
             return Err(Error::internal(cause).with_code("call_cycle"));
         }
         let mut cx = self.clone();
-        cx.reach = Reach::ALL;
+        cx.allowed_resources = AllowedResources::ALL;
         if wants_reply && cx.deadline.is_none() {
             cx.deadline = Instant::now().checked_add(destination.entry.spec.timeout);
         }
@@ -295,8 +299,8 @@ impl Context {
 
 /// What the bus does to a context as its message reaches a worker.
 impl Context {
-    pub(crate) fn narrow_to(&mut self, reach: Reach) {
-        self.reach = reach;
+    pub(crate) fn narrow_to(&mut self, allowed_resources: AllowedResources) {
+        self.allowed_resources = allowed_resources;
     }
 
     /// Turns the sender's context into the handler's.

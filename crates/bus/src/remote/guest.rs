@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::Parcel;
+use super::WireReply;
 use crate::envelope::{Addressee, Destination};
 use crate::{
     Access, Address, Bus, Catalogue, Context, Entry, Error, Method, Result, Route, Spec, StartError,
@@ -17,7 +17,8 @@ use crate::{
 const MAX_NAME_BYTES: usize = 256 << 10;
 
 /// Takes an input to a guest, in the sender's context, and brings back the reply.
-pub type Courier = Box<dyn Fn(Context, Value) -> BoxFuture<'static, Result<Parcel>> + Send + Sync>;
+pub type Forwarder =
+    Box<dyn Fn(Context, Value) -> BoxFuture<'static, Result<WireReply>> + Send + Sync>;
 
 /// What a type and its [`Spec`] say of one of the program's own operations.
 #[expect(missing_docs, reason = "the names are those of `Spec`")]
@@ -31,7 +32,7 @@ pub struct GuestOperation {
     pub input: Value,
     /// The same for the reply, unless that is empty.
     pub reply: Option<Value>,
-    pub courier: Courier,
+    pub forwarder: Forwarder,
 }
 
 #[derive(Default)]
@@ -83,7 +84,7 @@ impl GuestOperation {
             spec.route = Some(Route { method, path: names.keep(&path)? });
         }
         let entry = Entry::of_guest(spec, &self.input, self.reply).map_err(mistake)?;
-        let addressee = Addressee::Guest(self.courier);
+        let addressee = Addressee::Guest(self.forwarder);
         Ok(Arc::new(Destination { entry: Arc::new(entry), addressee }))
     }
 }

@@ -6,7 +6,7 @@
 
 mod fault;
 mod guest;
-mod parcel;
+mod reply;
 
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -14,19 +14,19 @@ use serde_json::Value;
 
 pub use self::fault::Fault;
 pub(crate) use self::guest::Guests;
-pub use self::guest::{Courier, GuestOperation, away};
-pub use self::parcel::{Body, Chunks, Form, Parcel};
-pub use crate::context::Circumstances;
+pub use self::guest::{Forwarder, GuestOperation, away};
+pub use self::reply::{Body, Chunks, Form, WireReply};
+pub use crate::context::WireContext;
 use crate::envelope::Addressee;
 use crate::payload::from_json;
 pub use crate::run::{overdue, stopping};
-pub use crate::text::{Ear, StandIn, Wanted};
+pub use crate::text::{CaptureSink, StandIn, Wanted};
 use crate::{ByteStream, Captures, Context, Event, Key, Result};
 
 /// Reaches the other nodes. Give one to [`Builder::link`](crate::Builder::link).
 pub trait Link: Send + Sync + 'static {
     /// Has another node [accept](Context::accept) the call, within its context's deadline.
-    fn call(&self, call: Call) -> BoxFuture<'static, Result<Parcel>>;
+    fn call(&self, call: Call) -> BoxFuture<'static, Result<WireReply>>;
 
     /// Queues a call that nobody waits for. Those for one key keep their order.
     fn post(&self, call: Call) -> Result<()>;
@@ -35,7 +35,7 @@ pub trait Link: Send + Sync + 'static {
     fn publish(&self, event: &Event) -> Result<()>;
 
     /// Announces a listener's subscription. The future ends when the other nodes know of it.
-    fn listen(&self, wanted: Wanted, ear: Ear) -> BoxFuture<'static, ()>;
+    fn listen(&self, wanted: Wanted, sink: CaptureSink) -> BoxFuture<'static, ()>;
 
     /// Withdraws the subscription with this id.
     fn unlisten(&self, id: u64);
@@ -61,7 +61,7 @@ pub struct Call {
     pub context: &'static str,
     /// The key whose owner must get it. Without one, any node that runs the service will do.
     pub key: Option<Key>,
-    /// The sender's circumstances.
+    /// The sender's context.
     pub cx: Context,
     /// The message, without its stream.
     pub input: Value,
@@ -81,7 +81,7 @@ impl Context {
         input: Value,
         upload: Option<ByteStream>,
         wants_reply: bool,
-    ) -> Result<impl Future<Output = Result<Parcel>> + use<>> {
+    ) -> Result<impl Future<Output = Result<WireReply>> + use<>> {
         let bus = self.bus().clone();
         let admitted = match target {
             Target::Operation(address) => {
@@ -106,9 +106,9 @@ impl Context {
         Ok(async move {
             if !wants_reply {
                 admitted.detach();
-                return Ok(Parcel::empty());
+                return Ok(WireReply::empty());
             }
-            admitted.answer().await?.encode().map(Parcel::from)
+            admitted.answer().await?.encode().map(WireReply::from)
         })
     }
 }

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::worker::{Fate, Handled, Instance, caught, isolated};
+use super::worker::{Handled, Instance, WorkerOutcome, caught, isolated};
 use crate::envelope::downcast;
 use crate::{Answer, Callback, Context, Error, Handle, Key, Operation, Result, Service};
 
@@ -100,10 +100,13 @@ impl Job {
         let Self { label, handler, input, cx, .. } = self;
         let handling = async {
             let outcome = async { (handler.call)(state, input, &cx)?.await }.await;
-            (outcome, if state.is_finished() { Fate::Finished } else { Fate::Lives })
+            (
+                outcome,
+                if state.is_finished() { WorkerOutcome::Finished } else { WorkerOutcome::Lives },
+            )
         };
         let (outcome, fate) =
-            isolated(handling).await.unwrap_or_else(|panic| (Err(panic), Fate::Broken));
+            isolated(handling).await.unwrap_or_else(|panic| (Err(panic), WorkerOutcome::Broken));
         // Logged here, because the caller may have gone.
         if let Err(error) = &outcome {
             cx.log_fault(label, error);

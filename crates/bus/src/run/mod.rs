@@ -21,7 +21,7 @@ pub(crate) use job::{Admitted, Handler, Job, KeyOf};
 pub use job::{overdue, stopping};
 pub(crate) use keyed::{KeySource, Persistence, not_owner};
 pub(crate) use recipient::Recipient;
-pub use task::Rota;
+pub use task::LeaderCheck;
 pub(crate) use task::{Task, keep_running};
 pub(crate) use worker::isolated;
 pub(crate) use workers::Registration;

@@ -20,7 +20,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::job::{Progress, overdue, stopping, too_busy};
 use super::lanes::{Lane, Lanes};
-use super::worker::{Factory, Fate, Worker};
+use super::worker::{Factory, Worker, WorkerOutcome};
 use super::{Admitted, Backoff, Handler, Job, Load, Runner};
 use crate::{Answer, Bus, Client, Context, Error, Result};
 
@@ -159,9 +159,9 @@ impl Pool {
         };
         let handled = worker.handle(job).await;
         match handled.fate {
-            Fate::Lives => return (handled.outcome, Some(worker)),
-            Fate::Finished => Box::pin(worker.end(&own_context(&handled.cx))).await,
-            Fate::Broken => worker.discard(),
+            WorkerOutcome::Lives => return (handled.outcome, Some(worker)),
+            WorkerOutcome::Finished => Box::pin(worker.end(&own_context(&handled.cx))).await,
+            WorkerOutcome::Broken => worker.discard(),
         }
         (handled.outcome, None)
     }
@@ -320,7 +320,7 @@ impl Runner for Pool {
     }
 
     fn tick<'a>(self: Arc<Self>, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
-        let Some(cx) = super::Rota::turn(cx) else { return async { Ok(()) }.boxed() };
+        let Some(cx) = super::LeaderCheck::turn(cx) else { return async { Ok(()) }.boxed() };
         let now = Box::new(jiff::Timestamp::now());
         let job = Job::new("a scheduled task", handler.clone(), now, cx);
         async { self.admit(job)?.answer().await.map(drop) }.boxed()

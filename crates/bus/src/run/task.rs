@@ -14,16 +14,16 @@ type Background = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send +
 
 /// Decides whether a pool's scheduled callback runs here, where several nodes run the same
 /// services. Give one to [`Builder::share`](crate::Builder::share).
-pub struct Rota(fn(&Context) -> Option<Context>);
+pub struct LeaderCheck(fn(&Context) -> Option<Context>);
 
-impl Rota {
+impl LeaderCheck {
     /// `turn` returns the context to run in, or `None` if that service's turn is another node's.
     pub fn new(turn: fn(&Context) -> Option<Context>) -> Self {
         Self(turn)
     }
 
     pub(super) fn turn(cx: Context) -> Option<Context> {
-        cx.bus().shared::<Self>().map_or_else(|_| Some(cx.clone()), |rota| rota.0(&cx))
+        cx.bus().shared::<Self>().map_or_else(|_| Some(cx.clone()), |check| check.0(&cx))
     }
 }
 

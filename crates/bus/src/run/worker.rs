@@ -38,14 +38,14 @@ pub(super) struct Worker(Box<dyn Instance>);
 /// What came of a job.
 pub(super) struct Handled {
     pub(super) outcome: Result<Answer>,
-    pub(super) fate: Fate,
+    pub(super) fate: WorkerOutcome,
     /// The job's context, whose caller still waits.
     pub(super) cx: Context,
 }
 
 /// What is to become of a worker after a job.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum WorkerOutcome {
     Lives,
     Finished,
     /// It has panicked, so its state cannot be trusted.

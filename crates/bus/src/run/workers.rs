@@ -17,11 +17,11 @@ pub struct Workers {
     context: &'static str,
     about: &'static str,
     declared: Declared,
-    staffing: Staffing,
+    staffing: WorkerKind,
     sizing: Sizing,
 }
 
-enum Staffing {
+enum WorkerKind {
     Pool(Factory),
     Keyed(KeyedFactory),
 }
@@ -41,13 +41,13 @@ pub(crate) struct Registration {
 impl Workers {
     /// One worker, which handles messages one at a time in the order that they were accepted.
     pub fn single<S: Service>(factory: impl Fn() -> S + Send + Sync + 'static) -> Self {
-        Self::new::<S>(1, None, Staffing::Pool(Box::new(move || Box::new(factory()))))
+        Self::new::<S>(1, None, WorkerKind::Pool(Box::new(move || Box::new(factory()))))
     }
 
     /// Up to `max` workers, which take messages in turn. There is always room for one.
     pub fn pool<S: Service>(max: usize, factory: impl Fn() -> S + Send + Sync + 'static) -> Self {
         let max = max.max(1);
-        Self::new::<S>(max, Some(max), Staffing::Pool(Box::new(move || Box::new(factory()))))
+        Self::new::<S>(max, Some(max), WorkerKind::Pool(Box::new(move || Box::new(factory()))))
     }
 
     /// One processor for each key, and up to `max` of them alive. One key's messages are handled
@@ -58,10 +58,10 @@ impl Workers {
         max: usize,
         factory: impl Fn(&Key) -> S + Send + Sync + 'static,
     ) -> Self {
-        Self::new::<S>(max, None, Staffing::Keyed(Box::new(move |key| Box::new(factory(key)))))
+        Self::new::<S>(max, None, WorkerKind::Keyed(Box::new(move |key| Box::new(factory(key)))))
     }
 
-    fn new<S: Service>(max: usize, reserve: Option<usize>, staffing: Staffing) -> Self {
+    fn new<S: Service>(max: usize, reserve: Option<usize>, staffing: WorkerKind) -> Self {
         Self {
             name: std::any::type_name::<S>(),
             context: S::CONTEXT,
@@ -108,13 +108,13 @@ impl Workers {
         let (persistence, sources) =
             (declared.persistence.take(), std::mem::take(&mut declared.key_sources));
         let state_kind = persistence.as_ref().map(|persistence| persistence.kind);
-        let is_keyed = matches!(staffing, Staffing::Keyed(_));
+        let is_keyed = matches!(staffing, WorkerKind::Keyed(_));
         let runner: Arc<dyn Runner> = match staffing {
-            Staffing::Pool(_) if persistence.is_some() || !sources.is_empty() => {
+            WorkerKind::Pool(_) if persistence.is_some() || !sources.is_empty() => {
                 return Err(StartError::NotKeyed { service: name });
             }
-            Staffing::Pool(factory) => Arc::new(Pool::new(name, context, factory, sizing)),
-            Staffing::Keyed(factory) => {
+            WorkerKind::Pool(factory) => Arc::new(Pool::new(name, context, factory, sizing)),
+            WorkerKind::Keyed(factory) => {
                 if let Some(message) = declared.without_key.take() {
                     return Err(StartError::MissingKey { service: name, message });
                 }

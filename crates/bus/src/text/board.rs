@@ -1,7 +1,7 @@
 //! Who subscribes to which texts.
 //!
 //! Subscribing never stalls a sender. A new regex is live at once and is tried by itself, until a
-//! blocking thread has built a sieve that includes it. No lock is held while a text is matched.
+//! blocking thread has built an index that includes it. No lock is held while a text is matched.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,27 +10,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::{RwLock, RwLockWriteGuard};
 use tokio::sync::watch;
 
-use super::sieve::Sieve;
+use super::index::RegexIndex;
 use super::{Regex, Sink, Subscriber};
 use crate::run::Recipient;
 use crate::{Client, Error, FairPermit, FairSemaphore, Result};
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
-/// What a client's regexes may take in sum. Rebuilding the sieve takes half as much again for a moment.
+/// What a client's regexes may take in sum. Rebuilding the index takes half as much again for a moment.
 const MAX_COMPILED_MIB: usize = 64;
 
 /// Each of these costs every sender a search of its own.
 const MAX_BACKTRACKING: usize = 64;
 
-/// How many subscriptions may come or go before a client's sieve is built again.
+/// How many subscriptions may come or go before a client's index is built again.
 const MAX_STALENESS: usize = 8;
 
 /// The bytes that the listeners of all clients may take, by each client's uid.
 struct Memory {
     regexes: FairSemaphore,
     backlogs: Arc<FairSemaphore>,
-    /// One sieve is built at a time, as its old one lives until then.
+    /// One index is built at a time, as its old one lives until then.
     builds: FairSemaphore,
 }
 
@@ -47,10 +47,10 @@ impl Default for Memory {
 }
 
 #[derive(Default)]
-pub(crate) struct Switchboard {
+pub(crate) struct TextRouter {
     memory: Memory,
     /// The services' subscriptions, which hold in every client.
-    declared: Sieve,
+    declared: RegexIndex,
     /// The listeners' subscriptions, by their client's uid.
     boards: RwLock<HashMap<String, Board>>,
     last_id: AtomicU64,
@@ -63,12 +63,12 @@ struct Board {
     compiled_bytes: usize,
     /// The memory of each subscriber's regex, by its id.
     permits: HashMap<u64, FairPermit>,
-    sieve: Arc<Sieve>,
+    index: Arc<RegexIndex>,
     staleness: usize,
     is_rebuilding: bool,
 }
 
-impl Switchboard {
+impl TextRouter {
     pub(crate) fn declare(&mut self, regex: Regex, recipient: Arc<Recipient>) {
         let owner = Some(recipient.context);
         self.declared.loose.push(self.subscriber(regex, owner, Sink::Callback(recipient)));
@@ -76,7 +76,7 @@ impl Switchboard {
 
     /// Ends the declarations.
     pub(crate) fn seal(&mut self) {
-        self.declared = Sieve::new(std::mem::take(&mut self.declared.loose));
+        self.declared = RegexIndex::new(std::mem::take(&mut self.declared.loose));
     }
 
     pub(super) fn subscriber(
@@ -94,12 +94,12 @@ impl Switchboard {
         self.memory.backlogs.clone()
     }
 
-    pub(super) fn declared(&self) -> &Sieve {
+    pub(super) fn declared(&self) -> &RegexIndex {
         &self.declared
     }
 
-    pub(super) fn sieve_of(&self, client: &Client) -> Option<Arc<Sieve>> {
-        self.boards.read().get(client.uid()).map(|board| board.sieve.clone())
+    pub(super) fn index_of(&self, client: &Client) -> Option<Arc<RegexIndex>> {
+        self.boards.read().get(client.uid()).map(|board| board.index.clone())
     }
 
     pub(super) fn changes(&self) -> watch::Receiver<()> {
@@ -120,7 +120,7 @@ impl Switchboard {
             })?;
         }
         board.permits.extend(permit.map(|permit| (subscriber.id, permit)));
-        Arc::make_mut(&mut board.sieve).loose.push(subscriber.clone());
+        Arc::make_mut(&mut board.index).loose.push(subscriber.clone());
         board.compiled_bytes += subscriber.regex.bytes();
         board.subscribers.insert(subscriber.id, subscriber);
         self.note_change(uid, board);
@@ -134,7 +134,7 @@ impl Switchboard {
         board.subscribers.remove(&subscriber.id);
         board.permits.remove(&subscriber.id);
         board.compiled_bytes -= subscriber.regex.bytes();
-        Arc::make_mut(&mut board.sieve).loose.retain(|loose| loose.id != subscriber.id);
+        Arc::make_mut(&mut board.index).loose.retain(|loose| loose.id != subscriber.id);
         self.note_change(uid, board);
         if board.subscribers.is_empty() && !board.is_rebuilding {
             free_unlocked(boards.remove(uid), boards);
@@ -154,28 +154,28 @@ impl Switchboard {
         }
     }
 
-    /// Takes turns with other clients until the sieve is fresh.
+    /// Takes turns with other clients until the index is fresh.
     async fn keep_rebuilding(self: Arc<Self>, uid: Arc<str>) -> Result<()> {
         loop {
             let turn = self.memory.builds.acquire(&uid, 1).await?;
             let Some(subscribers) = self.next_to_build(&uid) else { return Ok(()) };
-            let (switchboard, uid) = (self.clone(), uid.clone());
-            turn.run_blocking(move || switchboard.rebuild(&uid, subscribers)).await?;
+            let (router, uid) = (self.clone(), uid.clone());
+            turn.run_blocking(move || router.rebuild(&uid, subscribers)).await?;
         }
     }
 
     fn rebuild(&self, uid: &str, subscribers: Vec<Arc<Subscriber>>) {
         let known: Vec<u64> = subscribers.iter().map(|subscriber| subscriber.id).collect();
-        let mut sieve = Sieve::new(subscribers);
+        let mut index = RegexIndex::new(subscribers);
         let mut boards = self.boards.write();
         let Some(board) = boards.get_mut(uid) else { return };
         let came = board.subscribers.values().filter(|s| known.binary_search(&s.id).is_err());
-        sieve.loose.retain(|loose| board.subscribers.contains_key(&loose.id));
-        sieve.loose.extend(came.cloned());
-        free_unlocked(std::mem::replace(&mut board.sieve, Arc::new(sieve)), boards);
+        index.loose.retain(|loose| board.subscribers.contains_key(&loose.id));
+        index.loose.extend(came.cloned());
+        free_unlocked(std::mem::replace(&mut board.index, Arc::new(index)), boards);
     }
 
-    /// The client's subscribers, if its sieve is stale. Otherwise the rebuilding ends.
+    /// The client's subscribers, if its index is stale. Otherwise the rebuilding ends.
     fn next_to_build(&self, uid: &str) -> Option<Vec<Arc<Subscriber>>> {
         let mut boards = self.boards.write();
         let board = boards.get_mut(uid)?;
@@ -191,7 +191,7 @@ impl Switchboard {
     }
 }
 
-/// Freeing a large sieve takes long enough to hold up senders.
+/// Freeing a large index takes long enough to hold up senders.
 fn free_unlocked<T, B>(garbage: T, lock: RwLockWriteGuard<'_, B>) {
     drop(lock);
     drop(garbage);
@@ -199,7 +199,7 @@ fn free_unlocked<T, B>(garbage: T, lock: RwLockWriteGuard<'_, B>) {
 
 impl Board {
     fn check_room(&self, regex: &Regex) -> Result<()> {
-        let backtracking = || self.sieve.loose.iter().filter(|s| s.regex.linear().is_none());
+        let backtracking = || self.index.loose.iter().filter(|s| s.regex.linear().is_none());
         let excess = if self.subscribers.len() >= MAX_SUBSCRIPTIONS {
             format!("{MAX_SUBSCRIPTIONS} subscriptions to texts")
         } else if regex.linear().is_none() && backtracking().count() >= MAX_BACKTRACKING {

@@ -9,7 +9,7 @@ use futures_util::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{Ear, Regex, Sink, Subscriber, Wanted};
+use super::{CaptureSink, Regex, Sink, Subscriber, Wanted};
 use crate::run::stopping;
 use crate::{Captures, Context, Error, FairPermit, FairSemaphore, ItemStream, Result};
 
@@ -89,7 +89,7 @@ impl Listener {
             sender: Mutex::new(Some(sender)),
             room,
             client_uid: cx.client().uid().into(),
-            shared_room: cx.bus().switchboard().backlogs(),
+            shared_room: cx.bus().router().backlogs(),
         });
         let start = (receiver, cx.bus().stopping().clone());
         let heard = stream::try_unfold(start, async |(mut receiver, stop)| {
@@ -108,13 +108,13 @@ impl Listener {
         let (source, max_bytes) = (regex.to_owned(), self.cx.bus().max_regex_bytes());
         let regex = tokio::task::spawn_blocking(move || Regex::within(max_bytes, &source)).await;
         let regex = regex.map_err(Error::internal)??;
-        let switchboard = self.cx.bus().switchboard();
+        let router = self.cx.bus().router();
         let sink = Sink::Listener { inbox: self.inbox.clone(), tag };
-        let subscriber = switchboard.subscriber(regex, self.owner, sink);
-        switchboard.add(self.cx.client().uid(), subscriber.clone())?;
+        let subscriber = router.subscriber(regex, self.owner, sink);
+        router.add(self.cx.client().uid(), subscriber.clone())?;
         let binding = Binding { cx: self.cx.clone(), subscriber };
         if let Some(link) = self.cx.bus().other_nodes() {
-            link.listen(binding.wanted(), Ear { inbox: self.inbox.clone(), tag }).await;
+            link.listen(binding.wanted(), CaptureSink { inbox: self.inbox.clone(), tag }).await;
         }
         Ok(binding)
     }
@@ -151,7 +151,7 @@ impl Binding {
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        self.cx.bus().switchboard().remove(self.cx.client().uid(), &self.subscriber);
+        self.cx.bus().router().remove(self.cx.client().uid(), &self.subscriber);
         if let Some(link) = self.cx.bus().other_nodes() {
             link.unlisten(self.subscriber.id);
         }
@@ -211,14 +211,14 @@ impl Context {
     /// All subscriptions that would hear a text sent from here: first as they are now, and then
     /// again whenever they may have changed.
     pub fn interests(&self) -> impl Stream<Item = Vec<Interest>> + Send + use<> {
-        let mut changes = self.bus().switchboard().changes();
+        let mut changes = self.bus().router().changes();
         changes.mark_changed();
         stream::unfold((changes, Arc::new(self.detached())), async |(mut changes, cx)| {
             changes.changed().await.ok()?;
-            let switchboard = cx.bus().switchboard();
-            let listening = switchboard.sieve_of(cx.client());
-            let sieves = [switchboard.declared()].into_iter().chain(listening.as_deref());
-            let hearers = sieves.flat_map(|sieve| sieve.subscribers()).filter(|s| s.hears(&cx));
+            let router = cx.bus().router();
+            let listening = router.index_of(cx.client());
+            let indexes = [router.declared()].into_iter().chain(listening.as_deref());
+            let hearers = indexes.flat_map(|index| index.subscribers()).filter(|s| s.hears(&cx));
             let interests = hearers.map(|s| Interest { cx: cx.clone(), subscriber: s.clone() });
             Some((interests.collect(), (changes, cx)))
         })

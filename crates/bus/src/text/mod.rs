@@ -5,9 +5,9 @@
 
 mod board;
 mod cost;
+mod index;
 mod listener;
 mod regex;
-mod sieve;
 mod spares;
 mod stand_in;
 
@@ -19,12 +19,12 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use utoipa::ToSchema;
 
-pub(crate) use self::board::Switchboard;
+pub(crate) use self::board::TextRouter;
+use self::index::RegexIndex;
 use self::listener::Inbox;
 pub use self::listener::{Binding, Heard, Interest, Listener};
 pub(crate) use self::regex::Regex;
-use self::sieve::Sieve;
-pub use self::stand_in::{Ear, StandIn, Wanted};
+pub use self::stand_in::{CaptureSink, StandIn, Wanted};
 use crate::remote::Call;
 use crate::run::Recipient;
 use crate::{Context, Error, Result};
@@ -59,7 +59,7 @@ struct Subscriber {
     /// The service whose own texts it does not hear.
     owner: Option<Box<str>>,
     sink: Sink,
-    /// Cleared when it unsubscribes, as a sieve may hold it for longer.
+    /// Cleared when it unsubscribes, as an index may hold it for longer.
     is_live: AtomicBool,
 }
 
@@ -126,11 +126,11 @@ impl Context {
         if text.len() > MAX_TEXT_BYTES {
             return Err(Error::too_large(format!("a text has {MAX_TEXT_BYTES} bytes at most")));
         }
-        let switchboard = self.bus().switchboard();
-        let listening = switchboard.sieve_of(self.client());
-        let sieves = [switchboard.declared()].into_iter().chain(listening.as_deref());
-        let steps = sieves.clone().map(Sieve::steps).fold(0, usize::saturating_add);
-        let offer = || self.offer_text(text, sieves.flat_map(|sieve| sieve.candidates(text)));
+        let router = self.bus().router();
+        let listening = router.index_of(self.client());
+        let indexes = [router.declared()].into_iter().chain(listening.as_deref());
+        let steps = indexes.clone().map(RegexIndex::steps).fold(0, usize::saturating_add);
+        let offer = || self.offer_text(text, indexes.flat_map(|index| index.candidates(text)));
         let has_other_threads =
             |runtime: Handle| runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
         if steps.saturating_mul(text.len()) > MAX_STEPS_ON_THE_RUNTIME

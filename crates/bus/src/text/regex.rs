@@ -10,7 +10,7 @@ use fancy_regex::{Assertion, Expr};
 use regex_automata::{Input, meta};
 
 use super::cost;
-use super::spares::Spares;
+use super::spares::CachePool;
 use crate::{Captures, Error, Result, case_folding_bytes};
 
 const MAX_COMPILED_BYTES: usize = 2 << 20;
@@ -31,7 +31,7 @@ pub(crate) struct Regex {
 }
 
 enum Engine {
-    Linear { source: String, regex: meta::Regex, caches: Spares<meta::Cache>, steps: usize },
+    Linear { source: String, regex: meta::Regex, caches: CachePool<meta::Cache>, steps: usize },
     Backtracking(fancy_regex::Regex),
 }
 
@@ -57,7 +57,7 @@ impl Regex {
         Ok(regex)
     }
 
-    /// The memory that it keeps, with its share of a sieve.
+    /// The memory that it keeps, with its share of an index.
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
@@ -136,7 +136,7 @@ fn linear(expression: &Expr) -> Result<(Engine, usize)> {
     if folding > MAX_COMPILED_BYTES {
         return Err(too_large(MAX_COMPILED_BYTES));
     }
-    // The sieve has found the match already. A DFA for each regex would only find it again.
+    // The index has found the match already. A DFA for each regex would only find it again.
     let config = meta::Config::new().dfa(false).hybrid(false).onepass(false);
     let config = config.nfa_size_limit(Some(MAX_COMPILED_BYTES));
     let regex = meta::Builder::new().configure(config).build(&source).map_err(|error| {
@@ -147,7 +147,7 @@ fn linear(expression: &Expr) -> Result<(Engine, usize)> {
         return Err(too_large(MAX_WORKING_BYTES));
     }
     let bytes = 2 * (regex.memory_usage() + source.len() + MAX_SPARE_CACHE_BYTES) + folding;
-    let (caches, steps) = (Spares::default(), cost::steps(expression));
+    let (caches, steps) = (CachePool::default(), cost::steps(expression));
     Ok((Engine::Linear { source, regex, caches, steps }, bytes))
 }
 

@@ -5,15 +5,15 @@ use parking_lot::Mutex;
 
 const MAX_SPARES: usize = 4;
 
-pub(super) struct Spares<C>(Mutex<Vec<Box<C>>>);
+pub(super) struct CachePool<C>(Mutex<Vec<Box<C>>>);
 
-impl<C> Default for Spares<C> {
+impl<C> Default for CachePool<C> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<C> Spares<C> {
+impl<C> CachePool<C> {
     pub(super) fn take_or(&self, create: impl FnOnce() -> C) -> Box<C> {
         let spare = self.0.lock().pop();
         spare.unwrap_or_else(|| Box::new(create()))

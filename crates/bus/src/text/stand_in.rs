@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::listener::Inbox;
-use super::{Regex, Sink, Subscriber, Switchboard};
+use super::{Regex, Sink, Subscriber, TextRouter};
 use crate::{Bus, Captures, Error, Heard, Result};
 
 /// A listener's subscription, as it is announced.
@@ -20,12 +20,12 @@ pub struct Wanted {
 
 /// Takes what other nodes capture for one subscription.
 #[derive(Clone)]
-pub struct Ear {
+pub struct CaptureSink {
     pub(super) inbox: Arc<Inbox>,
     pub(super) tag: i64,
 }
 
-impl Ear {
+impl CaptureSink {
     /// An error cuts the listener off.
     pub fn hear(&self, captures: Result<Captures>) {
         match captures {
@@ -37,7 +37,7 @@ impl Ear {
 
 /// Another node's subscription on this one, until this is dropped.
 pub struct StandIn {
-    switchboard: Arc<Switchboard>,
+    router: Arc<TextRouter>,
     client_uid: String,
     subscriber: Arc<Subscriber>,
 }
@@ -52,16 +52,16 @@ impl StandIn {
         let Wanted { client_uid, regex, owner, .. } = wanted;
         let regex = tokio::task::spawn_blocking(move || Regex::new(&regex)).await;
         let regex = regex.map_err(Error::internal)??;
-        let switchboard = bus.switchboard().clone();
+        let router = bus.router().clone();
         let sink = Sink::StandIn(Box::new(send));
-        let subscriber = switchboard.subscriber(regex, owner.as_deref(), sink);
-        switchboard.add(&client_uid, subscriber.clone())?;
-        Ok(Self { switchboard, client_uid, subscriber })
+        let subscriber = router.subscriber(regex, owner.as_deref(), sink);
+        router.add(&client_uid, subscriber.clone())?;
+        Ok(Self { router, client_uid, subscriber })
     }
 }
 
 impl Drop for StandIn {
     fn drop(&mut self) {
-        self.switchboard.remove(&self.client_uid, &self.subscriber);
+        self.router.remove(&self.client_uid, &self.subscriber);
     }
 }

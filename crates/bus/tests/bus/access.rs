@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebl_bus::{Address, Bus, Caller, CallerKind, Client, Context, Error, Handle, Manifest};
-use ebl_bus::{Operation, Pattern, Reach, Result, Rights, Service, Spec, Workers};
+use ebl_bus::{AllowedResources, Operation, Pattern, Result, Rights, Service, Spec, Workers};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -15,13 +15,13 @@ use crate::probe::*;
 /// What the one user of these tests holds: every permission, in one client, so far.
 #[derive(Clone, Default)]
 pub(crate) struct Grant {
-    held: Arc<Mutex<Option<(&'static str, Reach)>>>,
+    held: Arc<Mutex<Option<(&'static str, AllowedResources)>>>,
     pub(crate) is_signed_out: Arc<Mutex<bool>>,
 }
 
 impl Grant {
-    pub(crate) fn set(&self, client: &'static str, reach: Reach) {
-        *self.held.lock() = Some((client, reach));
+    pub(crate) fn set(&self, client: &'static str, allowed: AllowedResources) {
+        *self.held.lock() = Some((client, allowed));
     }
 
     /// The context of a user of `acme`, on a bus that checks access.
@@ -33,9 +33,13 @@ impl Grant {
 }
 
 impl Rights for Grant {
-    fn reach<'a>(&'a self, cx: &'a Context, _: &'a Pattern) -> BoxFuture<'a, Result<Reach>> {
+    fn allowed<'a>(
+        &'a self,
+        cx: &'a Context,
+        _: &'a Pattern,
+    ) -> BoxFuture<'a, Result<AllowedResources>> {
         let held = self.held.lock().clone().filter(|(client, _)| *client == cx.client().id());
-        async { Ok(held.map_or_else(Reach::none, |(_, reach)| reach)) }.boxed()
+        async { Ok(held.map_or_else(AllowedResources::none, |(_, allowed)| allowed)) }.boxed()
     }
 
     fn refresh<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, Result<Client>> {
@@ -102,14 +106,14 @@ async fn each_kind_of_access_admits_just_its_callers() {
     assert_eq!(answers(&cx).await, "ok ok forbidden forbidden unknown_address");
     assert_eq!(answers(&cx.as_service()).await, "ok ok ok ok ok");
 
-    grant.set("acme", Reach::ALL);
+    grant.set("acme", AllowedResources::ALL);
     assert_eq!(answers(&cx).await, "ok ok ok forbidden unknown_address");
     let abroad = cx.in_client(Client::new("globex", "uid-2"));
     assert_eq!(answers(&abroad).await, "ok forbidden forbidden forbidden unknown_address");
     let limited = cx.as_caller(cx.caller().clone().limited_to([Pattern::new("house/*/granted")]));
     assert_eq!(answers(&limited).await, "ok forbidden ok forbidden unknown_address");
 
-    grant.set("system", Reach::ALL);
+    grant.set("system", AllowedResources::ALL);
     assert_eq!(code(cx.call(Open::<3> { door: 1 }).await), "ok");
 }
 
@@ -117,7 +121,7 @@ async fn each_kind_of_access_admits_just_its_callers() {
 async fn a_narrowed_grant_covers_the_resource_that_the_input_names() {
     let grant = Grant::default();
     let cx = grant.user_of(Workers::single(|| House));
-    grant.set("acme", Reach::only(["doors/4".parse().unwrap()]));
+    grant.set("acme", AllowedResources::only(["doors/4".parse().unwrap()]));
     assert_eq!(code(cx.call(Open::<2> { door: 4 }).await), "ok");
     assert_eq!(code(cx.call(Open::<2> { door: 42 }).await), "forbidden");
     assert_eq!(code(cx.send(Open::<2> { door: 42 }).await), "forbidden");

@@ -1,7 +1,7 @@
 //! Streamed inputs and replies, and the access checks that go on while they run.
 
 use ebl_bus::{Address, ByteStream, Context, Handle, Inflow, ItemStream, Manifest, Operation};
-use ebl_bus::{Output, Reach, Result, Service, Spec, Workers};
+use ebl_bus::{AllowedResources, Output, Result, Service, Spec, Workers};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -60,7 +60,7 @@ impl Handle<Sum> for Abacus {
 
 fn granted() -> (Grant, Context) {
     let grant = Grant::default();
-    grant.set("acme", Reach::ALL);
+    grant.set("acme", AllowedResources::ALL);
     let cx = grant.user_of(Workers::single(|| Abacus));
     (grant, cx)
 }
@@ -83,7 +83,7 @@ async fn no_item_follows_a_revoked_grant() {
     let (grant, cx) = granted();
     let mut numbers = cx.call(Count { to: 9 }).await.unwrap();
     assert_eq!(numbers.try_next().await.unwrap(), Some(1));
-    grant.set("acme", Reach::none());
+    grant.set("acme", AllowedResources::none());
     assert_eq!(code(numbers.try_next().await), "forbidden");
     assert!(numbers.next().await.is_none());
 }
@@ -112,7 +112,8 @@ async fn an_upload_is_read_as_json_lines() {
 async fn an_upload_is_checked_as_it_runs_and_is_not_read_without_a_grant() {
     let (grant, cx) = granted();
     let revoking = stream::iter(1..9).map(move |number| {
-        grant.set("acme", if number < 3 { Reach::ALL } else { Reach::none() });
+        grant
+            .set("acme", if number < 3 { AllowedResources::ALL } else { AllowedResources::none() });
         Ok(number)
     });
     assert_eq!(code(cx.call(Sum { numbers: ItemStream::new(revoking) }).await), "forbidden");

@@ -1,7 +1,7 @@
 //! Hands the calls of other nodes to this one's workers. Their access has been checked already.
 
 use bytes::Bytes;
-use ebl_bus::remote::{Body, Chunks, Form, Parcel, stopping};
+use ebl_bus::remote::{Body, Chunks, Form, WireReply, stopping};
 use ebl_bus::{Bus, ByteStream, Error, Result};
 use ebl_store::{HeldBack, Storage};
 use futures_util::{StreamExt, stream};
@@ -15,14 +15,14 @@ pub(crate) async fn serve(wire: &Wire, bus: &Bus, node: &str) -> Result<()> {
 }
 
 async fn answer(call: Bytes, wire: Wire, bus: Bus) -> Result<Vec<u8>> {
-    let (Request { sender, target, circumstances, wants_reply, upload, held_back, fence }, input) =
+    let (Request { sender, target, context, wants_reply, upload, held_back, fence }, input) =
         split(&call)?;
     if !bus.shared::<Storage>()?.leases().is_peer(&sender).await? {
         let detail = "the node that was asked does not find this one in its database";
         let outcome = Outcome::Refused(Error::unavailable(detail).with_code(NO_NODE).into());
         return join(&Response { outcome, held_back: None }, &[]);
     }
-    let cx = fence.apply(&circumstances.resume(&bus))?;
+    let cx = fence.apply(&context.resume(&bus))?;
     let (deferred, cx) = match held_back {
         Some(held_back) => held_back.resume(&cx).map(|(deferred, cx)| (Some(deferred), cx))?,
         None => (None, cx),
@@ -32,8 +32,8 @@ async fn answer(call: Bytes, wire: Wire, bus: Bus) -> Result<Vec<u8>> {
         Err(refusal) => (Outcome::Refused(refusal.into()), Vec::new()),
         Ok(handling) => match handling.await {
             Err(error) => (Outcome::Failed(error.into()), Vec::new()),
-            Ok(Parcel { form, body: Body::Whole(payload) }) => (Outcome::Whole(form), payload),
-            Ok(Parcel { form, body: Body::Streamed(chunks) }) => {
+            Ok(WireReply { form, body: Body::Whole(payload) }) => (Outcome::Whole(form), payload),
+            Ok(WireReply { form, body: Body::Streamed(chunks) }) => {
                 let chunks =
                     if matches!(form, Form::Items) { until_stop(chunks, &wire) } else { chunks };
                 (Outcome::Streamed(form, wire.offer(chunks, STALL).await?.detach()), Vec::new())
@@ -46,7 +46,8 @@ async fn answer(call: Bytes, wire: Wire, bus: Bus) -> Result<Vec<u8>> {
 /// It is opened at its first read, so that a refusal leaves it whole for the next node.
 fn open(Upload { subject, media_type, file_name }: Upload, wire: Wire) -> ByteStream {
     let chunks = stream::once(async move { wire.pull(subject) }).flatten();
-    file_name.into_iter().fold(ByteStream::new(media_type, chunks), ByteStream::with_file_name)
+    let bytes = ByteStream::new(media_type, chunks);
+    if let Some(name) = file_name { bytes.with_file_name(name) } else { bytes }
 }
 
 /// Items may come for ever, and must not hold up a stop.

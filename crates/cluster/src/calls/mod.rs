@@ -12,7 +12,7 @@ mod outgoing;
 use std::time::Duration;
 
 use ebl_bus::Result;
-use ebl_bus::remote::{Circumstances, Fault, Form, Target};
+use ebl_bus::remote::{Fault, Form, Target, WireContext};
 use ebl_store::{Fence, HeldBack};
 pub(crate) use incoming::serve;
 pub(crate) use outgoing::send;
@@ -29,7 +29,7 @@ struct Request {
     /// The id of the node that sends it.
     sender: String,
     target: Target,
-    circumstances: Circumstances,
+    context: WireContext,
     wants_reply: bool,
     upload: Option<Upload>,
     /// What the sender has written so far, if its commits are held back. The call's are then too.

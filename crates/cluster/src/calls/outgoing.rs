@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use ebl_bus::remote::{Body, Call, Circumstances, Parcel};
+use ebl_bus::remote::{Body, Call, WireContext, WireReply};
 use ebl_bus::{Context, Error, Result};
 use ebl_store::{Fence, HeldBack, Stored};
 use futures_util::StreamExt;
@@ -20,7 +20,7 @@ const WAIT_FOR_SERVICE: Duration = Duration::from_secs(3);
 const WAIT_FOR_OWNER: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(200);
 
-pub(crate) async fn send(wire: Wire, call: Call) -> Result<Parcel> {
+pub(crate) async fn send(wire: Wire, call: Call) -> Result<WireReply> {
     let Call { target, context, key, cx, input, upload: stream, wants_reply } = call;
     wire.check()?;
     let (input, shard) = (to_json(&input)?, key.map(|key| Shard::of(context, &key)));
@@ -45,7 +45,7 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<Parcel> {
             let request = Request {
                 sender: cx.storage()?.leases().node().into(),
                 target: target.clone(),
-                circumstances: Circumstances::of(&cx),
+                context: WireContext::of(&cx),
                 wants_reply,
                 upload: upload.clone(),
                 held_back: HeldBack::writes_of(&cx),
@@ -55,12 +55,12 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<Parcel> {
                 in_time(&cx, wire.ask(&node_topic(&node), join(&request, &input)?)).await?;
             let Some(answer) = answer else { continue };
             match read(&answer, &wire, &cx)? {
-                Ok(parcel) => {
+                Ok(reply) => {
                     // The handler, or its reply, may still be reading.
-                    if !wants_reply || matches!(parcel.body, Body::Streamed(_)) {
+                    if !wants_reply || matches!(reply.body, Body::Streamed(_)) {
                         offer.map(crate::wire::Offer::detach);
                     }
-                    return Ok(parcel);
+                    return Ok(reply);
                 }
                 Err(passing) if matches!(passing.code(), NO_NODE | "not_owner" | "stopping") => {
                     refusal = passing;
@@ -96,13 +96,15 @@ async fn in_time<T>(cx: &Context, work: impl Future<Output = Result<T>>) -> Resu
 }
 
 /// The inner error is a refusal, and the outer one the failure of a call that ran.
-fn read(answer: &[u8], wire: &Wire, cx: &Context) -> Result<Result<Parcel>> {
+fn read(answer: &[u8], wire: &Wire, cx: &Context) -> Result<Result<WireReply>> {
     let (Response { outcome, held_back }, payload) = split(answer)?;
     held_back.into_iter().try_for_each(|held_back| held_back.add_to(cx))?;
     Ok(match outcome {
         Outcome::Refused(fault) => Err(fault.into()),
         Outcome::Failed(fault) => return Err(fault.into()),
-        Outcome::Whole(form) => Ok(Parcel { form, body: Body::Whole(payload.into()) }),
-        Outcome::Streamed(form, from) => Ok(Parcel { form, body: Body::Streamed(wire.pull(from)) }),
+        Outcome::Whole(form) => Ok(WireReply { form, body: Body::Whole(payload.into()) }),
+        Outcome::Streamed(form, from) => {
+            Ok(WireReply { form, body: Body::Streamed(wire.pull(from)) })
+        }
     })
 }

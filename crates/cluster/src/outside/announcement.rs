@@ -7,8 +7,8 @@ use ebl_bus::{Access, Address, Bus, Error, Method, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::courier::Line;
-use super::{approval, courier, read, schema};
+use super::forward::Line;
+use super::{approval, forwarder, read, schema};
 
 const MAX_OPERATIONS: usize = 256;
 const MAX_SEGMENTS: usize = 12;
@@ -79,7 +79,7 @@ impl Announced {
         input["description"] = format!("{summary}\n\n{description}").into();
         let reply = self.reply.map(|reply| schema::compile(&reply, budget)).transpose()?;
         Ok(GuestOperation {
-            courier: courier::to(address.clone(), validator, reply.is_some(), line.clone()),
+            forwarder: forward::to(address.clone(), validator, reply.is_some(), line.clone()),
             route: self.route.map(|text| route(&text, context)).transpose()?,
             timeout: Duration::from_millis(timeout),
             reply: reply.map(|(schema, _)| schema),

@@ -6,7 +6,7 @@
 mod announcement;
 mod approval;
 mod clones;
-mod courier;
+mod forward;
 mod presence;
 mod requests;
 mod schema;

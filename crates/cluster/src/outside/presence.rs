@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::approval::Standing;
-use super::courier::Line;
+use super::forward::Line;
 use super::{Approved, announcement, not_approved, reply, sender};
 use crate::wire::{BEAT, SILENCE, Wire};
 

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Bulletin, Captured, Change, News, Poll, bulletin_topic, captures_topic};
+use super::{Captured, Change, News, Poll, SubscriptionFeed, captures_topic, feed_topic};
 use crate::members::members;
 use crate::wire::{Wire, from_json, to_json};
 
@@ -23,7 +23,7 @@ const RETRY: Duration = Duration::from_millis(500);
 const MAX_BACKLOG: usize = 8 << 20;
 
 /// Follows each other member of the roster.
-pub(crate) async fn follow_all(wire: Wire, own: Arc<Bulletin>, bus: Bus, leases: Leases) {
+pub(crate) async fn follow_all(wire: Wire, own: Arc<SubscriptionFeed>, bus: Bus, leases: Leases) {
     let (mut roster, mut following) = (leases.roster(), BTreeMap::new());
     while roster.changed().await.is_ok() {
         let mut others =
@@ -54,7 +54,7 @@ struct Follower {
 #[derive(Default)]
 struct Outbox {
     backlog: Mutex<Vec<u8>>,
-    bell: Notify,
+    notify: Notify,
 }
 
 impl Follower {
@@ -76,7 +76,7 @@ impl Follower {
         let (mut stand_ins, mut version) = (HashMap::new(), None);
         loop {
             let poll = to_json(&Poll { follower: self.id.clone(), version })?;
-            let news = self.wire.ask(&bulletin_topic(&self.node), poll).await?;
+            let news = self.wire.ask(&feed_topic(&self.node), poll).await?;
             let news: News = from_json(&news.ok_or_else(|| Error::unavailable("it has gone"))?)?;
             let mut before =
                 if news.is_whole { std::mem::take(&mut stand_ins) } else { HashMap::new() };
@@ -111,7 +111,7 @@ impl Follower {
 
     async fn send_captures(&self) {
         loop {
-            self.outbox.bell.notified().await;
+            self.outbox.notify.notified().await;
             let batch = std::mem::take(&mut *self.outbox.backlog.lock());
             if !batch.is_empty()
                 && let Err(error) = self.wire.ask(&captures_topic(&self.node), batch).await
@@ -132,7 +132,7 @@ impl Outbox {
         }
         let is_taken = captures.is_ok();
         backlog.extend(to_json(&Captured(id, captures.map_err(Into::into))).unwrap_or_default());
-        self.bell.notify_one();
+        self.notify.notify_one();
         is_taken
     }
 }

@@ -1,15 +1,15 @@
 //! Listeners to texts, across nodes.
 //!
-//! Each node keeps a [`Bulletin`] of its listeners' regexes, which every other node follows. Those
+//! Each node keeps a [`SubscriptionFeed`] of its listeners' regexes, which every other node follows. Those
 //! match their own texts, and send back only what was captured. The subscriptions that services
 //! declare need none of this, as every node knows them from its program.
 
-mod bulletin;
+mod feed;
 mod follower;
 
-pub(crate) use bulletin::Bulletin;
 use ebl_bus::Captures;
 use ebl_bus::remote::{Fault, Wanted};
+pub(crate) use feed::SubscriptionFeed;
 pub(crate) use follower::follow_all;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,7 @@ enum Change {
 #[derive(Serialize, Deserialize)]
 struct Captured(u64, Result<Captures, Fault>);
 
-fn bulletin_topic(node: &str) -> String {
+fn feed_topic(node: &str) -> String {
     format!("node.{node}.bulletin")
 }
 

@@ -36,17 +36,17 @@ impl Offer {
 }
 
 impl Wire {
-    /// The stream is dropped when its reader goes, or asks for nothing within `patience`.
-    pub(crate) async fn offer(&self, chunks: Chunks, patience: Duration) -> Result<Offer> {
+    /// The stream is dropped when its reader goes, or asks for nothing within `idle_timeout`.
+    pub(crate) async fn offer(&self, chunks: Chunks, idle_timeout: Duration) -> Result<Offer> {
         let subject = self.client.new_inbox();
         let pulls = self.client.subscribe(subject.clone()).await.map_err(Error::internal)?;
-        let task = self.spawn(self.clone().feed(Source::new(chunks), pulls, patience));
+        let task = self.spawn(self.clone().feed(Source::new(chunks), pulls, idle_timeout));
         Ok(Offer { subject, task: AbortOnDropHandle::new(task) })
     }
 
-    async fn feed(self, mut source: Source, mut pulls: Subscriber, patience: Duration) {
+    async fn feed(self, mut source: Source, mut pulls: Subscriber, idle_timeout: Duration) {
         // A message that wants no reply says that the reader has gone.
-        while let Ok(Some(pull)) = timeout(patience, pulls.next()).await
+        while let Ok(Some(pull)) = timeout(idle_timeout, pulls.next()).await
             && let Some(reader) = pull.reply
         {
             let reply = source.next_reply(self.room()).await;
@@ -133,7 +133,7 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         if !self.is_done {
-            // If this cannot be sent at once, the offer runs out of patience.
+            // If this cannot be sent at once, the offer times out.
             let subject = std::mem::take(&mut self.subject);
             let _ = self.wire.client.publish(subject, Bytes::new()).now_or_never();
         }

@@ -8,7 +8,7 @@ use ebl_bus::{Binding, Error, ErrorKind, Listener, Result};
 use futures_util::{Stream, TryStreamExt};
 use tokio::time::{Instant, sleep};
 
-use super::{Session, within_patience};
+use super::{Session, in_time};
 use crate::frame::Frame;
 
 /// Fewer than a client may have, so that one peer cannot use them up.
@@ -49,7 +49,7 @@ impl Session<'_> {
         loop {
             let frame = match is_ready {
                 true => frames.try_next().await?,
-                false => within_patience("go on with its handshake", frames.try_next()).await?,
+                false => in_time("go on with its handshake", frames.try_next()).await?,
             };
             match frame {
                 None | Some(Frame::Goodbye) => return Ok(()),

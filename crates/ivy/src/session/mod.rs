@@ -29,7 +29,7 @@ use crate::frame::{Frame, FrameDecoder};
 use crate::roster::{Roster, Seat};
 
 /// How long a peer has for each half of its handshake, and to take what is written to it.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
 const OUTBOX_FRAMES: usize = 64;
@@ -85,7 +85,7 @@ impl Host {
         writer
             .write([Frame::HandshakeBegins { port: self.port, name: self.name.to_string() }])
             .await?;
-        let peer = match within_patience("send its name", reader.try_next()).await? {
+        let peer = match in_time("send its name", reader.try_next()).await? {
             Some(Frame::HandshakeBegins { port, name }) => {
                 Peer { name, address: SocketAddr::new(ip, port) }
             }
@@ -123,14 +123,11 @@ impl Session<'_> {
 impl<W: AsyncWrite + Unpin> Writer<W> {
     async fn write(&mut self, frames: impl IntoIterator<Item = Frame>) -> io::Result<()> {
         frames.into_iter().for_each(|frame| frame.write_to(&mut self.unsent));
-        within_patience("read", self.stream.write_all_buf(&mut self.unsent)).await
+        in_time("read", self.stream.write_all_buf(&mut self.unsent)).await
     }
 }
 
-async fn within_patience<T>(
-    duty: &str,
-    work: impl Future<Output = io::Result<T>>,
-) -> io::Result<T> {
-    let late = |_| io::Error::other(format!("the agent did not {duty} within {PATIENCE:?}"));
-    timeout(PATIENCE, work).await.map_err(late)?
+async fn in_time<T>(duty: &str, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let late = |_| io::Error::other(format!("the agent did not {duty} within {PEER_TIMEOUT:?}"));
+    timeout(PEER_TIMEOUT, work).await.map_err(late)?
 }

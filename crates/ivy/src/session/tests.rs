@@ -111,7 +111,7 @@ async fn a_malformed_endless_or_silent_peer_loses_only_its_own_connection() {
     ];
     for (lines, reason) in faults {
         let mut bad = Played::connect(&host, lines).await;
-        sleep(PATIENCE).await;
+        sleep(PEER_TIMEOUT).await;
         let told = bad.told().await;
         assert!(told.contains(reason) && told.ends_with("\n0 0|\n"), "{told}");
         cx.publish_text("still here").unwrap();
@@ -129,7 +129,7 @@ async fn a_peer_that_stops_reading_is_cut_off_and_slows_nobody() {
         cx.publish_text(&text).unwrap();
         assert_eq!(good.told().await, format!("2 0|{text};\n"));
     }
-    sleep(PATIENCE).await;
+    sleep(PEER_TIMEOUT).await;
     assert_eq!((cx.publish_text("").unwrap(), host.roster.peers().len()), (1, 1));
 }
 

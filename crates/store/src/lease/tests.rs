@@ -251,7 +251,7 @@ async fn a_fence_holds_on_another_node_and_for_commits_that_are_held_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fence_holds_under_a_scope_and_a_memo() {
+async fn a_fence_holds_under_a_scope_and_a_cache() {
     let ([ada, _], _folder) = two_members();
     let lease = ada.take("a").await.unwrap();
     let fenced = lease.fence(&ada.0).unwrap();
@@ -263,12 +263,12 @@ async fn a_fence_holds_under_a_scope_and_a_memo() {
         cx.transact(touch).await.map(drop)
     };
     let attempts = async || {
-        let memo = || crate::Memo::new(1 << 20).guarded();
+        let cache = || crate::Cache::new(1 << 20).guarded();
         [
             fenced.dry_run(async |cx| Fence::check(&cx).await).await,
             fenced.atomically(touch).await.map(drop),
-            memo().get((), &fenced, touch).await.map(drop),
-            memo().get((), &fenced, async |cx| Fence::check(&cx).await).await.map(drop),
+            cache().get((), &fenced, touch).await.map(drop),
+            cache().get((), &fenced, async |cx| Fence::check(&cx).await).await.map(drop),
         ]
     };
     attempts().await.into_iter().for_each(Result::unwrap);

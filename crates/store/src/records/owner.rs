@@ -2,7 +2,7 @@
 //!
 //! Every read and write of a record passes here, so a handler needs no check of its own.
 
-use ebl_bus::{Context, Error, Reach, Result};
+use ebl_bus::{AllowedResources, Context, Error, Result};
 
 use super::kind::Ownership;
 use crate::Record;
@@ -13,23 +13,23 @@ pub(crate) fn owner_of<T: Record>(record: &T) -> Option<String> {
 }
 
 /// Whether grants that give `allowed` extend to `record`.
-pub(crate) fn allows(allowed: &Reach, record: &impl Record) -> bool {
+pub(crate) fn allows(allowed: &AllowedResources, record: &impl Record) -> bool {
     allowed.is_all() || allowed.allows(Some(&record.resource()), owner_of(record).as_deref())
 }
 
 /// The subject to whose records of kind `T` the handler is kept.
 pub(super) fn kept_to<T: Record>(cx: &Context) -> Option<&str> {
-    cx.reach().owner().filter(|_| T::KIND.ownership != Ownership::Shared)
+    cx.allowed_resources().owner().filter(|_| T::KIND.ownership != Ownership::Shared)
 }
 
 /// A record that is not visible answers as a missing one.
 pub(super) fn is_visible<T: Record>(record: &T, cx: &Context) -> bool {
-    kept_to::<T>(cx).is_none() || allows(cx.reach(), record)
+    kept_to::<T>(cx).is_none() || allows(cx.allowed_resources(), record)
 }
 
 /// A kind that says nothing of owners may hold anybody's data.
 pub(super) fn require_open_kind<T: Record>(cx: &Context) -> Result<()> {
-    if T::KIND.ownership == Ownership::Undeclared && cx.reach().owner().is_some() {
+    if T::KIND.ownership == Ownership::Undeclared && cx.allowed_resources().owner().is_some() {
         let noun = T::KIND.noun;
         return Err(refusal(&format!("records of the kind `{noun}` are neither owned nor shared")));
     }

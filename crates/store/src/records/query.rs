@@ -124,7 +124,7 @@ impl<T: Record> Query<T> {
         self
     }
 
-    /// One page of those that are within the caller's reach.
+    /// One page of those that the caller is allowed.
     pub async fn page(self, paging: &Paging) -> Result<Page<T>> {
         self.page_while(paging, |_| true).await
     }
@@ -138,9 +138,9 @@ impl<T: Record> Query<T> {
     ) -> Result<Page<T>> {
         let size = paging.size()?;
         let after = paging.position()?;
-        let reach = self.records.cx.reach().clone();
-        let reachable = self.filter(move |record| owner::allows(&reach, record));
-        let mut found = reachable.walk(after, size + 1);
+        let allowed = self.records.cx.allowed_resources().clone();
+        let visible = self.filter(move |record| owner::allows(&allowed, record));
+        let mut found = visible.walk(after, size + 1);
         let (mut records, mut weight, mut last) = (Vec::new(), 0, String::new());
         while let Some(Found { position, record, cell }) = found.try_next().await? {
             let is_full = !has_room(&record) && !records.is_empty();
@@ -245,7 +245,7 @@ impl<T: Record> Query<T> {
         first_step: usize,
     ) -> BoxStream<'static, Result<Found<T>>> {
         if owner::kept_to::<T>(&self.records.cx).is_some() {
-            let allowed = self.records.cx.reach().clone();
+            let allowed = self.records.cx.allowed_resources().clone();
             // A grant that is narrowed to a path may add anybody's records.
             if allowed.resources().is_some_and(BTreeSet::is_empty) {
                 self = self.in_own_index();

@@ -83,7 +83,7 @@ impl<T: Record> Records<T> {
         Query::new(self.clone(), Some(Scope::AcrossClients), Key::of([index]))
     }
 
-    /// A page of the records within the caller's reach, in the order of their ids.
+    /// A page of the records that the caller is allowed, in the order of their ids.
     pub async fn page(&self, paging: &Paging) -> Result<Page<T>> {
         self.all().page(paging).await
     }
@@ -119,7 +119,7 @@ impl<T: Record> Records<T> {
     /// The next hundred ids, without decoding their records: for migrations.
     pub async fn ids_after(&self, id: Option<&str>) -> Result<Vec<String>> {
         if owner::kept_to::<T>(&self.cx).is_some() {
-            let own = id.into_iter().fold(self.all(), Query::beyond).stream();
+            let own = id.map_or_else(|| self.all(), |id| self.all().beyond(id)).stream();
             return own.take(100).map_ok(|record| record.id()).try_collect().await;
         }
         let prefix = self.table.records();

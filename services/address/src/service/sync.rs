@@ -108,7 +108,7 @@ async fn collection(book: Versioned<BookRecord>, cx: &Context) -> Result<Collect
         let permission = Pattern::from(spec.address());
         let is_allowed = match book.owner {
             Some(_) => cx.caller().limits_allow(&permission),
-            None => cx.reach_of(&permission).await?.covers(&book.resource()),
+            None => cx.allowed_for(&permission).await?.covers(&book.resource()),
         };
         verbs.extend(is_allowed.then(|| verb.to_owned()));
     }
@@ -126,9 +126,9 @@ async fn collections(books: Query<BookRecord>, cx: &Context) -> Result<Collectio
 
 impl Handle<ListCollections> for Addresses {
     async fn handle(&mut self, _: ListCollections, cx: &Context) -> Result<Collections> {
-        let reach = cx.reach().clone();
+        let allowed = cx.allowed_resources().clone();
         let shared = cx.records::<BookRecord>().by("owner").is(BookRecord::SHARED);
-        collections(shared.filter(move |book| reach.covers(&book.resource())), cx).await
+        collections(shared.filter(move |book| allowed.covers(&book.resource())), cx).await
     }
 }
 

@@ -93,7 +93,7 @@ impl BookRecord {
         id: &str,
         contact: Option<&str>,
     ) -> Result<Versioned<Self>> {
-        let is_granted = cx.reach().covers(&resource(None, id, contact));
+        let is_granted = cx.allowed_resources().covers(&resource(None, id, contact));
         match books.find(id).await? {
             Some(book) if book.is_owned_by_caller(cx) || cx.has_service_authority() => Ok(book),
             Some(book) if is_granted && book.owner.is_none() => Ok(book),

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::origin::{Origin, made_by, recipient};
 use super::{Key, KeyRef, Standing};
 use crate::accounts::Accounts;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::time::from_now;
 use crate::{audit, policy, subject, token};
 
@@ -30,7 +30,7 @@ async fn create(
     };
     let latest = callers_key.as_ref().map_or(Timestamp::MAX, |key| key.shown.expires_at);
     let expires_at = expiry(fields.expires_at, latest, cx).await?;
-    let generation = Login::read(owner, cx.records(), cx).await?.key_generation;
+    let generation = PasswordRecord::read(owner, cx.records(), cx).await?.key_generation;
     let recipient = recipient(owner, cx).await?;
     // An app's key is for a program, which must not stop when the person who set it up leaves.
     let origin = match owner_kind {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use self::origin::Origin;
 use self::unknown_parent::UnknownParent;
 use crate::credential::Credential;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::time::after;
 use crate::totp::Totp;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
@@ -34,7 +34,7 @@ pub(crate) struct Key {
     owner_kind: CallerKind,
     client_uid: String,
     digest: String,
-    /// Its owner's [`Login::key_generation`] when it was made.
+    /// Its owner's [`PasswordRecord::key_generation`] when it was made.
     #[serde(default)]
     generation: u64,
     #[serde(default)]
@@ -170,17 +170,21 @@ impl Key {
         let Some(account) = subject::find_user(owner, cx).await? else {
             return Ok(Standing::Ended);
         };
-        Ok(if Login::read(owner, cx.records(), cx).await?.key_generation != self.generation {
-            Standing::Ended
-        } else if !subject::is_active(&account) {
-            Standing::Stopped
-        } else if policy::REQUIRE_TOTP.read(cx).await?
-            && !Totp::read(owner, cx.records()).await?.is_enabled()
-        {
-            Standing::LacksSecondFactor
-        } else {
-            Standing::Works
-        })
+        Ok(
+            if PasswordRecord::read(owner, cx.records(), cx).await?.key_generation
+                != self.generation
+            {
+                Standing::Ended
+            } else if !subject::is_active(&account) {
+                Standing::Stopped
+            } else if policy::REQUIRE_TOTP.read(cx).await?
+                && !Totp::read(owner, cx.records()).await?.is_enabled()
+            {
+                Standing::LacksSecondFactor
+            } else {
+                Standing::Works
+            },
+        )
     }
 
     /// Its owner as a caller, if it works.

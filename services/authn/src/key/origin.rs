@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, KeyRef, Standing};
 use crate::credential::Credential;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::{subject, token};
 
 const BY_MAKER: &str = "maker";
@@ -130,7 +130,8 @@ impl Maker {
             CallerKind::User => {
                 let home = &cx.in_client(caller.client().clone());
                 let epoch = subject::find_user(&id, home).await?.ok_or_else(token::refused)?.epoch;
-                let key_generation = Login::read(&id, home.records(), home).await?.key_generation;
+                let key_generation =
+                    PasswordRecord::read(&id, home.records(), home).await?.key_generation;
                 Some(Self::User { id, epoch: Some(epoch), key_generation })
             }
             CallerKind::App => Some(Self::App { id }),
@@ -149,7 +150,8 @@ impl Maker {
         if let Self::User { id, epoch, key_generation } = self {
             let account = subject::find_user(id, cx).await?.filter(subject::is_active);
             if account.is_none_or(|now| epoch.is_some_and(|then| then != now.epoch))
-                || Login::read(id, cx.records(), cx).await?.key_generation != *key_generation
+                || PasswordRecord::read(id, cx.records(), cx).await?.key_generation
+                    != *key_generation
             {
                 return Ok(Standing::Ended);
             }

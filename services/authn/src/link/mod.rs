@@ -15,7 +15,7 @@ pub(crate) use request::Mailer;
 use serde::{Deserialize, Serialize};
 
 use self::templates::Letter;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::session::{Epochs, Holder};
 use crate::time::from_now;
 use crate::{oidc, policy, subject, token};
@@ -63,7 +63,7 @@ impl Snapshot {
         let (client, _) = subject::active_client(cx.client().uid(), cx)
             .await?
             .ok_or_else(|| Error::conflict("this client is suspended"))?;
-        let login = Login::read(&account.user.id, cx.records(), cx).await?;
+        let login = PasswordRecord::read(&account.user.id, cx.records(), cx).await?;
         let epochs = Holder { client, account: account.clone(), login }.epochs();
         let (id, email) = (account.user.id.clone(), account.user.fields.email.clone());
         Ok(Self { id, email, email_epoch: account.email_epoch, epochs })

@@ -14,7 +14,7 @@ use super::request::require_registration;
 use super::templates::{PASSWORD_CHANGED, notify};
 use super::{Link, dead};
 use crate::accounts::Accounts;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::sign_in::SignIn;
 use crate::{audit, policy};
 
@@ -35,7 +35,7 @@ impl SignIn {
         let stored = cx.transact(async |tx| {
             link.use_up(&tx).await?;
             audit::of_user(event, id, &tx)?;
-            let login = Login::read(id, tx.records(), cx).await?;
+            let login = PasswordRecord::read(id, tx.records(), cx).await?;
             if link.user.as_ref().is_none_or(|then| then.epochs.login != login.generation) {
                 return Err(dead());
             }

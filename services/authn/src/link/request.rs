@@ -14,7 +14,7 @@ use super::Link;
 use super::templates::{self, Letter};
 use crate::accounts::Accounts;
 use crate::attempts::{Tally, source_of};
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::{audit, policy, subject};
 
 /// How many mails an hour can be asked for without a wait: by one network address or one user,
@@ -131,7 +131,8 @@ fn address_of(account: &Account) -> Result<&Email> {
 async fn invite(user_id: &str, cx: &Context) -> Result<()> {
     let account = subject::user(user_id, cx).await?;
     let to = address_of(&account)?;
-    if subject::is_active(&account) && Login::read(user_id, cx.records(), cx).await?.hash.is_some()
+    if subject::is_active(&account)
+        && PasswordRecord::read(user_id, cx.records(), cx).await?.hash.is_some()
     {
         return Err(Error::conflict("this user has a password already, and can ask to reset it"));
     }

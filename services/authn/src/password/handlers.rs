@@ -8,7 +8,7 @@ use ebl_bus::{Context, Error, Handle, MergePatch, Result};
 use ebl_store::{Stored, random_secret};
 
 use super::hash::Hash;
-use super::{Login, check_new};
+use super::{PasswordRecord, check_new};
 use crate::accounts::Accounts;
 use crate::credential::current_session;
 use crate::link::templates::{PASSWORD_CHANGED, notify};
@@ -24,9 +24,9 @@ impl Handle<ChangePassword> for Accounts {
         let holder = self.hasher.confirm_caller(&input.current_password, cx).await?;
         let hash = self.hasher.accept(&input.password, &holder.account, cx).await?;
         let changed = cx.transact(async |tx| {
-            let login = Login::read(holder.user_id(), tx.records(), cx).await?;
+            let login = PasswordRecord::read(holder.user_id(), tx.records(), cx).await?;
             // Whoever knew the old password must not undo a reset that came meanwhile.
-            if login.generation != holder.login.generation {
+            if login.generation != holder.password.generation {
                 return Err(token::refused());
             }
             login.replace(&hash, current_session(cx).as_deref(), &tx).await
@@ -49,7 +49,7 @@ impl Handle<SetPassword> for Accounts {
         require_control::<SetPassword>(&input.id, cx).await?;
         let hash = self.hasher.accept(&input.password, &account, cx).await?;
         let set = cx.transact(async |tx| {
-            Login::read(&input.id, tx.records(), cx).await?.reset(&hash, &tx).await
+            PasswordRecord::read(&input.id, tx.records(), cx).await?.reset(&hash, &tx).await
         });
         set.await?;
         notify(PASSWORD_CHANGED, &input.id, cx).await;
@@ -82,7 +82,8 @@ impl Handle<PreparePassword> for Accounts {
             }
         };
         let (hash, prepared_until) = (Some(hash), Some(from_now(PREPARED_FOR)));
-        let login = Login { hash, prepared_until, ..Login::blank(&input.user_id, cx) };
+        let login =
+            PasswordRecord { hash, prepared_until, ..PasswordRecord::blank(&input.user_id, cx) };
         cx.transact(async |tx| tx.put(&login).await).await.map(drop)
     }
 }
@@ -96,7 +97,7 @@ impl Handle<RecoverAccount> for Accounts {
         let password = Secret::from(random_secret()?);
         let hash = self.hasher.hash(&password, cx).await?;
         cx.transact(async |tx| {
-            Login::read(id, tx.records(), cx).await?.reset(&hash, &tx).await?;
+            PasswordRecord::read(id, tx.records(), cx).await?.reset(&hash, &tx).await?;
             tx.remove::<Totp>(id).await?;
             audit::of_user("authn/recovered/account", id, &tx)
         })

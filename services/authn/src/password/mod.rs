@@ -22,7 +22,7 @@ use crate::{audit, policy, subject, token};
 
 /// A user's password, if they have one.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Login {
+pub(crate) struct PasswordRecord {
     user_id: String,
     client_uid: String,
     pub(crate) hash: Option<String>,
@@ -35,7 +35,7 @@ pub(crate) struct Login {
     prepared_until: Option<Timestamp>,
 }
 
-impl Record for Login {
+impl Record for PasswordRecord {
     const KIND: Kind = Kind::new("login").silent().exempt_from_quota();
 
     fn id(&self) -> String {
@@ -51,7 +51,7 @@ impl Record for Login {
     }
 }
 
-impl Login {
+impl PasswordRecord {
     fn blank(user_id: &str, cx: &Context) -> Self {
         let (user_id, client_uid) = (user_id.into(), cx.client().uid().into());
         Self {
@@ -122,9 +122,9 @@ impl Login {
 }
 
 /// Deletes the password of a user who was never created, and keeps any other for good.
-pub(crate) async fn settle_prepared(login: Login, tx: Tx) -> Result<()> {
+pub(crate) async fn settle_prepared(login: PasswordRecord, tx: Tx) -> Result<()> {
     match subject::find_user(&login.user_id, tx.context()).await? {
-        Some(_) => tx.put(&Login { prepared_until: None, ..login }).await,
+        Some(_) => tx.put(&PasswordRecord { prepared_until: None, ..login }).await,
         None => tx.delete(&login).await,
     }
 }
@@ -153,7 +153,7 @@ impl Hasher {
         let id = subject::calling_user(cx)?;
         let holder = Holder::find(cx.client().uid(), id, cx).await?.ok_or_else(token::refused)?;
         let attempt = Attempt::begin(id, Some(&holder), cx).await?;
-        if self.verify(password, holder.login.hash(), cx).await? {
+        if self.verify(password, holder.password.hash(), cx).await? {
             let success = attempt.succeed(cx).await?;
             cx.transact(async |tx| success.note(&tx).await).await?;
             return Ok(holder);

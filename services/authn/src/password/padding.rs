@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::hash::{Cost, Hash};
-use super::{Hasher, Login};
+use super::{Hasher, PasswordRecord};
 
 const BY_COST: &str = "cost";
 /// Room for a machine that is busier than when the hash was timed.
@@ -47,7 +47,7 @@ impl Timings {
 impl Hasher {
     /// How long a refusal in this client must take for each form of the password that was tried.
     pub(super) async fn time_of_refusal(&self, current: &Params, cx: &Context) -> Result<Duration> {
-        let unusual = || cx.records::<Login>().by(BY_COST);
+        let unusual = || cx.records::<PasswordRecord>().by(BY_COST);
         if *current == Params::DEFAULT && unusual().first().await?.is_none() {
             return Ok(Duration::ZERO);
         }
@@ -87,7 +87,7 @@ mod tests {
         let bus = storage.attach(Bus::builder()).start().unwrap();
         let (cx, hasher) = (&bus.context_of(crate::CONTEXT), Hasher::new(1));
         let store = async |user: &str, hash: String| {
-            let login = Login { hash: Some(hash), ..Login::blank(user, cx) };
+            let login = PasswordRecord { hash: Some(hash), ..PasswordRecord::blank(user, cx) };
             let (cost, timed) = (Hash::parse(login.hash().unwrap())?.cost(), Instant::now());
             // A microsecond for each unit of work stands in for the clock.
             hasher.timings.0.lock().insert(cost, (Duration::from_micros(cost.work), timed));

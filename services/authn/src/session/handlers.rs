@@ -10,7 +10,7 @@ use ebl_store::Stored;
 use super::{Holder, Session};
 use crate::accounts::Accounts;
 use crate::credential::current_session;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::{audit, policy, subject};
 
 async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn::Session>> {
@@ -36,7 +36,7 @@ async fn end(user_id: &str, id: &str, cx: &Context) -> Result<()> {
 
 async fn clear(user_id: &str, keep: Option<&str>, cx: &Context) -> Result<()> {
     let cleared = cx.transact(async |tx| {
-        Login::read(user_id, tx.records(), cx).await?.end_sessions(keep, &tx).await?;
+        PasswordRecord::read(user_id, tx.records(), cx).await?.end_sessions(keep, &tx).await?;
         audit::of_user("authn/cleared/session", user_id, &tx)
     });
     cleared.await.map(drop)

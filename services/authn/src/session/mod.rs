@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::credential::Credential;
-use crate::password::Login;
+use crate::password::PasswordRecord;
 use crate::time::after;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
@@ -21,7 +21,7 @@ use crate::{audit, policy, subject, token};
 pub(crate) struct Holder {
     pub(crate) client: ClientState,
     pub(crate) account: Account,
-    pub(crate) login: Login,
+    pub(crate) login: PasswordRecord,
 }
 
 /// The numbers that end sessions when they rise.
@@ -46,7 +46,11 @@ impl Holder {
         else {
             return Ok(None);
         };
-        Ok(Some(Self { client, account, login: Login::read(user_id, cx.records(), &cx).await? }))
+        Ok(Some(Self {
+            client,
+            account,
+            login: PasswordRecord::read(user_id, cx.records(), &cx).await?,
+        }))
     }
 
     pub(crate) fn user_id(&self) -> &str {

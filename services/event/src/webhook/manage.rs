@@ -53,7 +53,7 @@ async fn check(fields: &WebhookFields, cx: &Context) -> Result<()> {
             return Err(Error::invalid("`all_clients` is only for a webhook of `system`"));
         }
         cx.require(&reading).await?;
-    } else if cx.reach_of(&reading).await?.is_none() {
+    } else if cx.allowed_for(&reading).await?.is_none() {
         return Err(Error::forbidden(format!(
             "a webhook delivers under your rights, which lack {reading}"
         )));

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::state::{Digest, Persistence};
 use crate::run::Job;
-use crate::run::worker::{Fate, Handled, Instance, Worker};
+use crate::run::worker::{Handled, Instance, Worker, WorkerOutcome};
 use crate::{Answer, Context, Error, Key, Result, Saving};
 
 pub(in crate::run) type KeyedFactory = Box<dyn Fn(&Key) -> Box<dyn Instance> + Send + Sync>;
@@ -73,18 +73,18 @@ impl Lifecycle {
         let saving = self.persistence.as_ref().map(Persistence::saving);
         // The caller's, so that their quota can refuse what the message has added.
         let saver = || cx.for_init().as_caller(cx.caller().clone());
-        if fate != Fate::Broken
+        if fate != WorkerOutcome::Broken
             && saving == Some(Saving::AfterEachMessage)
             && let Err(error) = self.save(key, processor, &saver()).await
         {
             // The caller hears of a failure, so what the message did must not live on in memory.
             cx.log_fault("saving a processor", &error);
-            (outcome, fate) = (Err(error), Fate::Broken);
+            (outcome, fate) = (Err(error), WorkerOutcome::Broken);
         }
         match fate {
-            Fate::Lives => {}
-            Fate::Finished => self.evict(key, place, &cx.for_init()).await,
-            Fate::Broken => place.take().into_iter().for_each(Processor::discard),
+            WorkerOutcome::Lives => {}
+            WorkerOutcome::Finished => self.evict(key, place, &cx.for_init()).await,
+            WorkerOutcome::Broken => place.take().into_iter().for_each(Processor::discard),
         }
         outcome
     }

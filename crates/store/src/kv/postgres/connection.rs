@@ -110,8 +110,8 @@ pub(super) enum Role {
 pub(super) struct Connection {
     pub(super) client: Client,
     pub(super) statements: Statements,
-    /// Rung by each notification, once the connection listens.
-    pub(super) bell: Arc<Notify>,
+    /// Woken by each notification, once the connection listens.
+    pub(super) notify: Arc<Notify>,
     has_failed: AtomicBool,
     _driver: AbortOnDropHandle<()>,
 }
@@ -124,15 +124,15 @@ impl Connection {
 
     async fn establish(address: &Address, role: Role) -> Result<Self, Fault> {
         let (client, mut socket) = address.connect().await?;
-        let bell = Arc::new(Notify::new());
+        let notify = Arc::new(Notify::new());
         let driver = AbortOnDropHandle::new(tokio::spawn({
-            let bell = bell.clone();
+            let notify = notify.clone();
             async move {
                 while let Some(Ok(message)) =
                     std::future::poll_fn(|cx| socket.poll_message(cx)).await
                 {
                     if matches!(message, AsyncMessage::Notification(_)) {
-                        bell.notify_one();
+                        notify.notify_one();
                     }
                 }
             }
@@ -147,7 +147,7 @@ impl Connection {
             is_upgraded = true;
         }
         let statements = Statements::prepare(&client, is_upgraded).await?;
-        Ok(Self { client, statements, bell, has_failed: AtomicBool::new(false), _driver: driver })
+        Ok(Self { client, statements, notify, has_failed: AtomicBool::new(false), _driver: driver })
     }
 
     /// Waits for an exchange on this connection, which is not handed out again if that fails.

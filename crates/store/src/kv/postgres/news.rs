@@ -44,7 +44,7 @@ impl LastEvent {
         connection.run(connection.client.batch_execute("LISTEN ebl")).await?;
         loop {
             self.raise(line.database.history.read(&connection).await?.event);
-            let _ = timeout(POLL, connection.bell.notified()).await;
+            let _ = timeout(POLL, connection.notify.notified()).await;
         }
     }
 }

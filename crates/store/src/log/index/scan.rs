@@ -17,12 +17,12 @@ type Entries = BoxStream<'static, Result<LogEntry>>;
 
 /// The events after one number, and up to another.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct EventRange {
     after: u64,
     last: u64,
 }
 
-impl Stretch {
+impl EventRange {
     fn after(after: u64) -> Self {
         Self { after, last: u64::MAX - 1 }
     }
@@ -49,14 +49,14 @@ impl Log {
         newest_first: bool,
     ) -> Result<Entries> {
         let wanted = match from {
-            Some(before) if newest_first => Stretch { after: 0, last: before.saturating_sub(1) },
-            _ => Stretch::after(from.unwrap_or(0)),
+            Some(before) if newest_first => EventRange { after: 0, last: before.saturating_sub(1) },
+            _ => EventRange::after(from.unwrap_or(0)),
         };
         let (indexed, timely) = self.indexed_part(client, search).await?;
         let scan =
             |search, left| Scan::new(self, client, search, wanted.within(left), newest_first);
         let (old, new) =
-            (scan(search, timely), scan(&EventSearch::default(), Stretch::after(indexed)));
+            (scan(search, timely), scan(&EventSearch::default(), EventRange::after(indexed)));
         let scans = if newest_first { [new, old] } else { [old, new] };
         Ok(stream::iter(scans).flat_map(Scan::entries).boxed())
     }
@@ -68,7 +68,7 @@ impl Log {
             let client = client.as_deref();
             let (indexed, timely) = log.indexed_part(client, &search).await?;
             let past =
-                Scan::new(&log, client, &search, timely.within(Stretch::after(after)), false);
+                Scan::new(&log, client, &search, timely.within(EventRange::after(after)), false);
             let past = Scan { must_keep_up: true, ..past };
             Ok::<_, Error>(past.entries().chain(log.follow(client.as_slice(), after.max(indexed))))
         };
@@ -80,13 +80,13 @@ impl Log {
         &self,
         client: Option<&str>,
         search: &EventSearch,
-    ) -> Result<(u64, Stretch)> {
+    ) -> Result<(u64, EventRange)> {
         if search.is_empty() {
-            return Ok((0, Stretch { after: 0, last: 0 }));
+            return Ok((0, EventRange { after: 0, last: 0 }));
         }
         let index = IndexKeys(client);
         let indexed = keys::read_number(self.store.get(&index.last()).await?)?;
-        let mut timely = Stretch { after: 0, last: indexed };
+        let mut timely = EventRange { after: 0, last: indexed };
         let first_beyond = |prefix: keys::Key, time, reverse| async move {
             let after = Some(prefix.clone().numbered(time));
             Ok::<_, Error>(
@@ -111,7 +111,7 @@ struct Scan {
     client: Option<String>,
     /// Without any, each event is read.
     conditions: Vec<Vec<Postings>>,
-    left: Stretch,
+    left: EventRange,
     reverse: bool,
     /// Whether it fails once retention has overtaken it.
     must_keep_up: bool,
@@ -122,7 +122,7 @@ impl Scan {
         log: &Log,
         client: Option<&str>,
         search: &EventSearch,
-        left: Stretch,
+        left: EventRange,
         reverse: bool,
     ) -> Self {
         let postings = |term| Postings::new(IndexKeys(client).term(term), reverse);
@@ -133,7 +133,7 @@ impl Scan {
 
     fn entries(self) -> Entries {
         let steps = stream::try_unfold(self, |mut scan| async move {
-            let Stretch { after, last } = scan.left;
+            let EventRange { after, last } = scan.left;
             if after >= last {
                 return Ok::<_, Error>(None);
             }

@@ -125,7 +125,7 @@ impl Source {
         if view.range(&first(self.table.has_terms(self.scope, &self.name))).await?.is_empty() {
             return Ok(Vec::new());
         }
-        // By this read a memo learns what its value depends on.
+        // By this read a cache learns what its value depends on.
         let records = if self.spans_clients() { keys::clients() } else { self.table.records() };
         view.range(&first(records.clone())).await?;
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ebl_bus::remote::{Ear, Wanted};
+use ebl_bus::remote::{CaptureSink, Wanted};
 use ebl_bus::{Error, Result};
 use ebl_store::Leases;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Captured, Change, News, Poll, bulletin_topic, captures_topic};
+use super::{Captured, Change, News, Poll, captures_topic, feed_topic};
 use crate::wire::{BEAT, Wire, from_json, to_json};
 
 /// A follower that is further behind gets the whole list.
@@ -19,10 +19,10 @@ const RECENT: usize = 1024;
 /// A poll that finds nothing new waits this long, which is short of a beat.
 const HOLD: Duration = BEAT.saturating_sub(Duration::from_millis(250));
 /// How long a new subscription waits for a follower, which may have died.
-const PATIENCE: Duration = Duration::from_secs(3);
+const FOLLOWER_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub(crate) struct Bulletin {
+pub(crate) struct SubscriptionFeed {
     list: watch::Sender<List>,
     /// The version that each other member has put into effect.
     followers: watch::Sender<BTreeMap<String, u64>>,
@@ -30,7 +30,7 @@ pub(crate) struct Bulletin {
 
 #[derive(Default)]
 struct List {
-    subscriptions: BTreeMap<u64, (Wanted, Ear)>,
+    subscriptions: BTreeMap<u64, (Wanted, CaptureSink)>,
     version: u64,
     recent: VecDeque<Change>,
 }
@@ -57,19 +57,23 @@ impl List {
     }
 }
 
-impl Bulletin {
+impl SubscriptionFeed {
     /// The future ends when every other member matches its texts against this regex.
-    pub(crate) fn add(&self, wanted: Wanted, ear: Ear) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn add(
+        &self,
+        wanted: Wanted,
+        sink: CaptureSink,
+    ) -> impl Future<Output = ()> + use<> {
         let mut version = 0;
         self.list.send_modify(|list| {
             list.note(Change::Added(wanted.clone()));
-            list.subscriptions.insert(wanted.id, (wanted, ear));
+            list.subscriptions.insert(wanted.id, (wanted, sink));
             version = list.version;
         });
         let mut followers = self.followers.subscribe();
         async move {
             let known_to_all = followers.wait_for(|all| all.values().all(|read| *read >= version));
-            let _ = timeout(PATIENCE, known_to_all).await;
+            let _ = timeout(FOLLOWER_TIMEOUT, known_to_all).await;
         }
     }
 
@@ -88,12 +92,11 @@ impl Bulletin {
     }
 
     pub(crate) async fn serve(self: &Arc<Self>, wire: &Wire, leases: &Leases) -> Result<()> {
-        let (bulletin, node, leases) = (self.clone(), leases.node(), leases.clone());
-        let answer = move |poll| bulletin.clone().answer(poll, leases.clone());
-        wire.serve(&bulletin_topic(node), answer).await?;
-        let bulletin = self.clone();
-        let hear =
-            move |batch: Bytes| std::future::ready(bulletin.hear(&batch).map(|()| Vec::new()));
+        let (feed, node, leases) = (self.clone(), leases.node(), leases.clone());
+        let answer = move |poll| feed.clone().answer(poll, leases.clone());
+        wire.serve(&feed_topic(node), answer).await?;
+        let feed = self.clone();
+        let hear = move |batch: Bytes| std::future::ready(feed.hear(&batch).map(|()| Vec::new()));
         wire.serve(&captures_topic(node), hear).await
     }
 
@@ -112,8 +115,8 @@ impl Bulletin {
     fn hear(&self, batch: &[u8]) -> Result<()> {
         for captured in serde_json::Deserializer::from_slice(batch).into_iter() {
             let Captured(id, captures) = captured.map_err(Error::internal)?;
-            if let Some((_, ear)) = self.list.borrow().subscriptions.get(&id) {
-                ear.hear(captures.map_err(Into::into));
+            if let Some((_, sink)) = self.list.borrow().subscriptions.get(&id) {
+                sink.hear(captures.map_err(Into::into));
             }
         }
         Ok(())

@@ -27,13 +27,13 @@ const PLAIN_WEIGHT: usize = 24 << 10;
 
 /// Values that a service works out from records, for its busiest questions.
 ///
-/// A memo notes all that is read while a value is worked out, in any service that is called, and
+/// A cache notes all that is read while a value is worked out, in any service that is called, and
 /// works it out again after a write to any of that. So the request after a write sees the write.
 /// Work that depends on the time must ask [`Stored::is_past`].
 ///
-/// Nothing is kept where other nodes write to the same store, unless the memo is
-/// [`guarded`](Self::guarded). A memo serves one bus, and clones share what it holds.
-pub struct Memo<K, V> {
+/// Nothing is kept where other nodes write to the same store, unless the cache is
+/// [`guarded`](Self::guarded). A cache serves one bus, and clones share what it holds.
+pub struct Cache<K, V> {
     kept: Arc<Cache<K, Arc<Kept<V>>, ByBytesRead>>,
     lifetime: Option<Duration>,
     is_guarded: bool,
@@ -63,14 +63,14 @@ impl<K, V> Weighter<K, Arc<Kept<V>>> for ByBytesRead {
     }
 }
 
-impl<K, V> Clone for Memo<K, V> {
+impl<K, V> Clone for Cache<K, V> {
     fn clone(&self) -> Self {
         Self { kept: self.kept.clone(), ..*self }
     }
 }
 
-impl<K: Hash + Eq, V> Memo<K, V> {
-    /// A memo for values made from about this many bytes of keys and records in all.
+impl<K: Hash + Eq, V> Cache<K, V> {
+    /// A cache for values made from about this many bytes of keys and records in all.
     pub fn new(bytes: u64) -> Self {
         let entries = usize::try_from(bytes / (8 * OVERHEAD_BYTES)).unwrap_or(usize::MAX);
         let kept = Arc::new(Cache::with_weighter(entries, bytes, ByBytesRead));
@@ -116,10 +116,10 @@ impl<K: Hash + Eq, V> Memo<K, V> {
         F: Future<Output = Result<V>>,
     {
         let store = cx.storage()?.store();
-        // Held-back writes are unknown here, and an outer memo must see every read.
+        // Held-back writes are unknown here, and an outer cache must see every read.
         let is_plain = View::held_back(cx).is_none() && View::recorder(cx).is_none();
         // What one owner sees is not what another does.
-        let is_plain = is_plain && cx.reach().owner().is_none();
+        let is_plain = is_plain && cx.allowed_resources().owner().is_none();
         let current = match store.changes() {
             Some(changes) if is_plain => self.current(&key, changes),
             None if is_plain && self.is_guarded => Box::pin(self.by_guards(&key, &**store)).await?,

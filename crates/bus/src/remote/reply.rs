@@ -13,7 +13,7 @@ use crate::{Answer, ByteStream, Error, Item, Output, Result, Revision};
 pub type Chunks = BoxStream<'static, Result<Bytes>>;
 
 /// A reply on its way between processes.
-pub struct Parcel {
+pub struct WireReply {
     /// How to read the body.
     pub form: Form,
     /// Its bytes.
@@ -31,7 +31,7 @@ pub enum Form {
     Items,
 }
 
-/// The bytes of a [`Parcel`].
+/// The bytes of a [`WireReply`].
 pub enum Body {
     /// At hand.
     Whole(Vec<u8>),
@@ -39,7 +39,7 @@ pub enum Body {
     Streamed(Chunks),
 }
 
-impl Parcel {
+impl WireReply {
     /// The reply `()`.
     pub fn empty() -> Self {
         Self { form: Form::Empty, body: Body::Whole(Vec::new()) }
@@ -52,8 +52,11 @@ impl Parcel {
                 Output::Json { body, revision, created }
             }
             (Form::Bytes { media_type, file_name }, Body::Streamed(chunks)) => {
-                let bytes = ByteStream::new(media_type, chunks);
-                Output::Bytes(file_name.into_iter().fold(bytes, ByteStream::with_file_name))
+                let mut bytes = ByteStream::new(media_type, chunks);
+                if let Some(name) = file_name {
+                    bytes = bytes.with_file_name(name);
+                }
+                Output::Bytes(bytes)
             }
             (Form::Items, Body::Streamed(chunks)) => {
                 let reader = StreamReader::new(chunks.map_err(std::io::Error::other));
@@ -64,7 +67,7 @@ impl Parcel {
     }
 }
 
-impl From<Output> for Parcel {
+impl From<Output> for WireReply {
     fn from(output: Output) -> Self {
         let (form, body) = match output {
             Output::Empty => return Self::empty(),

@@ -9,12 +9,13 @@ use tokio::time::Instant;
 
 use super::{Context, Occupied, Request};
 use crate::{
-    ActorKey, Bus, Caller, CallerKind, Client, ClientStatus, Pattern, Precondition, Reach, Revision,
+    ActorKey, AllowedResources, Bus, Caller, CallerKind, Client, ClientStatus, Pattern,
+    Precondition, Revision,
 };
 
 /// All of a sender's [`Context`] but its baggage. Whoever can forge one can act as anyone.
 #[derive(Serialize, Deserialize)]
-pub struct Circumstances {
+pub struct WireContext {
     client: Tenant,
     caller: Sender,
     request_id: String,
@@ -22,7 +23,7 @@ pub struct Circumstances {
     has_service_authority: bool,
     /// Not a time of day, so that the nodes' clocks need not agree.
     time_left: Option<Duration>,
-    reach: Reach,
+    allowed_resources: AllowedResources,
     #[serde(with = "Condition")]
     precondition: Precondition,
     depth: u8,
@@ -77,7 +78,7 @@ impl Tenant {
     }
 }
 
-impl Circumstances {
+impl WireContext {
     /// Those of a message that is sent from `cx` now.
     pub fn of(cx: &Context) -> Self {
         let caller = cx.caller();
@@ -96,7 +97,7 @@ impl Circumstances {
             source: cx.source(),
             has_service_authority: cx.has_service_authority,
             time_left: cx.deadline.map(|deadline| deadline - Instant::now()),
-            reach: cx.reach.clone(),
+            allowed_resources: cx.allowed_resources.clone(),
             precondition: cx.next_precondition.clone(),
             depth: cx.depth,
             occupied: occupied.map(|occupied| occupied.worker).collect(),
@@ -127,7 +128,7 @@ impl Circumstances {
         Context {
             has_service_authority: self.has_service_authority,
             deadline: self.time_left.and_then(|left| Instant::now().checked_add(left)),
-            reach: self.reach,
+            allowed_resources: self.allowed_resources,
             next_precondition: self.precondition,
             depth: self.depth,
             occupied: self.occupied.into_iter().fold(None, within),

@@ -7,7 +7,7 @@ use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::{Input, MatchKind, PatternSet};
 
 use super::Subscriber;
-use super::spares::Spares;
+use super::spares::CachePool;
 
 /// Building takes several times the memory of the result, so large regexes are built in batches.
 const MAX_BATCH_BYTES: usize = 16 << 20;
@@ -16,7 +16,7 @@ const MAX_CACHE_BYTES: usize = 16 << 20;
 
 /// Never changes while a sender holds it.
 #[derive(Clone, Default)]
-pub(super) struct Sieve {
+pub(super) struct RegexIndex {
     combined: Arc<[Combined]>,
     /// Those that need backtracking, or came since the set was built. Each is a candidate always.
     pub(super) loose: Vec<Arc<Subscriber>>,
@@ -25,12 +25,12 @@ pub(super) struct Sieve {
 /// Regexes that are tried in one pass.
 struct Combined {
     dfa: DFA,
-    caches: Spares<Cache>,
+    caches: CachePool<Cache>,
     members: Vec<Arc<Subscriber>>,
     steps: usize,
 }
 
-impl Sieve {
+impl RegexIndex {
     /// Takes long for many subscribers.
     pub(super) fn new(subscribers: Vec<Arc<Subscriber>>) -> Self {
         let (linear, mut loose): (Vec<_>, Vec<_>) =
@@ -41,7 +41,7 @@ impl Sieve {
             match (members.len() > 1).then(|| lazy_dfa(&members, max_cache_bytes)).flatten() {
                 Some(dfa) => {
                     let steps = steps_of(&members);
-                    combined.push(Combined { dfa, caches: Spares::default(), members, steps });
+                    combined.push(Combined { dfa, caches: CachePool::default(), members, steps });
                 }
                 None => loose.extend(members),
             }

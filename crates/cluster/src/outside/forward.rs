@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_nats::{Request, RequestErrorKind};
 use ebl_api::json_schema::{Schema, in_turn};
-use ebl_bus::remote::{Body, Courier, Fault, Form, Parcel, away, overdue};
+use ebl_bus::remote::{Body, Fault, Form, Forwarder, WireReply, away, overdue};
 use ebl_bus::{Address, Context, Error, Result};
 use ebl_store::new_id;
 use serde::Deserialize;
@@ -38,13 +38,13 @@ pub(super) struct Line {
     pub(super) gone: CancellationToken,
 }
 
-pub(super) fn to(address: Address, input: Schema, has_reply: bool, line: Line) -> Courier {
+pub(super) fn to(address: Address, input: Schema, has_reply: bool, line: Line) -> Forwarder {
     let recipient = Arc::new(Recipient { address, input, has_reply, line });
     Box::new(move |cx, input| Box::pin(recipient.clone().call(cx, input)))
 }
 
 impl Recipient {
-    async fn call(self: Arc<Self>, cx: Context, input: Value) -> Result<Parcel> {
+    async fn call(self: Arc<Self>, cx: Context, input: Value) -> Result<WireReply> {
         let (is_quick, recipient) = (self.input.is_quick(&input), self.clone());
         let check = move || schema::check(&recipient.input, &input).map(|()| input);
         let input = if is_quick { check() } else { in_turn(&cx, check).await }?;
@@ -63,9 +63,9 @@ impl Recipient {
             Answer { error: Some(fault), .. } => Err(fault.into()),
             Answer { reply, .. } if self.has_reply => {
                 let form = Form::Json { revision: None, created: false };
-                Ok(Parcel { form, body: Body::Whole(to_json(&reply)?) })
+                Ok(WireReply { form, body: Body::Whole(to_json(&reply)?) })
             }
-            Answer { .. } => Ok(Parcel::empty()),
+            Answer { .. } => Ok(WireReply::empty()),
         }
     }
 
