@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use axum::Router;
 use ebl_api::client::FindClientByUid;
-use ebl_bus::{Builder, Client, Context, Workers};
+use ebl_bus::{Builder, Client, ClientUid, Context, Workers};
 use ebl_store::ClientLookup;
 
 use crate::rights::GrantedRights;
@@ -27,6 +27,7 @@ impl App {
             ebl_user::services(),
             ebl_authz::services(),
             ebl_authn::services(),
+            ebl_oidc::services(),
             ebl_address::services(),
             ebl_event::services(),
             ebl_mail::services(),
@@ -85,7 +86,7 @@ impl App {
     }
 }
 
-async fn find_client(uid: String, cx: Context) -> ebl_bus::Result<Option<Client>> {
+async fn find_client(uid: ClientUid, cx: Context) -> ebl_bus::Result<Option<Client>> {
     Ok(cx.call(FindClientByUid::new(uid)).await?.as_ref().map(Client::from))
 }
 

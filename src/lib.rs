@@ -34,29 +34,37 @@ pub mod web;
 pub use app::App;
 pub use ebl_api as api;
 pub use ebl_bus as bus;
-pub use ebl_migrations::{KeyRotation, Migration, upgrade_folder};
+pub use ebl_migrations::{
+    KeyRotation, Migration, for_each_record, in_each_client, rewrite_each, upgrade_folder,
+};
 pub use ebl_store as store;
 
 /// What writing a service takes.
 pub mod prelude {
+    pub use std::time::Duration;
+
     pub use ebl_api::config::TypedSetting;
     pub use ebl_bus::{
-        Captures, Context, Error, Event, Handle, Key, Manifest, MergePatch, Operation, Page,
-        Paging, Result, Saving, Service, Spec, Versioned, Workers, model, operation,
+        ByteStream, Captures, Context, Error, Event, Handle, Key, Manifest, MergePatch, Operation,
+        Page, Paging, Result, Saving, Service, Spec, Versioned, Workers, model, operation, service,
     };
-    pub use ebl_store::{Index, Job, Kind, ManifestExt, Record, Stored, Tx, new_id};
+    pub use ebl_store::{Index, Job, Kind, ManifestExt, Query, Record, Stored, Tx, new_id, record};
     pub use jiff::Timestamp;
     pub use serde::{Deserialize, Serialize};
     pub use utoipa::ToSchema;
     // Macros look for these crates by name.
-    pub use {ebl_bus, serde, serde_json, utoipa};
+    pub use {ebl_bus, ebl_store, serde, serde_json, utoipa};
 
     pub use crate::{App, Migration};
 }
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/extending.md")]
-struct Recipe;
+struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/services.md")]
+struct Reference;
 
 /// Programs that follow the manual of release 0.1.0 must keep compiling, so this copy never changes.
 #[cfg(doctest)]

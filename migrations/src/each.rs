@@ -5,7 +5,6 @@ use ebl_store::{Record, Stored, Tx};
 use serde_json::Value;
 
 /// Runs `work` for the id of every `T`, in its client, a hundred in each transaction.
-#[doc(hidden)]
 pub async fn for_each_record<T: Record, F: Future<Output = Result<()>>>(
     cx: &Context,
     work: impl Fn(Tx, String) -> F,
@@ -27,7 +26,6 @@ pub async fn for_each_record<T: Record, F: Future<Output = Result<()>>>(
 }
 
 /// Has `change` work on the JSON of every `T`, in the context of its client. The revisions stay.
-#[doc(hidden)]
 pub async fn rewrite_each<T: Record>(
     cx: Context,
     change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
@@ -39,10 +37,9 @@ pub async fn rewrite_each<T: Record>(
 }
 
 /// A context in each client that has data. It knows the client by its uid alone.
-#[doc(hidden)]
 pub async fn in_each_client(cx: &Context) -> Result<Vec<Context>> {
     let uids = cx.storage()?.client_uids().await?;
-    Ok(Vec::from_iter(uids.iter().map(|uid| cx.in_client(Client::new(&**uid, &**uid)))))
+    Ok(Vec::from_iter(uids.iter().map(|uid| cx.in_client(Client::from(uid)))))
 }
 
 /// One for each client that may have a `T`.

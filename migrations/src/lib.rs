@@ -37,7 +37,6 @@ mod usage;
 
 #[doc(hidden)]
 pub use backup::{Backup, restore, verify_backup};
-#[doc(hidden)]
 pub use each::{for_each_record, in_each_client, rewrite_each};
 pub use folder::upgrade_folder;
 pub use rotation::KeyRotation;

@@ -1,6 +1,6 @@
 //! One step, and the record of how far a context has come.
 
-use ebl_bus::{Client, Context, Result};
+use ebl_bus::{Client, ClientUid, Context, Result};
 use ebl_store::{Kind, Record, Storage, Stored, Tx};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -59,7 +59,7 @@ pub(crate) struct Progress {
     /// The last step that is complete.
     pub(crate) version: u32,
     /// The last record that the next step has rewritten: its client's uid, and its id.
-    pub(crate) rewritten: Option<(String, String)>,
+    pub(crate) rewritten: Option<(ClientUid, String)>,
 }
 
 impl Progress {
@@ -90,7 +90,7 @@ async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
         None => (cx.storage()?.client_after(None).await?, None),
     };
     while let Some(uid) = &client {
-        let cx = cx.in_client(Client::new(&**uid, &**uid));
+        let cx = cx.in_client(Client::from(uid));
         let ids = cx.records::<T>().ids_after(last_id.as_deref()).await?;
         last_id = ids.last().cloned();
         match &last_id {

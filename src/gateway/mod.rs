@@ -35,7 +35,7 @@ pub(crate) use self::admission::Admission;
 pub(crate) use self::edge::{Edge, Statuses};
 pub(crate) use self::health::Readiness;
 pub(crate) use self::metrics::report_metrics;
-pub use self::mounted::{Anonymous, Failure, SignedIn};
+pub use self::mounted::{Anonymous, Failure, SignedIn, Webhook};
 pub use self::oidc::Visitor;
 use self::problem::Problem;
 use self::rest::Rest;

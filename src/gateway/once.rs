@@ -6,8 +6,8 @@
 
 use ebl_api::{client, user};
 use ebl_bus::{
-    CallerKind, Client, Context, Error, ErrorKind, Event, Manifest, Pattern, Result, Revision,
-    Service, Versioned,
+    CallerKind, Client, ClientUid, Context, Error, ErrorKind, Event, Manifest, Pattern, Result,
+    Revision, Service, Versioned,
 };
 use ebl_migrations::{KeyRotation, Migration, rewrite_each};
 use ebl_store::{Deferred, Index, Kind, ManifestExt, Record, Stored, Tx};
@@ -34,7 +34,7 @@ impl Content for serde_json::Map<String, serde_json::Value> {}
 #[derive(Serialize, Deserialize)]
 struct Answer<T> {
     id: String,
-    client_uid: String,
+    client_uid: ClientUid,
     /// `None` once it is erased. The rest stays, so that a repeat does not do the work again.
     #[serde(flatten)]
     content: Option<T>,
@@ -186,15 +186,15 @@ impl Service for Sweeper {
 impl Sweeper {
     async fn erase(&mut self, event: Event, cx: &Context) -> Result<()> {
         let is_client = event.address == client::DELETED;
-        let id = if is_client { Some(event.client_uid) } else { event.record_id };
+        let id = if is_client { Some(event.client_uid.to_string()) } else { event.record_id };
         let Some(id) = id else { return Ok(()) };
         let mut answers = cx.records::<AnyAnswer>().across_clients("subject").is(&id).stream();
         while let Some(answer) = answers.try_next().await? {
             // A client's own answers go with it.
-            if answer.client_uid == id {
+            if answer.client_uid == *id {
                 continue;
             }
-            let home = cx.in_client(Client::new("", &*answer.client_uid));
+            let home = cx.in_client(Client::from(&answer.client_uid));
             let erased = home.transact(async |tx| {
                 let Some(answer) = tx.find::<AnyAnswer>(&answer.id).await? else { return Ok(()) };
                 tx.put(&AnyAnswer { content: None, subjects: Vec::new(), ..answer }).await

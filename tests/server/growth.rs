@@ -66,7 +66,10 @@ async fn five_times_the_holders_or_narrowed_grants_take_about_five_times_the_rea
 async fn lengthen_log(app: &TestApp, clients: &[String; 2], events: usize) {
     let log_some = async |tx: Tx| {
         for uid in clients.iter().cycle().take(256) {
-            let (cx, id) = (tx.context().in_client(Client::new("", &**uid)), new_id("usr"));
+            let (cx, id) = (
+                tx.context().in_client(Client::from(&ebl::bus::ClientUid::from(&**uid))),
+                new_id("usr"),
+            );
             let mut event = Event::new(Address::new("crm/created/user"), &cx);
             (event.resource, event.record_id) = (Some(Resource::new(["users", &id])), Some(id));
             tx.log(event)?;

@@ -154,7 +154,8 @@ async fn files(folder: &Path, count: usize) -> Vec<PathBuf> {
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    panic!("the folder never had {count} files");
+    let names = fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().file_name());
+    panic!("the folder never had {count} files, and has {:?}", Vec::from_iter(names));
 }
 
 #[tokio::test]
@@ -188,15 +189,22 @@ async fn a_start_removes_the_files_that_should_have_gone_and_no_others() {
     admin.delete(&format!("~/users/{bob}")).await.expect(204);
     app.settle().await;
     fs::write(of_bob, orphan).unwrap();
-    let unlabelled =
-        [("msg_old.eml", 8), ("msg_recent.eml", 6), ("notes.eml", 8)].map(|(name, days)| {
-            let file = File::create(folder.join(name)).unwrap();
-            file.set_modified(SystemTime::now() - Duration::from_hours(days * 24)).unwrap();
-            folder.join(name)
-        });
+    // One that no user can be found for may have been Bob's.
+    let unlabelled = [
+        ("msg_old.eml", 8, "stays"),
+        ("msg_ownerless.eml", 6, "robert"),
+        ("msg_recent.eml", 6, "stays"),
+        ("notes.eml", 8, "bob"),
+    ];
+    let unlabelled = unlabelled.map(|(name, days, to)| {
+        fs::write(folder.join(name), format!("To: {to}@example.com\r\n\r\nHello")).unwrap();
+        let file = File::open(folder.join(name)).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_hours(days * 24)).unwrap();
+        folder.join(name)
+    });
 
     let _app = app.restart(App::new()).await;
-    assert_eq!(files(&folder, 3).await, [std::slice::from_ref(stays), &unlabelled[1..]].concat());
+    assert_eq!(files(&folder, 3).await, [std::slice::from_ref(stays), &unlabelled[2..]].concat());
 }
 
 #[tokio::test]

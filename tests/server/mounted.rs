@@ -22,7 +22,7 @@ async fn echo(Anonymous(cx): Anonymous, body: String) -> String {
 }
 
 async fn users(visitor: Visitor) -> Outcome {
-    if let Ok(new) = visitor.form::<CreateUser>() {
+    if let Ok(Some(new)) = visitor.form::<CreateUser>() {
         visitor.cx.call(new).await?;
     }
     visitor.show(PAGE, visitor.cx.call(ListUsers::new()).await?)

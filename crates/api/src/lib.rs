@@ -10,21 +10,13 @@ pub mod client;
 pub mod config;
 mod csv;
 pub mod event;
-// For `address` and `user`, and not stable.
-#[doc(hidden)]
 pub mod import_memory;
-// For `config` and the cluster, and not stable.
-#[doc(hidden)]
 pub mod json_schema;
 mod limits;
 mod lookup;
 pub mod mail;
-// Between the gateway and `authn`, and not stable.
-#[doc(hidden)]
-pub mod oidc;
-// For `address` and the gateway, and not stable.
-#[doc(hidden)]
 pub mod offload;
+pub mod oidc;
 mod public_url;
 mod text;
 pub mod user;

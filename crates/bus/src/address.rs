@@ -103,6 +103,15 @@ impl Pattern {
         Some(Self(parts?.join("/").into()))
     }
 
+    /// The patterns of each list that the other covers. Intersecting every pair would give as many
+    /// patterns as the product of the lists, to be held for each request and each stream.
+    pub fn common(one: &[Self], other: &[Self]) -> Vec<Self> {
+        let is_within = |list: &[Self], it: &Self| list.iter().any(|wide| wide.covers(it));
+        let of_one = one.iter().filter(|it| is_within(other, it));
+        let of_other = other.iter().filter(|it| is_within(one, it) && !one.contains(it));
+        of_one.chain(of_other).cloned().collect()
+    }
+
     fn includes(&self, other: &str) -> bool {
         // As bytes, since a search for a `char` is slow to set up.
         let is_slash = |byte: &u8| *byte == b'/';

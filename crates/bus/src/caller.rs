@@ -1,84 +1,11 @@
-//! Who sends a message, and in which client it acts.
+//! Who sends a message, and how the audit trail names them.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Pattern;
-
-/// A customer organisation: a tenant. Every message acts in exactly one.
-#[derive(Clone, Debug)]
-pub struct Client {
-    id: Arc<str>,
-    uid: Arc<str>,
-    status: ClientStatus,
-}
-
-/// Whether a client can be worked in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ClientStatus {
-    /// In use.
-    Active,
-    /// Closed to all but operators.
-    Suspended,
-    /// A request named it, but it does not exist. Only operators are told so.
-    Unknown,
-}
-
-impl Client {
-    /// The id, and the uid, of the operators' own client.
-    pub const SYSTEM: &str = "system";
-
-    /// An active client. `id` is its slug, which may be used again; `uid` never is.
-    pub fn new(id: impl Into<Arc<str>>, uid: impl Into<Arc<str>>) -> Self {
-        Self { id: id.into(), uid: uid.into(), status: ClientStatus::Active }
-    }
-
-    /// The operators' own client.
-    pub fn system() -> Self {
-        static SYSTEM: LazyLock<Client> =
-            LazyLock::new(|| Client::new(Client::SYSTEM, Client::SYSTEM));
-        SYSTEM.clone()
-    }
-
-    /// Stands in for a client that does not exist, so that its absence is not given away.
-    pub fn unknown(id: impl Into<Arc<str>>) -> Self {
-        Self { status: ClientStatus::Unknown, ..Self::new(id, "") }
-    }
-
-    /// The same client, closed to all but operators.
-    #[must_use]
-    pub fn suspended(self) -> Self {
-        Self { status: ClientStatus::Suspended, ..self }
-    }
-
-    /// The slug, such as `acme`.
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    /// The id that is never used again, under which the client's data is kept.
-    pub fn uid(&self) -> &str {
-        &self.uid
-    }
-
-    /// Whether it can be worked in.
-    pub fn status(&self) -> ClientStatus {
-        self.status
-    }
-
-    /// Whether it exists and is not suspended.
-    pub fn is_active(&self) -> bool {
-        self.status == ClientStatus::Active
-    }
-
-    /// Whether this is the operators' own client.
-    pub fn is_system(&self) -> bool {
-        self.uid() == Self::SYSTEM
-    }
-}
+use crate::{Client, Pattern};
 
 /// What kind of party sent a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -96,7 +23,7 @@ pub enum CallerKind {
 }
 
 /// The sender of a message, with the limits of the credential that it showed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caller {
     kind: CallerKind,
     id: Arc<str>,
@@ -104,12 +31,21 @@ pub struct Caller {
     credential: Option<Arc<str>>,
     limits: Option<Arc<[Pattern]>>,
     key: Option<Arc<ActorKey>>,
+    acted_by: Option<Arc<Actor>>,
 }
 
 impl Caller {
     /// A caller whose own client is `client`.
     pub fn new(kind: CallerKind, id: impl Into<Arc<str>>, client: Client) -> Self {
-        Self { kind, id: id.into(), client, credential: None, limits: None, key: None }
+        Self {
+            kind,
+            id: id.into(),
+            client,
+            credential: None,
+            limits: None,
+            key: None,
+            acted_by: None,
+        }
     }
 
     /// Somebody who has not signed in.
@@ -133,6 +69,22 @@ impl Caller {
     #[must_use]
     pub fn limited_to(self, permissions: impl Into<Arc<[Pattern]>>) -> Self {
         Self { limits: Some(permissions.into()), ..self }
+    }
+
+    /// The caller that this one is while it acts for `other`: it has the rights of `other`, within
+    /// the limits of both, and events name both. Whether it may do so is for you to check.
+    #[must_use]
+    pub fn acting_for(&self, other: Self) -> Self {
+        let limits = match (self.limits(), other.limits()) {
+            (Some(own), Some(theirs)) => Some(Pattern::common(own, theirs).into()),
+            (own, theirs) => own.or(theirs).map(Into::into),
+        };
+        Self { limits, acted_by: Some(Arc::new(self.actor())), ..other }
+    }
+
+    /// Who really acts, if that is [somebody else](Self::acting_for).
+    pub fn acted_by(&self) -> Option<&Actor> {
+        self.acted_by.as_deref()
     }
 
     /// What kind of party this is.
@@ -172,8 +124,13 @@ impl Caller {
 
     /// The caller as the audit trail names it.
     pub fn actor(&self) -> Actor {
-        let key = self.key().cloned().map(Box::new);
-        Actor { id: self.id().into(), kind: self.kind, client: self.client.id().into(), key }
+        Actor {
+            id: self.id().into(),
+            kind: self.kind,
+            client: self.client.id().into(),
+            key: self.key().cloned().map(Box::new),
+            acted_by: self.acted_by().cloned().map(Box::new),
+        }
     }
 }
 
@@ -191,13 +148,26 @@ pub struct Actor {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(no_recursion)]
     pub key: Option<Box<ActorKey>>,
+    /// Who acted in its name, if somebody else did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(no_recursion)]
+    pub acted_by: Option<Box<Actor>>,
 }
 
 impl Actor {
-    /// Whether this is the subject `id`, or a key that this subject made for another.
-    pub fn is_or_made_by(&self, id: &str) -> bool {
-        let maker = self.key.as_ref().and_then(|key| key.made_by.as_ref());
-        self.id == id || maker.is_some_and(|maker| maker.id == id)
+    /// The ids of all who had a hand in it: its own, and those of whoever made its key or acted in
+    /// its name.
+    pub fn involved(&self) -> impl Iterator<Item = &str> {
+        let chain = std::iter::successors(Some(self), |actor| actor.acted_by.as_deref());
+        chain.flat_map(|actor| {
+            let maker = actor.key.as_ref().and_then(|key| key.made_by.as_ref());
+            [actor].into_iter().chain(maker).map(|actor| &*actor.id)
+        })
+    }
+
+    /// Whether the subject `id` is among those [involved](Self::involved).
+    pub fn involves(&self, id: &str) -> bool {
+        self.involved().any(|it| it == id)
     }
 }
 

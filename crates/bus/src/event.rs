@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::run::Recipient;
-use crate::{Actor, Address, Client, Context, Pattern, Resource, Result};
+use crate::{Actor, Address, Client, ClientUid, Context, Pattern, Resource, Result};
 
 /// Something that has happened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -23,7 +23,8 @@ pub struct Event {
     /// The id of the client in which it happened.
     pub client: String,
     /// That client's uid.
-    pub client_uid: String,
+    #[schema(value_type = String)]
+    pub client_uid: ClientUid,
     /// Who did it.
     pub actor: Actor,
     /// The path of what it happened to.
@@ -149,7 +150,7 @@ impl Subscription {
 
     fn context_for(&self, event: &Event, cx: &Context) -> Context {
         cx.for_service(self.context())
-            .in_client(Client::new(&*event.client, &*event.client_uid))
+            .in_client(Client::new(&*event.client, &event.client_uid))
             .with_request_id(&*event.request_id)
     }
 }

@@ -87,7 +87,7 @@ fn usual_source(field: &Field, all_have_defaults: bool) -> Source {
     let has_default = all_have_defaults || says(&field.attrs, "serde", "default");
     if has_default || is_of(field, &["Option", "Paging"]) {
         Source::Default
-    } else if is_of(field, &["String", "Secret"]) {
+    } else if is_of(field, &["String", "Secret", "ClientUid"]) {
         Source::IntoParameter
     } else {
         Source::Parameter

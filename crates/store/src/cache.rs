@@ -10,7 +10,6 @@ use futures_util::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use tokio::sync::watch;
 
 use crate::keys::{self, Key};
@@ -34,7 +33,7 @@ const PLAIN_WEIGHT: usize = 24 << 10;
 /// Nothing is kept where other nodes write to the same store, unless the cache is
 /// [`guarded`](Self::guarded). A cache serves one bus, and clones share what it holds.
 pub struct Cache<K, V> {
-    kept: Arc<Cache<K, Arc<Kept<V>>, ByBytesRead>>,
+    kept: Arc<quick_cache::sync::Cache<K, Arc<Kept<V>>, ByBytesRead>>,
     lifetime: Option<Duration>,
     is_guarded: bool,
 }
@@ -73,7 +72,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     /// A cache for values made from about this many bytes of keys and records in all.
     pub fn new(bytes: u64) -> Self {
         let entries = usize::try_from(bytes / (8 * OVERHEAD_BYTES)).unwrap_or(usize::MAX);
-        let kept = Arc::new(Cache::with_weighter(entries, bytes, ByBytesRead));
+        let kept = Arc::new(quick_cache::sync::Cache::with_weighter(entries, bytes, ByBytesRead));
         Self { kept, lifetime: None, is_guarded: false }
     }
 
@@ -87,14 +86,12 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     /// Keeps values on a shared store too. There each use reads only the guards that the work
     /// [depends on](Self::depend_on), so every commit that changes a value must touch one of those.
     #[must_use]
-    #[doc(hidden)]
     pub fn guarded(self) -> Self {
         Self { is_guarded: true, ..self }
     }
 
     /// Makes the value that is being worked out in `cx` last only until one of these guards of its
     /// client is touched. Call it before reading the records that they stand for.
-    #[doc(hidden)]
     pub async fn depend_on(guards: impl IntoIterator<Item = String>, cx: &Context) -> Result<()> {
         let Some(recorder) = View::recorder(cx) else { return Ok(()) };
         let key = |name: String| keys::guard(cx.client().uid(), cx.service(), &name);

@@ -66,10 +66,30 @@ pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Next, Worker, WorkerSet};
 pub use log::{EventSearch, Log, LogEntry};
 pub use quota::{DISK_FULL, QUOTA_EXCEEDED, Quota, Usage};
-pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, new_id};
+pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, index_text, new_id};
 pub use storage::{Storage, Stored};
 pub use text::{caseless, search_terms, search_words};
 pub use vault::{Vault, random_secret};
+
+/// Makes a struct with a field `id` a [`Record`], and a [`model`](ebl_bus::model).
+///
+/// Its noun comes first. Each option names a field, such as `author` or `fields.title`, or a list
+/// of them in brackets. For anything else, implement the trait yourself.
+///
+/// | Option | Effect |
+/// |---|---|
+/// | `owner` | The kind is [owned](Kind::owned), by the user or app with this id, who is also its [person](Record::person) |
+/// | `index`, `unique` | An index for each, named as the field is. Find a value with [`Query::equals`] |
+/// | `words` | One index, `words`, of all their text, for [`Query::search`] |
+/// | `expires_at` | When it [expires](Record::expires_at) |
+#[doc(inline)]
+pub use ebl_macros::record;
+
+/// What [`record`] refers to.
+#[doc(hidden)]
+pub mod __private {
+    pub use jiff::Timestamp;
+}
 
 // For EBL's other crates, and not stable.
 #[doc(hidden)]

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ebl_bus::{Builder, Context, LeaderCheck, Result, Versioned, Workers};
+use ebl_bus::{Builder, ClientUid, Context, LeaderCheck, Result, Versioned, Workers};
 use futures_util::{FutureExt, TryStreamExt};
 use jiff::Timestamp;
 
@@ -176,13 +176,13 @@ impl Storage {
     }
 
     /// The uid of the next client that has data and is not deleted: for migrations.
-    pub async fn client_after(&self, uid: Option<&str>) -> Result<Option<String>> {
-        let mut uid = uid.map(str::to_owned);
+    pub async fn client_after(&self, uid: Option<&ClientUid>) -> Result<Option<ClientUid>> {
+        let mut uid = uid.cloned();
         loop {
             let after = uid.map(|uid| keys::clients().past(&uid));
             let range = Range { after, limit: 1, ..Range::of(keys::clients()) };
             let first = self.store.range(&range).await?.pop();
-            uid = first.and_then(|(key, _)| key.parts_after(&range.prefix).next());
+            uid = first.and_then(|(key, _)| key.parts_after(&range.prefix).next()).map(Into::into);
             match &uid {
                 Some(next) if self.store.get(&keys::retired(next)).await?.is_some() => {}
                 _ => return Ok(uid),
@@ -191,9 +191,9 @@ impl Storage {
     }
 
     /// The uids of all such clients, in order.
-    pub async fn client_uids(&self) -> Result<Vec<String>> {
-        let mut uids = Vec::<String>::new();
-        while let Some(uid) = self.client_after(uids.last().map(String::as_str)).await? {
+    pub async fn client_uids(&self) -> Result<Vec<ClientUid>> {
+        let mut uids = Vec::new();
+        while let Some(uid) = self.client_after(uids.last()).await? {
             uids.push(uid);
         }
         Ok(uids)

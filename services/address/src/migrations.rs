@@ -37,7 +37,7 @@ async fn erase_deleted(cx: Context) -> Result<()> {
         deleted.retain(|entry| matches!(entry.event.address.noun(), "contact" | "book"));
         let erased = cx.transact(async |tx| {
             for LogEntry { event, .. } in &deleted {
-                let tx = tx.in_client(Client::new(&*event.client_uid, &*event.client_uid));
+                let tx = tx.in_client(Client::from(&event.client_uid));
                 if let Some(resource) = &event.resource {
                     tx.erase_values(resource, None).await?;
                 }

@@ -1,16 +1,25 @@
 //! The handle by which a caller's token is known after it was checked. No token can be made from it.
 
-use ebl_bus::Context;
+use ebl_bus::{ClientUid, Context};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::oidc::AccessClaims;
-
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Credential {
-    Session { client_uid: String, id: String },
-    Key { client_uid: String, id: String },
-    AccessToken { claims: AccessClaims, session_id: Option<String> },
+    Session {
+        client_uid: ClientUid,
+        id: String,
+    },
+    Key {
+        client_uid: ClientUid,
+        id: String,
+    },
+    /// `handle` is OpenID Connect's own, and `app_id` the app that holds the token in a user's name.
+    AccessToken {
+        handle: String,
+        session_id: Option<String>,
+        app_id: Option<String>,
+    },
 }
 
 impl Credential {
@@ -27,7 +36,7 @@ impl Credential {
     }
 }
 
-/// The id of the session that the caller's token hangs on, if there is one.
+/// The id of the session that the caller's token belongs to, if there is one.
 pub(crate) fn current_session(cx: &Context) -> Option<String> {
     match Credential::of_caller(cx)? {
         Credential::Session { id, .. } => Some(id),

@@ -1,4 +1,4 @@
-//! Authentication: passwords, sessions, second factors, API keys, links in mail and OpenID Connect.
+//! Authentication: passwords, sessions, second factors, API keys and links in mail.
 //!
 //! No password or token is stored in clear. Whatever can be used only once, and every count of
 //! failed attempts, is settled in a commit, so neither a race nor a restart gets round it.
@@ -12,7 +12,6 @@ mod audit;
 mod credential;
 mod key;
 mod link;
-mod oidc;
 mod password;
 mod policy;
 mod session;
@@ -29,16 +28,16 @@ use ebl_bus::Workers;
 
 use crate::accounts::Accounts;
 use crate::link::Mailer;
-use crate::oidc::Provider;
 use crate::password::Hasher;
+use crate::session::Sessions;
 use crate::sign_in::SignIn;
 use crate::upkeep::Upkeep;
 use crate::verifier::Verifier;
 
 const CONTEXT: &str = "authn";
 
-/// The workers of the `authn` context. Links and OpenID Connect need a
-/// [`PublicUrl`](ebl_api::PublicUrl) shared on the bus.
+/// The workers of the `authn` context. Links need a [`PublicUrl`](ebl_api::PublicUrl) shared
+/// on the bus.
 pub fn services() -> Vec<Workers> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let hasher = Hasher::new(cores);
@@ -49,7 +48,8 @@ pub fn services() -> Vec<Workers> {
         // Few, so that in a flood of sign-ins other work finds a short line at the hasher.
         Workers::pool(4 * cores, move || SignIn { hasher: hasher.clone() }).queue(256),
         Workers::pool(256, move || verifier.clone()).queue(4096),
-        Workers::pool(32, || Provider),
+        // Apart from the verifiers, which wait for OpenID Connect while that waits for these.
+        Workers::pool(256, || Sessions).queue(4096),
         Workers::pool(8, || Mailer).queue(256),
         Workers::pool(4, || Upkeep),
     ]

@@ -1,5 +1,6 @@
 //! What a client can set about sign-in.
 
+pub(crate) use ebl_api::authn::SELF_REGISTRATION;
 use ebl_api::config::{Declaration, Policy};
 
 const SECONDS: &str = r#"{"type": "integer", "minimum": 1, "maximum": 315360000}"#;
@@ -13,7 +14,7 @@ macro_rules! policies {
         $(pub(crate) const $name: Policy<$type> =
             Policy::new($key, $about, $default, $schema)$(.guarded_by($guard))?;)*
 
-        pub(crate) const ALL: &[Declaration] = &[$($name.declaration()),*];
+        pub(crate) const ALL: &[Declaration] = &[SELF_REGISTRATION.declaration(), $($name.declaration()),*];
     };
 }
 
@@ -56,34 +57,6 @@ policies! {
     VERIFICATION_LIFETIME: u32 = (
         "ebl.authn.verification_lifetime_seconds", "86400", SECONDS,
         "How long a link that verifies an address or creates an account works."
-    );
-    SELF_REGISTRATION: bool = (
-        "ebl.authn.self_registration", "false", SWITCH,
-        "Whether anyone with an e-mail address can create an account."
-    );
-    ACCESS_TOKEN_LIFETIME: u32 = (
-        "ebl.oidc.access_token_lifetime_seconds", "300",
-        r#"{"type": "integer", "minimum": 1, "maximum": 86400}"#,
-        "How long an access token and an ID token last."
-    );
-    CODE_LIFETIME: u32 = (
-        "ebl.oidc.code_lifetime_seconds", "60",
-        r#"{"type": "integer", "minimum": 1, "maximum": 600}"#,
-        "How long an app has to exchange a code for tokens."
-    );
-    REFRESH_GRACE: u32 = (
-        "ebl.oidc.refresh_grace_seconds", "10",
-        r#"{"type": "integer", "minimum": 0, "maximum": 60}"#,
-        "How long after its first use a refresh token can be sent again, as a retry."
-    );
-    OFFLINE_LIFETIME: u32 = (
-        "ebl.oidc.offline_lifetime_seconds", "2592000", SECONDS,
-        "How long an app with the scope `offline_access` can refresh its tokens."
-    );
-    SIGNING_KEY_LIFETIME: u32 = (
-        "ebl.oidc.signing_key_lifetime_seconds", "7776000",
-        r#"{"type": "integer", "minimum": 86400, "maximum": 315360000}"#,
-        "How long keys sign tokens before they are rotated. It is read in `system`."
     );
     REQUIRE_TOTP: bool = (
         "ebl.authn.require_totp", "false", SWITCH,

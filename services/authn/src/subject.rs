@@ -1,23 +1,11 @@
 //! What the client and user services say, at this moment, about those who sign in.
 
-use ebl_api::client::{ClientState, ClientStatus, FindClientByUid, LocateApp};
+use ebl_api::client::{ClientState, FindClientByUid, LocateApp};
 use ebl_api::user::{Account, FindAccount, UserStatus};
-use ebl_bus::{CallerKind, Context, Error, Result};
+use ebl_bus::{CallerKind, ClientUid, Context, Error, Result};
 
-pub(crate) async fn find_client(uid: &str, cx: &Context) -> Result<Option<ClientState>> {
+pub(crate) async fn find_client(uid: &ClientUid, cx: &Context) -> Result<Option<ClientState>> {
     cx.as_service().call(FindClientByUid::new(uid)).await
-}
-
-/// The client with this uid, if it can be worked in, and a context in it.
-pub(crate) async fn active_client(
-    uid: &str,
-    cx: &Context,
-) -> Result<Option<(ClientState, Context)>> {
-    let client = find_client(uid, cx).await?;
-    Ok(client.filter(|client| client.status == ClientStatus::Active).map(|client| {
-        let cx = cx.in_client((&client).into());
-        (client, cx)
-    }))
 }
 
 pub(crate) async fn find_user(id: &str, cx: &Context) -> Result<Option<Account>> {
@@ -36,7 +24,7 @@ pub(crate) fn is_active(account: &Account) -> bool {
 /// Whether this client has such an app.
 pub(crate) async fn has_app(id: &str, cx: &Context) -> Result<bool> {
     let home = cx.as_service().call(LocateApp::new(id)).await?;
-    Ok(home.as_deref() == Some(cx.client().uid()))
+    Ok(home.as_ref() == Some(cx.client().uid()))
 }
 
 /// The caller's id, for what only a person can do.

@@ -1,19 +1,15 @@
 //! Removes what has ended or has lost its owner, and says what is held about a person.
 
-use std::time::Duration;
-
 use ebl_api::authn::KEY_DELETED;
 use ebl_api::{client, person_export, user};
 use ebl_bus::{Context, Event, Handle, Manifest, Pattern, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::{ManifestExt, Stored};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::attempts::Tally;
 use crate::key::{self, Key};
 use crate::link::Link;
-use crate::oidc::{Grant, Revocation, replace_signing_keys, rotate_if_due};
 use crate::password::{PasswordRecord, settle_prepared};
 use crate::session::Session;
 use crate::totp::{Totp, requirement};
@@ -26,6 +22,7 @@ impl Service for Upkeep {
     const CONTEXT: &str = crate::CONTEXT;
 
     fn declare(manifest: &mut Manifest<Self>) {
+        // Steps 3 and 9 are those of OpenID Connect, which shares this context.
         manifest
             .annex(Migration::run(1, "note where each key came from", key::migration::note_origins))
             .annex(Migration::rewrite::<PasswordRecord>(
@@ -33,18 +30,14 @@ impl Service for Upkeep {
                 "index hashes by their cost",
                 |_| Ok(()),
             ))
-            .annex(Migration::run(3, "seal the salts of grants", Grant::seal_salts))
             .annex(Migration::count::<Key>(4))
-            .annex(Migration::reindex::<Session>(5, "have the store expire sessions", &[]))
+            .annex(Migration::run(5, "list the methods of sessions", Session::list_methods))
             .annex(Migration::reindex::<Key>(6, "have the store expire keys", &[]))
             .annex(Migration::reindex::<Tally>(7, "have the store expire tallies", &[]))
             .annex(Migration::reindex::<Link>(8, "have the store expire links", &[]))
-            .annex(Migration::reindex::<Revocation>(9, "have the store expire revocations", &[]))
-            .annex(KeyRotation::rewrite(Grant::renew_salt))
-            .annex(KeyRotation::rewrite(Totp::reseal))
-            .annex(KeyRotation::run(replace_signing_keys));
+            .annex(KeyRotation::rewrite(Totp::reseal));
         manifest.expire::<Session>().expire::<Key>().expire::<Tally>().expire::<Link>();
-        manifest.expire::<Grant>().expire::<Revocation>().on_expiry(settle_prepared);
+        manifest.on_expiry(settle_prepared);
         manifest
             .handle::<ExportSignIn>()
             .subscribe_durably(user::DELETED, Self::forget_user)
@@ -52,8 +45,7 @@ impl Service for Upkeep {
             .subscribe_durably(Pattern::new("authn/changed/password"), Self::end_keys_of_subject)
             .subscribe_durably(Pattern::new("user/updated/user"), Self::end_keys_of_maker)
             .subscribe_durably(KEY_DELETED, Self::end_keys_of_parent)
-            .subscribe_durably(Pattern::new("config/*/*"), Self::enforce_second_factor)
-            .every(Duration::from_secs(60), Self::rotate_keys);
+            .subscribe_durably(Pattern::new("config/*/*"), Self::enforce_second_factor);
     }
 }
 
@@ -62,7 +54,6 @@ impl Upkeep {
         let Some(id) = event.record_id else { return Ok(()) };
         Session::of(&id, cx).delete_all().await?;
         key::cleanup::of_subject(&id, cx).await?;
-        Grant::of(&id, cx).delete_all().await?;
         Link::forget_user(&id, cx).await?;
         cx.transact(async |tx| {
             tx.remove::<PasswordRecord>(&id).await?;
@@ -89,10 +80,6 @@ impl Upkeep {
     async fn enforce_second_factor(&mut self, event: Event, cx: &Context) -> Result<()> {
         requirement::end_sessions_after(&event, cx).await
     }
-
-    async fn rotate_keys(&mut self, now: Timestamp, cx: &Context) -> Result<()> {
-        rotate_if_due(now, cx).await
-    }
 }
 
 impl Handle<ExportSignIn> for Upkeep {
@@ -113,11 +100,10 @@ impl Handle<ExportSignIn> for Upkeep {
 mod tests {
     use ebl_api::authn::{CreateSession, HasPassword, PreparePassword};
     use ebl_api::client::{ClientState, ClientStatus, FindClientByUid};
-    use ebl_api::oidc::GetJwks;
     use ebl_api::user::{Account, FindAccount, FindLogin, User, UserFields};
     use ebl_bus::{Bus, Workers};
     use ebl_store::{SledOptions, Storage, Vault};
-    use jiff::SignedDuration;
+    use jiff::{SignedDuration, Timestamp};
     use tempfile::TempDir;
 
     use super::*;
@@ -140,7 +126,7 @@ mod tests {
             it: FindClientByUid,
             _: &Context,
         ) -> Result<Option<ClientState>> {
-            Ok(Some(ClientState::new(&it.uid, &it.uid, "", ClientStatus::Active, 0)))
+            Ok(Some(ClientState::new(&*it.uid, &it.uid, "", ClientStatus::Active, 0)))
         }
     }
 
@@ -173,23 +159,6 @@ mod tests {
         services.extend([Workers::single(|| Clients), Workers::single(|| Users)]);
         let builder = storage.unwrap().attach(Bus::builder());
         Ok(services.into_iter().fold(builder, |bus, it| bus.service(it)).start().unwrap())
-    }
-
-    #[tokio::test]
-    async fn signing_keys_are_rotated_when_they_fall_due() -> Result<()> {
-        let folder = tempfile::tempdir().unwrap();
-        let bus = start(&folder)?;
-        let cx = &bus.context_of(crate::CONTEXT);
-        let published_after = async |days: i64| -> Result<_> {
-            Upkeep
-                .rotate_keys(Timestamp::now() + SignedDuration::from_hours(24 * days), cx)
-                .await?;
-            Ok(cx.call(GetJwks::new()).await?["keys"].as_array().unwrap().len())
-        };
-        assert_eq!(published_after(0).await?, 4);
-        assert_eq!(published_after(89).await?, 4);
-        assert_eq!(published_after(91).await?, 6);
-        Ok(())
     }
 
     #[tokio::test]

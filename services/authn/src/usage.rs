@@ -1,12 +1,12 @@
 //! When a session or a key was last used. That is stored only now and then, so most requests write nothing.
 
-use ebl_bus::{Client, Context};
+use ebl_bus::{Client, ClientUid, Context};
 use ebl_store::{Record, Stored};
 use jiff::{SignedDuration, Timestamp};
 
 pub(crate) trait Used: Record {
     /// The uid of the client that it is kept in.
-    fn client_uid(&self) -> &str;
+    fn client_uid(&self) -> &ClientUid;
 
     fn is_use_worth_noting(&self, now: Timestamp) -> bool;
 
@@ -21,7 +21,7 @@ pub(crate) async fn note_use<T: Used>(used: &T, cx: &Context) {
     if !used.is_use_worth_noting(now) {
         return;
     }
-    let (cx, id) = (cx.in_client(Client::new(used.client_uid(), used.client_uid())), used.id());
+    let (cx, id) = (cx.in_client(Client::from(used.client_uid())), used.id());
     let noted = cx.transact(async |tx| match tx.find::<T>(&id).await? {
         Some(mut record) if record.is_use_worth_noting(now) => {
             record.set_last_use(now);

@@ -7,12 +7,12 @@ use ebl_api::authn::{
     CountResets, GetIdentity, HasPassword, Identity, IsKeyWorking, Verified, VerifyCredential,
     VerifyToken,
 };
-use ebl_bus::{Client, Context, Handle, Manifest, Result, Service};
+use ebl_api::oidc::{TokenBearer, VerifyAccessToken};
+use ebl_bus::{Client, ClientUid, Context, Handle, Manifest, Result, Service};
 use ebl_store::{Cache, Record, Stored};
 
 use crate::credential::Credential;
 use crate::key::{Key, Standing};
-use crate::oidc::AccessClaims;
 use crate::password::PasswordRecord;
 use crate::session::Session;
 use crate::token;
@@ -57,10 +57,8 @@ async fn by_token(shown: &Secret, cx: &Context) -> Result<Verified> {
         by_session(token::find(shown, cx).await?, cx).await?
     } else if shown.expose().starts_with(token::KEY) {
         by_key(token::find(shown, cx).await?, cx).await?
-    } else if let Some(claims) = AccessClaims::read(shown, cx).await? {
-        claims.verify(cx).await?
     } else {
-        None
+        by_access_token(VerifyAccessToken::Signed(shown.clone()), cx).await?
     };
     verified.ok_or_else(token::refused)
 }
@@ -82,14 +80,16 @@ async fn by_handle(handle: &str, cx: &Context) -> Result<Verified> {
         Some(Credential::Key { client_uid, id }) => {
             by_key(find(&client_uid, &id, cx).await?, cx).await?
         }
-        Some(Credential::AccessToken { claims, .. }) => claims.verify(cx).await?,
+        Some(Credential::AccessToken { handle, .. }) => {
+            by_access_token(VerifyAccessToken::Handle(handle), cx).await?
+        }
         None => None,
     };
     verified.ok_or_else(token::refused)
 }
 
-async fn find<T: Record>(client_uid: &str, id: &str, cx: &Context) -> Result<Option<T>> {
-    let records = cx.in_client(Client::new(client_uid, client_uid)).records::<T>();
+async fn find<T: Record>(client_uid: &ClientUid, id: &str, cx: &Context) -> Result<Option<T>> {
+    let records = cx.in_client(Client::from(client_uid)).records::<T>();
     Ok(records.find(id).await?.map(|found| found.value))
 }
 
@@ -101,6 +101,15 @@ async fn by_session(session: Option<Session>, cx: &Context) -> Result<Option<Ver
 async fn by_key(key: Option<Key>, cx: &Context) -> Result<Option<Verified>> {
     let Some(key) = key else { return Ok(None) };
     key.verify(cx).await
+}
+
+async fn by_access_token(shown: VerifyAccessToken, cx: &Context) -> Result<Option<Verified>> {
+    let bearer = cx.as_service().call(shown).await?;
+    Ok(bearer.map(|TokenBearer { mut verified, session_id, app_id, .. }| {
+        let handle = verified.credential;
+        verified.credential = Credential::AccessToken { handle, session_id, app_id }.handle();
+        verified
+    }))
 }
 
 impl Handle<IsKeyWorking> for Verifier {

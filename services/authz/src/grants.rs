@@ -2,7 +2,8 @@
 
 use ebl_api::authz::{CreateGrant, DeleteGrant, GetGrant, Grant, ListGrants};
 use ebl_bus::{
-    Client, Context, Error, Handle, Manifest, Operation, Page, Result, Service, Versioned,
+    Client, ClientUid, Context, Error, Handle, Manifest, Operation, Page, Result, Service,
+    Versioned,
 };
 use ebl_migrations::{Migration, rewrite_each};
 use ebl_store::{Record, Stored, new_id};
@@ -63,7 +64,7 @@ impl Handle<CreateGrant> for Grants {
 }
 
 /// To all but operators, another client's subject is as if it did not exist.
-async fn home_of_grantee(subject: &str, cx: &Context) -> Result<String> {
+async fn home_of_grantee(subject: &str, cx: &Context) -> Result<ClientUid> {
     let as_operator = cx.in_client(Client::system());
     match subject::home_of(subject, cx).await? {
         Some(home) if home == cx.client().uid() => Ok(home),

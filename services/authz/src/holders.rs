@@ -8,7 +8,9 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use ebl_api::authz::{ListHolders, Right};
-use ebl_bus::{Context, Handle, Manifest, Page, Paging, Pattern, Resource, Result, Service};
+use ebl_bus::{
+    ClientUid, Context, Handle, Manifest, Page, Paging, Pattern, Resource, Result, Service,
+};
 use ebl_store::{Query, Stored, new_id};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
@@ -30,7 +32,7 @@ pub(crate) struct Holders {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Walk {
     id: String,
-    client_uid: String,
+    client_uid: ClientUid,
     permission: Pattern,
     resource: Option<Resource>,
     owner: Option<String>,

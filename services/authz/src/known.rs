@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebl_bus::{AllowedResources, Context, Pattern, Result};
+use ebl_bus::{AllowedResources, ClientUid, Context, Pattern, Result};
 use ebl_store::Cache;
 
 use crate::held::{HeldGrants, Target};
@@ -23,7 +23,7 @@ pub(crate) struct Known {
 #[derive(PartialEq, Eq, Hash)]
 struct Holding {
     subject: String,
-    client_uid: String,
+    client_uid: ClientUid,
     is_client_active: bool,
 }
 

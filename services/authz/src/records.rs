@@ -5,7 +5,7 @@
 
 use ebl_api::Slug;
 use ebl_api::authz::{Grant, Group, Member};
-use ebl_bus::{Client, Context, Error, Pattern, Resource, Result, Versioned};
+use ebl_bus::{Client, ClientUid, Context, Error, Pattern, Resource, Result, Versioned};
 use ebl_store::{Index, Kind, Record, Records, Tx, caseless};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Home {
     id: String,
-    pub(crate) uid: String,
+    pub(crate) uid: ClientUid,
 }
 
 impl Home {
@@ -24,7 +24,7 @@ impl Home {
     }
 
     pub(crate) fn client(&self) -> Client {
-        Client::new(&*self.id, &*self.uid)
+        Client::new(&*self.id, &self.uid)
     }
 }
 
@@ -75,7 +75,7 @@ pub(crate) struct GrantRecord {
     pub(crate) grant: Grant,
     pub(crate) home: Home,
     /// The uid of the client that the subject belongs to.
-    pub(crate) subject_home: String,
+    pub(crate) subject_home: ClientUid,
 }
 
 impl GrantRecord {
@@ -92,10 +92,10 @@ impl Record for GrantRecord {
     }
 
     fn index(&self, index: &mut Index) {
-        let (Grant { subject, role, expires_at, .. }, client) = (&self.grant, &self.home.uid);
-        index.add("subject", [subject, client]);
+        let (Grant { subject, role, expires_at, .. }, client) = (&self.grant, &*self.home.uid);
+        index.add("subject", [&**subject, client]);
         index.add("client", [client]);
-        index.add("role", [role, client]);
+        index.add("role", [&**role, client]);
         if self.subject_home != *client {
             index.add("guest_from", [&self.subject_home]);
         }
@@ -140,7 +140,7 @@ impl Record for GroupRecord {
     }
 
     fn index(&self, index: &mut Index) {
-        index.unique("name", [&self.home.uid, &caseless(&self.group.fields.name)]);
+        index.unique("name", [&*self.home.uid, &caseless(&self.group.fields.name)]);
         index.add("client", [&self.home.uid]);
     }
 
@@ -174,7 +174,7 @@ impl Record for MemberRecord {
     }
 
     fn index(&self, index: &mut Index) {
-        index.add("group", [&self.home.uid, &self.membership.group]);
+        index.add("group", [&*self.home.uid, &self.membership.group]);
     }
 
     fn resource(&self) -> Resource {

@@ -2,7 +2,7 @@
 
 use ebl_api::client::{ClientState, FindClientByUid, LocateApp};
 use ebl_api::user::{FindAccount, LocateUser, UserStatus};
-use ebl_bus::{Client, Context, Result};
+use ebl_bus::{Client, ClientUid, Context, Result};
 use ebl_store::Stored;
 
 use crate::records::GroupRecord;
@@ -14,7 +14,7 @@ pub(crate) fn is_group(id: &str) -> bool {
 }
 
 /// The uid of the client that the subject belongs to; `None` if there is no such subject.
-pub(crate) async fn home_of(id: &str, cx: &Context) -> Result<Option<String>> {
+pub(crate) async fn home_of(id: &str, cx: &Context) -> Result<Option<ClientUid>> {
     if is_group(id) {
         return Ok(cx.records::<GroupRecord>().find(id).await?.map(|record| record.value.home.uid));
     }
@@ -24,7 +24,7 @@ pub(crate) async fn home_of(id: &str, cx: &Context) -> Result<Option<String>> {
     }
 }
 
-pub(crate) async fn client_state(uid: &str, cx: &Context) -> Result<Option<ClientState>> {
+pub(crate) async fn client_state(uid: &ClientUid, cx: &Context) -> Result<Option<ClientState>> {
     cx.as_service().call(FindClientByUid::new(uid)).await
 }
 

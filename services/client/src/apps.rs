@@ -9,7 +9,7 @@ use ebl_api::client::{
 };
 use ebl_api::{Secret, authz};
 use ebl_bus::{
-    Client, Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned,
+    Client, ClientUid, Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned,
 };
 use ebl_store::{Index, Kind, Record, Stored, new_id, random_secret};
 use futures_util::{StreamExt, TryStreamExt};
@@ -26,7 +26,7 @@ const MAX_SITES: usize = 50;
 #[derive(Serialize, Deserialize)]
 struct AppRecord {
     app: App,
-    client_uid: String,
+    client_uid: ClientUid,
     secret_digest: Option<String>,
 }
 
@@ -237,7 +237,7 @@ impl Handle<ListAppSites> for Apps {
 }
 
 impl Handle<LocateApp> for Apps {
-    async fn handle(&mut self, locate: LocateApp, cx: &Context) -> Result<Option<String>> {
+    async fn handle(&mut self, locate: LocateApp, cx: &Context) -> Result<Option<ClientUid>> {
         let found = cx.records::<AppRecord>().across_clients("id").is(&locate.id).first().await?;
         Ok(found.map(|record| record.value.client_uid))
     }

@@ -48,6 +48,6 @@ impl Record for ClientRecord {
     }
 
     fn home(&self) -> Option<ebl_bus::Client> {
-        Some(ebl_bus::Client::new(&*self.client.id, &*self.client.uid))
+        Some(ebl_bus::Client::new(&*self.client.id, &self.client.uid))
     }
 }

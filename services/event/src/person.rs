@@ -57,7 +57,7 @@ fn concerns(entry: &LogEntry, user: &str, own: &Resource) -> bool {
     let is_about = entry.person() == Some(user)
         || event.record_id.as_deref() == Some(user)
         || event.resource.as_ref().is_some_and(|resource| own.covers(resource));
-    !entry.is_internal() && (is_about || event.actor.is_or_made_by(user))
+    !entry.is_internal() && (is_about || event.actor.involves(user))
 }
 
 fn reply(events: Vec<Value>, omitted_before: Option<u64>) -> Value {

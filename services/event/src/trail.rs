@@ -66,7 +66,7 @@ impl Selection {
         !entry.is_internal()
             && reaches(self.reader.allowed_resources(), entry, &self.reader)
             && pattern.as_ref().is_none_or(|pattern| pattern.matches(&event.address))
-            && actor.as_ref().is_none_or(|actor| event.actor.is_or_made_by(actor))
+            && actor.as_ref().is_none_or(|actor| event.actor.involves(actor))
             && (record_id.is_none() || *record_id == event.record_id)
             && self
                 .resource

@@ -7,8 +7,8 @@ use std::net::SocketAddr;
 
 use ebl_api::client::FindClient;
 use ebl_bus::{
-    Adaptor, Client, Context, Error, Event, Handle, Manifest, Page, Paging, Pattern, Result,
-    Service, operation,
+    Adaptor, Client, ClientUid, Context, Error, Event, Handle, Manifest, Page, Paging, Pattern,
+    Result, Service, operation,
 };
 use ebl_ivy::{Agent, BusAddress};
 use serde::Serialize;
@@ -63,7 +63,7 @@ impl Ivy {
         Ok(found.as_ref().map(Client::from).filter(Client::is_active))
     }
 
-    async fn change_from(&self, uid: Option<&str>, cx: &Context) -> Result<()> {
+    async fn change_from(&self, uid: Option<&ClientUid>, cx: &Context) -> Result<()> {
         let mut changes = self.client_changes.subscribe();
         while self.active_client(cx).await?.as_ref().map(Client::uid) == uid {
             changes.changed().await.map_err(Error::internal)?;

@@ -146,7 +146,7 @@ impl Folder {
             }
             _ => client.is_some(),
         };
-        if is_there { Ok(()) } else { self.remove(self.files_of(client_uid, user_id)).await }
+        if is_there { Ok(()) } else { self.remove_of(client_uid, user_id).await }
     }
 
     /// Notes the files that have the header. Returns the others, with when they go at the latest.

@@ -1,9 +1,9 @@
 //! The mail that waits.
 
 use ebl_api::client::FindClientByUid;
-use ebl_api::mail::{ListMail, QueuedMail, SendMail};
+use ebl_api::mail::{ListMail, MailHolders, QueuedMail, SendMail};
 use ebl_api::{client, user};
-use ebl_bus::{Address, Context, Error, Event, Handle, Manifest, Page, Result, Service};
+use ebl_bus::{Address, ClientUid, Context, Error, Event, Handle, Manifest, Page, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::{Index, Kind, ManifestExt, Record, Stored, new_id};
 use jiff::{SignedDuration, Timestamp};
@@ -21,7 +21,7 @@ const DEFAULT_LIFETIME: SignedDuration = SignedDuration::from_hours(72);
 pub(crate) struct Letter {
     #[serde(flatten)]
     pub(crate) shown: QueuedMail,
-    pub(crate) client_uid: String,
+    pub(crate) client_uid: ClientUid,
     pub(crate) user_id: Option<String>,
     /// [`Words`], sealed, as they may hold a link that opens an account.
     words: String,
@@ -51,7 +51,7 @@ impl Letter {
     }
 
     pub(crate) fn label(&self) -> Label {
-        let (client_uid, user_id) = (self.client_uid.clone(), self.user_id.clone());
+        let (client_uid, user_id) = (self.client_uid.to_string(), self.user_id.clone());
         Label { client_uid, user_id, expires_at: self.shown.expires_at }
     }
 
@@ -70,6 +70,7 @@ impl Service for Queue {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .handle::<SendMail>()
+            .handle::<MailHolders>()
             .handle::<ListMail>()
             .annex(Migration::rewrite::<Letter>(1, "queue mail by client", |_| Ok(())))
             .annex(KeyRotation::rewrite::<Letter>(|letter, cx| {

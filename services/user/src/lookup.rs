@@ -1,7 +1,7 @@
 //! What other services ask about a user.
 
 use ebl_api::user::{Account, FindAccount, FindLogin, LocateUser};
-use ebl_bus::{Context, Handle, Manifest, Result, Service, Versioned};
+use ebl_bus::{ClientUid, Context, Handle, Manifest, Result, Service, Versioned};
 use ebl_store::Stored;
 
 use crate::record::UserRecord;
@@ -36,7 +36,7 @@ impl Handle<FindLogin> for Lookup {
 }
 
 impl Handle<LocateUser> for Lookup {
-    async fn handle(&mut self, locate: LocateUser, cx: &Context) -> Result<Option<String>> {
+    async fn handle(&mut self, locate: LocateUser, cx: &Context) -> Result<Option<ClientUid>> {
         let found = cx.records::<UserRecord>().across_clients("id").is(&locate.id).first().await?;
         Ok(found.map(|record| record.value.client_uid))
     }

@@ -1,7 +1,7 @@
 //! A user as it is stored.
 
 use ebl_api::user::{User, UserFields};
-use ebl_bus::{Context, Result, Versioned};
+use ebl_bus::{ClientUid, Context, Result, Versioned};
 use ebl_store::{Index, Kind, Record, Records, caseless, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ pub(crate) const MAX_LOGIN_BYTES: usize = 4096;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct UserRecord {
     pub(crate) user: User,
-    pub(crate) client_uid: String,
+    pub(crate) client_uid: ClientUid,
     pub(crate) epoch: u64,
     #[serde(default)]
     pub(crate) email_epoch: u64,

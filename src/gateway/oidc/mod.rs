@@ -1,6 +1,6 @@
 //! The OpenID Connect edge: one issuer for each client, at `/oidc/{client}`.
 //!
-//! It turns parameters, cookies and forms into messages. What they lead to is decided by `authn`.
+//! It turns parameters, cookies and forms into messages. What they lead to is decided by the services.
 
 mod endpoints;
 mod pages;

@@ -1,6 +1,7 @@
 //! Walks every operation, to prove that all is denied unless it is granted.
 
 mod allowed;
+mod edge;
 mod world;
 
 use std::collections::BTreeSet;

@@ -12,7 +12,7 @@ struct Order {
     number: String,
     customer: String,
     text: String,
-    reply: String,
+    parcel: String,
     sealed_card: String,
     pin_digest: String,
 }
@@ -28,7 +28,7 @@ impl Record for Order {
         index.unique("number", [&self.number]);
         index.add("customer", [&self.customer, &self.number]);
         index.words("text", &self.text);
-        index.across_clients("parcel", [&self.reply]);
+        index.across_clients("parcel", [&self.parcel]);
     }
 }
 
@@ -74,7 +74,7 @@ pub(super) async fn write(storage: &Storage, acme_uid: &str) -> Result<()> {
                 number: format!("A-{n}"),
                 customer: ["ada", "grace"][n % 2].into(),
                 text: TEXTS[n % 3].into(),
-                reply: format!("P-{n}"),
+                parcel: format!("P-{n}"),
                 sealed_card: storage.vault().seal(&id, b"4111 1111")?,
                 pin_digest: storage.vault().digest(&id, "1234"),
                 id,

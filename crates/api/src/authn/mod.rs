@@ -3,10 +3,9 @@
 mod key;
 mod link;
 mod password;
-// For the migrations of `authn` and `event`, and not stable.
-#[doc(hidden)]
 pub mod revocations;
 mod session;
+mod sign_in;
 mod totp;
 
 use ebl_bus::{ActorKey, Pattern, model, operation};
@@ -14,10 +13,20 @@ pub use key::*;
 pub use link::*;
 pub use password::*;
 pub use session::*;
+pub use sign_in::*;
 pub use totp::*;
 
 use crate::Secret;
 use crate::client::ClientState;
+use crate::config::Policy;
+
+/// Whether anyone with an e-mail address can create an account.
+pub const SELF_REGISTRATION: Policy<bool> = Policy::new(
+    "ebl.authn.self_registration",
+    "Whether anyone with an e-mail address can create an account.",
+    "false",
+    r#"{"type": "boolean"}"#,
+);
 
 /// Say who is signed in.
 #[operation("authn/get/identity" -> Identity, own, get = "/v1/me")]

@@ -1,6 +1,6 @@
 //! Apps: programs that sign in, which OAuth calls clients.
 
-use ebl_bus::{Address, MergePatch, Page, Paging, Pattern, Versioned, model, operation};
+use ebl_bus::{Address, ClientUid, MergePatch, Page, Paging, Pattern, Versioned, model, operation};
 use jiff::Timestamp;
 
 use crate::{Name, Secret};
@@ -133,7 +133,7 @@ pub struct DeleteApp {
 }
 
 /// Find the uid of the client that an app belongs to.
-#[operation("client/locate/app" -> Option<String>, internal)]
+#[operation("client/locate/app" -> Option<ClientUid>, internal)]
 #[non_exhaustive]
 pub struct LocateApp {
     /// The app's id.
@@ -173,7 +173,7 @@ pub struct AppState {
     /// The app.
     pub app: App,
     /// The uid of the client that it belongs to.
-    pub client_uid: String,
+    pub client_uid: ClientUid,
     /// Whether its secret was shown.
     pub secret_matches: bool,
 }

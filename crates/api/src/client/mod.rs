@@ -3,7 +3,9 @@
 mod app;
 
 pub use app::*;
-use ebl_bus::{Address, Context, MergePatch, Page, Paging, Result, Versioned, model, operation};
+use ebl_bus::{
+    Address, ClientUid, Context, MergePatch, Page, Paging, Result, Versioned, model, operation,
+};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
@@ -56,7 +58,8 @@ pub struct Client {
     /// The slug that routes name it by.
     pub id: Slug,
     /// An id that is never used again, even after the client is deleted.
-    pub uid: String,
+    #[schema(value_type = String)]
+    pub uid: ClientUid,
     /// What can be changed.
     #[serde(flatten)]
     pub fields: ClientFields,
@@ -120,7 +123,7 @@ pub struct ClientState {
     /// Its slug.
     pub id: String,
     /// Its lasting id.
-    pub uid: String,
+    pub uid: ClientUid,
     /// What people call it.
     pub name: String,
     /// Whether it can be worked in.
@@ -149,7 +152,7 @@ pub struct FindClient {
 #[non_exhaustive]
 pub struct FindClientByUid {
     /// The lasting id.
-    pub uid: String,
+    pub uid: ClientUid,
 }
 
 /// Create `system`, unless it is there.
@@ -166,4 +169,13 @@ pub async fn resolve(id: &str, cx: &Context) -> Result<ebl_bus::Client> {
     }
     let found = cx.as_service().call(FindClient::new(id)).await?;
     Ok(found.as_ref().map_or_else(|| ebl_bus::Client::unknown(id), Into::into))
+}
+
+/// The client with this uid, if it can be worked in, and a context in it.
+pub async fn enter_active(uid: &ClientUid, cx: &Context) -> Result<Option<(ClientState, Context)>> {
+    let found = cx.as_service().call(FindClientByUid::new(uid)).await?;
+    Ok(found.filter(|client| client.status == ClientStatus::Active).map(|client| {
+        let cx = cx.in_client((&client).into());
+        (client, cx)
+    }))
 }

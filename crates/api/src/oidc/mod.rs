@@ -1,4 +1,4 @@
-//! OpenID Connect: what the endpoints under `/oidc/{client}` ask of the `authn` service.
+//! OpenID Connect: what the endpoints under `/oidc/{client}` ask of the provider.
 //!
 //! An error's code is OAuth's, such as `invalid_grant`. Parameters keep their names and are text,
 //! as the service decides how a bad one is reported.

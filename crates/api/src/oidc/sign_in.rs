@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ebl_bus::{model, operation};
 
 use crate::Secret;
-use crate::authn::{TotpSecret, Verified};
+use crate::authn::{CreateBrowserSession, SignInProblem, TotpSecret};
 
 /// The parameters of an authorization request (OpenID Connect Core, 3.1.2.1).
 #[model]
@@ -54,57 +54,14 @@ pub struct Authorize {
 }
 
 /// Take a user one step through signing in to an app.
-#[operation("authn/create/browser-session" -> SignInStep, internal)]
+#[operation("authn/authenticate/app-user" -> SignInStep, internal)]
 #[non_exhaustive]
 pub struct SignInToApp {
     /// The request that led here. Without one, the user signs in at the issuer alone.
     #[new(required)]
     pub request: Option<AuthorizationRequest>,
-    /// What the user has entered.
-    pub proof: SignInProof,
-    /// A secret of this browser, which is shown the same authenticator key each time.
-    pub browser: Secret,
-    /// The browser's session so far.
-    pub session: Option<Secret>,
-}
-
-/// Find the user that a browser is signed in with at this issuer.
-#[operation("authn/find/browser-user" -> Option<BrowserUser>, internal)]
-#[non_exhaustive]
-pub struct FindBrowserUser {
-    /// The browser's session.
-    #[new(required)]
-    pub session: Option<Secret>,
-}
-
-/// Who is signed in in a browser.
-#[model]
-#[non_exhaustive]
-pub struct BrowserUser {
-    /// Their username.
-    pub username: String,
-    /// They, as a caller.
-    pub verified: Verified,
-}
-
-/// What a user has entered.
-#[model]
-#[non_exhaustive]
-pub enum SignInProof {
-    /// The first step.
-    Password {
-        /// A username or an e-mail address.
-        username: String,
-        /// The password.
-        password: Secret,
-    },
-    /// The second.
-    Code {
-        /// From the step before.
-        ticket: Secret,
-        /// From the authenticator, or a recovery code.
-        code: Secret,
-    },
+    /// What the user has entered, and in which browser.
+    pub sign_in: CreateBrowserSession,
 }
 
 /// What a browser is to do next.
@@ -147,19 +104,4 @@ pub enum SignInNext {
     },
     /// Show these recovery codes, and then authorize again.
     RecoveryCodes(Vec<Secret>),
-}
-
-/// What was wrong with an entry.
-#[model]
-#[derive(Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SignInProblem {
-    /// The username, the password or the code.
-    Wrong,
-    /// The key that the code is from has been replaced, by a set-up that began elsewhere.
-    KeyReplaced,
-    /// The second step came too late.
-    Expired,
-    /// There were too many attempts; the next may come after this many seconds.
-    Wait(u64),
 }

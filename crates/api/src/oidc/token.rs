@@ -4,6 +4,7 @@ use ebl_bus::{model, operation};
 use serde_json::Value;
 
 use crate::Secret;
+use crate::authn::Verified;
 
 /// How an app says who it is.
 #[model]
@@ -88,4 +89,25 @@ pub struct RevokeToken {
     pub app: AppCredentials,
     /// An access token or a refresh token.
     pub token: Option<Secret>,
+}
+
+/// Say whom an access token makes a caller of the API, if it works.
+#[operation("authn/verify/access-token" -> Option<TokenBearer>, internal)]
+pub enum VerifyAccessToken {
+    /// The token itself.
+    Signed(Secret),
+    /// The `credential` that was given for it earlier.
+    Handle(String),
+}
+
+/// The bearer of an access token that works.
+#[model]
+#[non_exhaustive]
+pub struct TokenBearer {
+    /// They, as a caller.
+    pub verified: Verified,
+    /// For a user's token: the session that it ends with.
+    pub session_id: Option<String>,
+    /// The app that holds the token in a user's name. On the API's page the user holds it.
+    pub app_id: Option<String>,
 }

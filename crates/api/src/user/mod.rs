@@ -4,7 +4,7 @@ mod bulk;
 mod profile;
 
 pub use bulk::*;
-use ebl_bus::{Address, MergePatch, Page, Paging, Versioned, model, operation};
+use ebl_bus::{Address, ClientUid, MergePatch, Page, Paging, Versioned, model, operation};
 use jiff::Timestamp;
 pub use profile::*;
 use serde_json::{Map, Value};
@@ -214,7 +214,7 @@ pub struct FindLogin {
 }
 
 /// Find the uid of the client that a user belongs to.
-#[operation("user/locate/user" -> Option<String>, internal)]
+#[operation("user/locate/user" -> Option<ClientUid>, internal)]
 #[non_exhaustive]
 pub struct LocateUser {
     /// The user's id.

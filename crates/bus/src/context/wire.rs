@@ -8,91 +8,31 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{Context, Occupied, Request};
-use crate::{
-    ActorKey, AllowedResources, Bus, Caller, CallerKind, Client, ClientStatus, Pattern,
-    Precondition, Revision,
-};
+use crate::{AllowedResources, Bus, Caller, Client, Precondition};
 
 /// All of a sender's [`Context`] but its baggage. Whoever can forge one can act as anyone.
 #[derive(Serialize, Deserialize)]
 pub struct WireContext {
-    client: Tenant,
-    caller: Sender,
+    client: Client,
+    caller: Caller,
     request_id: String,
     source: Option<IpAddr>,
     has_service_authority: bool,
     /// Not a time of day, so that the nodes' clocks need not agree.
     time_left: Option<Duration>,
     allowed_resources: AllowedResources,
-    #[serde(with = "Condition")]
     precondition: Precondition,
     depth: u8,
     occupied: Vec<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Sender {
-    kind: CallerKind,
-    id: String,
-    client: Tenant,
-    credential: Option<String>,
-    limits: Option<Vec<Pattern>>,
-    key: Option<ActorKey>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Tenant {
-    Active { id: String, uid: String },
-    Suspended { id: String, uid: String },
-    Unknown { id: String },
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Precondition", rename_all = "snake_case")]
-enum Condition {
-    None,
-    Exists,
-    Absent,
-    OneOf(Arc<[Revision]>),
-}
-
-impl From<&Client> for Tenant {
-    fn from(client: &Client) -> Self {
-        let (id, uid) = (client.id().into(), client.uid().into());
-        match client.status() {
-            ClientStatus::Active => Self::Active { id, uid },
-            ClientStatus::Suspended => Self::Suspended { id, uid },
-            ClientStatus::Unknown => Self::Unknown { id },
-        }
-    }
-}
-
-impl Tenant {
-    fn into_client(self) -> Client {
-        match self {
-            Self::Active { id, uid } => Client::new(id, uid),
-            Self::Suspended { id, uid } => Client::new(id, uid).suspended(),
-            Self::Unknown { id } => Client::unknown(id),
-        }
-    }
-}
-
 impl WireContext {
-    /// Those of a message that is sent from `cx` now.
+    /// The context of a message that is sent from `cx` now.
     pub fn of(cx: &Context) -> Self {
-        let caller = cx.caller();
         let occupied = std::iter::successors(cx.occupied.as_ref(), |o| o.outer.as_ref());
         Self {
-            client: cx.client().into(),
-            caller: Sender {
-                kind: caller.kind(),
-                id: caller.id().into(),
-                client: caller.client().into(),
-                credential: caller.credential().map(Into::into),
-                limits: caller.limits().map(Into::into),
-                key: caller.key().cloned(),
-            },
+            client: cx.client().clone(),
+            caller: cx.caller().clone(),
             request_id: cx.request_id().into(),
             source: cx.source(),
             has_service_authority: cx.has_service_authority,
@@ -106,20 +46,9 @@ impl WireContext {
 
     /// The sender's context, on this node's bus.
     pub fn resume(self, bus: &Bus) -> Context {
-        let Sender { kind, id, client, credential, limits, key } = self.caller;
-        let mut caller = Caller::new(kind, id, client.into_client());
-        if let Some(credential) = credential {
-            caller = caller.with_credential(credential);
-        }
-        if let Some(limits) = limits {
-            caller = caller.limited_to(limits);
-        }
-        if let Some(key) = key {
-            caller = caller.with_key(key);
-        }
         let request = Request {
-            client: self.client.into_client(),
-            caller,
+            client: self.client,
+            caller: self.caller,
             id: self.request_id.into(),
             source: self.source,
             baggage: None,

@@ -23,7 +23,6 @@ impl Paging {
     const DEFAULT_LIMIT: i64 = 50;
     const MAX_LIMIT: i64 = 1000;
     /// A page ends early once its items [weigh](crate::json::weight) this much.
-    #[doc(hidden)]
     pub const MAX_WEIGHT: usize = 16 << 20;
 
     /// The largest page that follows `cursor`, for walking a whole list.

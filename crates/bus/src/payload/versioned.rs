@@ -46,6 +46,13 @@ impl<T> Versioned<T> {
     }
 }
 
+/// As the record alone, as in a reply's body.
+impl<T: Serialize> Serialize for Versioned<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.value.serialize(serializer)
+    }
+}
+
 impl<T> Deref for Versioned<T> {
     type Target = T;
 
@@ -66,7 +73,8 @@ impl<T: Serialize + ToSchema + Send + 'static> Reply for Versioned<T> {
 }
 
 /// What must be true of a record for a write to go ahead.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Precondition {
     /// Nothing.

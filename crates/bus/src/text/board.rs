@@ -99,7 +99,7 @@ impl TextRouter {
     }
 
     pub(super) fn index_of(&self, client: &Client) -> Option<Arc<RegexIndex>> {
-        self.boards.read().get(client.uid()).map(|board| board.index.clone())
+        self.boards.read().get(&**client.uid()).map(|board| board.index.clone())
     }
 
     pub(super) fn changes(&self) -> watch::Receiver<()> {

@@ -89,3 +89,21 @@ async fn a_log_learns_how_a_durable_subscriber_fared() {
     let event = Event::new(Address::new("user/deleted/user"), &cx);
     assert_eq!(durable.deliver(&event, &cx).await.unwrap_err().detail(), "no broom");
 }
+
+#[tokio::test]
+async fn a_caller_who_acts_for_another_keeps_its_limits_and_is_named_also_across_nodes() {
+    use ebl_bus::remote::WireContext;
+    use ebl_bus::{Caller, CallerKind};
+
+    let cx = Lab::default().start([Workers::single(audit)]);
+    let user = |id| Caller::new(CallerKind::User, id, Client::new("acme", "uid-1"));
+    let helper = user("helper").limited_to([Pattern::new("note/*/*"), Pattern::new("user/get/*")]);
+    let ann = user("ann").limited_to([Pattern::new("note/get/*")]);
+    assert_eq!(helper.acting_for(user("ann")).limits(), helper.limits());
+
+    let sent = serde_json::json!(WireContext::of(&cx.as_caller(helper.acting_for(ann))));
+    let there = serde_json::from_value::<WireContext>(sent).unwrap().resume(cx.bus());
+    assert_eq!(there.caller().limits().unwrap(), [Pattern::new("note/get/*")]);
+    let actor = Event::new(Address::new("note/read/note"), &there).actor;
+    assert_eq!(Vec::from_iter(actor.involved()), ["ann", "helper"]);
+}

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::forward::Line;
-use super::{approval, forwarder, read, schema};
+use super::{approval, forward, read, schema};
 
 const MAX_OPERATIONS: usize = 256;
 const MAX_SEGMENTS: usize = 12;

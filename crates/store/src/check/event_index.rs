@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ebl_bus::Result;
+use ebl_bus::{ClientUid, Result};
 use futures_util::TryStreamExt;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,7 +13,7 @@ use crate::log::index::{IndexKeys, decode_postings, terms_of};
 
 /// What each index should hold: a client's, by its uid, and that of the whole log.
 #[derive(Default)]
-pub(super) struct Expected(BTreeMap<Option<String>, Sum>);
+pub(super) struct Expected(BTreeMap<Option<ClientUid>, Sum>);
 
 struct Sum {
     last_indexed: u64,
@@ -27,7 +27,7 @@ fn add(sum: &mut u64, term: &str, number: u64) {
 impl Check {
     pub(super) async fn expect_indexed(&self, entry: &LogEntry, all: &mut Expected) -> Result<()> {
         let (client, terms) = (&entry.event.client_uid, terms_of(entry));
-        let own = (!self.retired.contains(client)).then(|| Some(client.clone()));
+        let own = (!self.retired.contains(&**client)).then(|| Some(client.clone()));
         for client in [None].into_iter().chain(own) {
             if !all.0.contains_key(&client) {
                 let last = self.snapshot.get(&IndexKeys(client.as_deref()).last()).await?;

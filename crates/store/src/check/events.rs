@@ -28,7 +28,7 @@ impl Check {
             };
             self.expect_indexed(&entry, &mut indexed).await?;
             let client = &entry.event.client_uid;
-            if !self.retired.contains(client)
+            if !self.retired.contains(&**client)
                 && self.snapshot.get(&keys::events_of(client).numbered(number)).await?.is_none()
             {
                 self.fault(&key, "the event is missing from its client's list");

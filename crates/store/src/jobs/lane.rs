@@ -7,7 +7,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebl_bus::{Backoff, Client, Context, Error, FairSemaphore, Result, Versioned};
+use ebl_bus::{Backoff, Client, ClientUid, Context, Error, FairSemaphore, Result, Versioned};
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
@@ -27,7 +27,7 @@ const SCAN_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Lane {
-    pub(super) client_uid: String,
+    pub(super) client_uid: ClientUid,
     pub(super) name: String,
 }
 
@@ -50,7 +50,7 @@ pub(super) async fn work<T: Queued>(workers: WorkerSet<Lane>, cx: Context) -> Re
     let limit = T::limit().map(Arc::new);
     let start = |lane: &Lane| LaneWorker::<T> {
         lane: lane.clone(),
-        cx: cx.in_client(Client::new(&*lane.client_uid, &*lane.client_uid)),
+        cx: cx.in_client(Client::from(&lane.client_uid)),
         workers: workers.clone(),
         limit: limit.clone(),
         runs: HashMap::new(),
@@ -89,7 +89,7 @@ async fn wake_all<T: Record>(workers: &WorkerSet<Lane>, cx: &Context) -> Result<
             let Some((client_uid, name)) = parts.next().zip(parts.next()) else { continue };
             // The rest of a long lane is skipped.
             resume = Some(range.prefix.clone().part(&client_uid).past(&name));
-            workers.wake(Lane { client_uid, name });
+            workers.wake(Lane { client_uid: client_uid.into(), name });
         }
         if resume.is_none() {
             return Ok(());
@@ -156,7 +156,7 @@ impl<T: Queued> LaneWorker<T> {
 
     /// A query would read hundreds of records to pass over those that run.
     async fn first_waiting(&self) -> Result<Option<(Timestamp, Versioned<T>)>> {
-        let prefix = index_of::<T>(&self.cx).parts([&self.lane.client_uid, &self.lane.name]);
+        let prefix = index_of::<T>(&self.cx).parts([&*self.lane.client_uid, &self.lane.name]);
         let mut next = Some(Range { limit: self.runs.len() + 1, ..Range::of(prefix) });
         while let Some(range) = next {
             let entries = Storage::store_for(&self.cx)?.range(&range).await?;

@@ -75,7 +75,7 @@ pub(crate) fn index<T: Record>(record: &T, index: &mut Index, cx: &Context) -> R
         index.across_clients(expiry::INDEX, [sortable(time)]);
     }
     if let Some((lane, time)) = queue::place_of(record, cx)? {
-        index.across_clients(queue::INDEX, [lane.client_uid, lane.name, sortable(time)]);
+        index.across_clients(queue::INDEX, [&*lane.client_uid, &lane.name, &sortable(time)]);
     }
     Ok(())
 }

@@ -90,7 +90,6 @@ async fn erase_before(number: u64, range: Range, store: &dyn Store) -> Result<()
 
 impl Log {
     /// For migrations: erases the values of this entry, and of earlier ones about its record.
-    #[doc(hidden)]
     pub async fn erase_values_up_to(entry: &LogEntry, cx: &Context) -> Result<()> {
         let range = Range::of(entry.values_prefix());
         erase_before(entry.number() + 1, range, Storage::store_for(cx)?.as_ref()).await

@@ -92,7 +92,7 @@ impl Log {
             let has_gap = read as u64 != reached - position;
             for feed in feeds {
                 let news = |source: &Option<String>| match source {
-                    Some(client) if !has_gap => latest.get(client).copied(),
+                    Some(client) if !has_gap => latest.get(&**client).copied(),
                     _ => Some(reached),
                 };
                 feed.announce(feed.sources.iter().filter_map(news).max().unwrap_or(0));

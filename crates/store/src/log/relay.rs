@@ -65,7 +65,6 @@ impl Log {
     }
 
     /// The last event that the subscriber has dealt with.
-    #[doc(hidden)]
     pub async fn position(&self, subscription: &Subscription) -> Result<u64> {
         let running = self.positions.borrow().get(&name(subscription)).copied();
         match running {

@@ -106,7 +106,7 @@ impl Bill {
         let (caller, event) = (cx.caller(), &entry.event);
         let is_under_caller = |path| Resource::new(["users", caller.id()]).covers(path);
         let is_own = caller.kind() == CallerKind::User
-            && caller.client().uid() == event.client_uid
+            && caller.client().uid() == &event.client_uid
             && (entry.person() == Some(caller.id())
                 || event.resource.as_ref().is_some_and(is_under_caller));
         let accounts = Account::both(&event.client_uid, is_own.then(|| caller.id()));

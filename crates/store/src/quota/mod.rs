@@ -166,7 +166,6 @@ impl Tx {
 
     /// Takes this transaction out of nobody's share of a nearly full disk. It is for what has a
     /// bound in time of its own, such as the count of failed sign-ins.
-    #[doc(hidden)]
     pub fn exempt_from_shares(&self) {
         self.bill().exempt_from_shares();
     }
@@ -174,7 +173,6 @@ impl Tx {
     /// Counts this transaction's events among the user's sign-ins of the month. No quota stops
     /// signing in, so these have a far bound of their own. On a nearly full disk it comes out of
     /// that user's share.
-    #[doc(hidden)]
     pub fn count_as_sign_in(&self, user: &str) {
         let client_uid = self.context().client().uid().into();
         self.bill().sign_in(Account { client_uid, user: Some(user.into()) });
@@ -182,7 +180,6 @@ impl Tx {
 
     /// For the service that keeps the settings: sets or removes a quota from this commit on, for
     /// one client, by its uid, or as the default for all.
-    #[doc(hidden)]
     pub async fn set_quota(
         &self,
         client: Option<&str>,

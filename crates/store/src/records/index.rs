@@ -167,3 +167,12 @@ impl Terms {
         self.each().map(|term| self.head.as_str().len() + term.len() + self.tail.as_str().len())
     }
 }
+
+/// A value as a part of an index entry: text as it is, and anything else as JSON. Null has none.
+pub fn index_text(value: &impl serde::Serialize) -> Option<String> {
+    match serde_json::json!(value) {
+        serde_json::Value::Null => None,
+        serde_json::Value::String(text) => Some(text),
+        other => Some(other.to_string()),
+    }
+}

@@ -11,8 +11,8 @@ pub(crate) mod table;
 pub(crate) mod terms;
 mod tx;
 
-pub use index::Index;
 pub(crate) use index::Scope;
+pub use index::{Index, index_text};
 pub use kind::{Kind, Record, new_id};
 pub use query::Query;
 pub use read::Records;

@@ -10,7 +10,7 @@ use ebl_bus::{Error, Page, Paging, Result, Versioned, json};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt, future};
 
-use super::index::{BY_OWNER, Scope, UNDER_OWNER};
+use super::index::{BY_OWNER, Scope, UNDER_OWNER, index_text};
 use super::owner;
 use super::read::versioned;
 use super::table::{self, TermKeys, read_pointer, split_line};
@@ -68,6 +68,11 @@ impl<T: Record> Query<T> {
     /// Only entries whose next part is `part`.
     pub fn is(self, part: &str) -> Self {
         Self { parts: self.parts.part(part), ..self }
+    }
+
+    /// [`is`](Self::is) for a value of any type, by its [`index_text`].
+    pub fn equals(self, value: &impl serde::Serialize) -> Self {
+        self.is(&index_text(value).unwrap_or_default())
     }
 
     /// Only entries whose next part, or ids that, start with `text`.

@@ -225,7 +225,6 @@ impl Tx {
 
     /// [`rewrite`](Self::rewrite) for a change of form and not of meaning, which is stored as by
     /// [`amend`](Self::amend).
-    #[doc(hidden)]
     pub async fn rewrite_keeping_revision<T: Record>(
         &self,
         id: &str,

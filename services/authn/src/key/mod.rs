@@ -10,7 +10,8 @@ mod origin;
 mod unknown_parent;
 
 use ebl_api::authn::{ApiKey, KEY_DELETED, Verified};
-use ebl_bus::{ActorKey, CallerKind, Client, Context, Error, Event, Resource, Result};
+use ebl_api::client::enter_active;
+use ebl_bus::{ActorKey, CallerKind, Client, ClientUid, Context, Error, Event, Resource, Result};
 use ebl_store::{Index, Kind, Query, Record, Stored, Tx};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -32,7 +33,7 @@ pub(crate) struct Key {
     #[serde(flatten)]
     pub(crate) shown: ApiKey,
     owner_kind: CallerKind,
-    client_uid: String,
+    client_uid: ClientUid,
     digest: String,
     /// Its owner's [`PasswordRecord::key_generation`] when it was made.
     #[serde(default)]
@@ -46,7 +47,7 @@ pub(crate) struct Key {
 /// Where a key is kept.
 #[derive(Clone, Serialize, Deserialize)]
 struct KeyRef {
-    client_uid: String,
+    client_uid: ClientUid,
     id: String,
 }
 
@@ -93,7 +94,7 @@ impl Record for Key {
 }
 
 impl Used for Key {
-    fn client_uid(&self) -> &str {
+    fn client_uid(&self) -> &ClientUid {
         &self.client_uid
     }
 
@@ -115,7 +116,7 @@ impl KeyRef {
     }
 
     async fn find(&self, cx: &Context) -> Result<Option<Key>> {
-        let keys = cx.in_client(Client::new(&*self.client_uid, &*self.client_uid)).records();
+        let keys = cx.in_client(Client::from(&self.client_uid)).records();
         Ok(keys.find(&self.id).await?.map(|found| found.value))
     }
 }
@@ -189,7 +190,7 @@ impl Key {
 
     /// Its owner as a caller, if it works.
     pub(crate) async fn verify(self, cx: &Context) -> Result<Option<Verified>> {
-        let Some((client, cx)) = subject::active_client(&self.client_uid, cx).await? else {
+        let Some((client, cx)) = enter_active(&self.client_uid, cx).await? else {
             return Ok(None);
         };
         match self.standing_in(&cx).await? {

@@ -50,10 +50,9 @@ struct Parent {
 /// Who gets to see the token of a key for `owner`: the caller, or an app in the owner's name.
 pub(super) async fn recipient(owner: &str, cx: &Context) -> Result<Caller> {
     if cx.caller().id() == owner
-        && let Some(Credential::AccessToken { claims, .. }) = Credential::of_caller(cx)
-        && let Some(app) = claims.app_for_user()
+        && let Some(Credential::AccessToken { app_id: Some(app), .. }) = Credential::of_caller(cx)
     {
-        let home = cx.as_service().call(LocateApp::new(app)).await?.ok_or_else(token::refused)?;
+        let home = cx.as_service().call(LocateApp::new(&app)).await?.ok_or_else(token::refused)?;
         let home = subject::find_client(&home, cx).await?.ok_or_else(token::refused)?;
         return Ok(Caller::new(CallerKind::App, app, (&home).into()));
     }

@@ -5,10 +5,12 @@ mod redeem;
 mod request;
 pub(crate) mod templates;
 
+use ebl_api::PublicUrl;
 use ebl_api::authn::LinkPurpose;
+use ebl_api::client::enter_active;
 use ebl_api::user::{Account, UserStatus};
 use ebl_api::{Email, Secret};
-use ebl_bus::{Context, Error, Result};
+use ebl_bus::{ClientUid, Context, Error, Result};
 use ebl_store::{Index, Kind, Record, Stored, Tx, caseless};
 use jiff::Timestamp;
 pub(crate) use request::Mailer;
@@ -18,12 +20,12 @@ use self::templates::Letter;
 use crate::password::PasswordRecord;
 use crate::session::{Epochs, Holder};
 use crate::time::from_now;
-use crate::{oidc, policy, subject, token};
+use crate::{policy, subject, token};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Link {
     purpose: LinkPurpose,
-    client_uid: String,
+    client_uid: ClientUid,
     digest: String,
     sent_to: Email,
     /// `None` for a registration.
@@ -60,11 +62,11 @@ impl Record for Link {
 
 impl Snapshot {
     async fn of(account: &Account, cx: &Context) -> Result<Self> {
-        let (client, _) = subject::active_client(cx.client().uid(), cx)
+        let (client, _) = enter_active(cx.client().uid(), cx)
             .await?
             .ok_or_else(|| Error::conflict("this client is suspended"))?;
-        let login = PasswordRecord::read(&account.user.id, cx.records(), cx).await?;
-        let epochs = Holder { client, account: account.clone(), login }.epochs();
+        let password = PasswordRecord::read(&account.user.id, cx.records(), cx).await?;
+        let epochs = Holder { client, account: account.clone(), password }.epochs();
         let (id, email) = (account.user.id.clone(), account.user.fields.email.clone());
         Ok(Self { id, email, email_epoch: account.email_epoch, epochs })
     }
@@ -94,7 +96,7 @@ impl Link {
             },
             expires_at: from_now(lifetime.read(cx).await?),
         };
-        let url = format!("{}/{}?token={}", oidc::issuer_url(cx)?, purpose.page(), token.expose());
+        let url = format!("{}/{}?token={}", PublicUrl::issuer(cx)?, purpose.page(), token.expose());
         let values = [
             ("link", url),
             ("token", token.expose().into()),

@@ -9,7 +9,7 @@ mod rules;
 
 use ebl_api::Secret;
 use ebl_api::user::Account;
-use ebl_bus::{Context, Error, Result};
+use ebl_bus::{ClientUid, Context, Error, Result};
 use ebl_store::{Index, Kind, Record, Records, Stored, Tx};
 pub(crate) use hasher::Hasher;
 use jiff::Timestamp;
@@ -24,7 +24,7 @@ use crate::{audit, policy, subject, token};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PasswordRecord {
     user_id: String,
-    client_uid: String,
+    client_uid: ClientUid,
     pub(crate) hash: Option<String>,
     /// Sessions and links from an earlier generation have ended.
     pub(crate) generation: u64,

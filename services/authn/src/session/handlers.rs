@@ -19,7 +19,7 @@ async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn
     let lasts = move |session: &Session| {
         Some(session.epochs) == epochs
             && now < session.ends_at()
-            && (session.has_second_factor || !needs_factor)
+            && (session.has_second_factor() || !needs_factor)
     };
     let page = Session::of(user_id, cx).filter(lasts).page(paging).await?;
     let current = current_session(cx);

@@ -2,15 +2,21 @@
 //! are in the state in which it began, so raising one number ends all of them in one commit.
 
 mod handlers;
+mod internal;
 
-use ebl_api::authn::{self, SessionKind, Verified};
+use ebl_api::Secret;
+use ebl_api::authn::{self, ActiveSession, SessionKind, SignInMethod, Verified};
 use ebl_api::client::ClientState;
+use ebl_api::client::enter_active;
 use ebl_api::user::Account;
-use ebl_bus::{Caller, CallerKind, Context, Resource, Result};
+use ebl_bus::{Caller, CallerKind, ClientUid, Context, Resource, Result};
+use ebl_migrations::rewrite_each;
 use ebl_store::{Index, Kind, Query, Record, Stored, Tx, new_id};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+pub(crate) use self::internal::Sessions;
 use crate::credential::Credential;
 use crate::password::PasswordRecord;
 use crate::time::after;
@@ -21,7 +27,7 @@ use crate::{audit, policy, subject, token};
 pub(crate) struct Holder {
     pub(crate) client: ClientState,
     pub(crate) account: Account,
-    pub(crate) login: PasswordRecord,
+    pub(crate) password: PasswordRecord,
 }
 
 /// The numbers that end sessions when they rise.
@@ -35,11 +41,11 @@ pub(crate) struct Epochs {
 impl Holder {
     /// `None` unless the client and the user are both active.
     pub(crate) async fn find(
-        client_uid: &str,
+        client_uid: &ClientUid,
         user_id: &str,
         cx: &Context,
     ) -> Result<Option<Self>> {
-        let Some((client, cx)) = subject::active_client(client_uid, cx).await? else {
+        let Some((client, cx)) = enter_active(client_uid, cx).await? else {
             return Ok(None);
         };
         let Some(account) = subject::find_user(user_id, &cx).await?.filter(subject::is_active)
@@ -49,7 +55,7 @@ impl Holder {
         Ok(Some(Self {
             client,
             account,
-            login: PasswordRecord::read(user_id, cx.records(), &cx).await?,
+            password: PasswordRecord::read(user_id, cx.records(), &cx).await?,
         }))
     }
 
@@ -58,7 +64,11 @@ impl Holder {
     }
 
     pub(crate) fn epochs(&self) -> Epochs {
-        Epochs { client: self.client.epoch, user: self.account.epoch, login: self.login.generation }
+        Epochs {
+            client: self.client.epoch,
+            user: self.account.epoch,
+            login: self.password.generation,
+        }
     }
 
     /// A context whose events name this user as the actor.
@@ -71,12 +81,13 @@ impl Holder {
 pub(crate) struct Session {
     pub(crate) id: String,
     pub(crate) kind: SessionKind,
-    pub(crate) client_uid: String,
+    pub(crate) client_uid: ClientUid,
     pub(crate) user_id: String,
     pub(crate) app_id: Option<String>,
     pub(crate) digest: String,
     pub(crate) epochs: Epochs,
-    pub(crate) has_second_factor: bool,
+    /// How the user has shown who they are, at the sign-in or since.
+    pub(crate) methods: Vec<SignInMethod>,
     pub(crate) source: Option<String>,
     pub(crate) created_at: Timestamp,
     pub(crate) signed_in_at: Timestamp,
@@ -110,6 +121,7 @@ impl Session {
     /// A session with the lifetimes that the client has set.
     pub(crate) async fn new(
         holder: &Holder,
+        methods: Vec<SignInMethod>,
         kind: SessionKind,
         digest: String,
         cx: &Context,
@@ -123,7 +135,7 @@ impl Session {
             app_id: None,
             digest,
             epochs: holder.epochs(),
-            has_second_factor: false,
+            methods,
             source: cx.source().map(|address| address.to_string()),
             created_at: now,
             signed_in_at: now,
@@ -131,6 +143,33 @@ impl Session {
             idle_seconds: policy::SESSION_IDLE.read(cx).await?,
             expires_at: after(now, policy::SESSION_LIFETIME.read(cx).await?),
         })
+    }
+
+    /// The session that a browser has in the context's client, unless it has ended.
+    pub(crate) async fn of_browser(
+        cookie: Option<&Secret>,
+        cx: &Context,
+    ) -> Result<Option<(Self, Holder)>> {
+        let Some(cookie) = cookie else { return Ok(None) };
+        match token::find::<Self>(cookie, cx).await? {
+            Some(it) if it.kind == SessionKind::Browser && it.client_uid == *cx.client().uid() => {
+                Ok(it.resume(cx).await?.map(|holder| (it, holder)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// A migration. It also gives each session the entry by which the store expires it.
+    pub(crate) async fn list_methods(cx: Context) -> Result<()> {
+        let list = |session: &mut Value, _: &Context| {
+            SignInMethod::list_in(session);
+            Ok(())
+        };
+        rewrite_each::<Self>(cx, list).await
+    }
+
+    pub(crate) fn has_second_factor(&self) -> bool {
+        self.methods.iter().any(|method| method.is_second_factor())
     }
 
     pub(crate) fn ends_at(&self) -> Timestamp {
@@ -161,7 +200,7 @@ impl Session {
             return Ok(None);
         };
         let home = cx.in_client((&holder.client).into());
-        let is_enough = self.has_second_factor || !policy::REQUIRE_TOTP.read(&home).await?;
+        let is_enough = self.has_second_factor() || !policy::REQUIRE_TOTP.read(&home).await?;
         Ok(is_enough.then_some(holder))
     }
 
@@ -179,6 +218,13 @@ impl Session {
         Verified::new(self.user_id, CallerKind::User, client, credential.handle())
     }
 
+    pub(crate) fn active(self, holder: Holder) -> ActiveSession {
+        let (ends_at, verified) = (self.ends_at(), self.clone().verified(holder.client));
+        let Self { id, methods, signed_in_at, expires_at, .. } = self;
+        let user = holder.account.user;
+        ActiveSession::new(id, user, verified, methods, signed_in_at, ends_at, expires_at)
+    }
+
     pub(crate) fn view(self, current: Option<&str>) -> authn::Session {
         let Self { id, kind, created_at, last_used_at, expires_at, .. } = self;
         let mut view = authn::Session::new(id, kind, created_at, last_used_at, expires_at);
@@ -189,7 +235,7 @@ impl Session {
 }
 
 impl Used for Session {
-    fn client_uid(&self) -> &str {
+    fn client_uid(&self) -> &ClientUid {
         &self.client_uid
     }
 

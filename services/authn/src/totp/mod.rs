@@ -6,7 +6,7 @@ pub(crate) mod requirement;
 
 use data_encoding::BASE32_NOPAD;
 use ebl_api::Secret;
-use ebl_api::authn::{TotpSecret, TotpStatus};
+use ebl_api::authn::{SignInMethod, TotpSecret, TotpStatus};
 use ebl_bus::{Context, Error, Result};
 use ebl_store::{Kind, Record, Records, Stored, Tx, Vault};
 use jiff::Timestamp;
@@ -46,10 +46,8 @@ impl Record for Totp {
     }
 }
 
-/// How a sign-in got past the second factor.
-#[derive(Default)]
+/// A code that was right.
 pub(crate) struct Passed {
-    pub(crate) has_second_factor: bool,
     /// New ones, if the code confirmed a key.
     pub(crate) recovery_codes: Option<Vec<Secret>>,
 }
@@ -107,7 +105,7 @@ impl Totp {
         } else {
             return Ok(None);
         }
-        Ok(Some(Passed { has_second_factor: true, recovery_codes: None }))
+        Ok(Some(Passed { recovery_codes: None }))
     }
 
     /// Stores a new key that waits for its first code, and returns it.
@@ -128,7 +126,7 @@ impl Totp {
         (self.key, self.last_step) = (self.proposed_key.take(), step);
         self.confirmed_at = Some(Timestamp::now());
         audit::of_user("authn/enabled/totp", &self.user_id, tx)?;
-        Ok(Some(Passed { has_second_factor: true, recovery_codes: Some(self.renew_codes(vault)?) }))
+        Ok(Some(Passed { recovery_codes: Some(self.renew_codes(vault)?) }))
     }
 
     /// Each is 80 random bits, as `abcd-efgh-ijkl-mnop`.
@@ -149,32 +147,32 @@ fn random<const N: usize>() -> Result<[u8; N]> {
         .expose())
 }
 
-/// What a user who has shown their password must get past.
-pub(crate) async fn challenge(
-    user_id: &str,
-    code: Option<&Secret>,
-    cx: &Context,
-) -> Result<Passed> {
-    let totp = Totp::read(user_id, cx.records()).await?;
-    if !totp.is_enabled() && !policy::REQUIRE_TOTP.read(cx).await? {
-        return Ok(Passed::default());
-    }
-    let (code, detail) = match code.filter(|code| !code.expose().is_empty()) {
-        Some(code) if totp.is_enabled() || totp.proposed_key.is_some() => {
-            match judge(user_id, code, Against::InUse, cx).await? {
-                Some(passed) => return Ok(passed),
-                None => ("invalid_code", "`code` is wrong or was used before; wait for the next"),
-            }
-        }
-        _ if totp.is_enabled() => {
-            ("mfa_required", "send `code` too: from the authenticator, or a recovery code")
-        }
-        _ => (
-            "mfa_enrollment_required",
-            "this client requires a second factor; set one up with `POST …/sessions/totp`",
-        ),
+/// Why a user who has shown no second factor cannot sign in, if they cannot.
+pub(crate) async fn demand(user_id: &str, cx: &Context) -> Result<Option<Error>> {
+    let (code, detail) = if Totp::read(user_id, cx.records()).await?.is_enabled() {
+        ("mfa_required", "send `code` too: from the authenticator, or a recovery code")
+    } else if policy::REQUIRE_TOTP.read(cx).await? {
+        let detail = "this client requires a second factor; set one up with `POST …/sessions/totp`";
+        ("mfa_enrollment_required", detail)
+    } else {
+        return Ok(None);
     };
-    Err(Error::unauthenticated(detail).with_code(code))
+    Ok(Some(Error::unauthenticated(detail).with_code(code)))
+}
+
+/// Judges the code of a sign-in. `None` if it is empty, or the user has no key that it could be from.
+pub(crate) async fn check(user_id: &str, code: &Secret, cx: &Context) -> Result<Option<Passed>> {
+    let totp = Totp::read(user_id, cx.records()).await?;
+    let has_key =
+        totp.is_enabled() || (totp.proposed_key.is_some() && policy::REQUIRE_TOTP.read(cx).await?);
+    if !has_key || code.expose().is_empty() {
+        return Ok(None);
+    }
+    let wrong = || {
+        Error::unauthenticated("`code` is wrong or was used before; wait for the next")
+            .with_code("invalid_code")
+    };
+    judge(user_id, code, Against::InUse, cx).await?.ok_or_else(wrong).map(Some)
 }
 
 /// Failures count for the user from any address, as only someone with the password gets this far.
@@ -221,8 +219,11 @@ async fn judge(
 async fn note_in_current_session(tx: &Tx) -> Result<()> {
     let Some(id) = current_session(tx.context()) else { return Ok(()) };
     match tx.find::<Session>(&id).await? {
-        Some(session) => tx.put(&Session { has_second_factor: true, ..session }).await,
-        None => Ok(()),
+        Some(mut session) if !session.methods.contains(&SignInMethod::Totp) => {
+            session.methods.push(SignInMethod::Totp);
+            tx.put(&session).await
+        }
+        _ => Ok(()),
     }
 }
 

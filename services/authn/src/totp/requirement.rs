@@ -47,10 +47,10 @@ async fn end_sessions(cx: &Context) -> Result<()> {
     if !REQUIRE_TOTP.read(cx).await? {
         return Ok(());
     }
-    let lacking = cx.records::<Session>().all().filter(|session| !session.has_second_factor);
+    let lacking = cx.records::<Session>().all().filter(|session| !session.has_second_factor());
     let ended = lacking.stream().try_for_each_concurrent(32, async |found| {
         let ended = cx.transact(async |tx| match tx.find::<Session>(&found.id).await? {
-            Some(session) if !session.has_second_factor => session.end(&tx).await,
+            Some(session) if !session.has_second_factor() => session.end(&tx).await,
             _ => Ok(()),
         });
         ended.await.map(drop)

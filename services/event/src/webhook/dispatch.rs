@@ -61,7 +61,7 @@ async fn run(cx: Context) -> Result<()> {
 impl Dispatcher {
     async fn wake(&mut self, event: Event, cx: &Context) -> Result<()> {
         let workers = workers(cx)?;
-        workers.wake(event.client_uid);
+        workers.wake(event.client_uid.to_string());
         workers.wake(WebhookRecord::ALL_CLIENTS.into());
         Ok(())
     }

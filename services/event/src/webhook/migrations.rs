@@ -77,7 +77,7 @@ pub(super) async fn name_keys(cx: Context) -> Result<()> {
 
 async fn keys_of_owner(record: &WebhookRecord, cx: &Context) -> Result<Vec<ApiKey>> {
     let owner = &record.webhook.owner;
-    let cx = cx.in_client(Client::new(&*owner.client, &*record.owner_client_uid));
+    let cx = cx.in_client(Client::new(&*owner.client, &record.owner_client_uid));
     let (mut keys, mut paging) = (Vec::new(), Paging::default());
     loop {
         let (mut of_app, mut of_user) = (ListAppKeys::new(&owner.id), ListUserKeys::new(&owner.id));

@@ -5,7 +5,9 @@ use ebl_api::authn::{CountResets, IsKeyWorking, VerifyCredential};
 use ebl_api::authz::CheckPermission;
 use ebl_api::client::FindClientByUid;
 use ebl_api::event::{ListEvents, WebhookStatus};
-use ebl_bus::{Actor, Caller, CallerKind, Client, Context, Event, Operation, Pattern, Result};
+use ebl_bus::{
+    Actor, Caller, CallerKind, Client, ClientUid, Context, Event, Operation, Pattern, Result,
+};
 use ebl_store::{Stored, Tx};
 
 use super::records::WebhookRecord;
@@ -14,7 +16,7 @@ use crate::visibility::shown;
 /// The key is asked about each time, as it can also expire, or rest and work again.
 pub(super) async fn status(record: &WebhookRecord, cx: &Context) -> Result<WebhookStatus> {
     let owner = &record.webhook.owner;
-    let home = cx.as_service().in_client(Client::new(&*owner.client, &*record.owner_client_uid));
+    let home = cx.as_service().in_client(Client::new(&*owner.client, &record.owner_client_uid));
     let possible = record.possible_keys.iter().filter(|key| !cx.is_past(key.expires_at));
     let mut keys = Vec::from_iter(possible.map(|key| &key.id));
     keys.extend(owner.key.as_ref().map(|key| &key.id));
@@ -71,7 +73,7 @@ pub(super) async fn after_revocation(event: &Event, cx: &Context) -> Result<()> 
     Ok(())
 }
 
-pub(super) async fn client(uid: &str, cx: &Context) -> Result<Option<Client>> {
+pub(super) async fn client(uid: &ClientUid, cx: &Context) -> Result<Option<Client>> {
     Ok(cx.call(FindClientByUid::new(uid)).await?.as_ref().map(Client::from))
 }
 

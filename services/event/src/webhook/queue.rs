@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ebl_bus::{Client, Context, Result};
+use ebl_bus::{Client, ClientUid, Context, Result};
 use ebl_store::{Kind, LogEntry, Next, Record, Stored, Tx, Worker};
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
@@ -40,7 +40,9 @@ fn client_of(source: &str) -> Option<&str> {
 
 /// The context in which a source's webhooks are kept.
 fn home(source: &str, cx: &Context) -> Context {
-    cx.in_client(client_of(source).map_or_else(Client::system, |uid| Client::new("", uid)))
+    cx.in_client(
+        client_of(source).map_or_else(Client::system, |uid| Client::from(&ClientUid::from(uid))),
+    )
 }
 
 /// After which event a source goes on, if it has any webhook.

@@ -1,7 +1,7 @@
 //! Webhooks and their deliveries, as they are stored.
 
 use ebl_api::event::{Delivery, DeliveryStatus, Webhook};
-use ebl_bus::{ActorKey, Client, Context, Pattern, Resource, Result};
+use ebl_bus::{ActorKey, Client, ClientUid, Context, Pattern, Resource, Result};
 use ebl_store::{Index, Kind, Query, Record, Stored};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct WebhookRecord {
     pub(super) webhook: Webhook,
-    pub(super) client_uid: String,
+    pub(super) client_uid: ClientUid,
     pub(super) sealed_key: String,
-    pub(super) owner_client_uid: String,
+    pub(super) owner_client_uid: ClientUid,
     /// Those of the token that the owner used.
     pub(super) owner_limits: Option<Vec<Pattern>>,
     /// It takes only later events than this.
@@ -67,14 +67,14 @@ impl WebhookRecord {
 /// Finds a webhook from any client.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct WebhookKey {
-    pub(super) client_uid: String,
+    pub(super) client_uid: ClientUid,
     pub(super) id: String,
 }
 
 impl WebhookKey {
     /// The context in which the webhook and its deliveries are kept.
     pub(super) fn home(&self, cx: &Context) -> Context {
-        cx.in_client(Client::new("", &*self.client_uid))
+        cx.in_client(Client::from(&self.client_uid))
     }
 }
 

@@ -181,7 +181,7 @@ async fn take(
     let (mut id, created_at) = (remove("id")?, remove("created_at")?);
     let partial_name = remove(PARTIAL_NAME)?;
     let is_ours =
-        |name: &str| name.eq_ignore_ascii_case(cx.client().id()) || name == cx.client().uid();
+        |name: &str| name.eq_ignore_ascii_case(cx.client().id()) || cx.client().uid() == name;
     if let Some(client) = remove("client")?.filter(|it| !is_ours(it)) {
         return Err(Error::invalid(format!(
             "the row is meant for the client `{client:.63}`, and this is `{}`; import it there, \

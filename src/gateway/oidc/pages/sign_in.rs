@@ -5,11 +5,11 @@ use std::time::Duration;
 use axum::response::Response;
 use data_encoding::BASE64;
 use ebl_api::Secret;
-use ebl_api::authn::TotpSecret;
-use ebl_api::client::ListAppSites;
-use ebl_api::oidc::{
-    Authorize, FindBrowserUser, SignInNext, SignInProblem, SignInProof, SignInStep, SignInToApp,
+use ebl_api::authn::{
+    CreateBrowserSession, FindBrowserSession, SignInProblem, SignInProof, TotpSecret,
 };
+use ebl_api::client::ListAppSites;
+use ebl_api::oidc::{Authorize, SignInNext, SignInStep, SignInToApp};
 use ebl_bus::{Context, Error, Result};
 use qrcode::QrCode;
 use qrcode::render::svg;
@@ -50,16 +50,19 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
     if form.get("forgot").is_some() {
         return Ok(see_other(&visit.link("forgot", username)?));
     }
-    let proof = match form.get("ticket") {
-        Some(ticket) => SignInProof::Code { ticket: ticket.into(), code: form.text("code").into() },
-        None => SignInProof::Password {
+    let proofs = match form.get("ticket") {
+        Some(ticket) => {
+            vec![SignInProof::Ticket(ticket.into()), SignInProof::Code(form.text("code").into())]
+        }
+        None => vec![SignInProof::Password {
             username: username.into(),
             password: form.text("password").into(),
-        },
+        }],
     };
+    let mut create = CreateBrowserSession::new(proofs, visit.browser());
+    create.session = visit.session();
     let request = visit.is_for_app().then(|| visit.query.read()).transpose()?;
-    let mut sign_in = SignInToApp::new(request, proof, visit.browser());
-    sign_in.session = visit.session();
+    let sign_in = SignInToApp::new(request, create);
     let has_used_a_try =
         |step: &SignInStep| step.session.is_some() || step.problem == Some(SignInProblem::Wrong);
     let call = |held: Context| {
@@ -72,7 +75,7 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
         visit.submit_once(form, has_used_a_try, call).await?;
     if is_repeat && step.session.is_some() {
         // After a sign-out, the next person at this browser must not see the recovery codes.
-        if visit.cx.call(FindBrowserUser::new(step.session.clone())).await?.is_none() {
+        if visit.cx.call(FindBrowserSession::new(step.session.clone())).await?.is_none() {
             return Ok(see_other(&visit.link("sign-in", "")?));
         }
         // The app may have got the first code, and a code that is used twice ends its tokens.
@@ -93,12 +96,11 @@ async fn start(visit: Visit) -> Result<Response> {
 
 /// Where a sign-in ends that no app has asked for.
 pub(super) async fn signed_in(visit: Visit) -> Result<Response> {
-    let Some(user) = visit.cx.call(FindBrowserUser::new(visit.session())).await? else {
+    let Some(session) = visit.cx.call(FindBrowserSession::new(visit.session())).await? else {
         return Ok(see_other("sign-in"));
     };
     let sites = visit.cx.call(ListAppSites::new()).await?;
-    let values =
-        json!({ "username": user.username, "sites": sites, "client": visit.cx.client().id() });
+    let values = json!({ "username": session.user.fields.username, "sites": sites, "client": visit.cx.client().id() });
     visit.show(Page::new("signed_in.html", values))
 }
 

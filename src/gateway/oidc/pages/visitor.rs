@@ -3,7 +3,7 @@
 use axum::extract::{FromRequest, Request};
 use axum::http::Method;
 use axum::response::{IntoResponse, Response};
-use ebl_api::oidc::FindBrowserUser;
+use ebl_api::authn::FindBrowserSession;
 use ebl_bus::{Context, Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,10 +27,14 @@ pub struct Visitor {
 }
 
 impl Visitor {
-    /// The fields of the form that was posted. One that was left empty counts as absent.
-    pub fn form<T: DeserializeOwned>(&self) -> Result<T> {
-        let fields = self.visit.posted.as_ref().map(Parameters::to_query).unwrap_or_default();
-        serde_urlencoded::from_str(&fields).map_err(|error| Error::invalid(error.to_string()))
+    /// The fields of the form that was posted, if one was. One that was left empty counts as absent.
+    pub fn form<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.visit.posted.as_ref().map(decode).transpose()
+    }
+
+    /// The parameters of the page's address.
+    pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
+        decode(&self.visit.query)
     }
 
     /// Fills a Jinja template, which has `values` as `page`, and escapes them.
@@ -58,7 +62,7 @@ impl Visitor {
         if visit.form()?.is_none() && !only_reads {
             return Err(Error::forbidden("a page takes only GET, and forms by POST"));
         }
-        let Some(user) = visit.cx.call(FindBrowserUser::new(visit.session())).await? else {
+        let Some(session) = visit.cx.call(FindBrowserSession::new(visit.session())).await? else {
             let mut query = Parameters::default();
             query.add(RETURN_TO, if only_reads { page } else { String::new() })?;
             return Ok(Err(see_other(&format!(
@@ -67,8 +71,12 @@ impl Visitor {
                 query.to_query()
             ))));
         };
-        Ok(Ok(Self { cx: visit.cx.as_caller(user.verified.into()), visit }))
+        Ok(Ok(Self { cx: visit.cx.as_caller(session.verified.into()), visit }))
     }
+}
+
+fn decode<T: DeserializeOwned>(fields: &Parameters) -> Result<T> {
+    serde_urlencoded::from_str(&fields.to_query()).map_err(|it| Error::invalid(it.to_string()))
 }
 
 impl<S: Sync> FromRequest<S> for Visitor {

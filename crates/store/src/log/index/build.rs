@@ -30,7 +30,7 @@ struct Span {
 /// What an index needs of an event.
 struct Indexable {
     number: u64,
-    client_uid: String,
+    client_uid: ebl_bus::ClientUid,
     time: u64,
     terms: Vec<Key>,
 }

@@ -43,8 +43,7 @@ pub(crate) fn terms_of(entry: &LogEntry) -> Vec<Key> {
             terms.extend(narrow.map(|parts| term(PATTERN, &parts.join("/"))));
         }
     }
-    let maker = event.actor.key.as_ref().and_then(|key| key.made_by.as_ref());
-    terms.extend([&event.actor].into_iter().chain(maker).map(|actor| term(ACTOR, &actor.id)));
+    terms.extend(event.actor.involved().map(|id| term(ACTOR, id)));
     // A record's id stands in for its own path and person, so that a new record adds one key.
     terms.extend(record.map(|id| term(RECORD, id)));
     terms.extend(entry.person().filter(|id| Some(*id) != record).map(|id| term(PERSON, id)));
@@ -86,7 +85,7 @@ impl EventSearch {
         }
     }
 
-    /// Its actor [is or was made by](ebl_bus::Actor::is_or_made_by) the subject with this id.
+    /// Its actor [involves](ebl_bus::Actor::involves) the subject with this id.
     pub fn by(&mut self, actor: &str) {
         self.conditions.push(vec![term(ACTOR, actor)]);
     }

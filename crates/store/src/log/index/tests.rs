@@ -68,8 +68,9 @@ impl Dice {
 async fn grow(bus: &Bus, places: std::ops::Range<u64>, dice: &mut Dice) {
     let entries = places.map(|place| {
         let mut user = || Caller::new(CallerKind::User, dice.id(), Client::system());
-        let (caller, maker) = (user(), user().actor());
+        let (caller, maker, helper) = (user(), user().actor(), user());
         let caller = caller.with_key(ActorKey::new("key", dice.maybe(|_| maker)));
+        let caller = if dice.below(4) == 0 { helper.acting_for(caller) } else { caller };
         let client = dice.pick(&CLIENTS);
         let cx = bus.context().in_client(Client::new(client, client)).as_caller(caller);
         let mut event = Event::new(dice.address(false).parse().unwrap(), &cx);
@@ -107,13 +108,13 @@ fn question(dice: &mut Dice, places: u64) -> (EventSearch, Filter) {
         let covers = |above: &Resource| event.resource.iter().any(|it| above.covers(it));
         let concerns = |(own, id): &(Resource, String)| {
             let ids = [entry.person(), event.record_id.as_deref()];
-            covers(own) || event.actor.is_or_made_by(id) || ids.contains(&Some(id))
+            covers(own) || event.actor.involves(id) || ids.contains(&Some(id))
         };
         !entry.is_internal()
             && since.is_none_or(|since| event.time >= since)
             && until.is_none_or(|until| event.time < until)
             && pattern.iter().all(|pattern| pattern.matches(&event.address))
-            && actor.iter().all(|actor| event.actor.is_or_made_by(actor))
+            && actor.iter().all(|actor| event.actor.involves(actor))
             && (record.is_none() || record == event.record_id)
             && under.iter().all(|resources| resources.iter().any(covers))
             && user.iter().all(concerns)

@@ -1,8 +1,9 @@
-//! The key set in the form that signs and checks, as opening a key costs more than using it.
+//! The key set in the form that signs and checks, so that no use has to unseal it.
 //!
 //! Each use compares its revision with the stored set's, so a rotation holds at once, whichever
 //! process made it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ebl_api::Secret;
@@ -14,19 +15,19 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::jws::{PublicKey, Signer, TokenKind};
-use super::keys::KeySet;
+use crate::jws::{PublicKey, Signer, TokenKind};
+use crate::keys::KeySet;
 
-pub(super) struct Keyring {
+pub(crate) struct Keyring {
     revision: Revision,
-    pub(super) signer: Signer,
-    /// Each with the time until which it is published.
-    public_keys: Vec<(PublicKey, Timestamp)>,
+    pub(crate) signer: Signer,
+    /// By their ids, each with the time until which it is published.
+    public_keys: HashMap<String, (PublicKey, Timestamp)>,
 }
 
 /// The keyring that was opened last. All workers of a bus share one.
 #[derive(Default)]
-pub(super) struct LastOpened(RwLock<Option<Arc<Keyring>>>);
+pub(crate) struct LastOpened(RwLock<Option<Arc<Keyring>>>);
 
 /// The stored set with none of its fields, for reading its revision.
 #[derive(Serialize, Deserialize)]
@@ -42,7 +43,7 @@ impl Record for Unopened {
 
 impl Keyring {
     /// Makes the keys if there are none yet.
-    pub(super) async fn get(cx: &Context) -> Result<Arc<Self>> {
+    pub(crate) async fn get(cx: &Context) -> Result<Arc<Self>> {
         match Self::find(cx).await? {
             Some(keyring) => Ok(keyring),
             None => Self::open(cx).await.map(Arc::new),
@@ -50,15 +51,16 @@ impl Keyring {
     }
 
     /// The claims of a token of this kind that a published key has signed, whatever its age.
-    pub(super) async fn read<T: DeserializeOwned>(
+    pub(crate) async fn read<T: DeserializeOwned>(
         kind: TokenKind,
         token: &Secret,
         cx: &Context,
     ) -> Result<Option<T>> {
         let Some(keyring) = Self::find(cx).await? else { return Ok(None) };
-        let now = Timestamp::now();
-        let mut published = keyring.public_keys.iter().filter(|(_, until)| *until > now);
-        Ok(published.find_map(|(key, _)| key.claims(kind, token.expose())))
+        let id = jsonwebtoken::decode_header(token.expose()).ok().and_then(|header| header.kid);
+        let key = id.and_then(|id| keyring.public_keys.get(&id));
+        let published = key.filter(|(_, until)| *until > Timestamp::now());
+        Ok(published.and_then(|(key, _)| key.claims(kind, token.expose())))
     }
 
     async fn find(cx: &Context) -> Result<Option<Arc<Self>>> {
@@ -78,12 +80,11 @@ impl Keyring {
 
     async fn open(cx: &Context) -> Result<Self> {
         let set = KeySet::get(cx).await?;
-        let mut public_keys = Vec::new();
+        let mut public_keys = HashMap::new();
         for (generation, until) in set.published() {
-            for (kind, algorithm) in
-                [(TokenKind::Access, Es256), (TokenKind::Access, Rs256), (TokenKind::Id, Rs256)]
-            {
-                public_keys.push((generation.public_key(kind, algorithm)?, until));
+            for algorithm in [Es256, Rs256] {
+                let key = generation.public_key(algorithm)?;
+                public_keys.insert(generation.kid(algorithm), (key, until));
             }
         }
         let signer = Signer::open(&set.current, cx.storage()?.vault())?;

@@ -7,7 +7,7 @@ const LOOPBACK: [&str; 3] = ["http://127.0.0.1", "http://[::1]", "http://localho
 
 /// Whether `uri` is one of `registered`. On loopback the port may differ, as a native app listens
 /// on whichever is free (RFC 8252, 7.3). The API's page is no such app: its port is the server's.
-pub(super) fn is_among(uri: &str, registered: &[String], app: &App) -> bool {
+pub(crate) fn is_among(uri: &str, registered: &[String], app: &App) -> bool {
     let on_loopback = without_port(uri).filter(|_| app.id != DOCS_APP);
     registered
         .iter()
@@ -25,10 +25,10 @@ fn without_port(uri: &str) -> Option<(&str, &str)> {
 }
 
 /// The values of `response_mode`.
-pub(super) const MODES: [&str; 3] = ["query", "fragment", "form_post"];
+pub(crate) const MODES: [&str; 3] = ["query", "fragment", "form_post"];
 
 /// Takes `parameters` to `uri` in the way that the request asks for.
-pub(super) fn answer(
+pub(crate) fn answer(
     request: &AuthorizationRequest,
     uri: &str,
     parameters: &[(&str, Option<&str>)],
@@ -50,7 +50,7 @@ pub(super) fn answer(
 }
 
 /// `uri` with more parameters in its query.
-pub(super) fn with_query(uri: &str, parameters: &[(&str, Option<&str>)]) -> String {
+pub(crate) fn with_query(uri: &str, parameters: &[(&str, Option<&str>)]) -> String {
     match encode(parameters) {
         query if query.is_empty() => uri.into(),
         query => format!("{uri}{}{query}", if uri.contains('?') { '&' } else { '?' }),

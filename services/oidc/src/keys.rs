@@ -12,17 +12,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::jws::Generation;
-use super::{Provider, issuing_client};
+use crate::jws::Generation;
 use crate::policy;
-use crate::time::{after, from_now};
+use crate::policy::{after, from_now};
+use crate::{Provider, issuing_client};
 
 const ROTATED: Address = Address::new("authn/rotated/signing-key");
 const PUBLISHED_AFTER_USE: u32 = 7 * 24 * 3600;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct KeySet {
-    pub(super) current: Generation,
+pub(crate) struct KeySet {
+    pub(crate) current: Generation,
     next: Generation,
     /// Each with the time until which it is published.
     retired: Vec<(Generation, Timestamp)>,
@@ -38,7 +38,7 @@ impl Record for KeySet {
 }
 
 impl KeySet {
-    pub(super) const ID: &str = "set";
+    pub(crate) const ID: &str = "set";
 
     async fn find(cx: &Context) -> Result<Option<Versioned<Self>>> {
         cx.records().find(Self::ID).await
@@ -50,7 +50,7 @@ impl KeySet {
     }
 
     /// The set is made when it is first needed, which keeps the server's start quick.
-    pub(super) async fn get(cx: &Context) -> Result<Versioned<Self>> {
+    pub(crate) async fn get(cx: &Context) -> Result<Versioned<Self>> {
         static MAKING: Mutex<()> = Mutex::const_new(());
         if let Some(set) = Self::find(cx).await? {
             return Ok(set);
@@ -68,7 +68,7 @@ impl KeySet {
     }
 
     /// Each generation that is published now, with the time until which it is.
-    pub(super) fn published(&self) -> impl Iterator<Item = (&Generation, Timestamp)> {
+    pub(crate) fn published(&self) -> impl Iterator<Item = (&Generation, Timestamp)> {
         let retired = self.retired.iter().map(|(old, until)| (old, *until));
         let all = [(&self.current, Timestamp::MAX), (&self.next, Timestamp::MAX)].into_iter();
         all.chain(retired).filter(|(_, until)| *until > Timestamp::now())

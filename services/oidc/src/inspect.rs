@@ -1,25 +1,27 @@
 //! What an app can do with a token at its issuer: ask for userinfo, introspect it and revoke it.
 
+use ebl_api::PublicUrl;
 use ebl_api::oidc::{GetUserInfo, IntrospectToken, RevokeToken};
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_store::Stored;
 use serde_json::{Value, json};
 
-use super::{AccessClaims, Grant, Provider, Revocation, app, claims, issuer_url, required};
+use crate::access::{AccessClaims, Revocation};
+use crate::grant::Grant;
+use crate::{Provider, app, claims, required};
 
 impl Handle<GetUserInfo> for Provider {
     async fn handle(&mut self, input: GetUserInfo, cx: &Context) -> Result<Value> {
-        let (access, standing) =
+        let (access, parties) =
             AccessClaims::at_issuer(&input.access_token, cx).await?.ok_or_else(|| {
                 Error::unauthenticated("this token is unknown or has ended")
                     .with_code("invalid_token")
             })?;
-        let (_, holder) =
-            standing.user.filter(|_| access.scope.has("openid")).ok_or_else(|| {
-                Error::forbidden("this needs a user's token with the scope openid")
-                    .with_code("insufficient_scope")
-            })?;
-        let mut info = claims::of_user(&holder.account.user, &access.scope, cx);
+        let session = parties.session.filter(|_| access.scope.has("openid")).ok_or_else(|| {
+            Error::forbidden("this needs a user's token with the scope openid")
+                .with_code("insufficient_scope")
+        })?;
+        let mut info = claims::of_user(&session.user, &access.scope, cx);
         info.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
         Ok(info.into())
     }
@@ -41,15 +43,15 @@ impl Handle<IntrospectToken> for Provider {
         if let Some((grant, serial @ 1..)) =
             Grant::by_token(token, &app.id, cx.records(), cx).await?
             && serial == grant.serial
-            && let Some((session, _)) = grant.standing(cx).await?
+            && let Some(session) = grant.session(false, cx).await?
         {
             let mut answer = claims::of(json!({
                 "active": true,
-                "iss": issuer_url(cx)?,
+                "iss": PublicUrl::issuer(cx)?,
                 "sub": grant.user_id,
                 "client_id": grant.app_id,
                 "scope": grant.scope,
-                "exp": session.ends_at().as_second(),
+                "exp": session.ends_at.as_second(),
             }));
             answer.extend(claims::of_rights(&grant.user_id, &grant.scope, cx).await?);
             return Ok(answer.into());

@@ -7,12 +7,12 @@ use ebl_api::oidc::{AppCredentials, DOCS_APP};
 use ebl_bus::{Client, Context, Error, Pattern, Result};
 use jiff::Timestamp;
 
-use super::public_url;
+use crate::public_url;
 
 /// The names by which a browser reaches a server on its own machine.
 const LOOPBACK: [&str; 5] = ["//127.0.0.1:", "//localhost:", "//[::1]:", "//0.0.0.0:", "//[::]:"];
 
-pub(super) async fn find(id: &str, cx: &Context) -> Result<Option<AppState>> {
+pub(crate) async fn find(id: &str, cx: &Context) -> Result<Option<AppState>> {
     find_with(id, None, cx).await
 }
 
@@ -29,7 +29,7 @@ async fn find_with(id: &str, secret: Option<Secret>, cx: &Context) -> Result<Opt
 }
 
 /// The app that has shown its secret, or a public one that has shown none.
-pub(super) async fn authenticate(shown: &AppCredentials, cx: &Context) -> Result<AppState> {
+pub(crate) async fn authenticate(shown: &AppCredentials, cx: &Context) -> Result<AppState> {
     let id = shown.client_id.as_deref().unwrap_or_default();
     let found = find_with(id, shown.client_secret.clone(), cx).await?.filter(|found| {
         if found.app.public { shown.client_secret.is_none() } else { found.secret_matches }
@@ -37,7 +37,7 @@ pub(super) async fn authenticate(shown: &AppCredentials, cx: &Context) -> Result
     found.filter(|_| cx.client().is_active()).ok_or_else(unknown)
 }
 
-pub(super) fn unknown() -> Error {
+pub(crate) fn unknown() -> Error {
     Error::unauthenticated("this issuer has no such app, or its secret is wrong")
         .with_code("invalid_client")
 }

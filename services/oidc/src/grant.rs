@@ -8,47 +8,45 @@ use std::collections::BTreeMap;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use ebl_api::Secret;
-use ebl_bus::{Context, Error, Result};
+use ebl_api::authn::{ActiveSession, FindSession, RevokeSession, SignInMethod};
+use ebl_bus::{Address, Context, Error, Event, Resource, Result};
 use ebl_migrations::rewrite_each;
 use ebl_store::{Index, Kind, Query, Record, Records, Stored, Tx, random_secret};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::scope::Scope;
-use crate::audit;
-use crate::session::{Holder, Session};
+use crate::scope::Scope;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Grant {
-    pub(super) id: String,
-    pub(super) client_uid: String,
-    pub(super) app_id: String,
-    pub(super) user_id: String,
+    pub(crate) id: String,
+    pub(crate) app_id: String,
+    pub(crate) user_id: String,
     /// The browser's session, which ID tokens name.
-    pub(super) sid: String,
+    pub(crate) sid: String,
     /// The session that it lasts as long as: that one, or an offline one of its own.
-    pub(super) session_id: String,
-    pub(super) scope: Scope,
-    pub(super) signed_in_at: Timestamp,
-    pub(super) has_second_factor: bool,
+    pub(crate) session_id: String,
+    pub(crate) scope: Scope,
+    pub(crate) signed_in_at: Timestamp,
+    pub(crate) methods: Vec<SignInMethod>,
     /// Set until the code is used.
-    pub(super) challenge: Option<Challenge>,
+    pub(crate) challenge: Option<Challenge>,
     /// What the MACs are made with, sealed: each by the number of the first token that it is for.
-    pub(super) salts: BTreeMap<u64, String>,
+    pub(crate) salts: BTreeMap<u64, String>,
     /// The number of the token that works next.
-    pub(super) serial: u64,
-    pub(super) rotated_at: Timestamp,
-    pub(super) expires_at: Timestamp,
+    pub(crate) serial: u64,
+    pub(crate) rotated_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
 }
 
 /// What a code is bound to.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Challenge {
-    pub(super) redirect_uri: String,
+pub(crate) struct Challenge {
+    pub(crate) redirect_uri: String,
     /// `None` where the app did without PKCE.
-    pub(super) code_challenge: Option<String>,
-    pub(super) nonce: Option<String>,
+    pub(crate) code_challenge: Option<String>,
+    pub(crate) nonce: Option<String>,
 }
 
 impl Record for Grant {
@@ -72,7 +70,7 @@ impl Grant {
         cx.records().by("user").is(user_id)
     }
 
-    pub(super) fn token(&self, serial: u64, cx: &Context) -> Result<Secret> {
+    pub(crate) fn token(&self, serial: u64, cx: &Context) -> Result<Secret> {
         let text = format!("ebl_{}_{serial}", self.id);
         let vault = cx.storage()?.vault();
         let salt = self.salts.range(..=serial).next_back();
@@ -81,7 +79,7 @@ impl Grant {
         Ok(format!("{text}.{}", vault.digest(&salt, &text)).into())
     }
 
-    pub(super) fn new_salt(id: &str, cx: &Context) -> Result<String> {
+    pub(crate) fn new_salt(id: &str, cx: &Context) -> Result<String> {
         cx.storage()?.vault().seal(id, random_secret()?.as_bytes())
     }
 
@@ -94,19 +92,20 @@ impl Grant {
         Ok(())
     }
 
-    /// The migration of a grant that has one `salt`, in clear.
-    pub(crate) async fn seal_salts(cx: Context) -> Result<()> {
-        let seal = |grant: &mut Value, cx: &Context| {
+    /// The migration of a grant of format 1, which has one `salt`, in clear.
+    pub(crate) async fn upgrade(cx: Context) -> Result<()> {
+        let upgrade = |grant: &mut Value, cx: &Context| {
             if let (Some(id), Some(salt)) = (grant["id"].as_str(), grant["salt"].as_str()) {
                 grant["salts"] = json!({"0": cx.storage()?.vault().seal(id, salt.as_bytes())?});
             }
+            SignInMethod::list_in(grant);
             Ok(())
         };
-        rewrite_each::<Self>(cx, seal).await
+        rewrite_each::<Self>(cx, upgrade).await
     }
 
     /// The grant of this app that `token` belongs to, and the token's number.
-    pub(super) async fn by_token(
+    pub(crate) async fn by_token(
         token: &Secret,
         app_id: &str,
         from: Records<Self>,
@@ -124,26 +123,29 @@ impl Grant {
         Ok((is_right.is_ok() && grant.app_id == app_id).then_some((grant, serial)))
     }
 
-    /// Its session and that one's holder, unless either or the grant has ended.
-    pub(super) async fn standing(&self, cx: &Context) -> Result<Option<(Session, Holder)>> {
-        let session = cx.records::<Session>().find(&self.session_id).await?;
-        let Some(session) = session.filter(|_| !cx.is_past(self.expires_at)) else {
+    /// Its session, unless that or the grant has ended. A use keeps an idle session from ending.
+    pub(crate) async fn session(
+        &self,
+        is_use: bool,
+        cx: &Context,
+    ) -> Result<Option<ActiveSession>> {
+        if cx.is_past(self.expires_at) {
             return Ok(None);
-        };
-        Ok(session.holder(cx).await?.map(|holder| (session.value, holder)))
+        }
+        cx.as_service().call(FindSession::new(&self.session_id, is_use)).await
     }
 
-    pub(super) fn log(&self, address: &'static str, tx: &Tx) -> Result<()> {
-        let event = audit::event(address, audit::user_path(&self.user_id), &self.id, tx.context());
-        tx.log(event.with_data(serde_json::json!({"app_id": self.app_id})))
+    pub(crate) fn log(&self, address: &'static str, tx: &Tx) -> Result<()> {
+        let user = Resource::new(["users", &self.user_id]);
+        let mut event = Event::new(Address::new(address), tx.context()).about(user);
+        event.record_id = Some(self.id.clone());
+        tx.log(event.with_data(json!({"app_id": self.app_id})))
     }
 
     /// Ends it with all its tokens, and logs `why`.
-    pub(super) async fn end(&self, why: &'static str, tx: &Tx) -> Result<()> {
-        if self.session_id != self.sid
-            && let Some(offline) = tx.find::<Session>(&self.session_id).await?
-        {
-            offline.end(tx).await?;
+    pub(crate) async fn end(&self, why: &'static str, tx: &Tx) -> Result<()> {
+        if self.session_id != self.sid {
+            tx.as_service().call(RevokeSession::new(&self.session_id)).await?;
         }
         tx.delete(self).await?;
         self.log(why, tx)

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use ebl_api::authn::SignInMethod;
 use ebl_api::authz::{ListGrants, ListGroups};
 use ebl_api::user::{Profile, User};
 use ebl_bus::{Context, Page, Paging, Result};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::refusal;
-use super::scope::Scope;
+use crate::refusal;
+use crate::scope::Scope;
 
 /// With more, a token would not fit into the head of a request. It is refused and not cut short,
 /// as an app may deny something to a group.
 const MAX_RIGHTS_BYTES: usize = 64 << 10;
 
-pub(super) const SUPPORTED: [&str; 19] = [
+pub(crate) const SUPPORTED: [&str; 19] = [
     "iss",
     "sub",
     "aud",
@@ -37,16 +38,16 @@ pub(super) const SUPPORTED: [&str; 19] = [
     "roles",
 ];
 
-pub(super) type Claims = Map<String, Value>;
+pub(crate) type Claims = Map<String, Value>;
 
 /// The fields of a JSON object, without those that are null.
-pub(super) fn of(object: Value) -> Claims {
+pub(crate) fn of(object: Value) -> Claims {
     let Value::Object(mut claims) = object else { return Claims::new() };
     claims.retain(|_, value| !value.is_null());
     claims
 }
 
-pub(super) fn of_user(user: &User, scope: &Scope, cx: &Context) -> Claims {
+pub(crate) fn of_user(user: &User, scope: &Scope, cx: &Context) -> Claims {
     let (fields, client) = (&user.fields, cx.client());
     let mut claims = of(json!({"sub": user.id, "client": client.id(), "client_uid": client.uid()}));
     if scope.has("profile") {
@@ -64,6 +65,17 @@ pub(super) fn of_user(user: &User, scope: &Scope, cx: &Context) -> Claims {
     claims
 }
 
+/// The names that RFC 8176 has for these methods.
+pub(crate) fn amr(methods: &[SignInMethod]) -> Vec<&'static str> {
+    let names = methods.iter().filter_map(|method| match method {
+        SignInMethod::Password => Some("pwd"),
+        SignInMethod::Totp => Some("otp"),
+        _ => None,
+    });
+    let has_second_factor = methods.iter().any(|method| method.is_second_factor());
+    names.chain(has_second_factor.then_some("mfa")).collect()
+}
+
 /// Most apps show `name` and read none of its parts.
 fn full_name(profile: &Profile) -> Option<String> {
     let parts = [&profile.given_name, &profile.family_name].into_iter().flatten();
@@ -73,7 +85,7 @@ fn full_name(profile: &Profile) -> Option<String> {
 
 /// `groups` and `roles`, by name. A role counts if it is held, directly or through a group, in the
 /// whole of this client: an app would take a narrowed one for more than it is.
-pub(super) async fn of_rights(subject: &str, scope: &Scope, cx: &Context) -> Result<Claims> {
+pub(crate) async fn of_rights(subject: &str, scope: &Scope, cx: &Context) -> Result<Claims> {
     let mut claims = Claims::new();
     if !scope.has("groups") && !scope.has("roles") {
         return Ok(claims);

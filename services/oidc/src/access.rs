@@ -1,40 +1,38 @@
 //! Access tokens (RFC 9068): what one says, whether it still works, and whom it makes a caller.
 
+use ebl_api::PublicUrl;
 use ebl_api::Secret;
-use ebl_api::authn::Verified;
+use ebl_api::authn::{ActiveSession, Verified};
+use ebl_api::client::enter_active;
 use ebl_api::client::{App, AppState, ClientState};
-use ebl_api::oidc::{DOCS_APP, IssuedTokens};
-use ebl_bus::{CallerKind, Context, Error, Pattern, Result};
+use ebl_api::oidc::{DOCS_APP, IssuedTokens, TokenBearer, VerifyAccessToken};
+use ebl_bus::{CallerKind, ClientUid, Context, Error, Handle, Manifest, Pattern, Result, Service};
 use ebl_store::{Kind, Record, Stored, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::claims::{self, Claims};
-use super::grant::Grant;
-use super::jws::{Signer, TokenKind};
-use super::keyring::Keyring;
-use super::scope::Scope;
-use super::{app, issuer_url, public_url};
-use crate::credential::Credential;
-use crate::session::{Holder, Session};
-use crate::subject;
-use crate::usage::note_use;
+use crate::claims::{self, Claims};
+use crate::grant::Grant;
+use crate::jws::{Signer, TokenKind};
+use crate::keyring::Keyring;
+use crate::scope::Scope;
+use crate::{app, public_url};
 
 /// The claims that this server reads back.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AccessClaims {
-    pub(super) sub: String,
-    pub(super) client_id: String,
+    pub(crate) sub: String,
+    pub(crate) client_id: String,
     client: String,
-    client_uid: String,
+    client_uid: ClientUid,
     client_epoch: u64,
-    pub(super) scope: Scope,
-    pub(super) iat: i64,
-    pub(super) exp: i64,
+    pub(crate) scope: Scope,
+    pub(crate) iat: i64,
+    pub(crate) exp: i64,
     jti: String,
     /// `None` where the app acts as itself.
-    pub(super) grant: Option<String>,
+    pub(crate) grant: Option<String>,
 }
 
 /// An access token that has been revoked, until it would have expired.
@@ -62,14 +60,14 @@ impl Record for Revocation {
     }
 }
 
-/// What a token that works hangs on.
-pub(super) struct Standing {
+/// The app that holds a working token, and the session of the user in whose name it does.
+pub(crate) struct Parties {
     app: AppState,
-    pub(super) user: Option<(Session, Holder)>,
+    pub(crate) session: Option<ActiveSession>,
 }
 
 impl AccessClaims {
-    pub(super) fn new(
+    pub(crate) fn new(
         sub: &str,
         app_id: &str,
         client: &ClientState,
@@ -90,30 +88,25 @@ impl AccessClaims {
         }
     }
 
-    /// The app that holds the token in a user's name. On the API's page the user holds it.
-    pub(crate) fn app_for_user(&self) -> Option<&str> {
-        (self.grant.is_some() && self.client_id != DOCS_APP).then_some(&self.client_id)
-    }
-
     fn end(&self) -> Timestamp {
         Timestamp::from_second(self.exp).unwrap_or(Timestamp::MAX)
     }
 
-    pub(crate) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
+    async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
         Keyring::read(TokenKind::Access, token, cx).await
     }
 
     /// The audience is the app, and this server too where the token may call its API.
-    pub(super) fn all(&self, cx: &Context) -> Result<Claims> {
+    pub(crate) fn all(&self, cx: &Context) -> Result<Claims> {
         let is_for_api = self.grant.is_none() || !self.scope.permissions().is_empty();
         let app = &self.client_id;
         let audience = if is_for_api { json!([app, public_url(cx)?]) } else { json!(app) };
-        let mut all = claims::of(json!({"iss": issuer_url(cx)?, "aud": audience}));
+        let mut all = claims::of(json!({"iss": PublicUrl::issuer(cx)?, "aud": audience}));
         all.extend(claims::of(json!(self)));
         Ok(all)
     }
 
-    pub(super) fn issue(
+    pub(crate) fn issue(
         &self,
         more: Claims,
         app: &App,
@@ -126,8 +119,9 @@ impl AccessClaims {
         Ok(IssuedTokens::new(token, self.exp - self.iat, self.scope.as_str().into()))
     }
 
-    async fn standing(&self, cx: &Context) -> Result<Option<Standing>> {
-        let Some((client, cx)) = subject::active_client(&self.client_uid, cx).await? else {
+    /// `None` if the token has ended.
+    async fn parties(&self, is_use: bool, cx: &Context) -> Result<Option<Parties>> {
+        let Some((client, cx)) = enter_active(&self.client_uid, cx).await? else {
             return Ok(None);
         };
         let has_ended = cx.is_past(self.end())
@@ -136,19 +130,16 @@ impl AccessClaims {
         let Some(app) = app::find(&self.client_id, &cx).await?.filter(|_| !has_ended) else {
             return Ok(None);
         };
-        let Some(grant) = &self.grant else { return Ok(Some(Standing { app, user: None })) };
+        let Some(grant) = &self.grant else { return Ok(Some(Parties { app, session: None })) };
         let Some(grant) = cx.records::<Grant>().find(grant).await? else { return Ok(None) };
-        Ok(grant.standing(&cx).await?.map(|user| Standing { app, user: Some(user) }))
+        Ok(grant.session(is_use, &cx).await?.map(|session| Parties { app, session: Some(session) }))
     }
 
-    /// The token's claims and standing, if it works and the context's client issued it.
-    pub(super) async fn at_issuer(
-        token: &Secret,
-        cx: &Context,
-    ) -> Result<Option<(Self, Standing)>> {
+    /// The token's claims and parties, if it works and the context's client issued it.
+    pub(crate) async fn at_issuer(token: &Secret, cx: &Context) -> Result<Option<(Self, Parties)>> {
         match Self::read(token, cx).await? {
-            Some(claims) if claims.client_uid == cx.client().uid() => {
-                Ok(claims.standing(cx).await?.map(|standing| (claims, standing)))
+            Some(claims) if claims.client_uid == *cx.client().uid() => {
+                Ok(claims.parties(false, cx).await?.map(|parties| (claims, parties)))
             }
             _ => Ok(None),
         }
@@ -156,42 +147,60 @@ impl AccessClaims {
 
     /// Its bearer as a caller of the API. In a user's name that is within what the scope asked
     /// for and the app is still allowed.
-    pub(crate) async fn verify(self, cx: &Context) -> Result<Option<Verified>> {
-        let Some(Standing { app, user }) = self.standing(cx).await? else { return Ok(None) };
+    async fn bearer(self, cx: &Context) -> Result<Option<TokenBearer>> {
         let asked = self.scope.permissions();
-        let (kind, home, limits, session_id) = match user {
+        let Some(Parties { app, session }) = self.parties(!asked.is_empty(), cx).await? else {
+            return Ok(None);
+        };
+        let (kind, home, limits, session_id) = match session {
             Some(_) if asked.is_empty() => {
                 return Err(Error::unauthenticated(
                     "this token is for its app alone; for this API the app needs `permissions`, \
                      and must ask for the scope `ebl`",
                 ));
             }
-            Some((session, holder)) => {
-                note_use(&session, cx).await;
-                let limits = common(&asked, &app.app.fields.permissions);
-                (CallerKind::User, holder.client, limits, Some(session.id))
+            Some(session) => {
+                let limits = Pattern::common(&asked, &app.app.fields.permissions);
+                (CallerKind::User, session.verified.client, limits, Some(session.id))
             }
             None => {
-                let Some((home, _)) = subject::active_client(&app.client_uid, cx).await? else {
+                let Some((home, _)) = enter_active(&app.client_uid, cx).await? else {
                     return Ok(None);
                 };
                 let limits = if asked.is_empty() { vec![Pattern::ALL] } else { asked };
                 (CallerKind::App, home, limits, None)
             }
         };
-        let id = self.sub.clone();
-        let handle = Credential::AccessToken { claims: self, session_id }.handle();
-        let mut verified = Verified::new(id, kind, home, handle);
+        let mut verified = Verified::new(&self.sub, kind, home, json!(self).to_string());
         verified.limits = Some(limits).filter(|limits| !limits.contains(&Pattern::ALL));
-        Ok(Some(verified))
+        let mut bearer = TokenBearer::new(verified);
+        bearer.app_id = Some(self.client_id).filter(|app| session_id.is_some() && app != DOCS_APP);
+        bearer.session_id = session_id;
+        Ok(Some(bearer))
     }
 }
 
-/// The patterns of each list that the other covers. Intersecting every pair would give as many
-/// patterns as the product of the lists, to be held for each request and each stream.
-fn common(one: &[Pattern], other: &[Pattern]) -> Vec<Pattern> {
-    let is_within = |list: &[Pattern], it: &Pattern| list.iter().any(|wide| wide.covers(it));
-    let of_one = one.iter().filter(|it| is_within(other, it));
-    let of_other = other.iter().filter(|it| is_within(one, it) && !one.contains(it));
-    of_one.chain(of_other).cloned().collect()
+pub(crate) struct Verifier;
+
+impl Service for Verifier {
+    const CONTEXT: &str = crate::CONTEXT;
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.handle::<VerifyAccessToken>();
+    }
+}
+
+impl Handle<VerifyAccessToken> for Verifier {
+    async fn handle(
+        &mut self,
+        shown: VerifyAccessToken,
+        cx: &Context,
+    ) -> Result<Option<TokenBearer>> {
+        let claims = match shown {
+            VerifyAccessToken::Signed(token) => AccessClaims::read(&token, cx).await?,
+            VerifyAccessToken::Handle(claims) => serde_json::from_str(&claims).ok(),
+        };
+        let Some(claims) = claims else { return Ok(None) };
+        claims.bearer(cx).await
+    }
 }

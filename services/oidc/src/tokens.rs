@@ -3,29 +3,28 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
-use ebl_api::authn::SessionKind;
+use ebl_api::PublicUrl;
+use ebl_api::authn::{ActiveSession, CreateOfflineSession};
 use ebl_api::client::{App, SigningAlgorithm};
 use ebl_api::oidc::{DOCS_APP, IssueTokens, IssuedTokens};
 use ebl_bus::{Context, Error, Handle, Result};
-use ebl_store::{Stored, Tx, random_secret};
+use ebl_store::{Stored, Tx};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::grant::{Challenge, Grant};
-use super::jws::TokenKind;
-use super::keyring::Keyring;
-use super::scope::Scope;
-use super::{AccessClaims, Provider, app, claims, issuer_url, issuing_client, refusal, required};
+use crate::access::AccessClaims;
+use crate::grant::{Challenge, Grant};
+use crate::jws::TokenKind;
+use crate::keyring::Keyring;
 use crate::policy;
-use crate::session::{Holder, Session};
-use crate::time::{after, from_now};
-use crate::usage::note_use;
+use crate::policy::{after, from_now};
+use crate::scope::Scope;
+use crate::{Provider, app, claims, issuing_client, refusal, required};
 
 /// A grant that has just been moved on to its next refresh token.
 struct Advanced {
     grant: Grant,
-    session: Session,
-    holder: Holder,
+    session: ActiveSession,
     scope: Scope,
     nonce: Option<String>,
 }
@@ -66,26 +65,19 @@ async fn redeem(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanc
         tx.delete(&grant).await?;
         return Ok(Err(mismatch));
     }
-    let (mut session, holder) = grant.standing(cx).await?.ok_or_else(dead)?;
+    let mut session = grant.session(true, cx).await?.ok_or_else(dead)?;
     if grant.scope.has("offline_access") {
         let lifetime = policy::OFFLINE_LIFETIME.read(cx).await?;
-        session = Session {
-            app_id: Some(app.id.clone()),
-            has_second_factor: grant.has_second_factor,
-            source: session.source,
-            idle_seconds: lifetime,
-            expires_at: from_now(lifetime),
-            // No token leads to it: its digest is of nothing.
-            ..Session::new(&holder, SessionKind::Offline, random_secret()?, cx).await?
-        };
-        session.begin(tx).await?;
+        let create =
+            CreateOfflineSession::new(&session.id, &app.id, grant.methods.clone(), lifetime);
+        session = tx.as_service().call(create).await?.ok_or_else(dead)?;
     }
     (grant.session_id, grant.expires_at) = (session.id.clone(), session.expires_at);
     (grant.serial, grant.rotated_at) = (1, Timestamp::now());
     tx.put(&grant).await?;
     tx.count_as_sign_in(&grant.user_id);
     grant.log("authn/authorized/app", tx)?;
-    Ok(Ok(Advanced { scope: grant.scope.clone(), grant, session, holder, nonce: challenge.nonce }))
+    Ok(Ok(Advanced { scope: grant.scope.clone(), grant, session, nonce: challenge.nonce }))
 }
 
 fn check(challenge: &Challenge, input: &IssueTokens) -> Result<()> {
@@ -121,31 +113,31 @@ async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advan
         grant.end("authn/reused/refresh-token", tx).await?;
         return Ok(Err(dead()));
     }
-    let (session, holder) = grant.standing(cx).await?.ok_or_else(dead)?;
+    let session = grant.session(true, cx).await?.ok_or_else(dead)?;
     let scope = grant.scope.narrowed_to(input.scope.as_deref())?;
     if !is_retry {
         (grant.serial, grant.rotated_at, grant.expires_at) = (serial + 1, now, session.expires_at);
         tx.put(&grant).await?;
         tx.count_as_sign_in(&grant.user_id);
     }
-    Ok(Ok(Advanced { grant, session, holder, scope, nonce: None }))
+    Ok(Ok(Advanced { grant, session, scope, nonce: None }))
 }
 
 async fn for_user(advanced: Advanced, app: &App, cx: &Context) -> Result<IssuedTokens> {
-    let Advanced { grant, session, holder, scope, nonce } = advanced;
-    note_use(&session, cx).await;
+    let Advanced { grant, session, scope, nonce } = advanced;
     // The API's page cannot refresh a token, and only this server reads it.
     let end = match &*grant.app_id {
         DOCS_APP => session.expires_at,
         _ => from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?).min(session.expires_at),
     };
-    let mut access = AccessClaims::new(&grant.user_id, &grant.app_id, &holder.client, scope, end);
+    let client = &session.verified.client;
+    let mut access = AccessClaims::new(&grant.user_id, &grant.app_id, client, scope, end);
     access.grant = Some(grant.id.clone());
     let mut shared = claims::of_rights(&grant.user_id, &access.scope, cx).await?;
     shared.extend(claims::of(json!({
         "sid": grant.sid,
         "auth_time": grant.signed_in_at.as_second(),
-        "amr": if grant.has_second_factor { json!(["pwd", "otp", "mfa"]) } else { json!(["pwd"]) },
+        "amr": claims::amr(&grant.methods),
     })));
     let signer = &Keyring::get(cx).await?.signer;
     let mut issued = access.issue(shared.clone(), app, signer, cx)?;
@@ -153,14 +145,14 @@ async fn for_user(advanced: Advanced, app: &App, cx: &Context) -> Result<IssuedT
     if access.scope.has("openid") {
         let hash = digest(&SHA256, issued.access_token.expose().as_bytes());
         let mut id = claims::of(json!({
-            "iss": issuer_url(cx)?,
+            "iss": PublicUrl::issuer(cx)?,
             "aud": grant.app_id,
             "iat": access.iat,
             "exp": access.exp,
             "nonce": nonce,
             "at_hash": BASE64URL_NOPAD.encode(&hash.as_ref()[..16]),
         }));
-        id.extend(claims::of_user(&holder.account.user, &access.scope, cx));
+        id.extend(claims::of_user(&session.user, &access.scope, cx));
         id.extend(shared);
         issued.id_token = Some(signer.sign(TokenKind::Id, SigningAlgorithm::Rs256, &id.into())?);
     }

@@ -7,20 +7,20 @@ use ebl_api::oidc::API_SCOPE;
 use ebl_bus::{Pattern, Result};
 use serde::{Deserialize, Serialize};
 
-use super::refusal;
+use crate::refusal;
 
-pub(super) const NAMED: [&str; 7] =
+pub(crate) const NAMED: [&str; 7] =
     ["openid", "profile", "email", "groups", "roles", "offline_access", API_SCOPE];
 
 const MAX_BYTES: usize = 2000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Scope(String);
+pub(crate) struct Scope(String);
 
 impl Scope {
     /// What is granted of `asked`. Words that mean nothing here are left out, as the standard says.
-    pub(super) fn granted(asked: Option<&str>, allowed: &[Pattern]) -> Result<Self> {
+    pub(crate) fn granted(asked: Option<&str>, allowed: &[Pattern]) -> Result<Self> {
         let asked = asked.unwrap_or_default();
         if asked.len() > MAX_BYTES {
             return Err(refusal("invalid_scope", format!("scope has over {MAX_BYTES} bytes")));
@@ -42,7 +42,7 @@ impl Scope {
     }
 
     /// The part of it that a refresh asks for.
-    pub(super) fn narrowed_to(&self, asked: Option<&str>) -> Result<Self> {
+    pub(crate) fn narrowed_to(&self, asked: Option<&str>) -> Result<Self> {
         let Some(asked) = asked else { return Ok(self.clone()) };
         let asked = Self::granted(Some(asked), &[Pattern::ALL])?;
         if asked.words().all(|word| self.has(word)) {
@@ -53,7 +53,7 @@ impl Scope {
 
     /// What an app gets in its own name: the rights of its grants, which any scope only narrows.
     /// So a mistyped word is refused, as leaving it out could leave the token all of them.
-    pub(super) fn for_an_app(asked: Option<&str>) -> Result<Self> {
+    pub(crate) fn for_an_app(asked: Option<&str>) -> Result<Self> {
         let known = Self::granted(asked, &[Pattern::ALL])?;
         if !asked.unwrap_or_default().split_whitespace().all(|word| known.has(word)) {
             let detail = "scope has an unknown word; a permission is written like address/*/*";
@@ -63,19 +63,19 @@ impl Scope {
         Ok(Self(Vec::from_iter(known.words().filter(|word| !of_users.contains(word))).join(" ")))
     }
 
-    pub(super) fn has(&self, word: &str) -> bool {
+    pub(crate) fn has(&self, word: &str) -> bool {
         self.words().any(|it| it == word)
     }
 
     /// What it asks of EBL's API.
-    pub(super) fn permissions(&self) -> Vec<Pattern> {
+    pub(crate) fn permissions(&self) -> Vec<Pattern> {
         if self.has(API_SCOPE) {
             return vec![Pattern::ALL];
         }
         self.words().filter_map(|word| word.parse().ok()).collect()
     }
 
-    pub(super) fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 

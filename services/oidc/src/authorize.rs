@@ -1,39 +1,37 @@
 //! Authorization requests. Nothing is sent to a `redirect_uri` until it has proved to be the app's.
 
+use ebl_api::PublicUrl;
 use ebl_api::Secret;
-use ebl_api::authn::SessionKind;
+use ebl_api::authn::{ActiveSession, FindBrowserSession};
 use ebl_api::client::App;
-use ebl_api::oidc::{
-    AuthorizationRequest, Authorize, BrowserUser, DOCS_APP, FindBrowserUser, SignInNext, SignInStep,
-};
-use ebl_bus::{Context, Error, Handle, Result};
+use ebl_api::oidc::{AuthorizationRequest, Authorize, DOCS_APP, SignInNext, SignInStep};
+use ebl_bus::{ClientUid, Context, Error, Handle, Result};
 use ebl_store::{Stored, new_id};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::grant::{Challenge, Grant};
-use super::jws::TokenKind;
-use super::keyring::Keyring;
-use super::scope::Scope;
-use super::{Provider, app, issuer_url, issuing_client, redirect, refusal, required};
-use crate::session::{Holder, Session};
-use crate::time::{after, from_now};
-use crate::{policy, token};
+use crate::grant::{Challenge, Grant};
+use crate::jws::TokenKind;
+use crate::keyring::Keyring;
+use crate::policy;
+use crate::policy::{after, from_now};
+use crate::scope::Scope;
+use crate::{Provider, app, issuing_client, redirect, refusal, required};
 
 /// Apps are registered by administrators, so there is no consent to ask for.
-pub(super) const PROMPTS: [&str; 4] = ["none", "login", "consent", "select_account"];
+pub(crate) const PROMPTS: [&str; 4] = ["none", "login", "consent", "select_account"];
 
 const MAX_NONCE_BYTES: usize = 512;
 
 /// A request whose app and `redirect_uri` are known to belong together.
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     app: App,
     redirect_uri: &'a str,
     parameters: &'a AuthorizationRequest,
 }
 
 /// What a sound request asks for.
-pub(super) struct Terms {
+pub(crate) struct Terms {
     scope: Scope,
     code_challenge: Option<String>,
     must_not_ask: bool,
@@ -42,22 +40,22 @@ pub(super) struct Terms {
 
 /// What is read of an ID token that an app sends back.
 #[derive(Deserialize)]
-pub(super) struct Hint {
-    pub(super) sub: String,
-    pub(super) aud: String,
-    pub(super) sid: String,
-    client_uid: String,
+pub(crate) struct Hint {
+    pub(crate) sub: String,
+    pub(crate) aud: String,
+    pub(crate) sid: String,
+    client_uid: ClientUid,
 }
 
 impl Hint {
-    pub(super) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
+    pub(crate) async fn read(token: &Secret, cx: &Context) -> Result<Option<Self>> {
         let hint = Keyring::read::<Self>(TokenKind::Id, token, cx).await?;
-        Ok(hint.filter(|hint| hint.client_uid == cx.client().uid()))
+        Ok(hint.filter(|hint| hint.client_uid == *cx.client().uid()))
     }
 }
 
 impl<'a> Request<'a> {
-    pub(super) async fn new(parameters: &'a AuthorizationRequest, cx: &Context) -> Result<Self> {
+    pub(crate) async fn new(parameters: &'a AuthorizationRequest, cx: &Context) -> Result<Self> {
         issuing_client(cx).await?;
         let app = app::find(required("client_id", &parameters.client_id)?, cx).await?;
         let app = app.ok_or_else(|| refusal("invalid_client", "this issuer has no such app"))?.app;
@@ -73,7 +71,7 @@ impl<'a> Request<'a> {
     }
 
     /// An error here is for [`refuse`](Self::refuse).
-    pub(super) fn terms(&self) -> Result<Terms> {
+    pub(crate) fn terms(&self) -> Result<Terms> {
         let given = self.parameters;
         let malformed = |detail: &str| refusal("invalid_request", detail);
         if given.request.is_some() {
@@ -125,13 +123,13 @@ impl<'a> Request<'a> {
         Err(refusal("invalid_request", detail))
     }
 
-    pub(super) fn step(&self, next: SignInNext) -> SignInStep {
+    pub(crate) fn step(&self, next: SignInNext) -> SignInStep {
         let mut step = SignInStep::new(next);
         step.app_name = Some(self.app.fields.name.to_string());
         step
     }
 
-    pub(super) fn refuse(&self, error: &Error, cx: &Context) -> Result<SignInStep> {
+    pub(crate) fn refuse(&self, error: &Error, cx: &Context) -> Result<SignInStep> {
         self.answer(
             &[("error", Some(error.code())), ("error_description", Some(error.detail()))],
             cx,
@@ -139,24 +137,23 @@ impl<'a> Request<'a> {
     }
 
     /// Sends the browser back to the app with a code.
-    pub(super) async fn approve(
+    pub(crate) async fn approve(
         &self,
         terms: Terms,
-        session: &Session,
+        session: &ActiveSession,
         cx: &Context,
     ) -> Result<SignInStep> {
         let id = new_id("oag");
         let grant = Grant {
             salts: [(0, Grant::new_salt(&id, cx)?)].into(),
             id,
-            client_uid: session.client_uid.clone(),
             app_id: self.app.id.clone(),
-            user_id: session.user_id.clone(),
+            user_id: session.user.id.clone(),
             sid: session.id.clone(),
             session_id: session.id.clone(),
             scope: terms.scope,
             signed_in_at: session.signed_in_at,
-            has_second_factor: session.has_second_factor,
+            methods: session.methods.clone(),
             challenge: Some(Challenge {
                 redirect_uri: self.redirect_uri.into(),
                 code_challenge: terms.code_challenge,
@@ -175,33 +172,23 @@ impl<'a> Request<'a> {
         self.answer(&[("code", Some(code.expose()))], cx)
     }
 
-    /// Whether this user is the one that the app expects, if it expects one.
-    pub(super) async fn is_for(&self, user_id: &str, cx: &Context) -> Result<bool> {
-        let Some(token) = &self.parameters.id_token_hint else { return Ok(true) };
-        Ok(Hint::read(token, cx).await?.is_some_and(|hint| hint.sub == user_id))
+    /// The user whom `id_token_hint` names, if there is one and this issuer made it.
+    pub(crate) async fn hinted_user(&self, cx: &Context) -> Result<Option<String>> {
+        let Some(token) = &self.parameters.id_token_hint else { return Ok(None) };
+        Ok(Hint::read(token, cx).await?.map(|hint| hint.sub))
     }
 
     /// `iss` lets an app with several issuers see which one answers (RFC 9207).
     fn answer(&self, parameters: &[(&str, Option<&str>)], cx: &Context) -> Result<SignInStep> {
-        let issuer = issuer_url(cx)?;
+        let issuer = PublicUrl::issuer(cx)?;
         let always = [("state", self.parameters.state.as_deref()), ("iss", Some(&*issuer))];
         let all = [parameters, &always].concat();
         Ok(self.step(redirect::answer(self.parameters, self.redirect_uri, &all)))
     }
 }
 
-/// The session that a browser has at this issuer, unless it has ended.
-pub(super) async fn browser_session(
-    cookie: Option<&Secret>,
-    cx: &Context,
-) -> Result<Option<(Session, Holder)>> {
-    let Some(cookie) = cookie else { return Ok(None) };
-    match token::find::<Session>(cookie, cx).await? {
-        Some(it) if it.kind == SessionKind::Browser && it.client_uid == cx.client().uid() => {
-            Ok(it.resume(cx).await?.map(|holder| (it, holder)))
-        }
-        _ => Ok(None),
-    }
+pub(crate) fn not_the_hinted_user() -> Error {
+    refusal("login_required", "this is not the user of id_token_hint")
 }
 
 impl Handle<Authorize> for Provider {
@@ -211,9 +198,10 @@ impl Handle<Authorize> for Provider {
             Ok(terms) => terms,
             Err(error) => return request.refuse(&error, cx),
         };
-        if let Some((session, _)) = browser_session(input.session.as_ref(), cx).await?
+        if let Some(session) = cx.as_service().call(FindBrowserSession::new(input.session)).await?
             && terms.max_age.is_none_or(|age| after(session.signed_in_at, age) > Timestamp::now())
-            && request.is_for(&session.user_id, cx).await?
+            && (input.request.id_token_hint.is_none()
+                || request.hinted_user(cx).await?.as_ref() == Some(&session.user.id))
         {
             return request.approve(terms, &session, cx).await;
         }
@@ -221,19 +209,5 @@ impl Handle<Authorize> for Provider {
             return request.refuse(&refusal("login_required", "the user must sign in"), cx);
         }
         Ok(request.step(SignInNext::Password))
-    }
-}
-
-impl Handle<FindBrowserUser> for Provider {
-    async fn handle(
-        &mut self,
-        input: FindBrowserUser,
-        cx: &Context,
-    ) -> Result<Option<BrowserUser>> {
-        let session = browser_session(input.session.as_ref(), cx).await?;
-        Ok(session.map(|(session, holder)| {
-            let username = holder.account.user.fields.username.to_string();
-            BrowserUser::new(username, session.verified(holder.client))
-        }))
     }
 }

@@ -1,13 +1,12 @@
 //! Logout at an app's request. Without an ID token of the session, the user is asked first.
 
+use ebl_api::authn::{FindBrowserSession, RevokeSession};
 use ebl_api::oidc::{LogOut, LogoutRequest, LogoutStep};
 use ebl_bus::{Context, Handle, Result};
-use ebl_store::Stored;
 
-use super::authorize::{Hint, browser_session};
-use super::redirect::{is_among, with_query};
-use super::{Provider, app, issuing_client, refusal};
-use crate::session::Session;
+use crate::authorize::Hint;
+use crate::redirect::{is_among, with_query};
+use crate::{Provider, app, issuing_client, refusal};
 
 impl Handle<LogOut> for Provider {
     async fn handle(&mut self, input: LogOut, cx: &Context) -> Result<LogoutStep> {
@@ -17,21 +16,17 @@ impl Handle<LogOut> for Provider {
             None => None,
         };
         let destination = destination(&input.request, hint.as_ref(), cx).await?;
-        let present = browser_session(input.session.as_ref(), cx).await?;
+        let present = cx.as_service().call(FindBrowserSession::new(input.session)).await?;
         let hinted = hint.map(|hint| hint.sid);
         let (id, cx) = match present {
-            Some((session, holder)) if input.confirmed || hinted.as_ref() == Some(&session.id) => {
-                (Some(session.id), holder.acting(cx))
+            Some(session) if input.confirmed || hinted.as_ref() == Some(&session.id) => {
+                (Some(session.id), cx.as_caller(session.verified.into()))
             }
             Some(_) => return Ok(LogoutStep::Confirm),
             None => (hinted, cx.clone()),
         };
         if let Some(id) = id {
-            cx.transact(async |tx| match tx.find::<Session>(&id).await? {
-                Some(session) => session.end(&tx).await,
-                None => Ok(()),
-            })
-            .await?;
+            cx.as_service().call(RevokeSession::new(id)).await?;
         }
         Ok(LogoutStep::Done(destination))
     }
