@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ebl_bus::{Page, Paging, model, operation};
+use ebl_bus::{Page, Paging, Pattern, model, operation};
 use jiff::Timestamp;
 
 use crate::Email;
@@ -34,6 +34,22 @@ pub struct SendMail {
     pub user_id: Option<String>,
     /// When sending it has lost its point; by default after three days.
     pub expires_at: Option<Timestamp>,
+}
+
+/// Queue a mail for each active user of this client who holds a permission on everybody's records,
+/// and has an e-mail address.
+#[operation("mail/broadcast/message" -> (), internal)]
+#[non_exhaustive]
+pub struct MailHolders {
+    /// An address, such as `order/approve/order`.
+    pub permission: Pattern,
+    /// Its words.
+    pub template: MailTemplate,
+    /// What fills them in, as for [`SendMail`].
+    #[serde(default)]
+    pub values: BTreeMap<String, String>,
+    /// The id of a user who is to get none.
+    pub except: Option<String>,
 }
 
 /// List the mail that waits to be sent, oldest first.

@@ -1,5 +1,40 @@
 //! The attributes of `ebl-macros`, with their docs.
 
+/// Makes a type a [`Service`](crate::Service), from a block of its functions.
+///
+/// The context comes first. `settings = [A, B]` declares settings, and any other option is given to
+/// each operation. The block's doc comment says what the service is for.
+///
+/// | A function with | Is |
+/// |---|---|
+/// | `#[operation("context/verb/noun", …)]` | An operation, with the options of [`operation`]. It may take `&mut self`, and its last parameter is `cx: &Context`. The others are the fields of its input, a type named `VerbNoun`. `flatten = name` puts a parameter's own fields in its place |
+/// | `#[job("some-name")]` | A job of the store's queue. Its last parameter is `tx: &Tx`, and the others are the fields of the type `SomeName` |
+/// | The name `declare` | Given the [`Manifest`](crate::Manifest), for all else: subscriptions, migrations and so on |
+/// | The name `init`, `terminate` or `is_finished` | That callback of the trait |
+///
+/// ```
+/// use ebl_bus::{Context, Operation, Result, Service, service};
+///
+/// struct Counter(u64);
+///
+/// /// Counts.
+/// #[service("count", operator)]
+/// impl Counter {
+///     /// Add to the count.
+///     #[operation("count/add/amount", post = "/v1/count")]
+///     async fn add(&mut self, amount: u64, _: &Context) -> Result<u64> {
+///         self.0 += amount;
+///         Ok(self.0)
+///     }
+/// }
+///
+/// assert_eq!(Counter::ABOUT, "Counts.");
+/// assert_eq!(AddAmount::SPEC.address().as_str(), "count/add/amount");
+/// assert_eq!(serde_json::to_string(&AddAmount { amount: 2 }).unwrap(), r#"{"amount":2}"#);
+/// ```
+#[doc(inline)]
+pub use ebl_macros::service;
+
 /// Makes a type the input of an [`Operation`](crate::Operation), and a [`model`].
 ///
 /// The address and the reply's type come first. Each option after them is a method of
@@ -70,7 +105,7 @@ pub use ebl_macros::operation;
 /// | A `#[non_exhaustive]` struct | `new`, and `Default` if that takes nothing |
 ///
 /// `new` takes each field but an `Option`, a `Paging` or one with a `#[serde(default)]`. For a
-/// `String` or a `Secret` it takes whatever converts to one. On a field, `#[new(required)]` makes it
+/// `String`, a `Secret` or a `ClientUid` it takes whatever converts to one. On a field, `#[new(required)]` makes it
 /// a parameter of just its type, and `#[new(default)]` or `#[new(default = value)]` leaves it out.
 ///
 /// ```

@@ -8,10 +8,10 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Expr, Fields, Ident, LitStr, Member, Result, Token, Type};
+use syn::{Data, DeriveInput, Error, Fields, Ident, LitStr, Member, Result, Token, Type};
 
 use crate::model;
-use crate::syntax::is_stream;
+use crate::syntax::{self, Setting, is_stream};
 
 /// Of the options in one group, the last would silently win.
 const EXCLUSIVE: [&[&str]; 3] = [
@@ -24,7 +24,7 @@ const EXCLUSIVE: [&[&str]; 3] = [
 struct Arguments {
     address: LitStr,
     reply: Type,
-    options: Vec<(Ident, Option<Expr>)>,
+    options: Vec<Setting>,
 }
 
 impl Parse for Arguments {
@@ -37,16 +37,9 @@ impl Parse for Arguments {
             return Err(Error::new(address.span(), advice));
         }
         let reply = input.parse()?;
-        let mut options = Vec::new();
-        while !input.is_empty() {
-            input.parse::<Token![,]>()?;
-            if input.is_empty() {
-                break;
-            }
-            let name: Ident = input.parse()?;
-            options.iter().try_for_each(|(earlier, _)| check_compatible(earlier, &name))?;
-            let value = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
-            options.push((name, value));
+        let options = syntax::options(input)?;
+        for (place, (name, _)) in options.iter().enumerate() {
+            options[..place].iter().try_for_each(|(earlier, _)| check_compatible(earlier, name))?;
         }
         Ok(Self { address, reply, options })
     }
@@ -54,9 +47,7 @@ impl Parse for Arguments {
 
 fn check_compatible(earlier: &Ident, name: &Ident) -> Result<()> {
     let has = |group: &[&str], option: &Ident| group.iter().any(|member| option == member);
-    if earlier == name {
-        Err(Error::new(name.span(), format!("`{name}` is given twice")))
-    } else if EXCLUSIVE.iter().any(|group| has(group, earlier) && has(group, name)) {
+    if EXCLUSIVE.iter().any(|group| has(group, earlier) && has(group, name)) {
         Err(Error::new(name.span(), format!("`{name}` cannot be combined with `{earlier}`")))
     } else {
         Ok(())

@@ -2,7 +2,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::parse_quote;
 
-use crate::{constructor, model, operation};
+use crate::{constructor, model, operation, record, service};
 
 #[track_caller]
 fn assert_has(expansion: &TokenStream, part: TokenStream) {
@@ -100,5 +100,37 @@ fn what_is_written_by_hand_is_not_repeated() {
     });
     for word in ["Clone", "Debug", "Copy", " Eq", "rename_all", "crate"] {
         assert_eq!(expansion.to_string().matches(word).count(), 1, "{word} in {expansion}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_service_is_explained() {
+    let (get, good) = (r#"#[operation("a/get/b")]"#, "async fn f(cx: &Context) -> Result<()> {}");
+    for (attribute, function, advice) in [
+        ("#[operation(own)]", good, "start with its name"),
+        (r#"#[operation("a")]"#, good, "no type can be named after this"),
+        (r#"#[operation("a/get/b", flatten = c)]"#, good, "there is no such parameter"),
+        (get, "fn f(cx: &Context) -> Result<()> {}", "must be an `async fn`"),
+        (get, "async fn f(id: String) -> Result<()> {}", "last parameter is `cx: &Context`"),
+        (get, "async fn f(_: u8, cx: &Context) -> Result<()> {}", "give it a name"),
+        (get, "async fn f(cx: &Context) -> Vec<u8> {}", "returns `Result<Reply>`"),
+        (r#"#[job("a", own)]"#, good, "a job has no options"),
+        (r#"#[job("a")]"#, "async fn f(&self, tx: &Tx) {}", "no `self`"),
+    ] {
+        let block = syn::parse_str(&format!("impl A {{ {attribute} {function} }}")).unwrap();
+        let error = service::expand(quote!("a"), block).unwrap_err();
+        assert!(error.to_string().contains(advice), "{attribute} {function}: {error}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_record_is_explained() {
+    for (arguments, advice) in [
+        ("", "start with its name"),
+        (r#""a", owner"#, "write `owner = …`"),
+        (r#""a", indexes = [b]"#, "a record's options are"),
+    ] {
+        let error = record::implement(arguments.parse().unwrap(), &parse_quote! { struct A {} });
+        assert!(error.unwrap_err().to_string().contains(advice), "{arguments}");
     }
 }

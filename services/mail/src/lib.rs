@@ -8,6 +8,7 @@
 mod compose;
 mod delivery;
 mod folder;
+mod holders;
 mod queue;
 mod smtp;
 mod transport;

@@ -3,6 +3,7 @@
 
 mod extract;
 mod failure;
+mod webhook;
 
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::middleware::{self, Next};
@@ -13,6 +14,7 @@ use ebl_bus::Context;
 use self::extract::TokenHolder;
 pub use self::extract::{Anonymous, SignedIn};
 pub use self::failure::Failure;
+pub use self::webhook::Webhook;
 use super::admission::{self, counted_stream};
 use super::problem::Problem;
 use super::request::authenticate;
