@@ -20,6 +20,7 @@ mod bootstrap;
 mod cli;
 mod cluster;
 mod data;
+mod export;
 mod gateway;
 mod key;
 mod key_rotation;
@@ -38,6 +39,7 @@ pub use ebl_migrations::{
     KeyRotation, Migration, for_each_record, in_each_client, rewrite_each, upgrade_folder,
 };
 pub use ebl_store as store;
+pub use export::csv;
 
 /// What writing a service takes.
 pub mod prelude {

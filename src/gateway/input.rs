@@ -5,7 +5,7 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use ebl_bus::json::{self, Members};
 use ebl_bus::{
-    ByteStream, Context, Entry, Error, FairPermit, FieldType, Precondition, Result, Revision,
+    ByteStream, Context, Entry, Error, FairPermit, FieldType, Operation, Precondition, Result, Revision,
     Schemas,
 };
 use serde_json::{Map, Value};
@@ -67,6 +67,21 @@ pub(super) async fn read(
         check_size(name, value, limits.max_json_depth, limits)?;
     }
     Ok(Read { fields: input.fields, upload, room })
+}
+
+/// The input of `O` from a form's fields. Those that it does not have are left out.
+pub(super) fn of_form<'a, O: Operation>(
+    form: impl Iterator<Item = (&'a str, &'a str)>,
+    cx: &Context,
+) -> Result<O> {
+    let address = O::SPEC.address();
+    let entry = cx.bus().entry(address.as_str());
+    let entry = entry.ok_or_else(|| Error::internal(format!("nothing handles {address}")))?;
+    let mut input = Input { entry: &entry, schemas: cx.bus().catalogue().schemas(), fields: Map::new() };
+    for (name, text) in form.filter(|(name, _)| entry.fields().contains_key(*name)) {
+        input.add_text(name, text)?;
+    }
+    serde_json::from_value(input.fields.into()).map_err(|error| Error::invalid(error.to_string()))
 }
 
 fn check_size(field: &str, value: &Value, depth_left: u8, limits: &LimitSettings) -> Result<()> {

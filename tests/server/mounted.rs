@@ -9,7 +9,7 @@ use ebl::web::{Anonymous, Outcome, Router, SignedIn, Visitor};
 use crate::oidc::support::{Browser, with_form};
 
 const PAGE: &str = r#"{% extends "layout.html" %}{% set title = "Users" %}{% block content %}
-{% for user in page.items %}<p>{{ user.username }} {{ user.display_name }}</p>{% endfor %}
+{{ page.items|length }} users{% for user in page.items %}<p>{{ user.username }} {{ user.display_name }}</p>{% endfor %}
 <form method="post" action="all"><input type="hidden" name="csrf" value="{{ visit.csrf }}"></form>
 {% endblock %}"#;
 
@@ -22,10 +22,10 @@ async fn echo(Anonymous(cx): Anonymous, body: String) -> String {
 }
 
 async fn users(visitor: Visitor) -> Outcome {
-    if let Ok(Some(new)) = visitor.form::<CreateUser>() {
+    if let Some(new) = visitor.form::<CreateUser>()? {
         visitor.cx.call(new).await?;
     }
-    visitor.show(PAGE, visitor.cx.call(ListUsers::new()).await?)
+    visitor.show(PAGE, visitor.cx.call(visitor.query::<ListUsers>()?).await?)
 }
 
 async fn start(flags: &[&str]) -> TestApp {
@@ -35,7 +35,7 @@ async fn start(flags: &[&str]) -> TestApp {
         .route("/x-echo/{kind}/{client}", post(echo))
         .route("/x-bare", get(async || "a".repeat(20_000)))
         .route("/x-misplaced/{client}", get(users))
-        .route("/oidc/{client}/x-users/all", any(users));
+        .nest("/oidc/{client}/x-users", Router::new().route("/all", any(users)));
     let app = TestApp::start_with(App::new().routes(routes), flags).await;
     app.client("acme").await;
     app.client("other").await;
@@ -111,6 +111,8 @@ async fn a_page_leads_through_the_sign_in_and_acts_as_its_visitor() {
     assert!(browser.html.contains(r#"href="..&#x2f;style.css""#), "{}", browser.html);
     browser.submit(&[("username", "eve"), ("display_name", "<script>")]).await.expect(200);
     assert!(browser.html.contains("<p>eve &lt;script&gt;</p>"), "{}", browser.html);
+    browser.open("all?limit=1").await.expect(200);
+    assert!(browser.html.contains("1 users"), "{}", browser.html);
     let events = app.operator().within("acme").list("~/events?pattern=user/created/user").await;
     assert!(events.iter().any(|event| event["actor"]["id"] == ada.id()));
 

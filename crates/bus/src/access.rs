@@ -152,6 +152,9 @@ async fn admit(cx: &Context, entry: &Entry) -> Result<AllowedResources> {
         _ if !caller.limits_allow(permission) => {
             return Err(Error::forbidden(format!("this token's permissions lack {permission}")));
         }
+        Access::Own if is_at_home && entry.has_owned_records() => {
+            AllowedResources::none().and_owned_by(caller.id(), AllowedResources::ALL)
+        }
         Access::Own if is_at_home => AllowedResources::ALL,
         Access::Own => return Err(Error::forbidden("this works only in your own client")),
         Access::Operator => {

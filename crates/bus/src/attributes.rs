@@ -8,7 +8,7 @@
 /// | A function with | Is |
 /// |---|---|
 /// | `#[operation("context/verb/noun", …)]` | An operation, with the options of [`operation`]. It may take `&mut self`, and its last parameter is `cx: &Context`. The others are the fields of its input, a type named `VerbNoun`. `flatten = name` puts a parameter's own fields in its place |
-/// | `#[job("some-name")]` | A job of the store's queue. Its last parameter is `tx: &Tx`, and the others are the fields of the type `SomeName` |
+/// | `#[job("some-name")]` | A job of the store's queue. Its last parameter is `tx: &Tx`, and the others are the fields of the type `SomeName`. `person = name` names the user whose deletion cancels it |
 /// | The name `declare` | Given the [`Manifest`](crate::Manifest), for all else: subscriptions, migrations and so on |
 /// | The name `init`, `terminate` or `is_finished` | That callback of the trait |
 ///

@@ -178,7 +178,8 @@ impl Spec {
     }
 
     /// Also admits a caller whose grant is for their own records only. The store then keeps the
-    /// handler to those. Without this, such a grant does not allow the call.
+    /// handler to those. Without this, such a grant does not allow the call. With
+    /// [`own`](Self::own), every caller is kept to their own records.
     pub const fn owned_records(self) -> Self {
         Self { has_owned_records: true, ..self }
     }

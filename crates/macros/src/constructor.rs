@@ -85,13 +85,23 @@ fn take_choices(field: &mut Field) -> Vec<Attribute> {
 /// What JSON may leave out, `new` leaves out too.
 fn usual_source(field: &Field, all_have_defaults: bool) -> Source {
     let has_default = all_have_defaults || says(&field.attrs, "serde", "default");
-    if has_default || is_of(field, &["Option", "Paging"]) {
+    if let Some(function) = field.attrs.iter().find_map(serde_default) {
+        Source::Value(Box::new(syn::parse_quote!(#function())))
+    } else if has_default || is_of(field, &["Option", "Paging"]) {
         Source::Default
     } else if is_of(field, &["String", "Secret", "ClientUid"]) {
         Source::IntoParameter
     } else {
         Source::Parameter
     }
+}
+
+/// The `function` of `#[serde(default = "function")]`.
+fn serde_default(attribute: &Attribute) -> Option<syn::ExprPath> {
+    let list = attribute.meta.require_list().ok().filter(|list| list.path.is_ident("serde"))?;
+    let mut rest = list.tokens.clone().into_iter().skip_while(|it| it.to_string() != "default");
+    let is_assigned = rest.nth(1)?.to_string() == "=";
+    syn::parse2::<syn::LitStr>(rest.next().filter(|_| is_assigned)?.into()).ok()?.parse().ok()
 }
 
 fn chosen_source(choice: &Attribute) -> Result<Source> {

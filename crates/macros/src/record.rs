@@ -18,13 +18,18 @@ pub(crate) fn implement(arguments: TokenStream, item: &DeriveInput) -> Result<To
     let Named { name: noun, mut options } = syn::parse2(arguments)?;
     let mut fields = |option| take(&mut options, option);
     let (owner, ends) = (fields("owner")?, fields("expires_at")?);
-    let (plain, unique, words) = (fields("index")?, fields("unique")?, fields("words")?);
+    let (mut plain, unique, words) = (fields("index")?, fields("unique")?, fields("words")?);
+    let folder = fields("resource")?;
     if let Some((option, _)) = options.first() {
-        let advice = "a record's options are `owner`, `expires_at`, `index`, `unique` and `words`";
+        let advice = "a record's options are `owner`, `expires_at`, `index`, `unique`, `words` and `resource`";
         return Err(Error::new(option.span(), advice));
     }
 
     let owned = (!owner.is_empty()).then(|| quote!(.owned()));
+    plain.retain(|field| !owner.iter().any(|owner| name_of(owner) == name_of(field)));
+    plain.extend(owner.iter().cloned());
+    let mut names = Vec::from_iter(plain.iter().chain(&unique).map(name_of));
+    names.extend((!words.is_empty()).then(|| "words".into()));
     let (plain_names, unique_names) = (plain.iter().map(name_of), unique.iter().map(name_of));
     let words = (!words.is_empty()).then(|| {
         quote! {
@@ -36,6 +41,7 @@ pub(crate) fn implement(arguments: TokenStream, item: &DeriveInput) -> Result<To
     Ok(quote! {
         impl ebl_store::Record for #name {
             const KIND: ebl_store::Kind = ebl_store::Kind::new(#noun) #owned;
+            const INDEXES: ::core::option::Option<&[&str]> = ::core::option::Option::Some(&[#(#names),*]);
 
             fn id(&self) -> ::std::string::String {
                 self.id.to_string()
@@ -51,6 +57,10 @@ pub(crate) fn implement(arguments: TokenStream, item: &DeriveInput) -> Result<To
                 #words
             }
 
+            #(fn resource(&self) -> ebl_bus::Resource {
+                ebl_bus::Resource::new([#folder, &*self.id.to_string()])
+            })*
+
             #(fn person(&self) -> ::core::option::Option<::std::string::String> {
                 self.#owner.clone().into()
             })*
@@ -62,10 +72,7 @@ pub(crate) fn implement(arguments: TokenStream, item: &DeriveInput) -> Result<To
     })
 }
 
-/// The index of `fields.title` is `title`.
+/// As it is written, such as `draft.title`.
 fn name_of(field: &Expr) -> String {
-    match field {
-        Expr::Field(nested) => nested.member.to_token_stream().to_string(),
-        other => other.to_token_stream().to_string(),
-    }
+    field.to_token_stream().to_string().replace(' ', "")
 }

@@ -101,12 +101,13 @@ fn handler(
 }
 
 fn job(
-    Named { name: stored_as, options }: Named,
+    Named { name: stored_as, mut options }: Named,
     function: &mut ImplItemFn,
     service: &Type,
 ) -> Result<(Ident, TokenStream)> {
+    let person = take(&mut options, "person")?;
     if let Some((option, _)) = options.first() {
-        return Err(Error::new(option.span(), "a job has no options; implement `Job` for more"));
+        return Err(Error::new(option.span(), "a job has only the option `person`; implement `Job` for more"));
     }
     if let Some(receiver) = function.sig.receiver() {
         return Err(Error::new_spanned(receiver, "a job runs apart from the workers: no `self`"));
@@ -121,6 +122,10 @@ fn job(
             async fn run(&self, tx: &ebl_store::Tx) -> ebl_bus::Result<()> {
                 <#service>::#called(#(::core::clone::Clone::clone(&self.#fields),)* tx).await
             }
+
+            #(fn person(&self) -> ::core::option::Option<::std::string::String> {
+                self.#person.clone().into()
+            })*
         }
     };
     Ok((name, quote!(#input #job)))

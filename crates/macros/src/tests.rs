@@ -84,11 +84,12 @@ fn new_takes_what_json_requires_unless_told_otherwise() {
             #[serde(default)] flag: bool,
             #[new(required)] parent: Option<u8>,
             #[new(default = 7)] days: u8,
+            #[serde(default = "ten")] size: u8,
         }
     });
     let name = quote!(name: impl ::core::convert::Into<String>);
     assert_has(&expansion, quote!(pub fn new(#name, count: u8, parent: Option<u8>)));
-    assert_has(&expansion, quote!(parent, days: 7));
+    assert_has(&expansion, quote!(parent, days: 7, size: ten()));
 }
 
 #[test]
@@ -114,7 +115,7 @@ fn a_mistake_in_a_service_is_explained() {
         (get, "async fn f(id: String) -> Result<()> {}", "last parameter is `cx: &Context`"),
         (get, "async fn f(_: u8, cx: &Context) -> Result<()> {}", "give it a name"),
         (get, "async fn f(cx: &Context) -> Vec<u8> {}", "returns `Result<Reply>`"),
-        (r#"#[job("a", own)]"#, good, "a job has no options"),
+        (r#"#[job("a", own)]"#, good, "only the option `person`"),
         (r#"#[job("a")]"#, "async fn f(&self, tx: &Tx) {}", "no `self`"),
     ] {
         let block = syn::parse_str(&format!("impl A {{ {attribute} {function} }}")).unwrap();

@@ -78,9 +78,10 @@ pub use vault::{Vault, random_secret};
 ///
 /// | Option | Effect |
 /// |---|---|
-/// | `owner` | The kind is [owned](Kind::owned), by the user or app with this id, who is also its [person](Record::person) |
+/// | `owner` | The kind is [owned](Kind::owned), by the user or app with this id, who is also its [person](Record::person). It gets an index |
 /// | `index`, `unique` | An index for each, named as the field is. Find a value with [`Query::equals`] |
 /// | `words` | One index, `words`, of all their text, for [`Query::search`] |
+/// | `resource` | No field, but what stands before the id in its [path](Record::resource), if that is not the noun with an `s` |
 /// | `expires_at` | When it [expires](Record::expires_at) |
 #[doc(inline)]
 pub use ebl_macros::record;

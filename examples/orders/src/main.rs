@@ -99,10 +99,10 @@ impl Orders {
     }
 
     /// Download orders as CSV.
-    #[operation("order/export/order", get = "~/orders/export", flatten = filter)]
+    #[operation("order/export/order", get = "~/orders/export", filtered, flatten = filter)]
     async fn export(filter: Filter, cx: &Context) -> Result<ByteStream> {
         let columns = &["number", "status", "created_at", "total_cents", "title"];
-        Ok(ebl::api::csv("orders.csv", columns, select(filter, cx).stream()))
+        Ok(ebl::csv("orders.csv", columns, select(filter, cx)))
     }
 
     /// Get an order.

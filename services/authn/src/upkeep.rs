@@ -22,7 +22,7 @@ impl Service for Upkeep {
     const CONTEXT: &str = crate::CONTEXT;
 
     fn declare(manifest: &mut Manifest<Self>) {
-        // Steps 3 and 9 are those of OpenID Connect, which shares this context.
+        // Steps 3, 9 and 10 are those of OpenID Connect, which shares this context.
         manifest
             .annex(Migration::run(1, "note where each key came from", key::migration::note_origins))
             .annex(Migration::rewrite::<PasswordRecord>(

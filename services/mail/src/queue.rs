@@ -73,6 +73,7 @@ impl Service for Queue {
             .handle::<MailHolders>()
             .handle::<ListMail>()
             .annex(Migration::rewrite::<Letter>(1, "queue mail by client", |_| Ok(())))
+            .annex(Migration::reindex::<Letter>(2, "queue mail in the store", &[]))
             .annex(KeyRotation::rewrite::<Letter>(|letter, cx| {
                 cx.storage()?.vault().reseal(&letter.shown.id, &mut letter.words)
             }))

@@ -92,7 +92,7 @@ impl Grant {
         Ok(())
     }
 
-    /// The migration of a grant of format 1, which has one `salt`, in clear.
+    /// The migration of a grant that has one `salt`, in clear, or no `methods`. Safe to repeat.
     pub(crate) async fn upgrade(cx: Context) -> Result<()> {
         let upgrade = |grant: &mut Value, cx: &Context| {
             if let (Some(id), Some(salt)) = (grant["id"].as_str(), grant["salt"].as_str()) {

@@ -21,6 +21,7 @@ impl Service for Upkeep {
         manifest
             .annex(Migration::run(3, "seal the salts of grants", Grant::upgrade))
             .annex(Migration::reindex::<Revocation>(9, "have the store expire revocations", &[]))
+            .annex(Migration::run(10, "list the methods of grants", Grant::upgrade))
             .annex(KeyRotation::rewrite(Grant::renew_salt))
             .annex(KeyRotation::run(replace_signing_keys));
         manifest.expire::<Grant>().expire::<Revocation>();

@@ -53,6 +53,10 @@ impl Parameters {
         self.0.get(name).map(String::as_str)
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
     /// One that is absent is empty.
     pub(super) fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()

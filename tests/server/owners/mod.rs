@@ -1,5 +1,6 @@
 //! Own-only grants.
 
+mod declared;
 mod events;
 mod orders;
 mod records;

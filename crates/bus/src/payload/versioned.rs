@@ -46,13 +46,6 @@ impl<T> Versioned<T> {
     }
 }
 
-/// As the record alone, as in a reply's body.
-impl<T: Serialize> Serialize for Versioned<T> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.value.serialize(serializer)
-    }
-}
-
 impl<T> Deref for Versioned<T> {
     type Target = T;
 

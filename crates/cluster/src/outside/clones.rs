@@ -1,7 +1,7 @@
 //! Tells whether the database is a clone of one that runs on the same NATS.
 //!
 //! Outside services name no cluster, so both would take their calls. A clone holds all that its
-//! original does, so only a challenge can tell: a node that has just written its pulse asks the
+//! original does, so only a challenge can tell: a node that has just written its heartbeat asks the
 //! nodes that are there already whether they can read it. A clone then starts a lineage of its own,
 //! so that it no longer answers the original's nodes, and can tell its own clones in turn.
 

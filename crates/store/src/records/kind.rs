@@ -24,6 +24,10 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Its noun, and where it is kept.
     const KIND: Kind;
 
+    /// The names of all its indexes, if it lists them. A query of another then panics, where it
+    /// would find nothing.
+    const INDEXES: Option<&[&str]> = None;
+
     /// What it is stored under. Lists are in the order of ids.
     fn id(&self) -> String;
 

@@ -129,6 +129,12 @@ impl<T: Record> Query<T> {
         self
     }
 
+    /// Only those that the caller's grants cover. A [`page`](Self::page) has no others anyway.
+    pub fn visible(self) -> Self {
+        let allowed = self.records.cx.allowed_resources().clone();
+        self.filter(move |record| owner::allows(&allowed, record))
+    }
+
     /// One page of those that the caller is allowed.
     pub async fn page(self, paging: &Paging) -> Result<Page<T>> {
         self.page_while(paging, |_| true).await
@@ -143,9 +149,7 @@ impl<T: Record> Query<T> {
     ) -> Result<Page<T>> {
         let size = paging.size()?;
         let after = paging.position()?;
-        let allowed = self.records.cx.allowed_resources().clone();
-        let visible = self.filter(move |record| owner::allows(&allowed, record));
-        let mut found = visible.walk(after, size + 1);
+        let mut found = self.visible().walk(after, size + 1);
         let (mut records, mut weight, mut last) = (Vec::new(), 0, String::new());
         while let Some(Found { position, record, cell }) = found.try_next().await? {
             let is_full = !has_room(&record) && !records.is_empty();

@@ -61,6 +61,7 @@ impl<T: Record> Records<T> {
         index: &str,
         parts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Option<Versioned<T>>> {
+        assert_indexed::<T>(index);
         let key = self.table.indexes(Scope::Unique).part(index).parts(parts);
         match self.store()?.get(&key).await? {
             Some(entry) => self.find(read_pointer(&entry)?).await,
@@ -75,6 +76,7 @@ impl<T: Record> Records<T> {
 
     /// The records with an entry in `index`, in the order of its parts.
     pub fn by(&self, index: &str) -> Query<T> {
+        assert_indexed::<T>(index);
         Query::new(self.clone(), Some(Scope::Shared), Key::of([index]))
     }
 
@@ -136,4 +138,10 @@ pub(super) fn versioned<T: Record>(cell: &Cell) -> Result<Versioned<T>> {
 
 pub(super) fn not_found<T: Record>() -> Error {
     Error::not_found(format!("there is no such {}", T::KIND.noun))
+}
+
+fn assert_indexed<T: Record>(index: &str) {
+    if let Some(indexes) = T::INDEXES {
+        assert!(indexes.contains(&index), "a {} has no index `{index}`, but {indexes:?}", T::KIND.noun);
+    }
 }

@@ -1,16 +1,16 @@
 //! Pages that a program adds, behind the sign-in pages' session and their guard against forged forms.
 
-use axum::extract::{FromRequest, Request};
+use axum::extract::{FromRequest, OriginalUri, Request};
 use axum::http::Method;
 use axum::response::{IntoResponse, Response};
 use ebl_api::authn::FindBrowserSession;
-use ebl_bus::{Context, Error, Result};
+use ebl_bus::{Context, Error, Operation, Result};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::visit::{RETURN_TO, Visit, see_other};
 use super::{Page, Template, below_issuer};
+use crate::gateway::input;
 use crate::gateway::mounted::Failure;
 use crate::gateway::oidc::parameters::Parameters;
 
@@ -27,14 +27,20 @@ pub struct Visitor {
 }
 
 impl Visitor {
-    /// The fields of the form that was posted, if one was. One that was left empty counts as absent.
-    pub fn form<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.visit.posted.as_ref().map(decode).transpose()
+    /// The form that was posted, if one was, as an operation's input. A field that was left empty
+    /// counts as absent.
+    pub fn form<O: Operation>(&self) -> Result<Option<O>> {
+        self.visit.posted.as_ref().map(|form| input::of_form(form.iter(), &self.cx)).transpose()
     }
 
-    /// The parameters of the page's address.
-    pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
-        decode(&self.visit.query)
+    /// The parameters of the page's address, as an operation's input.
+    pub fn query<O: Operation>(&self) -> Result<O> {
+        input::of_form(self.visit.query.iter(), &self.cx)
+    }
+
+    /// One field of the form that was posted, or else of the address.
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.visit.posted.as_ref().unwrap_or(&self.visit.query).get(name)
     }
 
     /// Fills a Jinja template, which has `values` as `page`, and escapes them.
@@ -53,6 +59,10 @@ impl Visitor {
     /// `Err` holds the way to the sign-in.
     async fn of(request: Request) -> Result<Result<Self, Response>> {
         let (mut parts, body) = request.into_parts();
+        // A nested router has cut its part off.
+        if let Some(OriginalUri(whole)) = parts.extensions.get() {
+            parts.uri = whole.clone();
+        }
         let target = parts.uri.path_and_query().map_or("", |it| it.as_str());
         let page = below_issuer(target)
             .ok_or_else(|| Error::internal("a Visitor's route must lie below /oidc/{client}/"))?
@@ -73,10 +83,6 @@ impl Visitor {
         };
         Ok(Ok(Self { cx: visit.cx.as_caller(session.verified.into()), visit }))
     }
-}
-
-fn decode<T: DeserializeOwned>(fields: &Parameters) -> Result<T> {
-    serde_urlencoded::from_str(&fields.to_query()).map_err(|it| Error::invalid(it.to_string()))
 }
 
 impl<S: Sync> FromRequest<S> for Visitor {
