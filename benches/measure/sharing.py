@@ -146,6 +146,14 @@ def list_under_grants(grants: int) -> float:
         return median(ebl.walk_ms(caller.request("GET", "users?limit=100"), grants) for _ in range(3))
 
 
+def list_whole(users: int) -> float:
+    """The same pages for a caller who may see all, to tell the cost of the grants from that of the list."""
+    with portal() as ebl:
+        [client] = ebl.add_clients(1)
+        ebl.import_users(client, users)
+        return median(ebl.walk_ms(ebl.as_admin("GET", f"{client}/users?limit=200"), users) for _ in range(3))
+
+
 def nest_groups(chains: int) -> float:
     """Links groups, one after another, into chains of the greatest depth."""
     with portal() as ebl:
@@ -189,6 +197,7 @@ def measure() -> Iterator[Row]:
     yield at_both_sizes("A small import beside 20 large ones", lambda n: call_behind_imports(2 * n), 0.1)
     yield at_both_sizes("Walk 10,000 holders", lambda n: holders(1000 * n), 0.08)
     yield at_both_sizes("Walk a list under 5,000 narrowed grants", lambda n: list_under_grants(500 * n), 0.08)
+    yield at_both_sizes("Walk its 10,000 users with no narrowing", lambda n: list_whole(1000 * n), 0.08)
     yield at_both_sizes("Make 1,860 links between groups", lambda n: nest_groups(6 * n), 0.08)
     # Whole spans of the index, so that both logs end with as many events that it lacks.
     logs = [(event_filters(240 * 256 + 128), event_filters(24 * 256 + 128)) for _ in range(ROUNDS)]

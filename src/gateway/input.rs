@@ -5,8 +5,8 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use ebl_bus::json::{self, Members};
 use ebl_bus::{
-    ByteStream, Context, Entry, Error, FairPermit, FieldType, Operation, Precondition, Result, Revision,
-    Schemas,
+    ByteStream, Context, Entry, Error, FairPermit, FieldType, Operation, Precondition, Result,
+    Revision, Schemas,
 };
 use serde_json::{Map, Value};
 
@@ -77,7 +77,8 @@ pub(super) fn of_form<'a, O: Operation>(
     let address = O::SPEC.address();
     let entry = cx.bus().entry(address.as_str());
     let entry = entry.ok_or_else(|| Error::internal(format!("nothing handles {address}")))?;
-    let mut input = Input { entry: &entry, schemas: cx.bus().catalogue().schemas(), fields: Map::new() };
+    let mut input =
+        Input { entry: &entry, schemas: cx.bus().catalogue().schemas(), fields: Map::new() };
     for (name, text) in form.filter(|(name, _)| entry.fields().contains_key(*name)) {
         input.add_text(name, text)?;
     }

@@ -107,7 +107,10 @@ fn job(
 ) -> Result<(Ident, TokenStream)> {
     let person = take(&mut options, "person")?;
     if let Some((option, _)) = options.first() {
-        return Err(Error::new(option.span(), "a job has only the option `person`; implement `Job` for more"));
+        return Err(Error::new(
+            option.span(),
+            "a job has only the option `person`; implement `Job` for more",
+        ));
     }
     if let Some(receiver) = function.sig.receiver() {
         return Err(Error::new_spanned(receiver, "a job runs apart from the workers: no `self`"));

@@ -142,6 +142,10 @@ pub(super) fn not_found<T: Record>() -> Error {
 
 fn assert_indexed<T: Record>(index: &str) {
     if let Some(indexes) = T::INDEXES {
-        assert!(indexes.contains(&index), "a {} has no index `{index}`, but {indexes:?}", T::KIND.noun);
+        assert!(
+            indexes.contains(&index),
+            "a {} has no index `{index}`, but {indexes:?}",
+            T::KIND.noun
+        );
     }
 }

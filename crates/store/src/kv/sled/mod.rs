@@ -52,7 +52,7 @@ pub struct SledOptions {
     /// When the disk has fewer free bytes, one can only read, sign in and delete. Under 16 MiB
     /// all writes are refused, because sled cannot open on a full disk. The default is 64 MiB.
     pub min_free_bytes: u64,
-    /// The size of sled's cache, which it exceeds several times over. The default is 12 MiB.
+    /// The size of sled's cache, which it exceeds several times over. The default is 10 MiB.
     pub cache_bytes: u64,
     /// A store of up to this size is verified before it opens, and a larger one in the background.
     /// The default is 64 MiB.
@@ -66,7 +66,7 @@ impl Default for SledOptions {
     fn default() -> Self {
         Self {
             min_free_bytes: 64 << 20,
-            cache_bytes: 12 << 20,
+            cache_bytes: 10 << 20,
             verify_at_once_bytes: 64 << 20,
             forget_after: Duration::from_hours(23),
         }
