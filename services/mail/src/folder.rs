@@ -19,6 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::OnceCell;
 
 const HEADER: &str = "X-EBL-Mail: ";
 const MAX_HEADER_BYTES: u64 = 4096;
@@ -40,6 +41,7 @@ pub(crate) struct Label {
 #[derive(Clone)]
 pub(crate) struct Folder {
     path: Arc<Path>,
+    is_stocked: Arc<OnceCell<()>>,
     files: Arc<Mutex<Files>>,
     sweeper: WorkerSet<()>,
 }
@@ -53,7 +55,12 @@ struct Files {
 
 impl Folder {
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path: path.into(), files: Arc::default(), sweeper: WorkerSet::default() }
+        Self {
+            path: path.into(),
+            is_stocked: Arc::default(),
+            files: Arc::default(),
+            sweeper: WorkerSet::default(),
+        }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -71,7 +78,13 @@ impl Folder {
     }
 
     /// Removes the files of one user, or else all of the client, and any that may be theirs.
-    pub(crate) async fn remove_of(&self, client_uid: &str, user_id: Option<&str>) -> Result<()> {
+    pub(crate) async fn remove_of(
+        &self,
+        client_uid: &str,
+        user_id: Option<&str>,
+        cx: &Context,
+    ) -> Result<()> {
+        self.take_stock(cx).await?;
         self.remove(self.files_of(client_uid, user_id)).await?;
         self.remove(self.files_of("", None)).await
     }
@@ -87,14 +100,23 @@ impl Folder {
         self.files.lock().by_owner.range(from..).take_while(is_theirs).cloned().collect()
     }
 
-    /// Takes stock of the files, and then removes each as it expires.
+    /// Finds the files that are there at the start. A deletion waits for it, so that it misses none.
+    async fn take_stock(&self, cx: &Context) -> Result<()> {
+        let once = self.is_stocked.get_or_try_init(async || {
+            let folder = self.clone();
+            for (id, label) in blocking(move || folder.read_labels()).await? {
+                let labelled = self.add_label(&id, &label, cx).await;
+                let labelled = labelled.inspect_err(|error| tracing::warn!("{id}.eml: {error:#}"));
+                self.note(labelled.ok().flatten().unwrap_or(label), id);
+            }
+            Ok(())
+        });
+        once.await.copied()
+    }
+
+    /// Removes each file as it expires.
     pub(crate) async fn keep_swept(&self, cx: &Context) -> Result<()> {
-        let folder = self.clone();
-        for (id, label) in blocking(move || folder.read_labels()).await? {
-            let labelled = self.add_label(&id, &label, cx).await;
-            let labelled = labelled.inspect_err(|error| tracing::warn!("{id}.eml: {error:#}"));
-            self.note(labelled.ok().flatten().unwrap_or(label), id);
-        }
+        self.take_stock(cx).await?;
         let sweeping = self.sweeper.run(|()| self.clone());
         self.sweeper.wake(());
         tokio::try_join!(sweeping, self.remove_orphans(cx)).map(drop)
@@ -146,7 +168,7 @@ impl Folder {
             }
             _ => client.is_some(),
         };
-        if is_there { Ok(()) } else { self.remove_of(client_uid, user_id).await }
+        if is_there { Ok(()) } else { self.remove_of(client_uid, user_id, cx).await }
     }
 
     /// Notes the files that have the header. Returns the others, with when they go at the latest.

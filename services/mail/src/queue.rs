@@ -96,7 +96,7 @@ impl Queue {
     /// On each node, as each has its own folder.
     async fn remove_files(&mut self, event: Event, cx: &Context) -> Result<()> {
         let user_id = event.record_id.as_deref().filter(|_| event.address == user::DELETED);
-        MailTransport::of(cx)?.folder.remove_of(&event.client_uid, user_id).await
+        MailTransport::of(cx)?.folder.remove_of(&event.client_uid, user_id, cx).await
     }
 }
 
