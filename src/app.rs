@@ -86,8 +86,10 @@ impl App {
     }
 }
 
+/// The jobs of a deleted client wait until it is restored.
 async fn find_client(uid: ClientUid, cx: Context) -> ebl_bus::Result<Option<Client>> {
-    Ok(cx.call(FindClientByUid::new(uid)).await?.as_ref().map(Client::from))
+    let found = cx.as_service().call(FindClientByUid::new(uid)).await?;
+    Ok(found.filter(|client| !client.is_deleted).as_ref().map(Client::from))
 }
 
 impl Default for App {

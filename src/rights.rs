@@ -26,6 +26,7 @@ impl Rights for GrantedRights {
                 service.call(VerifyCredential::new(credential)).await?;
             }
             let found = service.call(FindClientByUid::new(cx.client().uid())).await?;
+            let found = found.filter(|client| !client.is_deleted);
             Ok(found.as_ref().map_or_else(|| Client::unknown(cx.client().id()), Into::into))
         }
         .boxed()

@@ -44,5 +44,8 @@ pub async fn in_each_client(cx: &Context) -> Result<Vec<Context>> {
 
 /// One for each client that may have a `T`.
 pub(crate) async fn contexts_of<T: Record>(cx: &Context) -> Result<Vec<Context>> {
-    if T::KIND.is_server_wide() { Ok(vec![cx.clone()]) } else { in_each_client(cx).await }
+    if !T::KIND.is_server_wide() {
+        return in_each_client(cx).await;
+    }
+    Ok(Vec::from_iter((!cx.storage()?.is_for_one_client()).then(|| cx.clone())))
 }

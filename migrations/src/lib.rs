@@ -27,6 +27,7 @@
 //! ```
 
 mod backup;
+mod client;
 mod each;
 mod folder;
 mod rotation;
@@ -37,6 +38,7 @@ mod usage;
 
 #[doc(hidden)]
 pub use backup::{Backup, restore, verify_backup};
+pub use client::{Versions, reseal};
 pub use each::{for_each_record, in_each_client, rewrite_each};
 pub use folder::upgrade_folder;
 pub use rotation::KeyRotation;

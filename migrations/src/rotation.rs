@@ -15,7 +15,8 @@ use crate::{MigrationError, rewrite_each, store_wide};
 /// [`Manifest::annex`](ebl_bus::Manifest::annex).
 ///
 /// Sealed values go on opening without it. It puts them under the new data key, so that the old
-/// server key is of no use with a later copy of the store.
+/// server key is of no use with a later copy of the store. A [`rewrite`](Self::rewrite) also takes
+/// them to another server with their client's backup, where they would not open without it.
 ///
 /// ```
 /// # use ebl_bus::{Manifest, Service};
@@ -38,7 +39,13 @@ use crate::{MigrationError, rewrite_each, store_wide};
 ///     }
 /// }
 /// ```
-pub struct KeyRotation(Box<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>);
+pub struct KeyRotation {
+    pub(crate) run: Box<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>,
+    /// The noun of the records that it works on one by one, and what it does to each.
+    pub(crate) of_records: Option<(&'static str, Box<ChangeJson>)>,
+}
+
+type ChangeJson = dyn Fn(&mut Value, &Context) -> Result<()> + Send + Sync;
 
 impl KeyRotation {
     /// Has `change` work on every `T`, in the context of its client. It must be safe to repeat.
@@ -57,7 +64,8 @@ impl KeyRotation {
             }
             Ok(())
         };
-        Self::run(move |cx| rewrite_each::<T>(cx, change_json))
+        let of_records = Some((T::KIND.noun(), Box::new(change_json) as _));
+        Self { of_records, ..Self::run(move |cx| rewrite_each::<T>(cx, change_json)) }
     }
 
     /// Runs `step` in `system`, as the service. It must be safe to repeat.
@@ -65,7 +73,7 @@ impl KeyRotation {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        Self(Box::new(move |cx| step(cx).boxed()))
+        Self { run: Box::new(move |cx| step(cx).boxed()), of_records: None }
     }
 }
 
@@ -111,8 +119,8 @@ pub(crate) async fn follow(bus: &Bus, turn: &Lease) -> Result<(), MigrationError
     }
     let name = "seal secrets under the new key";
     let failed = |context| move |cause| MigrationError::Failed { context, name, cause };
-    for (context, KeyRotation(step)) in bus.annexes().filter(|(it, _)| due.contains(it)) {
-        step(turn.fence(&bus.context_of(context))?).await.map_err(failed(context))?;
+    for (context, KeyRotation { run, .. }) in bus.annexes().filter(|(it, _)| due.contains(it)) {
+        run(turn.fence(&bus.context_of(context))?).await.map_err(failed(context))?;
     }
     let storage = bus.shared::<Storage>()?;
     if !storage.leases().is_shared() {

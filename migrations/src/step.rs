@@ -83,6 +83,11 @@ impl Record for Progress {
 }
 
 async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
+    // A restore that is interrupted begins anew, so it needs no note of its progress.
+    if cx.storage()?.is_for_one_client() {
+        let rewrite = |tx: Tx, id: String| async move { tx.rewrite::<T>(&id, change).await };
+        return for_each_record::<T, _>(&cx, rewrite).await;
+    }
     let Progress { version, rewritten } = Progress::read(&cx).await?.unwrap_or_default();
     let (mut client, mut last_id) = match rewritten {
         Some((client, id)) => (Some(client), Some(id)),
@@ -112,6 +117,10 @@ async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
 }
 
 async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
+    let renew = |tx: Tx, id: String| async move { tx.amend(&tx.get::<T>(&id).await?).await };
+    if cx.storage()?.is_for_one_client() {
+        return for_each_record::<T, _>(&cx, renew).await;
+    }
     Storage::note_renewal::<T>(now_terms, true, &cx).await?;
     for index in now_terms {
         cx.records::<T>().across_clients(index).keep_only_terms().await?;
@@ -121,7 +130,6 @@ async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
             cx.records::<T>().by(index).keep_only_terms().await?;
         }
     }
-    let renew = |tx: Tx, id: String| async move { tx.amend(&tx.get::<T>(&id).await?).await };
     for_each_record::<T, _>(&cx, renew).await?;
     Storage::note_renewal::<T>(now_terms, false, &cx).await
 }

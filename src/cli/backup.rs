@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use ebl_api::Slug;
 use jiff::Timestamp;
 use reqwest::Method;
+use serde_json::json;
 use tokio::fs::File;
 use tokio::io::BufReader;
 
@@ -18,6 +20,10 @@ pub(super) struct Backup {
     /// Where to save it, or - for stdout [default: ebl-TIME.backup]
     file: Option<PathBuf>,
 
+    /// Back up this client alone. With EBL_BACKUP_PASSPHRASE, another server can restore it
+    #[arg(long, value_name = "ID")]
+    client: Option<Slug>,
+
     #[command(flatten)]
     connection: Connection,
 }
@@ -25,7 +31,15 @@ pub(super) struct Backup {
 impl Backup {
     pub(super) async fn run(self) -> Result<()> {
         let remote = self.connection.open()?;
-        let response = remote.send(remote.request(Method::GET, "/v1/backup")).await?;
+        let passphrase = self.client.as_ref().and_then(|_| passphrase());
+        let request = match &self.client {
+            Some(client) => {
+                let path = format!("/v1/clients/{client}/backup");
+                remote.request(Method::POST, &path).json(&json!({ "passphrase": passphrase }))
+            }
+            None => remote.request(Method::GET, "/v1/backup"),
+        };
+        let response = remote.send(request).await?;
         let path = self.file.unwrap_or_else(|| ebl_backup::file_name(Timestamp::now()).into());
         if path == Path::new("-") {
             return transfer::download(response, &mut io::stdout()).await.map(drop);
@@ -36,9 +50,20 @@ impl Backup {
             verify(&path).await?;
         }
         note(format_args!("Saved {bytes} bytes as {}.", path.display()));
-        note("Keep the server's key too, apart from it: a restore needs both.");
+        note(match (passphrase, self.client) {
+            (Some(_), _) => "Keep the passphrase too, apart from it: a restore needs both.",
+            (None, Some(_)) => {
+                "Only this server can restore it. For another, set EBL_BACKUP_PASSPHRASE."
+            }
+            (None, None) => "Keep the server's key too, apart from it: a restore needs both.",
+        });
         Ok(())
     }
+}
+
+/// A secret comes from the environment alone, because flags show in the process list.
+pub(super) fn passphrase() -> Option<String> {
+    std::env::var("EBL_BACKUP_PASSPHRASE").ok().filter(|text| !text.is_empty())
 }
 
 pub(super) async fn open(path: &Path) -> Result<BufReader<File>> {

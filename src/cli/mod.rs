@@ -56,9 +56,9 @@ enum Command {
     Export(contacts::Export),
     /// Make a running server agree with a file of clients, roles, groups, apps and settings
     Apply(apply::Apply),
-    /// Download a backup from a running server
+    /// Download a backup of a running server, or of one client
     Backup(backup::Backup),
-    /// Fill an empty store from a backup
+    /// Fill an empty store from a backup, or restore one client into a running server
     Restore(restore::Restore),
     /// Verify a store, or a backup
     Check(check::Check),

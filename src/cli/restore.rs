@@ -6,8 +6,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use ebl_api::Slug;
+use ebl_backup::RestoredClient;
+use ebl_store::LeftOut;
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
 
 use super::backup;
+use super::remote::Connection;
+use super::remote::transfer::{ANY_BYTES, Source};
 use crate::data::open_even_if_blank;
 use crate::key;
 use crate::settings::DataSettings;
@@ -17,12 +24,47 @@ pub(super) struct Restore {
     /// The backup
     file: PathBuf,
 
+    /// Restore one client's backup into a running server, under this id. EBL_BACKUP_PASSPHRASE
+    /// opens one from another server
+    #[arg(long, value_name = "ID")]
+    client: Option<Slug>,
+
     #[command(flatten)]
     data: DataSettings,
+
+    #[command(flatten)]
+    connection: Connection,
 }
 
 impl Restore {
     pub(super) async fn run(self) -> Result<()> {
+        match &self.client {
+            Some(client) => self.restore_client(client).await,
+            None => self.restore_store().await,
+        }
+    }
+
+    async fn restore_client(&self, client: &Slug) -> Result<()> {
+        let (remote, source) = (self.connection.open()?, Source::open(&self.file).await?);
+        let request = remote.request(Method::POST, "/v1/restored-clients").query(&[("id", client)]);
+        let mut request = request.header(CONTENT_TYPE, ANY_BYTES);
+        if let Some(passphrase) = backup::passphrase() {
+            request = request.header("ebl-passphrase", passphrase.trim().as_bytes());
+        }
+        let restored: RestoredClient = source.upload(&remote, request).await?.json().await?;
+        let (mut out, made_at) = (io::stdout(), restored.backup_created_at);
+        writeln!(out, "Restored the backup of {made_at:.0} as {client}.")?;
+        for LeftOut { kind, count, reason, ids, .. } in restored.left_out {
+            let named =
+                if ids.is_empty() { String::new() } else { format!(" ({})", ids.join(", ")) };
+            // It quotes the file, which must not steer the terminal.
+            let line = format!("{count} of {kind}: {reason}{named}").replace(char::is_control, " ");
+            writeln!(out, "Not carried, {line}")?;
+        }
+        Ok(())
+    }
+
+    async fn restore_store(self) -> Result<()> {
         let source = backup::open(&self.file).await?;
         // Opening a new store would make up a new key.
         key::vault(&self.data, true)

@@ -90,7 +90,9 @@ impl InFlight {
             return cx.call_json(entry.address(), input, None).await?.encode();
         }
         let vault = cx.storage()?.vault();
-        let claim = self.claim(vault.digest(cx.caller().id(), key))?;
+        // Whoever acts as a user must not be given the answers that the user got.
+        let helper = cx.caller().acted_by().map_or("", |helper| &helper.id);
+        let claim = self.claim(vault.digest(&[cx.caller().id(), helper].concat(), key))?;
         let mut question = json!([cx.client().uid(), entry.address(), input]);
         question.sort_all_objects();
         let question = vault.digest("question", question.to_string());

@@ -50,7 +50,21 @@ pub(super) async fn read(
         )));
     }
     for (name, text) in form_urlencoded::parse(query) {
+        if let Some(header) = entry.header_of(&name, schemas) {
+            return Err(Error::invalid(format!(
+                "a URL is no place for `{name}`; send it as the header `{header}`"
+            )));
+        }
         input.add_text(&name, &text)?;
+    }
+    for name in entry.fields().keys() {
+        if let Some(value) = entry.header_of(name, schemas).and_then(|it| head.headers.get(it)) {
+            let text = str::from_utf8(value.as_bytes());
+            input.add_text(
+                name,
+                text.map_err(|_| Error::unreadable(format!("`{name}` is not UTF-8")))?,
+            )?;
+        }
     }
     let media_type = header(&head.headers, CONTENT_TYPE);
     let (upload, room) = if entry.upload().is_empty() {

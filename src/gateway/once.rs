@@ -10,7 +10,7 @@ use ebl_bus::{
     Revision, Service, Versioned,
 };
 use ebl_migrations::{KeyRotation, Migration, rewrite_each};
-use ebl_store::{Deferred, Index, Kind, ManifestExt, Record, Stored, Tx};
+use ebl_store::{Deferred, Index, Kind, ManifestExt, Record, Stored, Transfer, Tx};
 use futures_util::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
@@ -171,7 +171,7 @@ impl Service for Sweeper {
     const CONTEXT: &str = "gateway";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.expire::<AnyAnswer>();
+        manifest.expire::<AnyAnswer>().annex(Transfer::skip::<AnyAnswer>());
         manifest
             .subscribe_durably(user::DELETED, Self::erase)
             .subscribe_durably(client::DELETED, Self::erase)

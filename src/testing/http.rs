@@ -146,7 +146,7 @@ pub struct Pending(reqwest::RequestBuilder);
 impl Pending {
     /// Adds a header.
     pub fn header(self, name: &str, value: &str) -> Self {
-        Self(self.0.header(name, value))
+        Self(self.0.header(name, value.as_bytes()))
     }
 
     /// Sends this JSON.

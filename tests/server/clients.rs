@@ -105,7 +105,7 @@ async fn a_deleted_client_leaves_nothing_and_its_successor_inherits_nothing() {
     acme.put("~/config/a", json!({"value": 1})).await.expect(201);
 
     acme.patch("~", json!({"status": "suspended"})).await.expect(200);
-    acme.delete("~").await.expect(204);
+    acme.delete("~?purge=true").await.expect(204);
     acme.get("~").await.expect(404);
     assert!(acme.list("/v1/users?q=ada").await.is_empty());
     let acme = app.client("acme").await;
@@ -154,7 +154,7 @@ async fn a_deletion_is_completed_after_the_server_is_killed_halfway() {
         create(&admin, "/v1/clients/other/grants", grant).await;
     }
     acme.patch("~", json!({"status": "suspended"})).await.expect(200);
-    acme.delete("~").await.expect(204);
+    acme.delete("~?purge=true").await.expect(204);
     drop(server);
 
     let server = Process::start(&mut serve(folder.path()));

@@ -14,7 +14,10 @@ async fn an_event_says_who_did_what_with_values_for_those_who_may_get_the_record
         acme.patch(&format!("~/users/{id}"), json!({"status": "disabled"})).await.expect(200);
     let updates = "~/events?pattern=user/updated/user";
     let event = &acme.list(updates).await[0];
-    assert_eq!(event["actor"], json!({"id": acme.id(), "kind": "user", "client": "system"}));
+    assert_eq!(
+        event["actor"],
+        json!({"id": acme.id(), "kind": "user", "client": "system", "name": "admin", "username": "admin"})
+    );
     assert_eq!(
         (&event["client"], &event["resource"]),
         (&json!("acme"), &json!(format!("users/{id}")))

@@ -32,7 +32,7 @@ async fn every_error_is_a_problem_with_the_request_id() {
         assert_eq!(problem["request_id"].as_str(), problem.header("x-request-id"));
         assert_eq!(problem["status"], status);
     }
-    assert_eq!(admin.delete("/v1/clients").await.header("allow"), Some("POST,GET,HEAD"));
+    assert_eq!(admin.delete("/v1/clients").await.header("allow"), Some("GET,HEAD,POST"));
 }
 
 #[tokio::test]

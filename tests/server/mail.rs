@@ -169,7 +169,7 @@ async fn a_file_goes_with_its_user_its_client_or_its_link() {
     acme.admin.delete(&format!("~/users/{bob}")).await.expect(204);
     assert_eq!(files(&folder, 2).await, all[..2]);
     other.patch("~", json!({ "status": "suspended" })).await.expect(200);
-    other.delete("~").await.expect(204);
+    other.delete("~?purge=true").await.expect(204);
     assert_eq!(files(&folder, 1).await, all[..1]);
 
     acme.set("ebl.authn.invitation_lifetime_seconds", 3).await;

@@ -17,7 +17,9 @@ mod lookup;
 pub mod mail;
 pub mod offload;
 pub mod oidc;
+pub mod pages;
 mod public_url;
+mod subject;
 mod text;
 pub mod user;
 
@@ -25,6 +27,7 @@ pub use csv::csv;
 pub use limits::Limits;
 pub use lookup::Lookup;
 pub use public_url::PublicUrl;
+pub use subject::Subject;
 pub use text::{Email, Name, Secret, Slug};
 
 /// What the macros of this crate refer to.

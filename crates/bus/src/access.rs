@@ -76,6 +76,15 @@ impl Context {
         Err(missing_grant(permission, self.client().is_system()))
     }
 
+    /// Fails if somebody else acts in the caller's name. See [`in_person`](crate::Spec::in_person).
+    pub fn require_in_person(&self) -> Result<()> {
+        if self.caller().acted_by().is_some() && !self.has_service_authority() {
+            let detail = "this cannot be done while acting as somebody else";
+            return Err(Error::forbidden(detail).with_code("impersonating"));
+        }
+        Ok(())
+    }
+
     /// Fails unless the caller holds `permission` in `system`.
     pub async fn require_operator(&self, permission: &Pattern) -> Result<()> {
         self.in_client(Client::system()).require(permission).await
@@ -170,6 +179,9 @@ async fn admit(cx: &Context, entry: &Entry) -> Result<AllowedResources> {
             allowed
         }
     };
+    if entry.spec.is_in_person {
+        cx.require_in_person()?;
+    }
     if cx.client().status() == ClientStatus::Unknown {
         return Err(Error::not_found(format!("there is no client `{}`", cx.client().id())));
     }

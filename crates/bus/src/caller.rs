@@ -79,7 +79,13 @@ impl Caller {
             (Some(own), Some(theirs)) => Some(Pattern::common(own, theirs).into()),
             (own, theirs) => own.or(theirs).map(Into::into),
         };
-        Self { limits, acted_by: Some(Arc::new(self.actor())), ..other }
+        Self { limits, ..other }.with_acted_by(self.actor())
+    }
+
+    /// Names who really holds the caller's credential, and acts in its name.
+    #[must_use]
+    pub fn with_acted_by(self, actor: Actor) -> Self {
+        Self { acted_by: Some(Arc::new(actor)), ..self }
     }
 
     /// Who really acts, if that is [somebody else](Self::acting_for).
@@ -130,6 +136,8 @@ impl Caller {
             client: self.client.id().into(),
             key: self.key().cloned().map(Box::new),
             acted_by: self.acted_by().cloned().map(Box::new),
+            name: None,
+            username: None,
         }
     }
 }
@@ -152,6 +160,12 @@ pub struct Actor {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(no_recursion)]
     pub acted_by: Option<Box<Actor>>,
+    /// What it is called now. The audit trail has this for as long as the user or app exists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// A user's present username, likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub username: Option<String>,
 }
 
 impl Actor {

@@ -31,6 +31,12 @@ pub struct Event {
     pub resource: Option<Resource>,
     /// The id of the record that it happened to.
     pub record_id: Option<String>,
+    /// What that record is called now. The audit trail has this for as long as the record exists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record_name: Option<String>,
+    /// The network address of a sign-in or a refusal. It is erased with the user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// The request that caused it.
     pub request_id: String,
     /// The fields that changed.
@@ -73,6 +79,8 @@ impl Event {
             actor: cx.caller().actor(),
             resource: None,
             record_id: None,
+            record_name: None,
+            source: None,
             request_id: cx.request_id().into(),
             changes: Vec::new(),
             data: Value::Null,

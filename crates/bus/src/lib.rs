@@ -88,7 +88,7 @@ pub use meter::Meter;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
     ByteStream, Inflow, Item, ItemStream, JsonStream, Listing, MergePatch, Output, Page, Paging,
-    Precondition, Receivable, Reply, ReplyShape, Revision, Versioned,
+    Precondition, Producer, Receivable, Reply, ReplyShape, Revision, Versioned, produce,
 };
 pub use resource::Resource;
 pub use run::{Backoff, Load, Workers};

@@ -110,6 +110,7 @@ pub struct Spec {
     pub(crate) access: Access,
     pub(crate) narrowing: Narrowing,
     pub(crate) has_owned_records: bool,
+    pub(crate) is_in_person: bool,
     pub(crate) route: Option<Route>,
     pub(crate) resource: Option<&'static str>,
     pub(crate) upload: &'static [&'static str],
@@ -131,6 +132,7 @@ impl Spec {
             access: Access::Granted,
             narrowing: Narrowing::ByResource,
             has_owned_records: false,
+            is_in_person: false,
             route: None,
             resource: None,
             upload: &[],
@@ -182,6 +184,12 @@ impl Spec {
     /// [`own`](Self::own), every caller is kept to their own records.
     pub const fn owned_records(self) -> Self {
         Self { has_owned_records: true, ..self }
+    }
+
+    /// Refuses whoever [acts in another's name](crate::Caller::acted_by). It is for what changes a
+    /// credential, makes one, or shows what is the caller's alone.
+    pub const fn in_person(self) -> Self {
+        Self { is_in_person: true, ..self }
     }
 
     /// Also admits the owner of the [resource](Self::resource), who needs no grant. `check` is an

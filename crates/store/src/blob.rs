@@ -19,7 +19,7 @@ use crate::quota::Charges;
 use crate::records::table::{self, Table, TermKeys};
 use crate::{Index, Storage, Tx, new_id};
 
-const CHUNK: usize = 4 << 10;
+pub(crate) const CHUNK: usize = 4 << 10;
 /// Chunks in one commit, and commits under way at once.
 const STEP: usize = 8;
 /// How long loose chunks are left alone, and how often they are looked for.
@@ -77,7 +77,9 @@ impl Blob {
 
     /// All its bytes.
     pub async fn read(&self, cx: &Context) -> Result<Vec<u8>> {
-        let (store, mut bytes) = (Storage::store_for(cx)?, Vec::with_capacity(self.size));
+        // A handle from a client's backup may claim any size.
+        let (store, mut bytes) =
+            (Storage::store_for(cx)?, Vec::with_capacity(self.size.min(64 << 20)));
         let mut next = Some(Range::of(self.prefix(cx)));
         while let Some(range) = next {
             let chunks = store.range(&range).await?;

@@ -58,7 +58,7 @@ impl Housekeeping {
 }
 
 /// Deletes a prefix within the context's client, in small commits.
-async fn delete_under(prefix: Key, cx: &Context) -> Result<()> {
+pub(crate) async fn delete_under(prefix: Key, cx: &Context) -> Result<()> {
     let store = Storage::store_for(cx)?;
     let terms = TermKeys::of(&**cx.storage()?.store());
     let mut next = Some(Range::of(prefix));

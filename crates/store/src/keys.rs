@@ -15,6 +15,8 @@
 //! | `c UID "" values PERSON CONTEXT PATH… "" NOUN NUMBER` | the event's values before and after; `CONTEXT` and `NOUN` are from its address, and `PATH` has each segment of its resource, or a hash of it |
 //! | `c UID "" erasure NUMBER` | the prefix of values that are hidden up to this event, and are being removed |
 //! | `c UID "" forgotten PERSON` | nothing: this person's values are erased |
+//! | `c UID "" restored` | the last event before this client was restored from its own backup |
+//! | `c UID "" staged CONTEXT KIND NUMBER` | a server-wide record from that backup, until it is checked |
 //! | `SPACE "" trimmed` | the number of the last event that retention removed |
 //! | `SPACE "" index last` | the number of the last event in the index of this client's events, or of all |
 //! | `SPACE "" index term FIELD TEXT NUMBER` | the distances back to the other events of a span that have this term |
@@ -31,7 +33,8 @@
 //! | `m keyring` | the data keys, sealed under the server's key |
 //! | `a keyring` | a copy of that for a salvage, far from it in the key space |
 //! | `m timeline` | the PostgreSQL database and WAL timeline that the store was last used on |
-//! | `m …` | counters, subscribers' cursors and the marks of deleted clients |
+//! | `m retired UID` | nothing: this client is purged. Or `restoring`: it is hidden until its restore is done |
+//! | `m …` | counters and subscribers' cursors |
 
 use std::sync::Arc;
 
@@ -164,7 +167,11 @@ pub(crate) fn guard(client_uid: &str, context: &str, name: &str) -> Key {
 }
 
 pub(crate) fn blob(client_uid: &str, id: &str) -> Key {
-    space(Some(client_uid)).parts(["", "blob", id])
+    blobs(client_uid).part(id)
+}
+
+pub(crate) fn blobs(client_uid: &str) -> Key {
+    space(Some(client_uid)).parts(["", "blob"])
 }
 
 pub(crate) fn renewals() -> Key {
@@ -234,7 +241,11 @@ pub(crate) fn trimmed(client_uid: Option<&str>) -> Key {
 }
 
 pub(crate) fn forgotten(client_uid: &str, person: &str) -> Key {
-    space(Some(client_uid)).parts(["", "forgotten", person])
+    all_forgotten(client_uid).part(person)
+}
+
+pub(crate) fn all_forgotten(client_uid: &str) -> Key {
+    space(Some(client_uid)).parts(["", "forgotten"])
 }
 
 pub(crate) fn cursors() -> Key {
@@ -268,6 +279,21 @@ pub(crate) fn retired(client_uid: &str) -> Key {
 
 pub(crate) fn all_retired() -> Key {
     Key::of(["m", "retired"])
+}
+
+/// The value of [`retired`] while a client is being restored.
+pub(crate) const RESTORING: &[u8] = b"restoring";
+
+pub(crate) fn is_retirement(key: &Key) -> bool {
+    key.0.starts_with("m\0retired\0")
+}
+
+pub(crate) fn restored(client_uid: &str) -> Key {
+    space(Some(client_uid)).parts(["", "restored"])
+}
+
+pub(crate) fn staged(client_uid: &str) -> Key {
+    space(Some(client_uid)).parts(["", "staged"])
 }
 
 pub(crate) fn keyring() -> Key {

@@ -49,6 +49,7 @@ mod keys;
 mod kv;
 mod lease;
 mod log;
+mod names;
 mod quota;
 mod records;
 mod states;
@@ -57,6 +58,7 @@ mod text;
 mod vault;
 mod view;
 
+pub use backup::client::{Arrival, ClientBackup, ClientRestore, LeftOut, Origin, Transfer};
 pub use blob::Blob;
 pub use cache::Cache;
 pub use deferred::Deferred;
@@ -65,11 +67,12 @@ pub use kv::metered::StoreMetrics;
 pub use kv::sled::{OpenError, SledOptions};
 pub use lease::{Lease, Leases, Next, Worker, WorkerSet};
 pub use log::{EventSearch, Log, LogEntry};
+pub use names::Names;
 pub use quota::{DISK_FULL, QUOTA_EXCEEDED, Quota, Usage};
-pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, index_text, new_id};
+pub use records::{Guard, Index, Kind, Query, Record, Records, Tx, index_text, is_id, new_id};
 pub use storage::{Storage, Stored};
 pub use text::{caseless, search_terms, search_words};
-pub use vault::{Vault, random_secret};
+pub use vault::{SecretHash, Vault, random_secret};
 
 /// Makes a struct with a field `id` a [`Record`], and a [`model`](ebl_bus::model).
 ///

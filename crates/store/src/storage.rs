@@ -31,6 +31,7 @@ pub struct Storage {
     pub(crate) duties: Duties,
     pub(crate) terms: Arc<TermIndexes>,
     vault: Vault,
+    only_client: Option<ClientUid>,
 }
 
 impl Storage {
@@ -60,7 +61,18 @@ impl Storage {
         if let Some(changes) = store.changes() {
             changes.observe(&terms);
         }
-        Self { store, log, leases, duties: Duties::default(), terms, vault }
+        Self { store, log, leases, duties: Duties::default(), terms, vault, only_client: None }
+    }
+
+    /// The same store for work on one client alone, which logs no events.
+    pub(crate) fn for_client(&self, uid: &ClientUid, vault: Vault) -> Arc<Self> {
+        Arc::new(Self { vault, only_client: Some(uid.clone()), ..self.clone() })
+    }
+
+    /// Whether the work at hand is the backup or the restore of one client. That is then the only
+    /// one in [`client_uids`](Self::client_uids), and server-wide records are not to be changed.
+    pub fn is_for_one_client(&self) -> bool {
+        self.only_client.is_some()
     }
 
     /// Gives the services of a bus this store, and feeds its log to their subscriptions. The
@@ -177,6 +189,9 @@ impl Storage {
 
     /// The uid of the next client that has data and is not deleted: for migrations.
     pub async fn client_after(&self, uid: Option<&ClientUid>) -> Result<Option<ClientUid>> {
+        if self.is_for_one_client() {
+            return Ok(self.only_client.clone().filter(|_| uid.is_none()));
+        }
         let mut uid = uid.cloned();
         loop {
             let after = uid.map(|uid| keys::clients().past(&uid));
@@ -294,7 +309,9 @@ impl Stored for Context {
     }
 
     fn storage(&self) -> Result<&Storage> {
-        self.bus().shared()
+        View::of(self)
+            .and_then(|view| view.storage.as_deref())
+            .map_or_else(|| self.bus().shared(), Ok)
     }
 }
 

@@ -9,7 +9,7 @@ use ebl_bus::{Context, Result};
 
 use crate::cache::Recorder;
 use crate::kv::{Staged, Store};
-use crate::{Fence, Stored};
+use crate::{Fence, Storage, Stored};
 
 /// A context's baggage, and the only type that is.
 #[derive(Clone)]
@@ -22,6 +22,8 @@ pub(crate) struct View {
     pub(crate) recorder: Option<Arc<Recorder>>,
     /// The innermost scope's commits. Where there is one, it is the top layer.
     pub(crate) held_back: Option<Arc<Staged>>,
+    /// Stands in for the bus's while one client is backed up or restored.
+    pub(crate) storage: Option<Arc<Storage>>,
 }
 
 impl View {
@@ -38,13 +40,25 @@ impl View {
         Self::of(cx)?.recorder.as_ref()
     }
 
+    /// A context of the service `context`, in the client of `cx` and with its view.
+    pub(crate) fn lent_to(context: &'static str, cx: &Context) -> Context {
+        let own = cx.bus().context_of(context).in_client(cx.client().clone());
+        Self::of(cx).map_or_else(|| own.clone(), |view| own.with_baggage(view.clone()))
+    }
+
     /// A context with the view of `cx`, to which `add` has added a layer.
     pub(crate) fn layered(cx: &Context, add: impl FnOnce(&mut Self)) -> Result<Context> {
         let mut view = match Self::of(cx) {
             Some(view) => view.clone(),
             None => {
                 let store = cx.storage()?.store().clone();
-                Self { store, fence: Fence::default(), recorder: None, held_back: None }
+                Self {
+                    store,
+                    fence: Fence::default(),
+                    recorder: None,
+                    held_back: None,
+                    storage: None,
+                }
             }
         };
         add(&mut view);

@@ -26,7 +26,9 @@ impl Service for Accounts {
             .handle::<ClearSessions>()
             .handle::<ListUserSessions>()
             .handle::<EndUserSession>()
-            .handle::<ClearUserSessions>();
+            .handle::<ClearUserSessions>()
+            .handle::<Impersonate>()
+            .handle::<ListImpersonations>();
         manifest
             .handle::<ChangePassword>()
             .handle::<SetPassword>()

@@ -7,8 +7,8 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
-use ebl_bus::{Client, Context, Error, Event, Result};
-use ebl_store::{Kind, Record, Stored, Tx, caseless};
+use ebl_bus::{Client, Context, Error, Result};
+use ebl_store::{Kind, LogEntry, Record, Stored, Tx, caseless};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -148,7 +148,7 @@ impl Attempt {
     }
 
     /// Fails just as [`succeed`](Self::succeed) would.
-    pub(crate) async fn fail(&self, event: Option<Event>, cx: &Context) -> Result<()> {
+    pub(crate) async fn fail(&self, event: Option<LogEntry>, cx: &Context) -> Result<()> {
         let outcome = cx.transact(async |tx| {
             let [pair, account, source, _] = self.admit(&tx).await?;
             pair.fail(&tx).await?;

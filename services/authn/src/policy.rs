@@ -58,6 +58,10 @@ policies! {
         "ebl.authn.verification_lifetime_seconds", "86400", SECONDS,
         "How long a link that verifies an address or creates an account works."
     );
+    ALLOW_IMPERSONATION: bool = (
+        "ebl.authn.allow_impersonation", "true", SWITCH,
+        "Whether anybody, operators included, may act as a user of this client."
+    );
     REQUIRE_TOTP: bool = (
         "ebl.authn.require_totp", "false", SWITCH,
         "Whether every user needs a second factor to sign in."

@@ -33,6 +33,10 @@ pub(crate) async fn find<T: Record>(token: &Secret, cx: &Context) -> Result<Opti
     Ok(matching.first().await?.map(|found| found.value))
 }
 
+pub(crate) async fn is_taken<T: Record>(digest: &str, cx: &Context) -> Result<bool> {
+    Ok(cx.records::<T>().across_clients(BY_TOKEN).is(digest).first().await?.is_some())
+}
+
 /// The one answer to a token that does not work, whatever the reason.
 pub(crate) fn refused() -> Error {
     Error::unauthenticated("this token is unknown or has ended; sign in again")

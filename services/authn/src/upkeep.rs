@@ -8,6 +8,7 @@ use ebl_store::{ManifestExt, Stored};
 use serde_json::{Value, json};
 
 use crate::attempts::Tally;
+use crate::impersonation::ImpersonationRecord;
 use crate::key::{self, Key};
 use crate::link::Link;
 use crate::password::{PasswordRecord, settle_prepared};
@@ -37,7 +38,10 @@ impl Service for Upkeep {
             .annex(Migration::reindex::<Link>(8, "have the store expire links", &[]))
             .annex(KeyRotation::rewrite(Totp::reseal));
         manifest.expire::<Session>().expire::<Key>().expire::<Tally>().expire::<Link>();
-        manifest.on_expiry(settle_prepared);
+        manifest.on_expiry(settle_prepared).expire::<ImpersonationRecord>();
+        for transfer in crate::transfer::all() {
+            manifest.annex(transfer);
+        }
         manifest
             .handle::<ExportSignIn>()
             .subscribe_durably(user::DELETED, Self::forget_user)
@@ -55,6 +59,7 @@ impl Upkeep {
         Session::of(&id, cx).delete_all().await?;
         key::cleanup::of_subject(&id, cx).await?;
         Link::forget_user(&id, cx).await?;
+        ImpersonationRecord::of(&id, cx).delete_all().await?;
         cx.transact(async |tx| {
             tx.remove::<PasswordRecord>(&id).await?;
             tx.remove::<Totp>(&id).await.map(drop)
@@ -87,11 +92,13 @@ impl Handle<ExportSignIn> for Upkeep {
         let id = &input.user_id;
         let sessions = Session::of(id, cx).collect().await?;
         let keys = Key::of(id, cx).collect().await?;
+        let impersonations = ImpersonationRecord::of(id, cx).collect().await?;
         Ok(json!({
             "has_password": PasswordRecord::read(id, cx.records(), cx).await?.hash.is_some(),
             "totp": Totp::read(id, cx.records()).await?.status(),
             "sessions": Vec::from_iter(sessions.into_iter().map(|session| session.view(None))),
             "keys": Vec::from_iter(keys.into_iter().map(|key| key.shown)),
+            "impersonations": Vec::from_iter(impersonations.into_iter().map(|it| it.shown)),
         }))
     }
 }

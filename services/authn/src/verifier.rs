@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use ebl_api::Secret;
 use ebl_api::authn::{
     CountResets, GetIdentity, HasPassword, Identity, IsKeyWorking, Verified, VerifyCredential,
     VerifyToken,
 };
 use ebl_api::oidc::{TokenBearer, VerifyAccessToken};
+use ebl_api::{Secret, Subject};
 use ebl_bus::{Client, ClientUid, Context, Handle, Manifest, Result, Service};
 use ebl_store::{Cache, Record, Stored};
+use futures_util::future::BoxFuture;
 
 use crate::credential::Credential;
 use crate::key::{Key, Standing};
 use crate::password::PasswordRecord;
 use crate::session::Session;
-use crate::token;
+use crate::{impersonation, token};
 
 #[derive(Clone)]
 pub(crate) struct Verifier {
@@ -104,12 +105,28 @@ async fn by_key(key: Option<Key>, cx: &Context) -> Result<Option<Verified>> {
 }
 
 async fn by_access_token(shown: VerifyAccessToken, cx: &Context) -> Result<Option<Verified>> {
-    let bearer = cx.as_service().call(shown).await?;
-    Ok(bearer.map(|TokenBearer { mut verified, session_id, app_id, .. }| {
-        let handle = verified.credential;
-        verified.credential = Credential::AccessToken { handle, session_id, app_id }.handle();
-        verified
-    }))
+    let Some(bearer) = cx.as_service().call(shown).await? else { return Ok(None) };
+    let TokenBearer { mut verified, session_id, app_id, .. } = bearer;
+    let (handle, acted_in) = (verified.credential, session_id.clone());
+    verified.credential = Credential::AccessToken { handle, session_id, app_id }.handle();
+    match acted_in.filter(|_| verified.acted_by.is_some()) {
+        Some(session_id) => with_helper(verified, session_id, cx).await,
+        None => Ok(Some(verified)),
+    }
+}
+
+/// Boxed, as the helper's credential may be an access token too. It is no call on the bus, as
+/// workers that wait for their own pool can all do so at once.
+fn with_helper(
+    user: Verified,
+    session_id: String,
+    cx: &Context,
+) -> BoxFuture<'_, Result<Option<Verified>>> {
+    Box::pin(async move {
+        let session = find::<Session>(&user.client.uid, &session_id, cx).await?;
+        let Some(helper) = session.and_then(|session| session.helper) else { return Ok(None) };
+        impersonation::go_on(user, by_handle(&helper.credential, cx).await?, cx).await
+    })
 }
 
 impl Handle<IsKeyWorking> for Verifier {
@@ -127,8 +144,12 @@ impl Handle<CountResets> for Verifier {
 
 impl Handle<GetIdentity> for Verifier {
     async fn handle(&mut self, _: GetIdentity, cx: &Context) -> Result<Identity> {
-        let caller = cx.caller();
-        Ok(Identity::new(caller.id(), caller.kind(), caller.client().id()))
+        let mut actor = cx.caller().actor();
+        Subject::name(&mut actor, None, cx).await?;
+        let mut identity = Identity::new(actor.id, actor.kind, actor.client);
+        (identity.name, identity.username) = (actor.name, actor.username);
+        identity.acted_by = actor.acted_by.map(|helper| *helper);
+        Ok(identity)
     }
 }
 

@@ -43,7 +43,10 @@ async fn decide(check: CheckPermission, known: &Known, cx: &Context) -> Result<D
     let resource = resource(check.resource.as_deref())?;
     let held = known.held(&check.subject, cx).await?;
     let owner = owner(check.owner.as_deref(), &check.permission, cx);
-    let target = Target { resource: resource.as_ref(), is_own: owner == Some(&check.subject) };
+    let covers_groups = held.groups_for(&check.permission).next().is_some();
+    let groups = &View::Now(cx).groups_at(resource.as_ref().filter(|_| covers_groups)).await?;
+    let is_own = owner == Some(&check.subject);
+    let target = Target { resource: resource.as_ref(), is_own, groups };
     let Some(held) = held.giving(&check.permission, target).next() else {
         return Ok(Decision::new(false, "no grant matches"));
     };
@@ -89,7 +92,7 @@ impl Handle<ListRights> for Checks {
             let mut grants = Vec::from_iter(held.iter().filter(|held| *held.grant.id >= *first));
             grants.sort_unstable_by_key(|held| &held.grant.id);
             for held in grants {
-                for permission in &*held.permissions {
+                for permission in &held.role.permissions {
                     let key = format!("{} {permission}", held.grant.id);
                     if key > after {
                         rights.insert(key, held.right(&list.subject, permission.clone()));

@@ -8,9 +8,10 @@ use ebl_store::Stored;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::guards;
+use crate::delegation::Controllers;
 use crate::records::{GrantRecord, GroupRecord, MemberRecord};
 use crate::rights::View;
+use crate::{guards, transfer};
 
 person_export!(ExportRights, "authz");
 
@@ -20,6 +21,7 @@ impl Service for Cleanup {
     const CONTEXT: &str = "authz";
 
     fn declare(manifest: &mut Manifest<Self>) {
+        transfer::declare(manifest);
         manifest
             .handle::<ExportRights>()
             .subscribe_durably(user::DELETED, Self::forget_subject)
@@ -37,7 +39,10 @@ impl Cleanup {
         cx.records::<GrantRecord>().by("subject").is(subject).delete_all().await?;
         members.all().starting_with(&MemberRecord::id_of(subject, "")).delete_all().await?;
         members.by("group").is(&event.client_uid).is(subject).delete_all().await?;
-        cx.transact(async |tx| guards::note_change(&tx)).await.map(drop)
+        let over = cx.records::<GrantRecord>().by("over").is(&event.client_uid).is(subject);
+        over.delete_all().await?;
+        cx.transact(async |tx| guards::note_change(&tx)).await?;
+        cx.transact(async |tx| tx.remove::<Controllers>(subject).await).await.map(drop)
     }
 
     async fn forget_client(&mut self, event: Event, cx: &Context) -> Result<()> {
@@ -68,7 +73,8 @@ impl Handle<ExportRights> for Cleanup {
         // Where else a person works is no business of this client's.
         let here =
             cx.records::<GrantRecord>().by("subject").is(&export.user_id).is(cx.client().uid());
-        let grants: Vec<_> = here.collect().await?.into_iter().map(|record| record.grant).collect();
+        let grants: Vec<_> =
+            here.collect().await?.into_iter().map(|record| record.view(cx)).collect();
         Ok(json!({ "grants": grants, "groups": view.with_groups(&export.user_id).await?[1..] }))
     }
 }

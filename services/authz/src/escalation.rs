@@ -2,6 +2,7 @@
 //!
 //! An own-only grant opens other records for each holder. So it never stands for that of another
 //! subject: to give that, or to take over its holder, one must hold the right on all records.
+//! What a role [assigns](crate::delegation) counts among the rights that it gives.
 
 use std::collections::HashMap;
 
@@ -9,6 +10,7 @@ use ebl_api::authz::Grant;
 use ebl_bus::{Client, Context, Error, Pattern, Result};
 use jiff::Timestamp;
 
+use crate::delegation;
 use crate::held::{Held, HeldGrants, Target};
 use crate::rights::View;
 
@@ -30,50 +32,49 @@ impl<'a> Holdings<'a> {
             && self.held.giving(permission, target).any(|held| held.lasts(until))
     }
 
-    /// Whether these include all that a grant gives to `subject`.
-    fn cover(&self, Held { grant, permissions, .. }: &Held, subject: &str) -> bool {
+    /// The first permission that a grant gives to `subject`, and that these do not include.
+    fn lack(&self, Held { grant, role, .. }: &Held, subject: &str) -> Option<Pattern> {
         let target = target_of(grant, subject, self.cx);
-        permissions.iter().all(|it| self.include(it, target, grant.expires_at))
+        role.permissions.iter().find(|it| !self.include(it, target, grant.expires_at)).cloned()
     }
 }
 
 /// What `grant` opens to `subject`, as the caller sees it.
-pub(crate) fn target_of<'a>(grant: &'a Grant, subject: &str, cx: &Context) -> Target<'a> {
+fn target_of<'a>(grant: &'a Grant, subject: &str, cx: &Context) -> Target<'a> {
     let is_own = grant.own_only && subject == cx.caller().id();
-    Target { resource: grant.resource.as_ref(), is_own }
+    Target { resource: grant.resource.as_ref(), is_own, groups: &[] }
 }
 
-/// Fails unless the caller holds each of `permissions` in the context's client.
-pub(crate) async fn require_held(
-    permissions: &[Pattern],
-    target: Target<'_>,
-    until: Option<Timestamp>,
+/// A permission that these grants give to `subject` and that the caller does not hold, each in its
+/// client. A service holds all.
+pub(crate) async fn lacking(
+    theirs: Vec<Held>,
+    subject: &str,
     cx: &Context,
-) -> Result<()> {
+) -> Result<Option<Pattern>> {
     if cx.has_service_authority() {
-        return Ok(());
+        return Ok(None);
     }
-    let holdings = Holdings::in_client(cx.client(), cx).await?;
-    match permissions.iter().find(|permission| !holdings.include(permission, target, until)) {
-        None => Ok(()),
-        Some(permission) => Err(refusal(format!(
-            "you cannot pass on {permission}, because you do not hold it as widely and for as long"
-        ))),
-    }
+    first_lacking(&delegation::with_assignable(theirs, cx).await?, subject, cx).await
 }
 
-/// Whether the caller holds all that these grants give to `subject`, each in its client.
-pub(crate) async fn holds_all(theirs: &[Held], subject: &str, cx: &Context) -> Result<bool> {
+async fn first_lacking(theirs: &[Held], subject: &str, cx: &Context) -> Result<Option<Pattern>> {
     let mut by_client = HashMap::new();
     for held @ Held { client, .. } in theirs {
         if !by_client.contains_key(client.uid()) {
             by_client.insert(client.uid(), Holdings::in_client(client, cx).await?);
         }
-        if !by_client[client.uid()].cover(held, subject) {
-            return Ok(false);
+        if let Some(permission) = by_client[client.uid()].lack(held, subject) {
+            return Ok(Some(permission));
         }
     }
-    Ok(true)
+    Ok(None)
+}
+
+pub(crate) fn cannot_pass_on(permission: &Pattern) -> Error {
+    refusal(format!(
+        "you cannot pass on {permission}, because you do not hold it as widely and for as long"
+    ))
 }
 
 /// Fails unless the caller may take over the account of `subject`, by way of `operation`.
@@ -83,7 +84,10 @@ pub(crate) async fn require_control(
     cx: &Context,
 ) -> Result<()> {
     let theirs = View::Now(cx).held_anywhere(subject).await?;
-    if is_support(&theirs, operation, cx).await? || holds_all(&theirs, subject, cx).await? {
+    let theirs = delegation::with_assignable(theirs, cx).await?;
+    if is_support(&theirs, operation, cx).await?
+        || first_lacking(&theirs, subject, cx).await?.is_none()
+    {
         return Ok(());
     }
     Err(refusal("this would open an account that holds more rights than you do".into()))
@@ -95,14 +99,15 @@ pub(crate) async fn require_rights_of(
     operation: &Pattern,
     cx: &Context,
 ) -> Result<()> {
-    let mut theirs = View::Now(cx).held_anywhere(subject).await?;
+    let theirs = View::Now(cx).held_anywhere(subject).await?;
+    let mut theirs = delegation::with_assignable(theirs, cx).await?;
     theirs.retain(|held| {
         held.client.uid() == cx.client().uid()
             || (held.client.is_system() && !held.grant.is_narrowed())
     });
     let ours = Holdings::in_client(cx.client(), cx).await?;
-    if theirs.iter().all(|held| ours.cover(held, subject))
-        || is_support(&theirs, operation, cx).await?
+    let lacking = Vec::from_iter(theirs.iter().filter(|held| ours.lack(held, subject).is_some()));
+    if delegation::could_give_all(&lacking, cx).await? || is_support(&theirs, operation, cx).await?
     {
         return Ok(());
     }
@@ -116,7 +121,7 @@ async fn is_support(theirs: &[Held], operation: &Pattern, cx: &Context) -> Resul
     Ok(cx.caller().client().is_system()
         && !theirs.iter().any(|held| held.client.is_system())
         // A narrowed token must not reach through an account what it may not do itself.
-        && theirs.iter().flat_map(|held| &*held.permissions).all(|it| cx.caller().limits_allow(it))
+        && theirs.iter().flat_map(|held| &held.role.permissions).all(|it| cx.caller().limits_allow(it))
         && Holdings::in_client(&Client::system(), cx).await?.include(
             operation,
             Target::default(),

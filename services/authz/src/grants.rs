@@ -6,9 +6,11 @@ use ebl_bus::{
     Versioned,
 };
 use ebl_migrations::{Migration, rewrite_each};
-use ebl_store::{Record, Stored, new_id};
+use ebl_store::{Names, Record, Stored, new_id};
 use jiff::Timestamp;
 
+use crate::delegation::{self, Assigning};
+use crate::held::Held;
 use crate::records::{GrantRecord, Home, edit_here, get_here};
 use crate::rights::View;
 use crate::{escalation, guards, operators, roles, subject};
@@ -27,6 +29,7 @@ impl Service for Grants {
         }));
         manifest
             .annex(Migration::count::<GrantRecord>(2))
+            .annex(Names::of(|record: &GrantRecord| Some(record.grant.role.clone())))
             .handle::<CreateGrant>()
             .handle::<ListGrants>()
             .handle::<GetGrant>()
@@ -48,19 +51,43 @@ impl Handle<CreateGrant> for Grants {
         if !cx.allowed_resources().covers(&record.resource()) {
             return Err(Error::forbidden("your right to grant is narrowed to other resources"));
         }
-        let Grant { subject, role, expires_at, .. } = &record.grant;
-        let target = escalation::target_of(&record.grant, subject, cx);
+        if let Some(group) = covered_group(&record.grant)?
+            && subject::home_of(group, cx).await?.as_ref() != Some(cx.client().uid())
+        {
+            return Err(Error::invalid("`resource` names no group of this client"));
+        }
+        let Grant { subject, role, .. } = &record.grant;
         let written = cx.transact(async |tx| {
             let Some(found) = View::Within(&tx).role(role, Some(cx.client())).await? else {
                 return Err(Error::invalid("`role` is not a role of this client or of the server"));
             };
-            escalation::require_held(&found.permissions, target, *expires_at, cx).await?;
+            let (grant, client) = (record.grant.clone(), cx.client().clone());
+            let given = vec![Held { grant, client, role: found.value.into() }];
+            if let Some(permission) = escalation::lacking(given, subject, cx).await? {
+                if !Assigning::of_caller(cx).await?.allow(&record.grant).await? {
+                    return Err(escalation::cannot_pass_on(&permission));
+                }
+                delegation::hold_guard(&tx).await?;
+                delegation::require_stranger(subject, &record.subject_home, &tx).await?;
+            }
             tx.in_client(Client::system()).touch(&roles::use_guard(role));
             guards::note_change(&tx)?;
             tx.put(&record).await
         });
         Ok(written.await?.map(|()| record.grant))
     }
+}
+
+/// The group whose members a new grant is for. No other path may look as if it were that.
+fn covered_group(grant: &Grant) -> Result<Option<&str>> {
+    let named =
+        grant.resource.as_ref().and_then(subject::named_by).filter(|it| subject::is_group(it));
+    if named != subject::group_covered_by(grant) {
+        return Err(Error::invalid(
+            "a grant for a group's members has the `resource` users/GROUP and no more, and is not `own_only`",
+        ));
+    }
+    Ok(named)
 }
 
 /// To all but operators, another client's subject is as if it did not exist.
@@ -92,13 +119,13 @@ impl Handle<ListGrants> for Grants {
         let query = query.is(cx.client().uid()).filter(move |record| {
             record.is_live() && role.as_ref().is_none_or(|role| *role == record.grant.role)
         });
-        Ok(query.page(&list.paging).await?.map(|record| record.grant))
+        Ok(query.page(&list.paging).await?.map(|record| record.view(cx)))
     }
 }
 
 impl Handle<GetGrant> for Grants {
     async fn handle(&mut self, get: GetGrant, cx: &Context) -> Result<Versioned<Grant>> {
-        Ok(get_here::<GrantRecord>(&cx.records(), &get.id, cx).await?.map(|record| record.grant))
+        Ok(get_here::<GrantRecord>(&cx.records(), &get.id, cx).await?.map(|record| record.view(cx)))
     }
 }
 

@@ -2,20 +2,30 @@
 
 use std::sync::Arc;
 
-use ebl_api::authz::{Grant, Right};
+use ebl_api::authz::{Assigns, Grant, Right, Role};
 use ebl_bus::{AllowedResources, Client, Pattern, Resource};
 use jiff::Timestamp;
 
-/// A live grant with the permissions of its role.
+use crate::subject;
+
+/// How the [paths](subject::path) of groups begin.
+const GROUP_PATHS: &str = "users/grp";
+
+/// A live grant with its role.
+#[derive(Clone)]
 pub(crate) struct Held {
     pub(crate) grant: Grant,
     pub(crate) client: Client,
-    pub(crate) permissions: Arc<[Pattern]>,
+    pub(crate) role: Arc<Role>,
 }
 
 impl Held {
+    pub(crate) fn assigns(&self) -> Option<&Assigns> {
+        Some(&self.role.assigns).filter(|assigns| !assigns.is_empty() && !self.grant.own_only)
+    }
+
     pub(crate) fn gives(&self, permission: &Pattern) -> bool {
-        self.permissions.iter().any(|held| held.covers(permission))
+        self.role.permissions.iter().any(|held| held.covers(permission))
     }
 
     fn path(&self) -> Option<&str> {
@@ -44,6 +54,8 @@ pub(crate) struct Target<'a> {
     pub(crate) resource: Option<&'a Resource>,
     /// Whether it is only what the holder of the grants owns there.
     pub(crate) is_own: bool,
+    /// For a user's path: [those](subject::path) of the groups that they are in.
+    pub(crate) groups: &'a [Resource],
 }
 
 /// A subject's grants in one client, in the order of their resources, so that a check looks at
@@ -64,15 +76,34 @@ impl HeldGrants {
         self.0.iter()
     }
 
+    /// Those that reach the target, the widest first.
+    pub(crate) fn reaching<'a>(&'a self, target: Target<'a>) -> impl Iterator<Item = &'a Held> {
+        let above = target.resource.into_iter().flat_map(Resource::ancestors).map(Some);
+        let by_path = [None].into_iter().chain(above).flat_map(|path| self.narrowed_to(path));
+        let by_group = target.groups.iter().flat_map(|path| self.narrowed_to(Some(path.as_str())));
+        let by_path = by_path.filter(move |held| target.is_own || !held.grant.own_only);
+        by_path.chain(by_group.filter(|held| !held.grant.own_only))
+    }
+
     /// Those that give `permission` on the target, the widest first.
     pub(crate) fn giving<'a>(
         &'a self,
         permission: &'a Pattern,
-        Target { resource, is_own }: Target<'a>,
+        target: Target<'a>,
     ) -> impl Iterator<Item = &'a Held> {
-        let above = resource.into_iter().flat_map(Resource::ancestors).map(Some);
-        let reaching = [None].into_iter().chain(above).flat_map(|path| self.narrowed_to(path));
-        reaching.filter(move |held| (is_own || !held.grant.own_only) && held.gives(permission))
+        self.reaching(target).filter(|held| held.gives(permission))
+    }
+
+    /// The ids of the groups on whose members they give `permission`.
+    pub(crate) fn groups_for<'a>(
+        &'a self,
+        permission: &'a Pattern,
+    ) -> impl Iterator<Item = &'a str> {
+        let first = self.0.partition_point(|held| held.path() < Some(GROUP_PATHS));
+        let is_for_group = |held: &&Held| held.path().is_some_and(|it| it.starts_with(GROUP_PATHS));
+        let giving =
+            self.0[first..].iter().take_while(is_for_group).filter(|it| it.gives(permission));
+        giving.filter_map(|held| subject::group_covered_by(&held.grant))
     }
 
     fn narrowed_to<'a>(&'a self, path: Option<&'a str>) -> impl Iterator<Item = &'a Held> {
@@ -80,15 +111,22 @@ impl HeldGrants {
         self.0[first..].iter().take_while(move |held| held.path() == path)
     }
 
-    /// The resources on which they give `permission` to `subject`.
-    pub(crate) fn allowed(&self, subject: &str, permission: &Pattern) -> AllowedResources {
-        let by_grants = |own_only| {
+    /// The resources on which they give `permission` to `subject`. `members` are those of its
+    /// [groups](Self::groups_for).
+    pub(crate) fn allowed(
+        &self,
+        subject: &str,
+        permission: &Pattern,
+        members: impl IntoIterator<Item = Resource>,
+    ) -> AllowedResources {
+        let paths = |own_only| -> Option<Vec<_>> {
             let giving =
                 self.iter().filter(|it| it.grant.own_only == own_only && it.gives(permission));
-            let narrowed: Option<Vec<_>> = giving.map(|held| held.grant.resource.clone()).collect();
-            narrowed.map_or(AllowedResources::ALL, AllowedResources::only)
+            giving.map(|held| held.grant.resource.clone()).collect()
         };
-        let allowed = by_grants(false);
-        if allowed.is_all() { allowed } else { allowed.and_owned_by(subject, by_grants(true)) }
+        let with_members = |paths: Vec<_>| AllowedResources::only(paths.into_iter().chain(members));
+        let allowed = paths(false).map_or(AllowedResources::ALL, with_members);
+        let own = || paths(true).map_or(AllowedResources::ALL, AllowedResources::only);
+        if allowed.is_all() { allowed } else { allowed.and_owned_by(subject, own()) }
     }
 }

@@ -104,9 +104,12 @@ impl Walk {
 
     async fn subjects(&self, cx: &Context) -> Result<BTreeSet<String>> {
         let held = self.held(cx.records().by("client"), cx).await?;
-        let target = Target { resource: self.resource.as_ref(), is_own: false };
-        let giving = Vec::from_iter(held.giving(&self.permission, target));
-        let mut subjects = View::Now(cx).with_members(&giving).await?;
+        let groups = &View::Now(cx).groups_at(self.resource.as_ref()).await?;
+        let target = Target { resource: self.resource.as_ref(), is_own: false, groups };
+        let giving = Vec::from_iter(
+            held.giving(&self.permission, target).map(|it| it.grant.subject.clone()),
+        );
+        let mut subjects = View::Now(cx).with_members(giving).await?;
         // Whether the owner has a grant is seen on the page that would show them.
         subjects.extend(self.owner.clone());
         Ok(subjects)
@@ -115,12 +118,13 @@ impl Walk {
     /// How each of `subjects` has the right now, if they do.
     async fn rights_of(&self, subjects: &[&String], cx: &Context) -> Result<Vec<Right>> {
         let (mut rights, mut of_grantees) = (Vec::new(), HashMap::new());
+        let groups = &View::Now(cx).groups_at(self.resource.as_ref()).await?;
         for subject in subjects {
             if !subject::is_active(subject, cx).await? {
                 continue;
             }
             let is_own = self.owner.as_ref() == Some(subject);
-            let target = Target { resource: self.resource.as_ref(), is_own };
+            let target = Target { resource: self.resource.as_ref(), is_own, groups };
             for grantee in View::Now(cx).with_groups(subject).await? {
                 if !of_grantees.contains_key(&grantee) {
                     let held = self.held(cx.records().by("subject").is(&grantee), cx).await?;

@@ -64,11 +64,17 @@ impl Known {
         cx: &Context,
     ) -> Result<AllowedResources> {
         let held = self.held(subject, cx).await?;
-        if held.len() <= FEW_GRANTS || held.giving(permission, Target::default()).next().is_some() {
-            return Ok(held.allowed(subject, permission));
+        let is_quick = held.len() <= FEW_GRANTS && held.groups_for(permission).next().is_none();
+        if is_quick || held.giving(permission, Target::default()).next().is_some() {
+            return Ok(held.allowed(subject, permission, None));
         }
         let key = (Holding::new(subject, cx), permission.clone());
-        let work = async |cx| Ok(read_grants(subject, cx).await?.allowed(subject, permission));
+        let work = async |cx: Context| {
+            let held = read_grants(subject, cx.clone()).await?;
+            let groups = Vec::from_iter(held.groups_for(permission).map(Into::into));
+            let members = View::Now(&cx).with_members(groups).await?;
+            Ok(held.allowed(subject, permission, members.iter().map(|id| subject::path(id))))
+        };
         Ok(AllowedResources::clone(&*self.allowed.get(key, cx, work).await?))
     }
 

@@ -9,6 +9,7 @@
 mod checks;
 mod cleanup;
 mod decide;
+mod delegation;
 mod escalation;
 mod grants;
 mod groups;
@@ -16,6 +17,7 @@ mod guards;
 mod held;
 mod holders;
 mod known;
+mod members;
 mod nesting;
 mod operators;
 mod paging;
@@ -23,6 +25,7 @@ mod records;
 mod rights;
 mod roles;
 mod subject;
+mod transfer;
 
 use ebl_bus::Workers;
 
@@ -36,6 +39,7 @@ pub fn services() -> Vec<Workers> {
         Workers::pool(32, || roles::Roles),
         Workers::pool(128, || grants::Grants),
         Workers::pool(64, || groups::Groups),
+        Workers::pool(64, || members::Members),
         Workers::pool(128, move || checks.clone()),
         Workers::pool(8, move || holders.clone()),
         Workers::pool(8, || cleanup::Cleanup),

@@ -26,9 +26,9 @@ pub(crate) async fn guard(without: Option<&str>, tx: &Tx) -> Result<Guard> {
     let view = View::Within(tx);
     let grants = tx.records::<GrantRecord>().by("client").is(Client::SYSTEM);
     let (held, all) = (HeldGrants::new(view.resolve(grants.collect().await?).await?), Pattern::ALL);
-    let lasting =
-        Vec::from_iter(held.giving(&all, Target::default()).filter(|held| held.lasts(None)));
-    for subject in view.with_members(&lasting).await? {
+    let lasting = held.giving(&all, Target::default()).filter(|held| held.lasts(None));
+    let holders = Vec::from_iter(lasting.map(|held| held.grant.subject.clone()));
+    for subject in view.with_members(holders).await? {
         if Some(&*subject) != without && can_sign_in(&subject, tx.context()).await? {
             return Ok(guard);
         }

@@ -4,12 +4,14 @@
 //! rights are counted across clients.
 
 use ebl_api::Slug;
-use ebl_api::authz::{Grant, Group, Member};
+use ebl_api::authz::{Assigns, Grant, Group, Member};
 use ebl_bus::{Client, ClientUid, Context, Error, Pattern, Resource, Result, Versioned};
 use ebl_store::{Index, Kind, Record, Records, Tx, caseless};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::subject;
 
 /// The client that a server-wide record belongs to.
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,10 +54,12 @@ pub(crate) async fn edit_here<T: Record>(tx: &Tx, id: &str) -> Result<T> {
 }
 
 /// A role of one client or, if `SERVER_WIDE`, of all.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct RoleRecord<const SERVER_WIDE: bool> {
     pub(crate) name: Slug,
     pub(crate) permissions: Vec<Pattern>,
+    #[serde(default, skip_serializing_if = "Assigns::is_empty")]
+    pub(crate) assigns: Assigns,
 }
 
 pub(crate) type ClientRole = RoleRecord<false>;
@@ -68,6 +72,10 @@ impl<const SERVER_WIDE: bool> Record for RoleRecord<SERVER_WIDE> {
     fn id(&self) -> String {
         self.name.to_string()
     }
+
+    fn index(&self, index: &mut Index) {
+        self.assigns.roles.iter().for_each(|role| index.add("assigns", [role]));
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -79,6 +87,12 @@ pub(crate) struct GrantRecord {
 }
 
 impl GrantRecord {
+    /// The grant as the context's client shows it, which may have another slug by now.
+    pub(crate) fn view(mut self, cx: &Context) -> Grant {
+        self.grant.client = cx.client().id().into();
+        self.grant
+    }
+
     pub(crate) fn is_live(&self) -> bool {
         self.grant.expires_at.is_none_or(|end| end > Timestamp::now())
     }
@@ -98,6 +112,9 @@ impl Record for GrantRecord {
         index.add("role", [&**role, client]);
         if self.subject_home != *client {
             index.add("guest_from", [&self.subject_home]);
+        }
+        if let Some(group) = subject::group_covered_by(&self.grant) {
+            index.add("over", [client, group]);
         }
         if let Some(end) = expires_at {
             index.add("expiry", [format!("{:020}", end.as_second())]);

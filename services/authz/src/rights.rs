@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use ebl_api::authz::{Role, RoleSource};
-use ebl_bus::{Client, Context, Pattern, Result, Revision, Versioned};
+use ebl_bus::{Client, Context, Pattern, Resource, Result, Revision, Versioned};
 use ebl_store::{Record, Records, Stored, Tx};
 
 use crate::held::Held;
@@ -94,10 +94,15 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
-    /// The subjects of these grants and, where those are groups, all that is in them at any depth.
-    pub(crate) async fn with_members(self, grants: &[&Held]) -> Result<BTreeSet<String>> {
+    /// The paths of the groups that the user at `resource` is in, if that is a user's.
+    pub(crate) async fn groups_at(self, resource: Option<&Resource>) -> Result<Vec<Resource>> {
+        let Some(user) = resource.and_then(subject::named_by) else { return Ok(Vec::new()) };
+        Ok(Vec::from_iter(self.with_groups(user).await?[1..].iter().map(|it| subject::path(it))))
+    }
+
+    /// These subjects and, where they are groups, all that is in them at any depth.
+    pub(crate) async fn with_members(self, mut open: Vec<String>) -> Result<BTreeSet<String>> {
         let mut found = BTreeSet::new();
-        let mut open = Vec::from_iter(grants.iter().map(|held| held.grant.subject.clone()));
         while let Some(subject) = open.pop() {
             if subject::is_group(&subject) && !found.contains(&subject) {
                 let Some(group) = self.records::<GroupRecord>().find(&subject).await? else {
@@ -142,10 +147,26 @@ impl<'a> View<'a> {
         self.resolve(records).await
     }
 
+    /// The grants that cover the members of `group`, and so would cover one more, each as a grant
+    /// on the path `whom`.
+    pub(crate) async fn held_over(self, group: &str, whom: &Resource) -> Result<Vec<Held>> {
+        let Some(GroupRecord { home, .. }) = self.records().find(group).await?.map(|it| it.value)
+        else {
+            return Ok(Vec::new());
+        };
+        let mut records = Vec::new();
+        for group in self.with_groups(group).await? {
+            let over = self.records::<GrantRecord>().by("over").is(&home.uid).is(&group);
+            records.extend(over.collect().await?);
+        }
+        records.iter_mut().for_each(|record| record.grant.resource = Some(whom.clone()));
+        self.resolve(records).await
+    }
+
     /// Looks up the roles of those grants that have not expired.
     pub(crate) async fn resolve(self, records: Vec<GrantRecord>) -> Result<Vec<Held>> {
         let mut held = Vec::with_capacity(records.len());
-        let mut roles = HashMap::<_, Option<Arc<[Pattern]>>>::new();
+        let mut roles = HashMap::<_, Option<Arc<Role>>>::new();
         for GrantRecord { grant, home, .. } in records {
             if grant.expires_at.is_some_and(|end| self.context().is_past(end)) {
                 continue;
@@ -153,10 +174,10 @@ impl<'a> View<'a> {
             let (client, name) = (home.client(), (home.uid, grant.role.clone()));
             if !roles.contains_key(&name) {
                 let role = self.role(&grant.role, Some(&client)).await?;
-                roles.insert(name.clone(), role.map(|role| role.value.permissions.into()));
+                roles.insert(name.clone(), role.map(|role| role.value.into()));
             }
-            if let Some(permissions) = roles[&name].clone() {
-                held.push(Held { grant, client, permissions });
+            if let Some(role) = roles[&name].clone() {
+                held.push(Held { grant, client, role });
             }
         }
         Ok(held)
@@ -166,6 +187,8 @@ impl<'a> View<'a> {
 impl<const SERVER_WIDE: bool> RoleRecord<SERVER_WIDE> {
     pub(crate) fn view(self) -> Role {
         let source = if SERVER_WIDE { RoleSource::Server } else { RoleSource::Client };
-        Role::new(self.name, self.permissions, source)
+        let mut role = Role::new(self.name, self.permissions, source);
+        role.assigns = self.assigns;
+        role
     }
 }

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use ebl_api::Slug;
 use ebl_api::authz::{
-    DeleteRole, DeleteServerRole, GetRole, GetServerRole, ListRoles, ListServerRoles, Role,
-    SetRole, SetServerRole,
+    Assigns, DeleteRole, DeleteServerRole, GetRole, GetServerRole, Grant, ListRoles,
+    ListServerRoles, Role, SetRole, SetServerRole,
 };
 use ebl_bus::{
-    Client, Context, Error, Handle, Manifest, Page, Paging, Pattern, Resource, Result, Service,
-    Versioned,
+    Client, Context, Error, Handle, Manifest, Page, Paging, Resource, Result, Service, Versioned,
 };
 use ebl_store::{Stored, Tx};
 use futures_util::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 
-use crate::held::Target;
+use crate::held::Held;
 use crate::paging::page_of;
-use crate::records::{ClientRole, GrantRecord, RoleRecord};
+use crate::records::{ClientRole, GrantRecord, RoleRecord, ServerRole};
 use crate::rights::{BUILT_IN, View};
 use crate::{escalation, guards, operators, subject};
 
 const MAX_PERMISSIONS: usize = 500;
+const MAX_ASSIGNED: usize = 100;
 
 pub(crate) struct Roles;
 
@@ -53,27 +53,65 @@ fn refuse_built_in(name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn set<const SERVER_WIDE: bool>(
-    name: Slug,
-    permissions: Vec<Pattern>,
-    cx: &Context,
-) -> Result<Versioned<Role>> {
-    refuse_built_in(&name)?;
-    if permissions.len() > MAX_PERMISSIONS {
+pub(crate) fn check_size<const SERVER_WIDE: bool>(role: &RoleRecord<SERVER_WIDE>) -> Result<()> {
+    if role.permissions.len() > MAX_PERMISSIONS {
         return Err(Error::invalid(format!("`permissions` may have {MAX_PERMISSIONS} at most")));
     }
-    let role = RoleRecord::<SERVER_WIDE> { name, permissions };
+    if role.assigns.roles.len() + role.assigns.groups.len() > MAX_ASSIGNED {
+        return Err(Error::invalid(format!("`assigns` may list {MAX_ASSIGNED} at most")));
+    }
+    Ok(())
+}
+
+async fn set<const SERVER_WIDE: bool>(
+    role: RoleRecord<SERVER_WIDE>,
+    cx: &Context,
+) -> Result<Versioned<Role>> {
+    refuse_built_in(&role.name)?;
+    check_size(&role)?;
     let written = cx.transact(async |tx| {
-        let old = tx.edit_or_none::<RoleRecord<SERVER_WIDE>>(&role.name).await?;
-        let old = old.map(|old| old.permissions).unwrap_or_default();
-        let mut added = role.permissions.clone();
-        added.retain(|new| !old.iter().any(|old| old.covers(new)));
-        escalation::require_held(&added, Target::default(), None, cx).await?;
+        let mut added = role.clone().view();
+        if let Some(old) = tx.edit_or_none::<RoleRecord<SERVER_WIDE>>(&role.name).await? {
+            added.permissions.retain(|new| !old.permissions.iter().any(|old| old.covers(new)));
+            added.assigns.roles.retain(|new| !old.assigns.roles.contains(new));
+            added.assigns.groups.retain(|new| !old.assigns.groups.contains(new));
+        }
         tx.put(&role).await?;
+        require_assignable(&added.assigns, SERVER_WIDE, &tx).await?;
+        // A role that assigns itself hands out all that it has, and not only what is new.
+        if added.assigns.roles.contains(&role.name) {
+            added = role.clone().view();
+        }
+        let grant = Grant::new("", "", &*role.name, Timestamp::now());
+        let given = vec![Held { grant, client: cx.client().clone(), role: added.into() }];
+        if let Some(permission) = escalation::lacking(given, "", cx).await? {
+            return Err(escalation::cannot_pass_on(&permission));
+        }
         guards::note_change(&tx)?;
         operators::keep_one(&tx).await
     });
     Ok(written.await?.map(|()| role.view()))
+}
+
+async fn require_assignable(assigns: &Assigns, is_server_wide: bool, tx: &Tx) -> Result<()> {
+    let (cx, view) = (tx.context(), View::Within(tx));
+    for name in &assigns.roles {
+        if view.role(name, (!is_server_wide).then(|| cx.client())).await?.is_none() {
+            return Err(Error::invalid(format!("`assigns.roles`: there is no role `{name}`")));
+        }
+        tx.in_client(Client::system()).touch(&use_guard(name));
+    }
+    for id in &assigns.groups {
+        let is_here = subject::is_group(id)
+            && subject::home_of(id, cx).await?.as_ref() == Some(cx.client().uid());
+        if is_server_wide || !is_here {
+            let detail = format!(
+                "`assigns.groups`: `{id:.63}` is not the id of a group of the role's client"
+            );
+            return Err(Error::invalid(detail));
+        }
+    }
+    Ok(())
 }
 
 async fn get(name: &str, client: Option<&Client>, cx: &Context) -> Result<Versioned<Role>> {
@@ -113,7 +151,15 @@ async fn delete<const SERVER_WIDE: bool>(name: &str, cx: &Context) -> Result<()>
         let role: RoleRecord<SERVER_WIDE> = tx.edit(name).await?;
         tx.in_client(Client::system()).guard(&use_guard(name)).await?;
         if is_in_use::<SERVER_WIDE>(name, &tx).await? {
-            let detail = format!("the role `{name}` is in use; revoke its grants first");
+            let detail = format!(
+                "the role `{name}` is in use; revoke its grants first, and purge deleted clients that have any"
+            );
+            return Err(Error::conflict(detail).with_code("in_use"));
+        }
+        // Or the name would come to stand for a server-wide role, which nobody has vouched for.
+        let listing = tx.records::<RoleRecord<SERVER_WIDE>>().by("assigns").is(name).collect().await?;
+        if let Some(other) = listing.iter().find(|other| other.name != role.name) {
+            let detail = format!("the role `{}` assigns `{name}`; change that first", other.name);
             return Err(Error::conflict(detail).with_code("in_use"));
         }
         guards::note_change(&tx)?;
@@ -144,7 +190,8 @@ async fn is_in_use<const SERVER_WIDE: bool>(name: &str, tx: &Tx) -> Result<bool>
 
 impl Handle<SetRole> for Roles {
     async fn handle(&mut self, role: SetRole, cx: &Context) -> Result<Versioned<Role>> {
-        set::<false>(role.name, role.permissions, cx).await
+        let SetRole { name, permissions, assigns, .. } = role;
+        set(ClientRole { name, permissions, assigns }, cx).await
     }
 }
 
@@ -168,7 +215,8 @@ impl Handle<DeleteRole> for Roles {
 
 impl Handle<SetServerRole> for Roles {
     async fn handle(&mut self, role: SetServerRole, cx: &Context) -> Result<Versioned<Role>> {
-        set::<true>(role.name, role.permissions, &cx.in_client(Client::system())).await
+        let SetServerRole { name, permissions, assigns, .. } = role;
+        set(ServerRole { name, permissions, assigns }, &cx.in_client(Client::system())).await
     }
 }
 

@@ -1,8 +1,9 @@
 //! Finding out about a user, a group or an app from its id alone.
 
+use ebl_api::authz::Grant;
 use ebl_api::client::{ClientState, FindClientByUid, LocateApp};
 use ebl_api::user::{FindAccount, LocateUser, UserStatus};
-use ebl_bus::{Client, ClientUid, Context, Result};
+use ebl_bus::{Client, ClientUid, Context, Resource, Result};
 use ebl_store::Stored;
 
 use crate::records::GroupRecord;
@@ -11,6 +12,22 @@ pub(crate) const GROUP_PREFIX: &str = "grp";
 
 pub(crate) fn is_group(id: &str) -> bool {
     id.starts_with(GROUP_PREFIX)
+}
+
+/// The path that stands for a user, or for all members of a group.
+pub(crate) fn path(id: &str) -> Resource {
+    Resource::new(["users", id])
+}
+
+/// The id of the user whom a path is about, or lies below.
+pub(crate) fn named_by(resource: &Resource) -> Option<&str> {
+    resource.as_str().strip_prefix("users/")?.split('/').next()
+}
+
+/// The id of the group whose members a grant is narrowed to.
+pub(crate) fn group_covered_by(grant: &Grant) -> Option<&str> {
+    let id = grant.resource.as_ref()?.as_str().strip_prefix("users/")?;
+    (is_group(id) && !id.contains('/') && !grant.own_only).then_some(id)
 }
 
 /// The uid of the client that the subject belongs to; `None` if there is no such subject.

@@ -11,13 +11,17 @@ use ebl_api::{Secret, authz};
 use ebl_bus::{
     Client, ClientUid, Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned,
 };
-use ebl_store::{Index, Kind, Record, Stored, new_id, random_secret};
+use ebl_migrations::KeyRotation;
+use ebl_store::{
+    Arrival, Index, Kind, Names, Record, SecretHash, Stored, Transfer, is_id, new_id, random_secret,
+};
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::{Host, Url};
 
+const ID_PREFIX: &str = "app";
 const MAX_REDIRECT_URIS: usize = 32;
 const MAX_PERMISSIONS: usize = 100;
 const MAX_URI_BYTES: usize = 2000;
@@ -27,7 +31,7 @@ const MAX_SITES: usize = 50;
 struct AppRecord {
     app: App,
     client_uid: ClientUid,
-    secret_digest: Option<String>,
+    secret_digest: Option<SecretHash>,
 }
 
 impl Record for AppRecord {
@@ -48,8 +52,33 @@ impl Record for AppRecord {
 
 impl AppRecord {
     fn accept_only(&mut self, secret: &Secret, cx: &Context) -> Result<()> {
-        self.secret_digest = Some(cx.storage()?.vault().digest(&self.app.id, secret.expose()));
+        self.secret_digest =
+            Some(SecretHash::new(&self.app.id, secret.expose(), cx.storage()?.vault())?);
         Ok(())
+    }
+
+    fn reseal(&mut self, cx: &Context) -> Result<()> {
+        let vault = cx.storage()?.vault();
+        self.secret_digest.iter_mut().try_for_each(|hash| hash.reseal(&self.app.id, vault))
+    }
+
+    /// The check of a client's backup. Apps are found by their ids from any client.
+    async fn arrive(mut self, arrival: Arrival) -> Result<Option<Self>> {
+        let (id, cx) = (&self.app.id, arrival.context());
+        if !is_id(ID_PREFIX, id) || cx.call(authz::IsSubjectKnown::new(id)).await? {
+            return Err(Arrival::taken("app", id));
+        }
+        check_app(&self.app.fields, false)?;
+        if self
+            .secret_digest
+            .take_if(|it| !it.is_portable() && !arrival.has_our_digests())
+            .is_some()
+        {
+            arrival.report(
+                "its secret, which is from release 0.1.0, works on its own server alone; rotate it",
+            );
+        }
+        Ok(Some(Self { client_uid: cx.client().uid().into(), ..self }))
     }
 }
 
@@ -150,7 +179,10 @@ impl Service for Apps {
             .handle::<DeleteApp>()
             .handle::<ListAppSites>()
             .handle::<FindApp>()
-            .handle::<LocateApp>();
+            .handle::<LocateApp>()
+            .annex(Names::of(|record: &AppRecord| Some(record.app.fields.name.to_string())))
+            .annex(KeyRotation::rewrite(AppRecord::reseal))
+            .annex(Transfer::check(AppRecord::arrive));
     }
 }
 
@@ -161,14 +193,22 @@ impl Handle<CreateApp> for Apps {
         cx: &Context,
     ) -> Result<Versioned<AppWithSecret>> {
         check_sign_in(&AppFields::new(create.fields.name.clone()), &create.fields, cx).await?;
-        let app = App::new(new_id("app"), create.fields, create.public, Timestamp::now());
+        let app = App::new(new_id(ID_PREFIX), create.fields, create.public, Timestamp::now());
         let mut record =
             AppRecord { app, client_uid: cx.client().uid().into(), secret_digest: None };
         let secret = (!create.public).then(new_secret).transpose()?;
         if let Some(secret) = &secret {
             record.accept_only(secret, cx)?;
         }
-        Ok(cx.records().create(record).await?.map(|record| with_secret(record, secret)))
+        let is_control_noted = authz::is_control_noted(cx).await?;
+        let written = cx.transact(async |tx| {
+            tx.insert(&record).await?;
+            if is_control_noted {
+                tx.as_service().call(authz::NoteControl::new(&record.app.id)).await?;
+            }
+            Ok(())
+        });
+        Ok(written.await?.map(|()| with_secret(record, secret)))
     }
 }
 
@@ -208,7 +248,7 @@ impl Handle<RotateAppSecret> for Apps {
         if apps.get(&rotate.id).await?.app.public {
             return Err(Error::conflict("a public app has no secret"));
         }
-        authz::require_control::<RotateAppSecret>(&rotate.id, cx).await?;
+        authz::take_control::<RotateAppSecret>(&rotate.id, cx).await?;
         let secret = new_secret()?;
         let record = apps.update(&rotate.id, |record| record.accept_only(&secret, cx)).await?;
         Ok(record.map(|record| with_secret(record, Some(secret))))
@@ -248,9 +288,10 @@ impl Handle<FindApp> for Apps {
         let found = cx.records::<AppRecord>().across_clients("id").is(&find.id).first().await?;
         let Some(record) = found.map(|record| record.value) else { return Ok(None) };
         let vault = cx.storage()?.vault();
-        // The digests are keyed, so the time that comparing them takes tells nothing.
-        let shown = find.secret.map(|secret| vault.digest(&record.app.id, secret.expose()));
-        let secret_matches = shown.is_some() && shown == record.secret_digest;
+        let shown = record.secret_digest.as_ref().zip(find.secret);
+        let matches =
+            shown.map(|(hash, secret)| hash.matches(&record.app.id, secret.expose(), vault));
+        let secret_matches = matches.transpose()?.unwrap_or(false);
         Ok(Some(AppState::new(record.app, record.client_uid, secret_matches)))
     }
 }

@@ -1,16 +1,16 @@
-//! Creating, finding, suspending and deleting clients.
+//! Finding, renaming and suspending clients.
 
 use ebl_api::Lookup;
 use ebl_api::client::{
-    ATTRIBUTES_SCHEMA, Client, ClientFields, ClientState, ClientStatus, CreateClient, DeleteClient,
-    EnsureSystem, FindClient, FindClientByUid, GetClient, ListClients, UpdateClient,
+    ATTRIBUTES_SCHEMA, Client, ClientFields, ClientState, ClientStatus, EnsureSystem, FindClient,
+    FindClientByUid, GetClient, ListClients, UpdateClient,
 };
-use ebl_bus::{Context, Error, Handle, Manifest, Operation, Page, Result, Service, Versioned};
+use ebl_bus::{Context, Handle, Manifest, Operation, Page, Result, Service, Versioned};
 use ebl_migrations::Migration;
-use ebl_store::{Stored, new_id};
+use ebl_store::{Names, Stored};
 use jiff::Timestamp;
 
-use crate::record::ClientRecord;
+use crate::record::{ClientRecord, DeletedRecord};
 use crate::rules::{check_attributes, require_not_system, require_same};
 
 const SYSTEM: &str = ebl_bus::Client::SYSTEM;
@@ -23,27 +23,16 @@ impl Service for Clients {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
-            .handle::<CreateClient>()
             .handle::<ListClients>()
             .handle::<GetClient>()
             .handle::<UpdateClient>()
-            .handle::<DeleteClient>()
             .handle::<FindClient>()
             .handle::<FindClientByUid>()
             .handle::<EnsureSystem>()
             .annex(ATTRIBUTES_SCHEMA.declaration())
+            .annex(Names::of(|record: &ClientRecord| Some(record.client.fields.name.to_string())))
             .annex(Migration::reindex::<ClientRecord>(1, "index the words of clients", &["word"]))
             .annex(Migration::count::<ClientRecord>(2));
-    }
-}
-
-impl Handle<CreateClient> for Clients {
-    async fn handle(&mut self, create: CreateClient, cx: &Context) -> Result<Versioned<Client>> {
-        let mut fields = ClientFields::new(create.name);
-        (fields.external_id, fields.attributes) = (create.external_id, create.attributes);
-        check_attributes(&fields, cx).await?;
-        let client = Client::new(create.id, new_id("cli"), fields, Timestamp::now());
-        Ok(cx.records().create(ClientRecord { client, epoch: 0 }).await?.map(ClientRecord::view))
     }
 }
 
@@ -95,24 +84,6 @@ impl Handle<UpdateClient> for Clients {
     }
 }
 
-impl Handle<DeleteClient> for Clients {
-    async fn handle(&mut self, _: DeleteClient, cx: &Context) -> Result<()> {
-        require_not_system(cx)?;
-        cx.transact(async |tx| {
-            let record: ClientRecord = tx.edit(cx.client().id()).await?;
-            require_same(&record, cx)?;
-            if record.client.fields.status != ClientStatus::Suspended {
-                let detail = "only a suspended client can be deleted; set its `status` first";
-                return Err(Error::conflict(detail).with_code("not_suspended"));
-            }
-            tx.delete(&record).await?;
-            tx.retire(cx.client().clone())
-        })
-        .await
-        .map(drop)
-    }
-}
-
 impl Handle<FindClient> for Clients {
     async fn handle(&mut self, find: FindClient, cx: &Context) -> Result<Option<ClientState>> {
         Ok(cx.records::<ClientRecord>().find(&find.id).await?.map(|found| found.value.state()))
@@ -122,7 +93,12 @@ impl Handle<FindClient> for Clients {
 impl Handle<FindClientByUid> for Clients {
     async fn handle(&mut self, find: FindClientByUid, cx: &Context) -> Result<Option<ClientState>> {
         let found = cx.records::<ClientRecord>().find_by("uid", [&find.uid]).await?;
-        Ok(found.filter(|record| record.client.uid == find.uid).map(|found| found.value.state()))
+        match found.filter(|record| record.client.uid == find.uid) {
+            Some(found) => Ok(Some(found.value.state())),
+            None => {
+                Ok(cx.records::<DeletedRecord>().find(&find.uid).await?.map(|it| it.value.state()))
+            }
+        }
     }
 }
 

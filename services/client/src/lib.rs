@@ -1,19 +1,28 @@
 //! The `client` service: the portal's customer organisations, and their apps.
 //!
-//! A client is one record, so an idle one costs nothing. Deleting it retires its uid in the same
-//! commit: its data is unreachable at once, and the store then removes it.
+//! A client is one record, so an idle one costs nothing. Deleting it takes its slug away, by which
+//! all requests reach it. Purging it retires its uid, and the store then removes its data.
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod apps;
 mod clients;
+mod creation;
+mod deletion;
 mod record;
 mod rules;
+mod template;
 
 pub use apps::check_app;
 use ebl_bus::Workers;
 
 /// The workers of this context.
 pub fn services() -> Vec<Workers> {
-    vec![Workers::pool(256, || clients::Clients), Workers::pool(64, || apps::Apps)]
+    vec![
+        Workers::pool(256, || clients::Clients),
+        // Apart, as the services that it calls look clients up.
+        Workers::pool(32, || creation::Creation),
+        Workers::pool(8, || deletion::Deletion),
+        Workers::pool(64, || apps::Apps),
+    ]
 }

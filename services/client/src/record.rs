@@ -3,10 +3,11 @@
 use ebl_api::client::{Client, ClientState};
 use ebl_bus::Resource;
 use ebl_store::{Index, Kind, Record};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ClientRecord {
     pub(crate) client: Client,
     pub(crate) epoch: u64,
@@ -49,5 +50,55 @@ impl Record for ClientRecord {
 
     fn home(&self) -> Option<ebl_bus::Client> {
         Some(ebl_bus::Client::new(&*self.client.id, &self.client.uid))
+    }
+}
+
+/// A [`ClientRecord`] whose writes log nothing. Subscribers take `deleted` and `created` to be
+/// final, which moving a client to the deleted ones and back is not.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Unlogged(pub(crate) ClientRecord);
+
+impl Record for Unlogged {
+    const KIND: Kind = ClientRecord::KIND.silent();
+
+    fn id(&self) -> String {
+        self.0.id()
+    }
+
+    fn index(&self, index: &mut Index) {
+        self.0.index(index);
+    }
+
+    fn home(&self) -> Option<ebl_bus::Client> {
+        self.0.home()
+    }
+}
+
+/// A client that can still be restored.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DeletedRecord {
+    pub(crate) record: ClientRecord,
+    pub(crate) deleted_at: Timestamp,
+    pub(crate) purge_at: Timestamp,
+}
+
+impl DeletedRecord {
+    pub(crate) fn state(self) -> ClientState {
+        let mut state = self.record.state();
+        state.is_deleted = true;
+        state
+    }
+}
+
+impl Record for DeletedRecord {
+    const KIND: Kind = Kind::new("deleted-client").server_wide().silent();
+
+    fn id(&self) -> String {
+        self.record.client.uid.to_string()
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        Some(self.purge_at)
     }
 }

@@ -17,7 +17,7 @@ const KEPT: u64 = 100;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct Version<L> {
+pub(crate) struct Version<L> {
     key: SettingKey,
     number: u64,
     /// `None` where the key was deleted.

@@ -16,6 +16,7 @@ mod quota;
 mod schema;
 mod secrecy;
 mod settings;
+mod transfer;
 mod watch;
 mod write;
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::effective::{self, Layers, Viewpoint};
 use crate::entry::{self, Entry, OfClient};
-use crate::{history, quota, secrecy};
+use crate::{history, quota, secrecy, transfer};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -41,6 +41,9 @@ impl Service for Settings {
             .annex(secrecy::migration());
         for rotation in secrecy::key_rotations() {
             manifest.annex(rotation);
+        }
+        for transfer in transfer::all() {
+            manifest.annex(transfer);
         }
         for (_, declaration) in quota::QUOTAS {
             manifest.annex(declaration);

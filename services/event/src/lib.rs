@@ -5,6 +5,8 @@
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod export;
+mod names;
 mod person;
 mod retention;
 mod trail;

@@ -12,7 +12,7 @@ const MAX_WEIGHT: usize = 24 << 20;
 /// is yet to be indexed.
 const MAX_READ: usize = 1_000_000;
 
-person_export!(ExportEvents, "event");
+person_export!(ExportOwnEvents, "event");
 
 pub(crate) struct PersonExports;
 
@@ -20,13 +20,13 @@ impl Service for PersonExports {
     const CONTEXT: &str = "event";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<ExportEvents>();
+        manifest.handle::<ExportOwnEvents>();
     }
 }
 
-impl Handle<ExportEvents> for PersonExports {
+impl Handle<ExportOwnEvents> for PersonExports {
     /// Newest first. `omitted_before` is the id of the oldest event looked at, if there are more.
-    async fn handle(&mut self, export: ExportEvents, cx: &Context) -> Result<Value> {
+    async fn handle(&mut self, export: ExportOwnEvents, cx: &Context) -> Result<Value> {
         let (log, user) = (cx.storage()?.log(), &*export.user_id);
         let own = Resource::new(["users", user]);
         let mut search = EventSearch::default();

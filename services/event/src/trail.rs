@@ -1,13 +1,15 @@
 //! Reading the log: in pages, or live.
 
-use ebl_api::event::{EventFilter, ListAllEvents, ListEvents};
+use ebl_api::event::{EventFilter, ExportAllEvents, ExportEvents, ListAllEvents, ListEvents};
 use ebl_bus::{
     Client, Context, Event, Handle, ItemStream, Listing, Manifest, Page, Paging, Resource, Result,
     Service, json,
 };
 use ebl_store::{EventSearch, LogEntry, Stored};
-use futures_util::{TryStreamExt, future};
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, TryStreamExt, future};
 
+use crate::names::KnownNames;
 use crate::visibility::{reaches, shown};
 
 /// Looking up more narrowed grants than this in the index costs more than it is likely to save.
@@ -21,7 +23,8 @@ impl Service for Trail {
         "The audit trail: who did what and when. Webhooks carry it to other programs.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<ListEvents>().handle::<ListAllEvents>();
+        manifest.handle::<ListEvents>().handle::<ListAllEvents>().annex(KnownNames::default());
+        manifest.handle::<ExportEvents>().handle::<ExportAllEvents>();
     }
 }
 
@@ -38,15 +41,36 @@ impl Handle<ListAllEvents> for Trail {
 }
 
 /// The events that a reader has asked for and may see.
-struct Selection {
+pub(crate) struct Selection {
+    /// Whether they are of one client. Only its own trail has the history from its backup.
+    is_of_one_client: bool,
     filter: EventFilter,
     resource: Option<Resource>,
     reader: Context,
 }
 
 impl Selection {
+    pub(crate) fn new(filter: EventFilter, client: Option<&str>, cx: &Context) -> Result<Self> {
+        let resource = filter.resource.as_deref().map(str::parse).transpose()?;
+        Ok(Self { is_of_one_client: client.is_some(), filter, resource, reader: cx.detached() })
+    }
+
+    /// Those of `entries` that it includes, as its reader may see them.
+    pub(crate) fn shown(
+        self,
+        entries: BoxStream<'static, Result<LogEntry>>,
+    ) -> impl Stream<Item = Result<Event>> {
+        let reader = self.reader.clone();
+        entries.try_filter(move |entry| future::ready(self.includes(entry))).and_then(
+            move |entry| {
+                let reader = reader.clone();
+                async move { shown(entry, &reader).await }
+            },
+        )
+    }
+
     /// Finds all that it [includes](Self::includes), and little else.
-    fn search(&self) -> EventSearch {
+    pub(crate) fn search(&self) -> EventSearch {
         let EventFilter { pattern, actor, record_id, since, until, .. } = &self.filter;
         let mut search = EventSearch::between(*since, *until);
         record_id.iter().for_each(|id| search.of_record(id));
@@ -64,6 +88,7 @@ impl Selection {
         let (EventFilter { pattern, actor, record_id, since, until, .. }, event) =
             (&self.filter, &entry.event);
         !entry.is_internal()
+            && (self.is_of_one_client || !entry.is_restored())
             && reaches(self.reader.allowed_resources(), entry, &self.reader)
             && pattern.as_ref().is_none_or(|pattern| pattern.matches(&event.address))
             && actor.as_ref().is_none_or(|actor| event.actor.involves(actor))
@@ -79,8 +104,7 @@ impl Selection {
 
 async fn read(list: ListEvents, client: Option<&str>, cx: &Context) -> Result<Listing<Event>> {
     let log = cx.storage()?.log();
-    let resource = list.filter.resource.as_deref().map(str::parse).transpose()?;
-    let selection = Selection { filter: list.filter, resource, reader: cx.detached() };
+    let selection = Selection::new(list.filter, client, cx)?;
     let from = match (&list.paging.cursor, &list.last_event_id) {
         (Some(cursor), _) => Some(cursor.parse().map_err(|_| Paging::bad_cursor())?),
         (None, Some(id)) => Some(log.resume_point(Some(id)).await?),
@@ -94,18 +118,12 @@ async fn read(list: ListEvents, client: Option<&str>, cx: &Context) -> Result<Li
             .await
             .map(Listing::Page);
     }
-    let reader = selection.reader.clone();
     let after = match from {
         Some(after) => after,
         None => log.latest().await?,
     };
-    let events = log
-        .follow_search(client, selection.search(), after)
-        .try_filter(move |entry| future::ready(selection.includes(entry)))
-        .and_then(move |entry| {
-            let reader = reader.clone();
-            async move { shown(entry, &reader).await }
-        });
+    let entries = log.follow_search(client, selection.search(), after);
+    let events = selection.shown(entries);
     Ok(Listing::Live(ItemStream::new(events).with_ids(|event| Some(event.id.clone()))))
 }
 

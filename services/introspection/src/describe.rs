@@ -54,6 +54,9 @@ pub struct FieldDescription {
     /// The values that it can have, where they are few.
     pub choices: Vec<String>,
     pub description: String,
+    /// The header that carries it, where it is a secret beside an upload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
 }
 
 /// A JSON type.
@@ -95,7 +98,8 @@ impl OperationDescription {
                 Some(route) => route.fields().any(|field| field == name),
                 None => entry.requires(name),
             };
-            FieldDescription::of(name, required, schema, schemas)
+            let header = entry.header_of(name, schemas);
+            FieldDescription { header, ..FieldDescription::of(name, required, schema, schemas) }
         });
         Self {
             address: entry.address().clone(),
@@ -136,6 +140,7 @@ impl FieldDescription {
             required,
             choices: choices.map(Into::into).collect(),
             description: description.unwrap_or_default().replace('\n', " "),
+            header: None,
         }
     }
 }

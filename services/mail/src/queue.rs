@@ -5,7 +5,7 @@ use ebl_api::mail::{ListMail, MailHolders, QueuedMail, SendMail};
 use ebl_api::{client, user};
 use ebl_bus::{Address, ClientUid, Context, Error, Event, Handle, Manifest, Page, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::{Index, Kind, ManifestExt, Record, Stored, new_id};
+use ebl_store::{Index, Kind, ManifestExt, Record, Stored, Transfer, new_id};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -77,6 +77,7 @@ impl Service for Queue {
             .annex(KeyRotation::rewrite::<Letter>(|letter, cx| {
                 cx.storage()?.vault().reseal(&letter.shown.id, &mut letter.words)
             }))
+            .annex(Transfer::leave::<Letter>("mail that waits is not carried"))
             .queue::<Letter>()
             .subscribe_durably(user::DELETED, Self::withdraw)
             .subscribe(user::DELETED, Self::remove_files)

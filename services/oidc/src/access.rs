@@ -2,11 +2,13 @@
 
 use ebl_api::PublicUrl;
 use ebl_api::Secret;
-use ebl_api::authn::{ActiveSession, Verified};
+use ebl_api::authn::{ActiveSession, FindSession, Verified, VerifyToken};
 use ebl_api::client::enter_active;
 use ebl_api::client::{App, AppState, ClientState};
 use ebl_api::oidc::{DOCS_APP, IssuedTokens, TokenBearer, VerifyAccessToken};
-use ebl_bus::{CallerKind, ClientUid, Context, Error, Handle, Manifest, Pattern, Result, Service};
+use ebl_bus::{
+    CallerKind, ClientUid, Context, Error, ErrorKind, Handle, Manifest, Pattern, Result, Service,
+};
 use ebl_store::{Kind, Record, Stored, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -31,8 +33,18 @@ pub(crate) struct AccessClaims {
     pub(crate) iat: i64,
     pub(crate) exp: i64,
     jti: String,
-    /// `None` where the app acts as itself.
+    /// `None` where the app acts as itself, or somebody as the user.
     pub(crate) grant: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) act: Option<Act>,
+}
+
+/// Who acts as a token's subject (RFC 8693, 4.1), and in which of that user's sessions.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Act {
+    pub(crate) sub: String,
+    pub(crate) client: String,
+    pub(crate) sid: String,
 }
 
 /// An access token that has been revoked, until it would have expired.
@@ -85,6 +97,7 @@ impl AccessClaims {
             exp: end.as_second(),
             jti: new_id("tok"),
             grant: None,
+            act: None,
         }
     }
 
@@ -130,6 +143,10 @@ impl AccessClaims {
         let Some(app) = app::find(&self.client_id, &cx).await?.filter(|_| !has_ended) else {
             return Ok(None);
         };
+        if let Some(Act { sid, .. }) = &self.act {
+            let session = cx.as_service().call(FindSession::new(sid, false)).await?;
+            return Ok(session.map(|session| Parties { app, session: Some(session) }));
+        }
         let Some(grant) = &self.grant else { return Ok(Some(Parties { app, session: None })) };
         let Some(grant) = cx.records::<Grant>().find(grant).await? else { return Ok(None) };
         Ok(grant.session(is_use, &cx).await?.map(|session| Parties { app, session: Some(session) }))
@@ -139,6 +156,15 @@ impl AccessClaims {
     pub(crate) async fn at_issuer(token: &Secret, cx: &Context) -> Result<Option<(Self, Parties)>> {
         match Self::read(token, cx).await? {
             Some(claims) if claims.client_uid == *cx.client().uid() => {
+                // Only the authentication service knows whether a helper may still act.
+                if claims.act.is_some() {
+                    match cx.as_service().call(VerifyToken::new(token.clone())).await {
+                        Err(error) if error.kind() == ErrorKind::Unauthenticated => {
+                            return Ok(None);
+                        }
+                        verified => drop(verified?),
+                    }
+                }
                 Ok(claims.parties(false, cx).await?.map(|parties| (claims, parties)))
             }
             _ => Ok(None),
@@ -152,6 +178,7 @@ impl AccessClaims {
         let Some(Parties { app, session }) = self.parties(!asked.is_empty(), cx).await? else {
             return Ok(None);
         };
+        let acted_by = session.as_ref().and_then(|session| session.verified.acted_by.clone());
         let (kind, home, limits, session_id) = match session {
             Some(_) if asked.is_empty() => {
                 return Err(Error::unauthenticated(
@@ -173,6 +200,7 @@ impl AccessClaims {
         };
         let mut verified = Verified::new(&self.sub, kind, home, json!(self).to_string());
         verified.limits = Some(limits).filter(|limits| !limits.contains(&Pattern::ALL));
+        verified.acted_by = acted_by;
         let mut bearer = TokenBearer::new(verified);
         bearer.app_id = Some(self.client_id).filter(|app| session_id.is_some() && app != DOCS_APP);
         bearer.session_id = session_id;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ebl_api::authn::SignInMethod;
 use ebl_api::authz::{ListGrants, ListGroups};
-use ebl_api::user::{Profile, User};
+use ebl_api::user::User;
 use ebl_bus::{Context, Page, Paging, Result};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
@@ -53,7 +53,8 @@ pub(crate) fn of_user(user: &User, scope: &Scope, cx: &Context) -> Claims {
     if scope.has("profile") {
         claims.extend(of(json!({
             "preferred_username": fields.username,
-            "name": full_name(&fields.profile),
+            // Most apps show `name` and read none of its parts.
+            "name": fields.profile.full_name(),
             "given_name": fields.profile.given_name,
             "family_name": fields.profile.family_name,
             "locale": fields.profile.locale,
@@ -74,13 +75,6 @@ pub(crate) fn amr(methods: &[SignInMethod]) -> Vec<&'static str> {
     });
     let has_second_factor = methods.iter().any(|method| method.is_second_factor());
     names.chain(has_second_factor.then_some("mfa")).collect()
-}
-
-/// Most apps show `name` and read none of its parts.
-fn full_name(profile: &Profile) -> Option<String> {
-    let parts = [&profile.given_name, &profile.family_name].into_iter().flatten();
-    let joined = Vec::from_iter(parts.map(|part| &**part)).join(" ");
-    profile.display_name.as_deref().map(Into::into).or((!joined.is_empty()).then_some(joined))
 }
 
 /// `groups` and `roles`, by name. A role counts if it is held, directly or through a group, in the

@@ -22,6 +22,7 @@ impl Handle<GetUserInfo> for Provider {
                 .with_code("insufficient_scope")
         })?;
         let mut info = claims::of_user(&session.user, &access.scope, cx);
+        info.extend(claims::of(json!({"act": access.act})));
         info.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
         Ok(info.into())
     }

@@ -68,6 +68,7 @@ impl Service for Provider {
             .handle::<RotateSigningKeys>()
             .handle::<Authorize>()
             .handle::<IssueTokens>()
+            .handle::<IssueImpersonationToken>()
             .handle::<GetUserInfo>()
             .handle::<IntrospectToken>()
             .handle::<RevokeToken>()

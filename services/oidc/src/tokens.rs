@@ -3,16 +3,17 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
-use ebl_api::PublicUrl;
 use ebl_api::authn::{ActiveSession, CreateOfflineSession};
 use ebl_api::client::{App, SigningAlgorithm};
-use ebl_api::oidc::{DOCS_APP, IssueTokens, IssuedTokens};
-use ebl_bus::{Context, Error, Handle, Result};
+use ebl_api::oidc::{DOCS_APP, IssueImpersonationToken, IssueTokens, IssuedTokens};
+use ebl_api::{PublicUrl, Secret};
+use ebl_bus::{Context, Error, Handle, Pattern, Result};
 use ebl_store::{Stored, Tx};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::access::AccessClaims;
+use crate::access::{AccessClaims, Act};
+use crate::claims::Claims;
 use crate::grant::{Challenge, Grant};
 use crate::jws::TokenKind;
 use crate::keyring::Keyring;
@@ -168,4 +169,23 @@ async fn for_app(app: &App, scope: Option<&str>, cx: &Context) -> Result<IssuedT
     let access = AccessClaims::new(&app.id, &app.id, &issuing_client(cx).await?, scope, end);
     let rights = claims::of_rights(&app.id, &access.scope, cx).await?;
     access.issue(rights, app, &Keyring::get(cx).await?.signer, cx)
+}
+
+impl Handle<IssueImpersonationToken> for Provider {
+    async fn handle(&mut self, input: IssueImpersonationToken, cx: &Context) -> Result<Secret> {
+        let app = app::find(input.app_id.as_deref().unwrap_or(DOCS_APP), cx).await?;
+        let app = app
+            .ok_or_else(|| {
+                Error::invalid("`app_id` is no app that this client's users sign in to")
+            })?
+            .app;
+        let scope = Scope::granted(Some("openid profile email ebl"), &[Pattern::ALL])?;
+        let (client, helper) = (issuing_client(cx).await?, cx.caller());
+        let mut access =
+            AccessClaims::new(&input.user_id, &app.id, &client, scope, input.expires_at);
+        let (sub, client) = (helper.id().into(), helper.client().id().into());
+        access.act = Some(Act { sub, client, sid: input.session_id });
+        let signer = &Keyring::get(cx).await?.signer;
+        Ok(access.issue(Claims::new(), &app, signer, cx)?.access_token)
+    }
 }

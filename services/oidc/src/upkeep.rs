@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ebl_bus::{Context, Event, Manifest, Pattern, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::ManifestExt;
+use ebl_store::{ManifestExt, Transfer};
 use jiff::Timestamp;
 
 use crate::access::Revocation;
@@ -25,6 +25,8 @@ impl Service for Upkeep {
             .annex(KeyRotation::rewrite(Grant::renew_salt))
             .annex(KeyRotation::run(replace_signing_keys));
         manifest.expire::<Grant>().expire::<Revocation>();
+        // The tokens of a client end with its restore.
+        manifest.annex(Transfer::skip::<Grant>()).annex(Transfer::skip::<Revocation>());
         // A context has one cursor for each pattern, and `user/deleted/user` is taken.
         manifest
             .subscribe_durably(Pattern::new("user/deleted/*"), Self::forget_user)

@@ -6,6 +6,8 @@
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod bulk;
+mod create;
+mod list;
 mod lookup;
 mod person;
 mod profile;

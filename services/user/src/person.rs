@@ -25,7 +25,8 @@ impl Handle<ExportPerson> for PersonExports {
     async fn handle(&mut self, export: ExportPerson, cx: &Context) -> Result<JsonStream> {
         let record = cx.records::<UserRecord>().get(&export.id).await?;
         require_control::<ExportPerson>(&export.id, cx).await?;
-        let mut pieces = vec![text(format!(r#"{{"user":{}"#, json!(record.user)))];
+        let mut pieces =
+            vec![text(format!(r#"{{"user":{}"#, json!(record.value.clone().view(cx))))];
         let contributors = cx.bus().catalogue().entries().filter(|entry| {
             let address = entry.address();
             entry.access() == Access::Internal

@@ -19,7 +19,7 @@ impl Service for Profiles {
 
 impl Handle<GetProfile> for Profiles {
     async fn handle(&mut self, _: GetProfile, cx: &Context) -> Result<Versioned<User>> {
-        Ok(cx.records::<UserRecord>().get(cx.caller().id()).await?.map(UserRecord::view))
+        Ok(cx.records::<UserRecord>().get(cx.caller().id()).await?.map(|record| record.view(cx)))
     }
 }
 
@@ -32,6 +32,6 @@ impl Handle<UpdateProfile> for Profiles {
             *profile = new;
             Ok(())
         };
-        Ok(cx.records().update(cx.caller().id(), change).await?.map(UserRecord::view))
+        Ok(cx.records().update(cx.caller().id(), change).await?.map(|record| record.view(cx)))
     }
 }

@@ -1,12 +1,14 @@
 //! A user as it is stored.
 
+use ebl_api::authz::IsSubjectKnown;
 use ebl_api::user::{User, UserFields};
 use ebl_bus::{ClientUid, Context, Result, Versioned};
-use ebl_store::{Index, Kind, Record, Records, caseless, new_id};
+use ebl_store::{Arrival, Index, Kind, Record, Records, caseless, is_id, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+const ID_PREFIX: &str = "usr";
 /// No username or address is longer in any Unicode form, and folding a long text takes long.
 pub(crate) const MAX_LOGIN_BYTES: usize = 4096;
 
@@ -21,12 +23,24 @@ pub(crate) struct UserRecord {
 
 impl UserRecord {
     pub(crate) fn new(fields: UserFields, cx: &Context) -> Self {
-        let user = User::new(new_id("usr"), cx.client().id(), fields, Timestamp::now());
+        let user = User::new(new_id(ID_PREFIX), cx.client().id(), fields, Timestamp::now());
         Self { user, client_uid: cx.client().uid().into(), epoch: 0, email_epoch: 0 }
     }
 
-    pub(crate) fn view(self) -> User {
+    /// The user as the context's client shows them, which may have another slug by now.
+    pub(crate) fn view(mut self, cx: &Context) -> User {
+        self.user.client = cx.client().id().into();
         self.user
+    }
+
+    /// The check of a client's backup. Users are found by their ids from any client.
+    pub(crate) async fn arrive(mut self, arrival: Arrival) -> Result<Option<Self>> {
+        let (id, cx) = (&self.user.id, arrival.context());
+        if !is_id(ID_PREFIX, id) || cx.call(IsSubjectKnown::new(id)).await? {
+            return Err(Arrival::taken("user", id));
+        }
+        (self.user.client, self.client_uid) = (cx.client().id().into(), cx.client().uid().into());
+        Ok(Some(self))
     }
 
     /// The user who signs in with this username or e-mail address.

@@ -62,7 +62,7 @@ pub(crate) async fn change(record: &mut UserRecord, new: User, tx: &Tx) -> Resul
                 "changing or verifying your own `email` needs your password; use PUT /v1/me/email";
             return Err(Error::forbidden(detail).with_code("password_required"));
         }
-        authz::require_control::<UpdateUser>(id, cx).await?;
+        authz::take_control::<UpdateUser>(id, cx).await?;
     }
     if new.fields.status != old.fields.status {
         authz::require_rights_of::<UpdateUser>(id, cx).await?;

@@ -1,15 +1,13 @@
 //! Administering users. Each of these calls is quick: an export only starts its stream.
 
-use ebl_api::Lookup;
-use ebl_api::authn::PreparePassword;
 use ebl_api::authz::require_rights_of;
 use ebl_api::user::{
     ATTRIBUTES_SCHEMA, ConfirmEmail, CreateUser, DeleteUser, ExportUsers, GetUser, ListUsers,
     SearchUsers, UpdateUser, User, UserStatus,
 };
-use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
+use ebl_bus::{Context, Handle, Manifest, Result, Service, Versioned};
 use ebl_migrations::Migration;
-use ebl_store::Stored;
+use ebl_store::{Names, Stored, Transfer};
 
 use crate::record::UserRecord;
 use crate::rules;
@@ -31,61 +29,15 @@ impl Service for Users {
             .handle::<ExportUsers>()
             .handle::<ConfirmEmail>()
             .annex(ATTRIBUTES_SCHEMA.declaration())
+            .annex(Names::of(|record: &UserRecord| Some(record.user.name())))
+            .annex(Transfer::check(UserRecord::arrive))
             .annex(Migration::reindex::<UserRecord>(1, "index the words of users", &["word"]));
-    }
-}
-
-/// Checks a new user and stores its password, so that committing the record makes both real.
-pub(crate) async fn prepare(create: CreateUser, dry_run: bool, cx: &Context) -> Result<UserRecord> {
-    let mut record = UserRecord::new(create.fields, cx);
-    record.user.email_verified = create.email_verified;
-    rules::check(None, &record.user, cx).await?;
-    match (create.password, create.password_hash) {
-        (None, None) => {}
-        (Some(_), Some(_)) => {
-            return Err(Error::invalid("give `password` or `password_hash`, not both"));
-        }
-        (password, hash) => {
-            let mut prepare = PreparePassword::new(&record.user.id, &*record.user.fields.username);
-            prepare.email = record.user.fields.email.as_deref().map(Into::into);
-            (prepare.password, prepare.password_hash, prepare.dry_run) = (password, hash, dry_run);
-            cx.as_service().call(prepare).await?;
-        }
-    }
-    Ok(record)
-}
-
-impl Handle<CreateUser> for Users {
-    async fn handle(&mut self, create: CreateUser, cx: &Context) -> Result<Versioned<User>> {
-        let record = prepare(create, false, cx).await?;
-        Ok(cx.records().create(record).await?.map(UserRecord::view))
-    }
-}
-
-impl Handle<ListUsers> for Users {
-    async fn handle(&mut self, list: ListUsers, cx: &Context) -> Result<Page<User>> {
-        let users = cx.records::<UserRecord>();
-        let query = match Lookup::of(list.q.as_deref(), list.external_id.as_deref())? {
-            Lookup::Words(q) => users.by("word").search(q),
-            Lookup::ExternalId(id) => users.by("external_id").is(id),
-            Lookup::All => users.all(),
-        };
-        let status = list.status;
-        let query = query.filter(move |found| status.is_none_or(|s| s == found.user.fields.status));
-        Ok(query.page(&list.paging).await?.map(UserRecord::view))
-    }
-}
-
-impl Handle<SearchUsers> for Users {
-    async fn handle(&mut self, search: SearchUsers, cx: &Context) -> Result<Page<User>> {
-        let query = cx.records::<UserRecord>().across_clients("word").search(&search.q);
-        Ok(query.page(&search.paging).await?.map(UserRecord::view))
     }
 }
 
 impl Handle<GetUser> for Users {
     async fn handle(&mut self, get: GetUser, cx: &Context) -> Result<Versioned<User>> {
-        Ok(cx.records::<UserRecord>().get(&get.id).await?.map(UserRecord::view))
+        Ok(cx.records::<UserRecord>().get(&get.id).await?.map(|record| record.view(cx)))
     }
 }
 
@@ -95,7 +47,7 @@ impl Handle<UpdateUser> for Users {
             let mut record: UserRecord = tx.edit(&update.id).await?;
             let new = rules::patched(&record.user, &update.patch)?;
             rules::change(&mut record, new, &tx).await?;
-            Ok(record.user)
+            Ok(record.view(cx))
         })
         .await
     }
@@ -130,7 +82,7 @@ impl Handle<ConfirmEmail> for Users {
             // It is how an invited user first signs in.
             tx.exempt_from_quota();
             tx.put(&record).await?;
-            Ok(record.view())
+            Ok(record.view(cx))
         })
         .await
     }

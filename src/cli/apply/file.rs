@@ -73,11 +73,14 @@ pub(super) struct Group {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table of `users`, `groups` and `apps`")]
+#[serde(deny_unknown_fields, expecting = "a table of `users`, `groups`, `apps` and `keep_others`")]
 pub(super) struct Members {
     pub(super) users: Names,
     pub(super) groups: Names,
     pub(super) apps: Names,
+    /// Whether members that the lists do not name stay.
+    #[serde(default)]
+    pub(super) keep_others: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

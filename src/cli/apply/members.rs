@@ -1,11 +1,12 @@
-//! The members of groups. A list that is given is the whole list, for its kind of member.
+//! The members of groups. A list that is given is the whole list for its kind of member, unless the
+//! file says to keep the others.
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use ebl_api::Name;
-use ebl_api::authz::{DeleteMember, ListMembers, SetMember};
-use ebl_api::user::{GetUser, ListUsers, User};
+use ebl_api::authz::{DeleteMember, ListMembers, Member, SetMember};
+use ebl_api::user::ListUsers;
 use serde_json::json;
 
 use super::file::{Group, Members, Named, Names};
@@ -26,10 +27,11 @@ impl Plan<'_> {
         if let Id::Known(id) = &group.id
             && [&members.users, &members.apps, &members.groups].iter().any(|names| names.is_some())
         {
-            let found = self.list(tenant, ListMembers::new(id)).await?;
-            present.extend(found.into_iter().map(|member| member.member));
+            present = self.list(tenant, ListMembers::new(id)).await?;
         }
-        let of_kind = |prefix| present.iter().filter(move |id| id.starts_with(prefix));
+        let of_kind =
+            |prefix| present.iter().map(|it| &it.member).filter(move |id| id.starts_with(prefix));
+        let leaving = |stage| Some(stage).filter(|_| !members.keep_others);
 
         if let Some(names) = &members.users {
             let mut users = Directory::new("user");
@@ -41,16 +43,30 @@ impl Plan<'_> {
                 }
             }
             // Those who are to leave are shown by name too.
-            for id in of_kind("usr_") {
-                if users.by_id(id).is_none() {
-                    let user: User = self.remote.call_as(&tenant.id, &GetUser::new(id)).await?;
-                    users.add(tenant, id, &user.fields.username, None);
+            for Member { member, username, .. } in &present {
+                if let Some(username) = username.as_ref().filter(|_| users.by_id(member).is_none())
+                {
+                    users.add(tenant, member, username, None);
                 }
             }
-            self.enrol(tenant, group, &members.users, &users, of_kind("usr_"), Stage::Removals);
+            self.enrol(
+                tenant,
+                group,
+                &members.users,
+                &users,
+                of_kind("usr_"),
+                leaving(Stage::Removals),
+            );
         }
-        self.enrol(tenant, group, &members.apps, apps, of_kind("app_"), Stage::Removals);
-        self.enrol(tenant, group, &members.groups, groups, of_kind("grp_"), Stage::Unnesting);
+        self.enrol(tenant, group, &members.apps, apps, of_kind("app_"), leaving(Stage::Removals));
+        self.enrol(
+            tenant,
+            group,
+            &members.groups,
+            groups,
+            of_kind("grp_"),
+            leaving(Stage::Unnesting),
+        );
         Ok(())
     }
 
@@ -62,7 +78,7 @@ impl Plan<'_> {
         names: &Names,
         directory: &Directory,
         present: impl Iterator<Item = &'a String>,
-        leaving: Stage,
+        leaving: Option<Stage>,
     ) {
         let Some(names) = names else { return };
         let present: Vec<&Subject> = present.filter_map(|id| directory.by_id(id)).collect();
@@ -83,6 +99,7 @@ impl Plan<'_> {
                 Err(problem) => self.problem(name, problem),
             }
         }
+        let Some(leaving) = leaving else { return };
         for member in present.into_iter().filter(|member| !wanted.contains(&member.id)) {
             let at = names.span().start;
             let remove = Step::new::<DeleteMember>(&tenant.id, at, title(member), json!({}));

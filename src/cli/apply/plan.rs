@@ -153,7 +153,11 @@ impl Plan<'_> {
                 RoleSource::Client => format!("role {client}/{name}"),
                 _ => format!("role {name}"),
             };
-            let input = json!({ "name": name.get_ref(), "permissions": permissions });
+            let mut input = json!({ "name": name.get_ref(), "permissions": permissions });
+            // A file does not declare this, so it stays as it is.
+            if let Some(assigns) = old.as_ref().and_then(|old| old.get("assigns")) {
+                input["assigns"] = assigns.clone();
+            }
             let set = Step::new::<Set>(client, name.span().start, title, input);
             self.steps.push(set.showing(old.as_ref(), &changes));
         }

@@ -137,8 +137,14 @@ impl Call {
             (Some(path), media_types @ [first, ..]) => {
                 // The server tells the format from the content where it takes any bytes.
                 let any = media_types.iter().find(|name| *name == transfer::ANY_BYTES);
-                let request = request.header(CONTENT_TYPE, any.unwrap_or(first));
-                let request = request.query(&input::as_query(input));
+                let mut request = request.header(CONTENT_TYPE, any.unwrap_or(first));
+                for (name, value) in input::as_query(input) {
+                    let field = operation.fields.iter().find(|field| field.name == name);
+                    request = match field.and_then(|field| field.header.as_ref()) {
+                        Some(header) => request.header(header, value.as_bytes()),
+                        None => request.query(&[(name, value)]),
+                    };
+                }
                 Source::open(path).await?.upload(remote, request).await
             }
         }

@@ -56,7 +56,8 @@ pub(crate) fn document(catalogue: &Catalogue) -> Value {
     let mut splices = Splices::default();
     let mut paths = Paths::new();
     for entry in catalogue.exposed() {
-        let (path, method, operation) = operation::describe(entry, &mut splices);
+        let (path, method, operation) =
+            operation::describe(entry, catalogue.schemas(), &mut splices);
         paths.add_path_operation(path, vec![method], operation);
     }
     let contexts: BTreeSet<_> =

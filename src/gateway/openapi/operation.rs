@@ -1,6 +1,6 @@
 //! One entry of the catalogue as an OpenAPI operation.
 
-use ebl_bus::{Access, Entry, Method};
+use ebl_bus::{Access, Entry, Method, Schemas};
 use utoipa::openapi::HttpMethod;
 use utoipa::openapi::path::{Operation, OperationBuilder};
 use utoipa::openapi::security::SecurityRequirement;
@@ -11,13 +11,17 @@ use super::{SECURITY, SIGN_IN, Splices};
 use crate::gateway::routes::{CLIENT_ROOT, full_path};
 
 /// An operation without a route of its own is shown at the generic one.
-pub(super) fn describe(entry: &Entry, splices: &mut Splices) -> (String, HttpMethod, Operation) {
+pub(super) fn describe(
+    entry: &Entry,
+    schemas: &Schemas,
+    splices: &mut Splices,
+) -> (String, HttpMethod, Operation) {
     let address = entry.address();
     let (path, method) = match entry.route() {
         Some(route) => (full_path(route), route.method),
         None => (format!("{CLIENT_ROOT}/bus/{address}"), Method::Post),
     };
-    let form = RequestForm { entry, path: &path, method };
+    let form = RequestForm { entry, schemas, path: &path, method };
     let security = match entry.access() {
         Access::Public => vec![],
         _ => vec![

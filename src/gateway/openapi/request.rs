@@ -1,6 +1,6 @@
 //! Where each field of an input goes in a request, and an example that can be sent as it stands.
 
-use ebl_bus::{Access, Entry, Method};
+use ebl_bus::{Access, Entry, Method, Schemas};
 use serde_json::{Map, Value, json};
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::request_body::{RequestBody, RequestBodyBuilder};
@@ -16,6 +16,7 @@ const TOLERATED: [&str; 3] =
 
 pub(super) struct RequestForm<'a> {
     pub(super) entry: &'a Entry,
+    pub(super) schemas: &'a Schemas,
     pub(super) path: &'a str,
     pub(super) method: Method,
 }
@@ -52,7 +53,15 @@ impl RequestForm<'_> {
             parameters.push(parameter("client", ParameterIn::Path, true, text("The client's id.")));
         }
         for (name, schema) in self.entry.fields() {
-            if let Some(place) = self.place(name) {
+            if let Some(header) = self.entry.header_of(name, self.schemas) {
+                let is_required = self.entry.requires(name);
+                parameters.push(parameter(
+                    &header,
+                    ParameterIn::Header,
+                    is_required,
+                    schema.clone(),
+                ));
+            } else if let Some(place) = self.place(name) {
                 let is_required = place == ParameterIn::Path || self.entry.requires(name);
                 parameters.push(parameter(name, place, is_required, schema.clone()));
             }

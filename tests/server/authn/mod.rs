@@ -2,6 +2,7 @@
 
 mod attempts;
 mod binary;
+mod impersonation;
 mod keys;
 mod links;
 mod passwords;

@@ -13,6 +13,7 @@
 //! | `@resource` | What to narrow the grant to, where the input names no resource |
 //! | `@client` | The client to call in, if not `acme` |
 //! | `@file` | The upload |
+//! | `@backup` | The client that is purged once its backup has been taken for the upload |
 //! | `@given` | Something that must exist first |
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,7 @@ use ebl::testing::{Pending, Session, TestApp, Value};
 use serde_json::Map;
 
 use super::world::{Scene, World};
+use crate::tenants::{back_up, delete, restore};
 
 type Input = Map<String, Value>;
 
@@ -77,7 +79,11 @@ async fn attempt(entry: &Entry, case: &Input, mut scene: Scene<'_>) -> Option<St
         admin.grant(caller.id(), &permissions, resource.as_deref()).await;
     }
 
-    let request = request(entry, &caller.within(client), input.clone());
+    let mut request = request(entry, &caller.within(client), input.clone());
+    if let Some(client) = text("@backup").map(|id| scene.world.app.operator().within(id)) {
+        request = restore(&caller, &back_up(&client, None).await, "", None);
+        delete(&client, "?purge=true").await;
+    }
     if entry.reply().item.is_some() && entry.reply().json.is_none() {
         request.events().await;
         return None;

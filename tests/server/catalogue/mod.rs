@@ -43,6 +43,7 @@ const OWN: &[&str] = &[
     "authn/end/session",
     "authn/get/identity",
     "authn/get/totp",
+    "authn/list/impersonation",
     "authn/list/key",
     "authn/list/session",
     "authn/renew/recovery-code",

@@ -11,6 +11,7 @@ use serde_json::Map;
 use crate::address::vcard;
 use crate::authn::support::{Authenticator, Mailbox, set};
 use crate::support::{column, create};
+use crate::tenants::delete;
 
 pub(super) struct World {
     pub(super) app: TestApp,
@@ -138,6 +139,7 @@ impl Scene<'_> {
                 );
                 user
             }
+            ["deleted", "client"] => delete(&world.app.client(&name).await, "").await,
             ["client", ref rest @ ..] => {
                 let admin = world.app.client(&name).await;
                 if rest == ["with", "totp"] {

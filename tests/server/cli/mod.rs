@@ -2,6 +2,7 @@
 
 mod apply;
 mod call;
+mod clients;
 mod contacts;
 mod login;
 

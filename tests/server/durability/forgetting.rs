@@ -101,7 +101,9 @@ async fn no_byte_of_a_deleted_person_is_left_after_a_compaction() {
 
     other.patch("~", json!({"status": "suspended"})).await.expect(200);
     let contact = format!("{contacts}/{contact}");
-    for path in [&user, &format!("~/users/{invited}"), &contact, &large, "/v1/clients/other"] {
+    for path in
+        [&user, &format!("~/users/{invited}"), &contact, &large, "/v1/clients/other?purge=true"]
+    {
         acme.delete(path).await.expect(204);
     }
     let after = compacted(&app).await;

@@ -60,7 +60,10 @@ pub struct ListBooks {
 /// Create a personal book.
 ///
 /// It needs no grant, and no grant reaches it. Its owner uses it at the routes of any other book.
-#[operation("address/create/personal-book" -> Versioned<Book>, own, post = "/v1/me/books")]
+#[operation(
+    "address/create/personal-book" -> Versioned<Book>,
+    own, in_person, post = "/v1/me/books",
+)]
 #[schema(examples(json!({"name": "Friends"})))]
 #[non_exhaustive]
 pub struct CreatePersonalBook {
@@ -72,7 +75,7 @@ pub struct CreatePersonalBook {
 }
 
 /// List your personal books, by name.
-#[operation("address/list/personal-book" -> Page<Book>, own, get = "/v1/me/books")]
+#[operation("address/list/personal-book" -> Page<Book>, own, in_person, get = "/v1/me/books")]
 #[derive(Default)]
 #[non_exhaustive]
 pub struct ListPersonalBooks {

@@ -42,7 +42,7 @@ pub struct Collections {
 /// List your personal books, for syncing.
 #[operation(
     "address/list/personal-collection" -> Collections,
-    own, granted_as = ListContacts::SPEC,
+    in_person, own, granted_as = ListContacts::SPEC,
 )]
 #[non_exhaustive]
 pub struct ListPersonalCollections {}

@@ -59,7 +59,7 @@ pub struct NewKey {
 /// Make an API key that acts as oneself.
 ///
 /// A token that is limited can only make a key within the same limits.
-#[operation("authn/create/key" -> Versioned<NewKey>, own, post = "/v1/me/keys")]
+#[operation("authn/create/key" -> Versioned<NewKey>, own, in_person, post = "/v1/me/keys")]
 #[schema(examples(json!({"name": "Phone", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
 pub struct CreateKey {
@@ -77,7 +77,7 @@ pub struct ListKeys {
 }
 
 /// Revoke one of one's own API keys.
-#[operation("authn/delete/key" -> (), own, delete = "/v1/me/keys/{id}")]
+#[operation("authn/delete/key" -> (), own, in_person, delete = "/v1/me/keys/{id}")]
 #[non_exhaustive]
 pub struct DeleteKey {
     /// The key's id.
@@ -117,7 +117,7 @@ pub struct ListUserKeys {
 /// Revoke an API key of a user.
 #[operation(
     "authn/delete/user-key" -> (),
-    delete = "~/users/{id}/keys/{key}", resource = "users/{id}",
+    in_person, delete = "~/users/{id}/keys/{key}", resource = "users/{id}",
 )]
 #[non_exhaustive]
 pub struct DeleteUserKey {
@@ -157,7 +157,7 @@ pub struct ListAppKeys {
 /// Revoke an API key of an app.
 #[operation(
     "authn/delete/app-key" -> (),
-    delete = "~/apps/{id}/keys/{key}", resource = "apps/{id}",
+    in_person, delete = "~/apps/{id}/keys/{key}", resource = "apps/{id}",
 )]
 #[non_exhaustive]
 pub struct DeleteAppKey {

@@ -6,6 +6,7 @@
 
 use ebl_bus::{Versioned, model, operation};
 
+use crate::authz::Placement;
 use crate::user::{Locale, User, Username};
 use crate::{Email, Name, Secret};
 
@@ -36,8 +37,9 @@ pub struct ResetPassword {
 
 /// Create a user who is invited, and mail them a link to choose their password.
 ///
-/// This needs `user/create/user` as well.
-#[operation("authn/create/invitation" -> Versioned<User>, post = "~/invitations")]
+/// This needs `user/create/user` as well. Under a grant for the members of a group, `groups` must
+/// name that one.
+#[operation("authn/create/invitation" -> Versioned<User>, post = "~/invitations", filtered)]
 #[schema(examples(json!({"email": "grace@example.com", "display_name": "Grace Hopper"})))]
 #[non_exhaustive]
 pub struct CreateInvitation {
@@ -53,6 +55,10 @@ pub struct CreateInvitation {
     pub family_name: Option<Name>,
     /// The language that they prefer, which picks the mail's translation.
     pub locale: Option<Locale>,
+    /// Their groups and roles.
+    #[serde(flatten)]
+    #[new(default)]
+    pub placement: Placement,
 }
 
 /// Mail an invitation to a user who is invited or has no password. It replaces any earlier one.
@@ -96,7 +102,7 @@ pub struct SendVerification {
 /// Change one's own e-mail address.
 ///
 /// The new address gets a link, and the change holds when it is used. The old one gets a notice.
-#[operation("authn/change/email" -> (), own, put = "/v1/me/email")]
+#[operation("authn/change/email" -> (), own, in_person, put = "/v1/me/email")]
 #[schema(examples(json!({"email": "ada@example.org", "password": "…"})))]
 #[non_exhaustive]
 pub struct ChangeEmail {

@@ -1,5 +1,6 @@
 //! Authentication: who is calling.
 
+mod impersonation;
 mod key;
 mod link;
 mod password;
@@ -8,7 +9,8 @@ mod session;
 mod sign_in;
 mod totp;
 
-use ebl_bus::{ActorKey, Pattern, model, operation};
+use ebl_bus::{Actor, ActorKey, Pattern, model, operation};
+pub use impersonation::*;
 pub use key::*;
 pub use link::*;
 pub use password::*;
@@ -43,6 +45,13 @@ pub struct Identity {
     pub kind: ebl_bus::CallerKind,
     /// The client that it belongs to.
     pub client: String,
+    /// What it is called.
+    pub name: Option<String>,
+    /// What a user signs in with.
+    pub username: Option<String>,
+    /// Who really holds the token, if somebody acts as this user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acted_by: Option<Actor>,
 }
 
 /// Turn a bearer token of any kind into a caller, or fail as unauthenticated.
@@ -77,6 +86,8 @@ pub struct Verified {
     pub limits: Option<Vec<Pattern>>,
     /// The API key that the token is, if it is one.
     pub key: Option<ActorKey>,
+    /// Who really holds the token, if somebody acts as this user.
+    pub acted_by: Option<Actor>,
 }
 
 impl From<Verified> for ebl_bus::Caller {
@@ -88,6 +99,9 @@ impl From<Verified> for ebl_bus::Caller {
         }
         if let Some(key) = verified.key {
             caller = caller.with_key(key);
+        }
+        if let Some(helper) = verified.acted_by {
+            caller = caller.with_acted_by(helper);
         }
         caller
     }

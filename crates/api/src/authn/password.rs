@@ -7,7 +7,10 @@ use crate::Secret;
 /// Set a user's password, and end their sessions.
 ///
 /// This needs all the rights that the user holds.
-#[operation("authn/set/password" -> (), put = "~/users/{id}/password", resource = "users/{id}")]
+#[operation(
+    "authn/set/password" -> (),
+    in_person, put = "~/users/{id}/password", resource = "users/{id}",
+)]
 #[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct SetPassword {
@@ -20,7 +23,7 @@ pub struct SetPassword {
 }
 
 /// Change one's own password, and end one's other sessions.
-#[operation("authn/change/password" -> (), own, put = "/v1/me/password")]
+#[operation("authn/change/password" -> (), own, in_person, put = "/v1/me/password")]
 #[schema(examples(json!({"current_password": "…", "password": "…"})))]
 #[non_exhaustive]
 pub struct ChangePassword {

@@ -1,6 +1,6 @@
 //! Signing in and out.
 
-use ebl_bus::{Page, Paging, model, operation};
+use ebl_bus::{Actor, Page, Paging, model, operation};
 use jiff::Timestamp;
 
 use crate::Secret;
@@ -45,6 +45,8 @@ pub enum SessionKind {
     Browser,
     /// In one app that asked for `offline_access`.
     Offline,
+    /// By somebody who acts as the user.
+    Impersonation,
 }
 
 /// A sign-in that has not ended.
@@ -65,6 +67,9 @@ pub struct Session {
     pub source: Option<String>,
     /// The app that an offline session is for.
     pub app_id: Option<String>,
+    /// Who acts as the user in it, if somebody does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acted_by: Option<Actor>,
     /// Whether the present request uses it.
     #[serde(default)]
     pub current: bool,
@@ -84,7 +89,7 @@ pub struct ListSessions {
 }
 
 /// End one of one's own sessions.
-#[operation("authn/end/session" -> (), own, delete = "/v1/me/sessions/{id}")]
+#[operation("authn/end/session" -> (), own, in_person, delete = "/v1/me/sessions/{id}")]
 #[non_exhaustive]
 pub struct EndSession {
     /// The session's id.
@@ -92,7 +97,7 @@ pub struct EndSession {
 }
 
 /// Sign out everywhere.
-#[operation("authn/clear/session" -> (), own, delete = "/v1/me/sessions")]
+#[operation("authn/clear/session" -> (), own, in_person, delete = "/v1/me/sessions")]
 #[non_exhaustive]
 pub struct ClearSessions {
     /// Whether the session of this request is to go on.

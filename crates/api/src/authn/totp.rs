@@ -8,7 +8,7 @@ use crate::Secret;
 /// Begin to set up one's own second factor.
 ///
 /// It counts, in place of any earlier one, when a code has confirmed it.
-#[operation("authn/create/totp" -> TotpSecret, own, post = "/v1/me/totp")]
+#[operation("authn/create/totp" -> TotpSecret, own, in_person, post = "/v1/me/totp")]
 #[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct CreateTotp {
@@ -40,7 +40,7 @@ pub struct TotpSecret {
 }
 
 /// Confirm one's new second factor with a code from it.
-#[operation("authn/confirm/totp" -> RecoveryCodes, own, post = "/v1/me/totp/confirm")]
+#[operation("authn/confirm/totp" -> RecoveryCodes, own, in_person, post = "/v1/me/totp/confirm")]
 #[schema(examples(json!({"code": "123456"})))]
 #[non_exhaustive]
 pub struct ConfirmTotp {
@@ -49,7 +49,10 @@ pub struct ConfirmTotp {
 }
 
 /// Replace one's own recovery codes.
-#[operation("authn/renew/recovery-code" -> RecoveryCodes, own, post = "/v1/me/totp/recovery-codes")]
+#[operation(
+    "authn/renew/recovery-code" -> RecoveryCodes,
+    own, in_person, post = "/v1/me/totp/recovery-codes",
+)]
 #[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct RenewRecoveryCodes {
@@ -94,7 +97,7 @@ pub struct TotpStatus {
 }
 
 /// Remove one's own second factor.
-#[operation("authn/disable/totp" -> (), own, post = "/v1/me/totp/disable")]
+#[operation("authn/disable/totp" -> (), own, in_person, post = "/v1/me/totp/disable")]
 #[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct DisableTotp {

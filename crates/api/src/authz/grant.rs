@@ -36,7 +36,8 @@ impl Grant {
 
 /// Grant a role to a user, a group or an app.
 ///
-/// The caller must hold all that the grant gives. Only an operator can name a subject of another client.
+/// The caller must hold all that the grant gives, or a role that `assigns` this one. Only an operator
+/// can name a subject of another client.
 #[operation("authz/create/grant" -> Versioned<Grant>, post = "~/grants", filtered)]
 #[schema(examples(json!({"subject": "usr_…", "role": "viewer"})))]
 #[non_exhaustive]
@@ -45,7 +46,8 @@ pub struct CreateGrant {
     pub subject: String,
     /// The role's name.
     pub role: String,
-    /// Narrows the grant to a path such as `books/42`, with all that lies below.
+    /// Narrows the grant to a path such as `books/42`, with all that lies below. `users/` and the
+    /// id of a group stands for each of its members.
     pub resource: Option<String>,
     /// Narrows the grant to the records that its holder owns; for a group, to each member's own.
     #[serde(default)]

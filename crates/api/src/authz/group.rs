@@ -90,11 +90,18 @@ pub struct Member {
     pub group: String,
     /// The id of the user, app or group.
     pub member: String,
+    /// What the member is called. A list has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// A user's username, likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub username: Option<String>,
 }
 
 /// Add a user, an app or a group of this client to a group.
 ///
-/// The caller must hold all that the group does. A group cannot come to contain itself.
+/// The caller must hold all that the group does, or a role that `assigns` it. A group cannot come
+/// to contain itself.
 #[operation(
     "authz/set/member" -> Versioned<Member>,
     put = "~/groups/{id}/members/{member}", resource = "groups/{id}",
@@ -131,4 +138,49 @@ pub struct DeleteMember {
     pub id: String,
     /// The id of the user, app or group.
     pub member: String,
+}
+
+/// Find the ids of the users in a group of this client, at any depth and in order.
+#[operation("authz/find/member" -> Vec<String>, internal)]
+#[non_exhaustive]
+pub struct FindMembers {
+    /// The group's id.
+    pub group: String,
+    /// Only those that come after this id.
+    pub after: Option<String>,
+    /// How many at most.
+    pub limit: usize,
+}
+
+/// The groups and roles that a user is to have, besides any that they have.
+#[model]
+#[non_exhaustive]
+pub struct Placement {
+    /// The groups that they join, by name or id.
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// The roles that they are granted, in the whole client and for good.
+    #[serde(default)]
+    pub roles: Vec<String>,
+}
+
+impl Placement {
+    /// Whether it names nothing.
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty() && self.roles.is_empty()
+    }
+}
+
+/// Give a user groups and roles, under the rules that hold for each, and say whether any was new.
+#[operation("authz/place/user" -> bool, internal)]
+#[non_exhaustive]
+pub struct PlaceUser {
+    /// The user's id.
+    pub id: String,
+    /// What they get.
+    pub placement: Placement,
+    /// Whether they are being created.
+    pub is_new: bool,
+    /// Whether a service does it by its own authority, and not by the caller's.
+    pub is_unchecked: bool,
 }

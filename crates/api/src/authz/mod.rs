@@ -29,18 +29,49 @@ pub struct CheckControl {
     pub subject: String,
     /// The operation that the caller is doing it by.
     pub operation: Pattern,
+    /// Whether the caller may be able to sign in as the subject from now on.
+    #[serde(default)]
+    pub is_lasting: bool,
 }
 
-/// Fails unless the caller may set the password, e-mail, second factor, key or secret of `subject`
-/// by the operation `O`.
+/// Fails unless the caller may open the account of `subject` by the operation `O`.
 ///
 /// It may if it holds all that the subject holds, in every client; or if it belongs to `system` and
 /// has a grant there for `O`, and the subject has no rights in `system`.
 pub async fn require_control<O: Operation>(subject: &str, cx: &Context) -> Result<()> {
+    check_control(CheckControl::new(subject, O::SPEC.address().into()), cx).await
+}
+
+/// [`require_control`] before one sets the password, e-mail, second factor, key or secret of
+/// `subject`. From then on the caller cannot [assign](Assigns) anything to it.
+pub async fn take_control<O: Operation>(subject: &str, cx: &Context) -> Result<()> {
+    let mut check = CheckControl::new(subject, O::SPEC.address().into());
+    check.is_lasting = is_control_noted(cx).await?;
+    check_control(check, cx).await
+}
+
+async fn check_control(check: CheckControl, cx: &Context) -> Result<()> {
     if cx.has_service_authority() {
         return Ok(());
     }
-    cx.as_service().call(CheckControl::new(subject, O::SPEC.address().into())).await
+    cx.require_in_person()?;
+    cx.as_service().call(check).await
+}
+
+/// Note that the caller can sign in as a subject of this client, whose credentials it has chosen.
+#[operation("authz/note/control" -> (), internal)]
+#[non_exhaustive]
+pub struct NoteControl {
+    /// The id of a user or an app.
+    pub subject: String,
+}
+
+/// Whether [`NoteControl`] is due for the accounts that the caller makes. One who holds every right
+/// has nothing to gain through them.
+pub async fn is_control_noted(cx: &Context) -> Result<bool> {
+    // A program's own `authz` may know nothing of this.
+    let is_known = cx.bus().entry(NoteControl::SPEC.address().as_str()).is_some();
+    Ok(is_known && !cx.allowed_for(&Pattern::ALL).await?.is_all())
 }
 
 /// Fail unless the caller may disable, enable or delete a subject. See [`require_rights_of`].
@@ -72,4 +103,12 @@ pub async fn require_rights_of<O: Operation>(subject: &str, cx: &Context) -> Res
 pub struct GuardOperators {
     /// The user's id.
     pub without: String,
+}
+
+/// Say whether a user or an app of this server has this id, or anything still grants it rights.
+#[operation("authz/check/id" -> bool, internal)]
+#[non_exhaustive]
+pub struct IsSubjectKnown {
+    /// The id.
+    pub id: String,
 }

@@ -16,6 +16,26 @@ pub enum RoleSource {
     Client,
 }
 
+/// What a role's holder may hand out to others without holding it.
+#[model]
+#[derive(PartialEq)]
+#[non_exhaustive]
+pub struct Assigns {
+    /// The roles that they may grant, by name.
+    #[serde(default)]
+    pub roles: Vec<Slug>,
+    /// The groups that they may add members to, by id.
+    #[serde(default)]
+    pub groups: Vec<String>,
+}
+
+impl Assigns {
+    /// Whether it lists nothing.
+    pub fn is_empty(&self) -> bool {
+        self.roles.is_empty() && self.groups.is_empty()
+    }
+}
+
 /// A named set of permissions.
 #[model]
 #[non_exhaustive]
@@ -24,13 +44,16 @@ pub struct Role {
     pub name: Slug,
     /// The addresses that it allows, with `*` for any part.
     pub permissions: Vec<Pattern>,
+    /// What its holder may hand out to others without holding it.
+    #[serde(default)]
+    pub assigns: Assigns,
     /// Where it is defined.
     pub source: RoleSource,
 }
 
 /// Create or replace a role of this client.
 ///
-/// The caller must hold each permission that is added.
+/// The caller must hold each permission that is added, and all that is added to `assigns`.
 #[operation("authz/set/role" -> Versioned<Role>, put = "~/roles/{name}", resource = "roles/{name}")]
 #[schema(examples(json!({"name": "librarian", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
@@ -39,6 +62,9 @@ pub struct SetRole {
     pub name: Slug,
     /// The addresses that it allows, with `*` for any part.
     pub permissions: Vec<Pattern>,
+    /// What its holder may hand out to others without holding it.
+    #[serde(default)]
+    pub assigns: Assigns,
 }
 
 /// Get the role that a name stands for in this client.
@@ -76,6 +102,9 @@ pub struct SetServerRole {
     pub name: Slug,
     /// The addresses that it allows, with `*` for any part.
     pub permissions: Vec<Pattern>,
+    /// What its holder may hand out to others without holding it.
+    #[serde(default)]
+    pub assigns: Assigns,
 }
 
 /// Get a server-wide role.

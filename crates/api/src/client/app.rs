@@ -75,7 +75,7 @@ pub struct AppWithSecret {
 }
 
 /// Create an app.
-#[operation("client/create/app" -> Versioned<AppWithSecret>, post = "~/apps")]
+#[operation("client/create/app" -> Versioned<AppWithSecret>, in_person, post = "~/apps")]
 #[non_exhaustive]
 pub struct CreateApp {
     /// Its name and the rest.
@@ -103,7 +103,10 @@ pub struct GetApp {
 }
 
 /// Change an app.
-#[operation("client/update/app" -> Versioned<App>, patch = "~/apps/{id}", resource = "apps/{id}")]
+#[operation(
+    "client/update/app" -> Versioned<App>,
+    in_person, patch = "~/apps/{id}", resource = "apps/{id}",
+)]
 #[non_exhaustive]
 pub struct UpdateApp {
     /// The app's id.

@@ -1,20 +1,17 @@
 //! Clients (tenants), and the apps that sign in to them.
 
 mod app;
+mod deletion;
 
 pub use app::*;
-use ebl_bus::{
-    Address, ClientUid, Context, MergePatch, Page, Paging, Result, Versioned, model, operation,
-};
+pub use deletion::*;
+use ebl_bus::{ClientUid, Context, MergePatch, Page, Paging, Result, Versioned, model, operation};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
+use crate::authn::CreateInvitation;
 use crate::config::Policy;
 use crate::{Name, Slug};
-
-/// A client was deleted. The store removes what services kept in it; a subscriber is needed only
-/// for server-wide records that name it.
-pub const DELETED: Address = Address::new("client/deleted/client");
 
 /// The JSON Schema that clients' attributes must satisfy, as it is set for `system`.
 pub const ATTRIBUTES_SCHEMA: Policy<Value> = Policy::holding_schema(
@@ -67,7 +64,9 @@ pub struct Client {
     pub created_at: Timestamp,
 }
 
-/// Create a client.
+/// Create a client, perhaps from a template and with its first administrator.
+///
+/// All of it is done, or nothing. The caller needs the rights for each part, in `system`.
 #[operation("client/create/client" -> Versioned<Client>, operator, post = "/v1/clients")]
 #[schema(examples(json!({"id": "acme", "name": "Acme Ltd"})))]
 #[non_exhaustive]
@@ -82,6 +81,10 @@ pub struct CreateClient {
     #[serde(default)]
     #[schema(value_type = Object)]
     pub attributes: Map<String, Value>,
+    /// The id of a client whose roles, groups, settings and books it starts with.
+    pub template: Option<Slug>,
+    /// Whom to invite. They get the role `admin`, unless this names roles or groups.
+    pub admin: Option<CreateInvitation>,
 }
 
 /// List clients, by id.
@@ -111,11 +114,6 @@ pub struct UpdateClient {
     pub patch: MergePatch,
 }
 
-/// Delete a suspended client, with all that any service holds for it.
-#[operation("client/delete/client" -> (), operator, delete = "~")]
-#[non_exhaustive]
-pub struct DeleteClient {}
-
 /// A client as a message needs it.
 #[model]
 #[non_exhaustive]
@@ -130,6 +128,9 @@ pub struct ClientState {
     pub status: ClientStatus,
     /// Raised by each suspension. A session from an earlier epoch has ended.
     pub epoch: u64,
+    /// Whether it is deleted and can still be restored. It is then suspended, and its slug is free.
+    #[serde(default)]
+    pub is_deleted: bool,
 }
 
 impl From<&ClientState> for ebl_bus::Client {
@@ -147,7 +148,7 @@ pub struct FindClient {
     pub id: String,
 }
 
-/// Find a client by its lasting id.
+/// Find a client by its lasting id, also one that is deleted and not yet purged.
 #[operation("client/find/uid" -> Option<ClientState>, internal)]
 #[non_exhaustive]
 pub struct FindClientByUid {

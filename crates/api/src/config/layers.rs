@@ -217,7 +217,10 @@ pub struct DeletePreference {
 }
 
 /// Get a secret of one's own in clear.
-#[operation("config/reveal/preference" -> Setting, own, post = "/v1/me/config/{key}/reveal")]
+#[operation(
+    "config/reveal/preference" -> Setting,
+    own, in_person, post = "/v1/me/config/{key}/reveal",
+)]
 #[schema(examples(json!({"key": "ui.theme"})))]
 #[non_exhaustive]
 pub struct RevealPreference {

@@ -2,7 +2,7 @@
 
 mod webhook;
 
-use ebl_bus::{Event, Listing, Paging, Pattern, model, operation};
+use ebl_bus::{ByteStream, Event, Listing, Paging, Pattern, model, operation};
 use jiff::Timestamp;
 pub use webhook::*;
 
@@ -58,4 +58,30 @@ pub struct ListAllEvents {
     #[serde(flatten)]
     #[new(default)]
     pub query: ListEvents,
+}
+
+/// Export this client's events as CSV, oldest first.
+#[operation(
+    "event/export/event" -> ByteStream,
+    get = "~/events/export", filtered, owned_records, granted_as = ListEvents::SPEC,
+)]
+#[non_exhaustive]
+pub struct ExportEvents {
+    /// Which events.
+    #[serde(flatten)]
+    #[new(default)]
+    pub filter: EventFilter,
+}
+
+/// Export the events of all clients as CSV, oldest first.
+#[operation(
+    "event/export/server-event" -> ByteStream,
+    operator, get = "/v1/events/export", granted_as = ListEvents::SPEC,
+)]
+#[non_exhaustive]
+pub struct ExportAllEvents {
+    /// Which events.
+    #[serde(flatten)]
+    #[new(default)]
+    pub filter: EventFilter,
 }

@@ -48,7 +48,7 @@ pub enum WebhookStatus {
     /// It delivers.
     #[default]
     Active,
-    /// Its endpoint answered 410 Gone.
+    /// Its endpoint answered 410 Gone, or it was restored without its owner.
     Disabled,
     /// The API key that created or last changed it is revoked, expired or otherwise not accepted.
     KeyEnded,
@@ -70,7 +70,7 @@ pub struct NewWebhook {
 /// Create a webhook for the events from now on.
 ///
 /// The caller needs `event/list/event` too, and the webhook delivers under the caller's rights.
-#[operation("event/create/webhook" -> Versioned<NewWebhook>, post = "~/webhooks")]
+#[operation("event/create/webhook" -> Versioned<NewWebhook>, in_person, post = "~/webhooks")]
 #[schema(examples(json!({"url": "https://portal.example.com/hooks/ebl", "pattern": "user/*/user"})))]
 #[non_exhaustive]
 pub struct CreateWebhook {
@@ -103,7 +103,7 @@ pub struct GetWebhook {
 /// Even an empty change takes it over, and starts one that has stopped.
 #[operation(
     "event/update/webhook" -> Versioned<Webhook>,
-    patch = "~/webhooks/{id}", resource = "webhooks/{id}",
+    in_person, patch = "~/webhooks/{id}", resource = "webhooks/{id}",
 )]
 #[schema(examples(json!({"pattern": "user/created/user"})))]
 #[non_exhaustive]

@@ -1,6 +1,7 @@
 //! Getting, using, introspecting and revoking tokens.
 
 use ebl_bus::{model, operation};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::Secret;
@@ -59,6 +60,20 @@ pub struct IssuedTokens {
     /// Where the scope has `openid`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id_token: Option<Secret>,
+}
+
+/// Sign the access token of a session in which the caller acts as a user. It works while that does.
+#[operation("authn/issue/impersonation-token" -> Secret, internal)]
+#[non_exhaustive]
+pub struct IssueImpersonationToken {
+    /// The user's id.
+    pub user_id: String,
+    /// The session's id.
+    pub session_id: String,
+    /// When that ends at the latest.
+    pub expires_at: Timestamp,
+    /// The app that it is for, besides this server.
+    pub app_id: Option<String>,
 }
 
 /// Get the claims about the user of an access token.

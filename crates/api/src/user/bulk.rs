@@ -23,6 +23,11 @@ pub struct ImportUsers {
     /// Only report what would happen.
     #[serde(default)]
     pub dry_run: bool,
+    /// Also disable the users whom the file does not have. Nobody is if a row is refused.
+    #[serde(default)]
+    pub disable_missing: bool,
+    /// The most users that this may disable; unless given, half of the users.
+    pub max_disabled: Option<usize>,
     /// The file's encoding, such as `windows-1252`, unless it is UTF-8.
     pub charset: Option<String>,
     /// The file.
@@ -42,12 +47,25 @@ pub struct UserImport {
     /// How many were as the file has them.
     #[serde(default)]
     pub unchanged: usize,
+    /// The users whom `disable_missing` has disabled.
+    #[serde(default)]
+    pub disabled: Vec<DisabledUser>,
     /// Each row that was taken.
     #[serde(default)]
     pub rows: Vec<ImportedRow>,
     /// Each row that was not, each column that was not understood, and each value that was left out.
     #[serde(default)]
     pub problems: Vec<RowProblem>,
+}
+
+/// A user whom a file no longer has.
+#[model]
+#[non_exhaustive]
+pub struct DisabledUser {
+    /// Their id.
+    pub id: String,
+    /// Their username.
+    pub username: String,
 }
 
 /// A row that an import took.
@@ -64,7 +82,7 @@ pub struct ImportedRow {
 #[model]
 #[non_exhaustive]
 pub struct RowProblem {
-    /// Where it starts in the file.
+    /// Where it starts in the file; 0 for what is not in it.
     pub line: u64,
     /// What is wrong with it.
     pub message: String,

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 pub use profile::*;
 use serde_json::{Map, Value};
 
+use crate::authz::Placement;
 use crate::config::Policy;
 use crate::text::{checked_text, is_line};
 use crate::{Email, Name, Secret};
@@ -95,8 +96,17 @@ pub struct User {
     pub created_at: Timestamp,
 }
 
+impl User {
+    /// What people call them: their display name, or else their other names, or else their username.
+    pub fn name(&self) -> String {
+        self.fields.profile.full_name().unwrap_or_else(|| self.fields.username.to_string())
+    }
+}
+
 /// Create a user.
-#[operation("user/create/user" -> Versioned<User>, post = "~/users")]
+///
+/// Under a grant for the members of a group, `groups` must name that one.
+#[operation("user/create/user" -> Versioned<User>, post = "~/users", filtered)]
 #[schema(examples(json!({"username": "ada", "email": "ada@example.com", "display_name": "Ada Lovelace"})))]
 #[non_exhaustive]
 pub struct CreateUser {
@@ -110,6 +120,10 @@ pub struct CreateUser {
     pub password: Option<Secret>,
     /// In place of `password`: its hash from another system.
     pub password_hash: Option<Secret>,
+    /// Their groups and roles.
+    #[serde(flatten)]
+    #[new(default)]
+    pub placement: Placement,
 }
 
 /// List or search users, oldest first.
@@ -122,6 +136,8 @@ pub struct ListUsers {
     pub external_id: Option<String>,
     /// Only those with this status.
     pub status: Option<UserStatus>,
+    /// Only the members of the group with this id, at any depth.
+    pub group: Option<String>,
     /// Which page.
     pub paging: Paging,
 }

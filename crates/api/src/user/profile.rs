@@ -25,6 +25,15 @@ pub struct Profile {
     pub preferences: Map<String, Value>,
 }
 
+impl Profile {
+    /// The display name, or else the first and the last name.
+    pub fn full_name(&self) -> Option<String> {
+        let parts = [&self.given_name, &self.family_name].into_iter().flatten();
+        let joined = Vec::from_iter(parts.map(|part| &**part)).join(" ");
+        self.display_name.as_deref().map(Into::into).or((!joined.is_empty()).then_some(joined))
+    }
+}
+
 /// Get one's own user.
 #[operation("user/get/profile" -> Versioned<User>, own, get = "/v1/me/profile")]
 #[non_exhaustive]

@@ -133,6 +133,13 @@ impl Entry {
         self.spec.upload
     }
 
+    /// The header that carries this field over HTTP, if one does. An upload's input goes in its
+    /// URL, which is no place for a secret.
+    pub fn header_of(&self, field: &str, schemas: &Schemas) -> Option<String> {
+        let schema = self.fields.get(field).filter(|_| !self.upload().is_empty())?;
+        (schemas.resolve(schema)["format"] == "password").then(|| format!("ebl-{field}"))
+    }
+
     /// The first paragraph of its documentation, on one line.
     pub fn summary(&self) -> String {
         self.paragraphs().0.replace('\n', " ").trim_end_matches('.').into()

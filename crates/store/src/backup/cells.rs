@@ -47,7 +47,7 @@ pub(super) fn decode(
 }
 
 /// One at a time, as many small cells take several times the memory of their batch.
-fn cells_of(batch: Vec<u8>) -> impl Iterator<Item = Result<(Key, Cell)>> {
+pub(super) fn cells_of(batch: Vec<u8>) -> impl Iterator<Item = Result<(Key, Cell)>> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let mut rest = batch.get(start..).filter(|rest| !rest.is_empty())?;

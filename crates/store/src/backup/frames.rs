@@ -120,6 +120,9 @@ fn truncated() -> Error {
 fn unreadable(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => truncated(),
-        _ => Error::unreadable(format!("the backup cannot be read: {error}")),
+        // An upload may have been refused, as for its size.
+        _ => error.downcast().unwrap_or_else(|error| {
+            Error::unreadable(format!("the backup cannot be read: {error}"))
+        }),
     }
 }

@@ -4,6 +4,7 @@
 
 mod cells;
 mod cipher;
+pub(crate) mod client;
 mod format;
 mod frames;
 #[cfg(test)]
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
 use crate::Storage;
-use crate::keys::Key;
+use crate::keys::{self, Key};
 use crate::kv::{self, Cell, Counters};
 use crate::log::Restore;
 use crate::records::table::TermKeys;
@@ -119,5 +120,11 @@ impl Storage {
     /// changes that are lost. So a token that means "all changes up to here" must include it.
     pub async fn restored_at(&self) -> Result<Option<Revision>> {
         Ok(self.log().restores().await?.last().map(|restore| Revision(restore.start)))
+    }
+
+    /// [`restored_at`](Self::restored_at), counting a restore of this client alone too.
+    pub async fn client_restored_at(&self, client_uid: &str) -> Result<Option<Revision>> {
+        let own = self.store().get(&keys::restored(client_uid)).await?;
+        Ok(self.restored_at().await?.max(own.map(|cell| cell.revision)))
     }
 }

@@ -25,9 +25,15 @@ fn add(sum: &mut u64, term: &str, number: u64) {
 }
 
 impl Check {
-    pub(super) async fn expect_indexed(&self, entry: &LogEntry, all: &mut Expected) -> Result<()> {
+    /// An event from before its client was purged is not in that client's list.
+    pub(super) async fn expect_indexed(
+        &self,
+        entry: &LogEntry,
+        is_listed: bool,
+        all: &mut Expected,
+    ) -> Result<()> {
         let (client, terms) = (&entry.event.client_uid, terms_of(entry));
-        let own = (!self.retired.contains(&**client)).then(|| Some(client.clone()));
+        let own = is_listed.then(|| Some(client.clone()));
         for client in [None].into_iter().chain(own) {
             if !all.0.contains_key(&client) {
                 let last = self.snapshot.get(&IndexKeys(client.as_deref()).last()).await?;

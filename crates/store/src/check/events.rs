@@ -26,9 +26,11 @@ impl Check {
                 self.fault(&key, "the event cannot be read");
                 continue;
             };
-            self.expect_indexed(&entry, &mut indexed).await?;
             let client = &entry.event.client_uid;
-            if !self.retired.contains(&**client)
+            let is_listed = !self.retired.contains(&**client)
+                && number > keys::read_number(self.snapshot.get(&keys::restored(client)).await?)?;
+            self.expect_indexed(&entry, is_listed, &mut indexed).await?;
+            if is_listed
                 && self.snapshot.get(&keys::events_of(client).numbered(number)).await?.is_none()
             {
                 self.fault(&key, "the event is missing from its client's list");

@@ -20,7 +20,7 @@ impl ClientLookup {
 }
 
 /// `cx` in the client with this uid, unless that has been deleted.
-pub(super) async fn enter(uid: &ClientUid, cx: &Context) -> Result<Option<Context>> {
+pub(crate) async fn enter(uid: &ClientUid, cx: &Context) -> Result<Option<Context>> {
     let client = match cx.bus().shared::<ClientLookup>() {
         Ok(lookup) if *uid != Client::SYSTEM => lookup.0(uid.into(), cx.clone()).await?,
         _ => Some(Client::from(uid)),

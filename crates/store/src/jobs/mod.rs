@@ -11,6 +11,7 @@ mod queue;
 mod scheduler;
 
 pub use clients::ClientLookup;
+pub(crate) use clients::enter;
 use ebl_bus::{Context, Error, Manifest, Result, Service};
 use jiff::Timestamp;
 pub use job::Job;
@@ -22,6 +23,7 @@ pub(crate) use scheduler::Scheduler;
 use self::expiry::Expiry;
 use self::job::{JobType, ScheduledJob};
 use self::queue::Queue;
+use crate::keys::Key;
 use crate::{Index, Record, Tx};
 
 /// Declares a service's jobs, queues and expiring records.
@@ -78,6 +80,12 @@ pub(crate) fn index<T: Record>(record: &T, index: &mut Index, cx: &Context) -> R
         index.across_clients(queue::INDEX, [&*lane.client_uid, &lane.name, &sortable(time)]);
     }
     Ok(())
+}
+
+/// Whether an index entry would put a record into the lane of a client other than this one.
+pub(crate) fn is_in_foreign_lane(entry: &Key, client_uid: &str) -> bool {
+    entry.starts_with(&Key::of([queue::INDEX]))
+        && !entry.starts_with(&Key::of([queue::INDEX, client_uid]))
 }
 
 fn sortable(time: Timestamp) -> String {

@@ -174,7 +174,7 @@ impl Commit {
     }
 
     /// The bytes of its keys and values.
-    fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         let writes = self.writes.iter().map(|(key, value)| (key, value.as_deref().unwrap_or(&[])));
         let events = self.events.iter().flatten().map(|(key, value)| (key, &**value));
         writes.chain(events).map(|(key, value)| (key.as_bytes().len() + value.len()) as u64).sum()

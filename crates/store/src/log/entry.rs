@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use ebl_bus::{Address, Error, Event, Result};
+use ebl_bus::{Address, Change, Client, Error, Event, Result};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{self, Key};
 use crate::kv::{NewEvent, Store};
 use crate::records::table::split_line;
+
+/// Among an event's values, this stands for its source. No record has such a field.
+const SOURCE: &str = "\0source";
 
 /// An event in the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +24,10 @@ pub struct LogEntry {
     owner: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     internal: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_source: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    restored_at: Option<Timestamp>,
     #[serde(skip)]
     number: u64,
 }
@@ -27,7 +35,8 @@ pub struct LogEntry {
 impl LogEntry {
     /// An entry for the audit trail.
     pub fn new(event: Event) -> Self {
-        Self { event, person: None, owner: None, internal: false, number: 0 }
+        let (person, owner, restored_at) = (None, None, None);
+        Self { event, person, owner, internal: false, has_source: false, restored_at, number: 0 }
     }
 
     /// Keeps it for subscribers within the server: no edge shows it.
@@ -37,8 +46,9 @@ impl LogEntry {
     }
 
     /// Names the user whose details its values are, so that they are erased with that user.
+    /// Its [`source`](Event::source) is one of them.
     #[must_use]
-    pub(crate) fn of_person(self, person: Option<String>) -> Self {
+    pub fn of_person(self, person: Option<String>) -> Self {
         Self { person, ..self }
     }
 
@@ -56,6 +66,42 @@ impl LogEntry {
     /// Whether it must stay within the server.
     pub fn is_internal(&self) -> bool {
         self.internal
+    }
+
+    /// Whether it is history that came with a client's backup. It has not happened here, so it is
+    /// for that client's audit trail alone, and no subscriber gets it.
+    pub fn is_restored(&self) -> bool {
+        self.restored_at.is_some()
+    }
+
+    /// Whether [`Log::with_values`](crate::Log::with_values) may give it a source.
+    pub fn has_source(&self) -> bool {
+        self.has_source
+    }
+
+    pub(super) fn logged_at(&self) -> Timestamp {
+        self.restored_at.unwrap_or(self.event.time)
+    }
+
+    /// It as the history of `client`, whatever it says of itself.
+    pub(crate) fn restored_into(mut self, client: &Client, now: Timestamp) -> Self {
+        let event = &mut self.event;
+        if event.actor.client == event.client {
+            event.actor.client = client.id().into();
+        }
+        (event.client, event.client_uid) = (client.id().into(), client.uid().into());
+        // Retention would wait at a time that is yet to come.
+        (event.id, event.time) = (String::new(), event.time.min(now));
+        Self { restored_at: Some(now), ..self }
+    }
+
+    /// The event with the values that [`into_cells`](Self::into_cells) has kept apart.
+    pub(super) fn joined_with(self, values: &[u8]) -> Result<Event> {
+        let mut event = self.event;
+        event.changes = serde_json::from_slice(values).map_err(Error::internal)?;
+        let source = event.changes.pop_if(|change| change.field == SOURCE);
+        event.source = source.and_then(|source| Some(source.after?.as_str()?.into()));
+        Ok(event)
     }
 
     /// The user whose details its values are.
@@ -87,9 +133,15 @@ impl LogEntry {
 
     pub(crate) fn into_cells(mut self) -> Result<NewEvent> {
         let mut cells = vec![(keys::events_of(&self.event.client_uid), Arc::default())];
-        let changes = &self.event.changes;
+        let source = self.event.source.take().map(|address| {
+            let mut source = Change::new(SOURCE);
+            source.after = Some(address.into());
+            source
+        });
+        self.has_source = source.is_some();
+        let changes = Vec::from_iter(self.event.changes.iter().chain(&source));
         if changes.iter().any(|change| change.before.is_some() || change.after.is_some()) {
-            let values = serde_json::to_vec(changes).map_err(Error::internal)?;
+            let values = serde_json::to_vec(&changes).map_err(Error::internal)?;
             self.drop_values();
             cells.push((self.values_prefix(), values.into()));
         }

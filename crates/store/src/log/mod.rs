@@ -130,11 +130,10 @@ impl Log {
             return Ok(entry.event);
         }
         let values = store.get(&entry.values_prefix().numbered(entry.number())).await?;
-        let mut event = entry.event;
-        if let Some(values) = values {
-            event.changes = serde_json::from_slice(&values.value).map_err(Error::internal)?;
+        match values {
+            Some(values) => entry.joined_with(&values.value),
+            None => Ok(entry.event),
         }
-        Ok(event)
     }
 
     /// Fails with the code `log_trimmed` if retention has removed an event after `number`: of one

@@ -7,7 +7,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use ebl_bus::{Backoff, Bus, Context, ErrorKind, Result, Subscription};
+use ebl_bus::{Backoff, Bus, Context, ErrorKind, Pattern, Result, Subscription};
 use tokio::time::{Instant, timeout_at};
 
 use super::{CLIENT_GONE, Log, LogEntry};
@@ -62,6 +62,20 @@ impl Log {
             }
         }
         Ok(handled)
+    }
+
+    /// Waits until the durable subscribers have dealt with all events so far, and with those that
+    /// their own work logs in this client.
+    pub(crate) async fn handled(&self, client_uid: &str, bus: &Bus) -> Result<()> {
+        loop {
+            let latest = self.latest().await?;
+            while self.handled_by_all(bus).await? < latest {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            if self.after(Some(client_uid), latest, 1).await?.is_empty() {
+                return Ok(());
+            }
+        }
     }
 
     /// The last event that the subscriber has dealt with.
@@ -124,7 +138,10 @@ impl Log {
                 position = event.number;
                 if subscription.pattern().matches(&event.address) {
                     self.reached(name, position - 1);
-                    deliver(LogEntry::decode(position, &event.value)?, subscription, cx).await?;
+                    let entry = LogEntry::decode(position, &event.value)?;
+                    if !entry.is_restored() && !self.is_undone(&entry, subscription).await? {
+                        deliver(entry, subscription, cx).await?;
+                    }
                     *backoff = Backoff::default();
                 }
             }
@@ -132,6 +149,16 @@ impl Log {
                 save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
             }
         }
+    }
+
+    /// Whether the entry's client has been restored since. A subscriber that reads the log anew must
+    /// not purge it again. One that takes all events, as that of webhooks does, is spared the question.
+    async fn is_undone(&self, entry: &LogEntry, subscription: &Subscription) -> Result<bool> {
+        if !subscription.is_durable() || *subscription.pattern() == Pattern::ALL {
+            return Ok(false);
+        }
+        let restored = self.store.get(&keys::restored(&entry.event.client_uid)).await?;
+        Ok(entry.number() <= keys::read_number(restored)?)
     }
 
     fn reached(&self, name: &str, position: u64) {

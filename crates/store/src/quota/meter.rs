@@ -33,12 +33,21 @@ impl Meter {
         Ok(Self { kinds: meter.kinds, month, ..Self::default() })
     }
 
+    /// Makes a user's meter from a backup agree with the `kinds` that their client has, and begins
+    /// its month anew.
+    pub(crate) fn limit_to(&mut self, kinds: &BTreeMap<String, u64>) {
+        for (kind, bytes) in &mut self.kinds {
+            *bytes = kinds.get(kind).map_or(0, |all| *all.min(bytes));
+        }
+        (self.monthly_bytes, self.sign_in_bytes) = (0, 0);
+    }
+
     pub(super) fn bytes(&self) -> u64 {
         self.kinds.values().sum()
     }
 
     /// `None` if it has counted nothing, so that a deleted client's meter does not come back.
-    pub(super) fn encode(mut self) -> Result<Option<Arc<[u8]>>> {
+    pub(crate) fn encode(mut self) -> Result<Option<Arc<[u8]>>> {
         self.kinds.retain(|_, bytes| *bytes > 0);
         if self.kinds.is_empty() && self.monthly_bytes + self.sign_in_bytes == 0 {
             return Ok(None);

@@ -29,7 +29,7 @@ pub use space::DISK_FULL;
 pub(crate) use space::Space;
 
 use crate::keys::{self, Key};
-use crate::kv::Cell;
+use crate::kv::{Cell, Store};
 use crate::{Storage, Tx};
 
 /// The code of a write that a quota has no room for.
@@ -155,6 +155,12 @@ impl Storage {
             kinds: meter.kinds,
         })
     }
+}
+
+/// What a new client may store, and log in a month, together.
+pub(crate) async fn default_room(store: &dyn Store) -> Result<u64> {
+    let quotas = Quotas::in_effect(store.get(&keys::quotas(None)).await?, None)?;
+    Ok(quotas.bytes(Quota::Stored) + quotas.bytes(Quota::Monthly))
 }
 
 impl Tx {

@@ -21,10 +21,10 @@ pub(super) fn entry<T: Record>(
         (Some(record), None) => ("deleted", record),
     };
     let address = format!("{}/{verb}/{}", cx.service(), T::KIND.noun).parse()?;
-    let mut event = if T::KIND.is_server_wide {
-        Event::new(address, &cx.in_client(record.home().unwrap_or_else(Client::system)))
-    } else {
-        Event::new(address, cx)
+    let home = T::KIND.is_server_wide.then(|| record.home().unwrap_or_else(Client::system));
+    let mut event = match home.filter(|home| home.uid() != cx.client().uid()) {
+        Some(home) => Event::new(address, &cx.in_client(home)),
+        None => Event::new(address, cx),
     };
     event.resource = Some(record.resource());
     event.record_id = Some(record.id());

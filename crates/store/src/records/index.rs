@@ -74,6 +74,10 @@ impl Index {
         self.entries.iter().any(|(_, entry)| entry.starts_with(&blobs))
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.entries.iter().map(|(_, entry)| entry)
+    }
+
     /// The bytes of each entry, terms included.
     pub(crate) fn sizes(&self) -> impl Iterator<Item = usize> {
         let entries = self.entries.iter().map(|(_, entry)| entry.as_str().len());

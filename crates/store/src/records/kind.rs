@@ -13,6 +13,14 @@ pub fn new_id(prefix: &str) -> String {
     format!("{prefix}_{}", uuid::Uuid::now_v7().simple())
 }
 
+/// Whether `text` could have come from [`new_id`] with this prefix.
+pub fn is_id(prefix: &str, text: &str) -> bool {
+    let digits = text.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('_'));
+    digits.is_some_and(|it| {
+        it.len() == 32 && it.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+    })
+}
+
 /// Something that a service stores, as JSON.
 ///
 /// Each write logs the event `{context}/created/{noun}`, `…/updated/…` or `…/deleted/…`.

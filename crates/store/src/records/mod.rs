@@ -13,8 +13,8 @@ mod tx;
 
 pub(crate) use index::Scope;
 pub use index::{Index, index_text};
-pub use kind::{Kind, Record, new_id};
+pub use kind::{Kind, Record, is_id, new_id};
 pub use query::Query;
 pub use read::Records;
-pub(crate) use tx::{FORGOTTEN, RETIRED, retry, transact};
+pub(crate) use tx::{FORGOTTEN, MAX_KEY_BYTES, RETIRED, retry, transact};
 pub use tx::{Guard, Tx};

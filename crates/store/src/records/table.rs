@@ -12,7 +12,7 @@ use crate::kv::{Cell, Store};
 use crate::{Index, Kind, Record};
 
 /// sled keeps whole pages in memory, so larger values belong in chunks.
-const MAX_RECORD_BYTES: usize = 256 << 10;
+pub(crate) const MAX_RECORD_BYTES: usize = 256 << 10;
 /// Stands before the pointer of a term that has a key. No text starts with it.
 const TERM: u8 = 0xFF;
 

@@ -25,7 +25,7 @@ pub(crate) const RETIRED: Address = Address::new("store/retired/client");
 pub(crate) const FORGOTTEN: Address = Address::new("store/forgot/person");
 
 const MAX_ATTEMPTS: usize = 1000;
-const MAX_KEY_BYTES: usize = 2048;
+pub(crate) const MAX_KEY_BYTES: usize = 2048;
 
 /// One attempt at a transaction. Its reads see its own writes, and its writes and events are
 /// committed together, provided that every record that it read is unchanged.
@@ -267,6 +267,10 @@ impl Tx {
 
     /// Logs an event with this commit, besides those that its writes log by themselves.
     pub fn log(&self, entry: impl Into<LogEntry>) -> Result<()> {
+        // A client that is being restored may never come to exist, and brings its own history.
+        if self.cx.storage()?.is_for_one_client() {
+            return Ok(());
+        }
         let cells = self.bill().log(entry.into(), &self.cx)?;
         self.staged.pending().events.push(cells);
         Ok(())
@@ -352,6 +356,14 @@ impl Tx {
 
     async fn audit<T: Record>(&self, before: Option<&T>, after: Option<&T>) -> Result<()> {
         let Some(mut entry) = audit::entry(before, after, &self.cx)? else { return Ok(()) };
+        // A record's home may have been brought back under another slug since it was written.
+        let home = &entry.event.client_uid;
+        if before.is_some()
+            && home != self.cx.client().uid()
+            && let Some(there) = jobs::enter(home, &self.cx).await?
+        {
+            entry.event.client = there.client().id().into();
+        }
         // Cleaning up after a deleted user must not put their details back into the log.
         if entry.is_forgotten(&*self.staged).await? {
             entry.drop_values();
@@ -432,9 +444,13 @@ impl Tx {
 
     async fn require_living_client(&self) -> Result<()> {
         let client = self.cx.client();
-        let is_gone = client.status() == ClientStatus::Unknown
-            || self.staged.get(&keys::retired(client.uid())).await?.is_some();
-        if is_gone {
+        let mark = self.staged.get(&keys::retired(client.uid())).await?;
+        let is_restored_here = |mark: &Cell| {
+            *mark.value == *keys::RESTORING
+                && self.cx.storage().is_ok_and(Storage::is_for_one_client)
+        };
+        if client.status() == ClientStatus::Unknown || mark.is_some_and(|it| !is_restored_here(&it))
+        {
             let detail = format!("there is no client `{}`", client.id());
             return Err(Error::not_found(detail).with_code(crate::log::CLIENT_GONE));
         }

@@ -2,24 +2,33 @@
 
 mod keyring;
 mod rotation;
+mod secret_hash;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 use std::sync::Arc;
 
+use argon2::{Algorithm, Argon2, Params, Version};
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use data_encoding::{BASE64, BASE64URL_NOPAD, HEXLOWER};
 use ebl_bus::{Error, Result};
 use parking_lot::RwLock;
 pub(crate) use rotation::key_replaced;
+pub use secret_hash::SecretHash;
+
+use unicode_normalization::UnicodeNormalization;
 
 use self::keyring::Keyring;
+use crate::backup::damaged;
 
 const KEY_BYTES: usize = 32;
 
-type KeyBytes = [u8; KEY_BYTES];
+pub(crate) type KeyBytes = [u8; KEY_BYTES];
+
+/// A value that is sealed under a client backup's own key begins with this.
+const IN_TRANSIT: &str = "t.";
 
 /// Encrypts what must be read back, and hashes what must only be recognised.
 ///
@@ -29,7 +38,22 @@ type KeyBytes = [u8; KEY_BYTES];
 /// Take it from [`Storage::vault`](crate::Storage::vault). That one has the store's data keys, so
 /// its sealed values and digests outlast a change of the server's key.
 #[derive(Clone)]
-pub struct Vault(Arc<RwLock<Keys>>);
+pub struct Vault {
+    keys: Arc<RwLock<Keys>>,
+    transit: Option<Arc<Transit>>,
+}
+
+/// The key of one client's backup. Secrets travel under it, so that no data key has to.
+struct Transit {
+    cipher: Cipher,
+    direction: Direction,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    IntoBackup,
+    OutOfBackup,
+}
 
 struct Keys {
     server: ServerKey,
@@ -69,12 +93,28 @@ impl Vault {
     /// One that has seen no store's keyring.
     pub(crate) fn under(server: ServerKey) -> Self {
         let keyring = Keyring::derived_from(&server);
-        Self(Arc::new(RwLock::new(Keys::new(server, &keyring))))
+        Self { keys: Arc::new(RwLock::new(Keys::new(server, &keyring))), transit: None }
+    }
+
+    /// One whose [`reseal`](Self::reseal) puts values under a backup's `key`, or takes them from there.
+    pub(crate) fn in_transit(&self, key: &KeyBytes, direction: Direction) -> Self {
+        let transit = Transit { cipher: Cipher::new(key), direction };
+        Self { keys: self.keys.clone(), transit: Some(Arc::new(transit)) }
+    }
+
+    fn outgoing(&self) -> Option<&Cipher> {
+        let transit = self.transit.as_deref().filter(|it| it.direction == Direction::IntoBackup);
+        transit.map(|transit| &transit.cipher)
     }
 
     /// Encrypts `secret` with AES-256-GCM-SIV, as text.
     pub fn seal(&self, purpose: &str, secret: &[u8]) -> Result<String> {
-        let keys = self.0.read();
+        if let Some(cipher) = self.outgoing() {
+            return Ok(
+                IN_TRANSIT.to_owned() + &BASE64URL_NOPAD.encode(&cipher.seal(purpose, secret)?)
+            );
+        }
+        let keys = self.keys.read();
         let number = keys.ciphers.len() - 1;
         let sealed = BASE64URL_NOPAD.encode(&keys.ciphers[number].seal(purpose, secret)?);
         Ok(if number == 0 { sealed } else { format!("{number}.{sealed}") })
@@ -82,10 +122,14 @@ impl Vault {
 
     /// Decrypts what [`seal`](Self::seal) made for the same purpose, under any of the data keys.
     pub fn open(&self, purpose: &str, sealed: &str) -> Result<Vec<u8>> {
-        let secret = split_key_number(sealed).and_then(|(number, text)| {
-            let bytes = BASE64URL_NOPAD.decode(text.as_bytes()).ok()?;
-            self.0.read().ciphers.get(number)?.open(purpose, bytes)
-        });
+        let open = |cipher: &Cipher, text: &str| {
+            cipher.open(purpose, BASE64URL_NOPAD.decode(text.as_bytes()).ok()?)
+        };
+        let secret = match self.transit.as_ref().zip(sealed.strip_prefix(IN_TRANSIT)) {
+            Some((transit, text)) => open(&transit.cipher, text),
+            None => split_key_number(sealed)
+                .and_then(|(number, text)| open(self.keys.read().ciphers.get(number)?, text)),
+        };
         secret
             .ok_or_else(|| Error::internal("a secret was sealed under another key, or is damaged"))
     }
@@ -95,8 +139,11 @@ impl Vault {
     /// Whoever has a server key that was replaced may be able to forge values under the earlier
     /// data keys. So ask this before you trust one that comes from outside, as in a cookie.
     pub fn is_current(&self, sealed: &str) -> bool {
+        if self.outgoing().is_some() {
+            return sealed.starts_with(IN_TRANSIT);
+        }
         split_key_number(sealed)
-            .is_some_and(|(number, _)| number == self.0.read().ciphers.len() - 1)
+            .is_some_and(|(number, _)| number == self.keys.read().ciphers.len() - 1)
     }
 
     /// Seals a value anew under the current data key, unless it is under that already.
@@ -112,30 +159,30 @@ impl Vault {
     /// Its key never changes, as the secrets are not there to be hashed again. So a server key
     /// that was replaced can still compute it, and it must not serve as a signature.
     pub fn digest(&self, purpose: &str, secret: impl AsRef<[u8]>) -> String {
-        digest(&self.0.read().digest, purpose, secret.as_ref())
+        digest(&self.keys.read().digest, purpose, secret.as_ref())
     }
 
     /// A digest that tells the server's present key without giving it away.
     #[doc(hidden)]
     pub fn key_fingerprint(&self, purpose: &str) -> String {
-        self.0.read().server.fingerprint(purpose)
+        self.keys.read().server.fingerprint(purpose)
     }
 
     /// How often the server's key has been replaced.
     #[doc(hidden)]
     pub fn rotations(&self) -> usize {
-        self.0.read().replaced.len()
+        self.keys.read().replaced.len()
     }
 
     /// Whether the key of `old` is the one that the last rotation replaced.
     #[doc(hidden)]
     pub fn has_just_replaced(&self, old: &Self) -> bool {
         let old = old.key_fingerprint(keyring::PURPOSE);
-        self.0.read().replaced.last() == Some(&old)
+        self.keys.read().replaced.last() == Some(&old)
     }
 
     pub(crate) fn server_key(&self) -> ServerKey {
-        self.0.read().server.clone()
+        self.keys.read().server.clone()
     }
 }
 
@@ -156,6 +203,21 @@ fn split_key_number(sealed: &str) -> Option<(usize, &str)> {
 pub(crate) struct ServerKey(hmac::Key);
 
 impl ServerKey {
+    /// One that stands in for the server's in a backup that is to leave it. This is stored format.
+    pub(crate) async fn from_passphrase(passphrase: &str, salt: &str) -> Result<Self> {
+        let (passphrase, salt) = (passphrase.trim().nfc().collect::<String>(), salt.to_owned());
+        let stretched = tokio::task::spawn_blocking(move || {
+            let (cost, mut key) = (Params::new(32 << 10, 3, 1, None)?, KeyBytes::default());
+            let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, cost);
+            argon2
+                .hash_password_into(passphrase.as_bytes(), salt.as_bytes(), &mut key)
+                .map(|()| key)
+        });
+        let key = stretched.await.map_err(Error::internal)?;
+        let key = key.map_err(|_| damaged("its header makes no sense"))?;
+        Ok(Self(hmac::Key::new(HMAC_SHA256, &key)))
+    }
+
     pub(crate) fn derive(&self, label: &str) -> KeyBytes {
         let mut key = KeyBytes::default();
         key.copy_from_slice(hmac::sign(&self.0, label.as_bytes()).as_ref());
@@ -203,7 +265,7 @@ pub fn random_secret() -> Result<String> {
     Ok(HEXLOWER.encode(&random::<24>()?))
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes).map_err(Error::internal)?;
     Ok(bytes)

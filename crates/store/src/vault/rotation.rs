@@ -80,7 +80,7 @@ impl Storage {
     }
 
     fn adopt(&self, server: ServerKey, keyring: &Keyring, revision: Revision) {
-        *self.vault().0.write() = Keys::new(server, keyring);
+        *self.vault().keys.write() = Keys::new(server, keyring);
         self.store().pin_keyring(Some(revision));
     }
 }

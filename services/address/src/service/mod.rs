@@ -15,9 +15,9 @@ mod tests;
 
 use ebl_api::address::*;
 use ebl_bus::{CallerKind, Context, Error, Manifest, Pattern, Result, Service};
-use ebl_store::ManifestExt;
+use ebl_store::{ManifestExt, Names, Transfer};
 
-use crate::stored::FileRecord;
+use crate::stored::{BookRecord, CardRecord, ContactRecord, FileRecord, Horizon};
 
 /// Books, contacts and cards.
 pub(crate) struct Addresses;
@@ -61,6 +61,15 @@ impl Service for Addresses {
             .handle::<UpdateFile>()
             .handle::<DeleteFile>()
             .on_expiry(FileRecord::forget);
+        manifest
+            .annex(Names::of(BookRecord::shown_name))
+            .annex(Names::with(ContactRecord::shown_name));
+        manifest
+            .annex(Transfer::check(ContactRecord::arrive))
+            .annex(Transfer::plain::<FileRecord>())
+            .annex(Transfer::check(BookRecord::arrive))
+            .annex(Transfer::plain::<CardRecord>())
+            .annex(Transfer::skip::<Horizon>());
         for step in crate::migrations::steps() {
             manifest.annex(step);
         }

@@ -56,7 +56,8 @@ struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     async fn of(book: &'a Versioned<BookRecord>, cx: &Context) -> Result<Self> {
-        Ok(Self { book, restored_at: cx.storage()?.restored_at().await?.unwrap_or_default() })
+        let restored_at = cx.storage()?.client_restored_at(cx.client().uid()).await?;
+        Ok(Self { book, restored_at: restored_at.unwrap_or_default() })
     }
 
     /// An edit of the book changes it, which makes programs that watch the token see the new name.

@@ -2,7 +2,7 @@
 
 use ebl_api::address::{Book, BookFields};
 use ebl_bus::{CallerKind, Context, Error, Resource, Result, Revision, Versioned};
-use ebl_store::{Index, Kind, Record, Records, Stored, Tx, new_id};
+use ebl_store::{Arrival, Index, Kind, Record, Records, Stored, Tx, is_id, new_id};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -105,7 +105,24 @@ impl BookRecord {
     }
 
     pub(crate) fn is_owned_by_caller(&self, cx: &Context) -> bool {
-        cx.caller().kind() == CallerKind::User && self.owner.as_deref() == Some(cx.caller().id())
+        let caller = cx.caller();
+        let is_in_person = caller.kind() == CallerKind::User && caller.acted_by().is_none();
+        is_in_person && self.owner.as_deref() == Some(caller.id())
+    }
+
+    /// What the audit trail calls it. A personal book's name is its owner's business.
+    pub(crate) fn shown_name(&self) -> Option<String> {
+        self.owner.is_none().then(|| self.fields.name.to_string())
+    }
+
+    /// The check of a client's backup. It comes after that of contacts, whose files have new revisions.
+    pub(crate) async fn arrive(self, arrival: Arrival) -> Result<Option<Self>> {
+        // It names a file in the client's archive.
+        if !is_id("bok", &self.id) {
+            return Err(Arrival::taken("book", &self.id));
+        }
+        arrival.tx().touch(&Self::clock(&self.id));
+        Ok(Some(self))
     }
 
     /// The guard that every change to a contact of this book touches.

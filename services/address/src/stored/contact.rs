@@ -111,6 +111,18 @@ impl Record for ContactRecord {
 }
 
 impl ContactRecord {
+    /// What the audit trail calls it, which never shows what a personal book holds.
+    pub(crate) async fn shown_name(self, cx: Context) -> Result<Option<String>> {
+        // The contacts of a deleted book go a moment later.
+        let book = cx.records::<BookRecord>().find(&self.book).await?;
+        Ok((self.owner.is_none() && book.is_some()).then_some(self.fields.full_name))
+    }
+
+    /// The check of a client's backup, whose revisions mean nothing here.
+    pub(crate) async fn arrive(self, _: ebl_store::Arrival) -> Result<Option<Self>> {
+        Ok(Some(Self { pruned_from: None, ..self }))
+    }
+
     /// The contact with this id, which must be in `book`.
     pub(crate) async fn get(among: Records<Self>, book: &str, id: &str) -> Result<Versioned<Self>> {
         let found = among.find(id).await?.filter(|contact| contact.book == book);

@@ -4,7 +4,7 @@ use ebl_api::authn::{
     ApiKey, CreateAppKey, CreateKey, CreateUserKey, DeleteAppKey, DeleteKey, DeleteUserKey,
     KeyFields, ListAppKeys, ListKeys, ListUserKeys, NewKey, VerifyCredential,
 };
-use ebl_api::authz::require_control;
+use ebl_api::authz::take_control;
 use ebl_bus::{CallerKind, Context, Error, Handle, Page, Paging, Pattern, Result, Versioned};
 use ebl_store::{Record, Stored, new_id};
 use jiff::Timestamp;
@@ -123,7 +123,7 @@ impl Handle<CreateKey> for Accounts {
 impl Handle<CreateUserKey> for Accounts {
     async fn handle(&mut self, input: CreateUserKey, cx: &Context) -> Result<Versioned<NewKey>> {
         subject::user(&input.id, cx).await?;
-        require_control::<CreateUserKey>(&input.id, cx).await?;
+        take_control::<CreateUserKey>(&input.id, cx).await?;
         create((CallerKind::User, &input.id), input.fields, cx).await
     }
 }
@@ -131,7 +131,7 @@ impl Handle<CreateUserKey> for Accounts {
 impl Handle<CreateAppKey> for Accounts {
     async fn handle(&mut self, input: CreateAppKey, cx: &Context) -> Result<Versioned<NewKey>> {
         require_app(&input.id, cx).await?;
-        require_control::<CreateAppKey>(&input.id, cx).await?;
+        take_control::<CreateAppKey>(&input.id, cx).await?;
         create((CallerKind::App, &input.id), input.fields, cx).await
     }
 }

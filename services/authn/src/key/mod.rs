@@ -10,9 +10,9 @@ mod origin;
 mod unknown_parent;
 
 use ebl_api::authn::{ApiKey, KEY_DELETED, Verified};
-use ebl_api::client::enter_active;
+use ebl_api::client::{GetApp, enter_active};
 use ebl_bus::{ActorKey, CallerKind, Client, ClientUid, Context, Error, Event, Resource, Result};
-use ebl_store::{Index, Kind, Query, Record, Stored, Tx};
+use ebl_store::{Arrival, Index, Kind, Query, Record, Stored, Tx};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -124,6 +124,23 @@ impl KeyRef {
 impl Key {
     pub(crate) fn of(owner: &str, cx: &Context) -> Query<Self> {
         cx.records().by("owner").is(owner)
+    }
+
+    /// The check of a client's backup. Keys are found by their tokens from any client.
+    pub(crate) async fn arrive(self, arrival: Arrival) -> Result<Option<Self>> {
+        let (owner, cx) = (&self.shown.owner, arrival.context());
+        if !arrival.has_our_digests() {
+            return arrival.leave("an API key works on its own server alone; make a new one");
+        }
+        let has_owner = match self.owner_kind {
+            CallerKind::User => subject::find_user(owner, cx).await?.is_some(),
+            CallerKind::App => cx.call(GetApp::new(owner)).await.is_ok(),
+            _ => false,
+        };
+        if !has_owner || token::is_taken::<Self>(&self.digest, cx).await? {
+            return arrival.leave("its owner is not in the backup, or another key has its token");
+        }
+        Ok(Some(Self { client_uid: cx.client().uid().into(), ..self }))
     }
 
     /// Deletes it, and the keys that it [may have made](unknown_parent).

@@ -7,7 +7,7 @@ use ebl_api::authn::{
     VerifyEmail,
 };
 use ebl_api::user::{ConfirmEmail, CreateUser, FindLogin, User, UserFields};
-use ebl_bus::{Context, Error, Handle, Result, Versioned};
+use ebl_bus::{Caller, CallerKind, Context, Error, Handle, Result, Versioned};
 use ebl_store::{Record, Stored};
 
 use super::request::require_registration;
@@ -17,6 +17,11 @@ use crate::accounts::Accounts;
 use crate::password::PasswordRecord;
 use crate::sign_in::SignIn;
 use crate::{audit, policy};
+
+/// Whoever has the link has shown that they are its user, and so events name them.
+fn as_user(id: &str, cx: &Context) -> Context {
+    cx.as_caller(Caller::new(CallerKind::User, id, cx.client().clone())).as_service()
+}
 
 impl SignIn {
     async fn choose_password(
@@ -31,10 +36,11 @@ impl SignIn {
         let (id, hash) = (&account.user.id, self.hasher.accept(password, &account, cx).await?);
         // Hashing takes a while. After this step, a crash leaves the link working.
         link.account(cx).await?;
-        cx.as_service().call(ConfirmEmail::new(id, link.sent_to.clone())).await?;
+        let cx = &as_user(id, cx);
+        cx.call(ConfirmEmail::new(id, link.sent_to.clone())).await?;
         let stored = cx.transact(async |tx| {
             link.use_up(&tx).await?;
-            audit::of_user(event, id, &tx)?;
+            tx.log(audit::attempt(event, id, cx))?;
             let login = PasswordRecord::read(id, tx.records(), cx).await?;
             if link.user.as_ref().is_none_or(|then| then.epochs.login != login.generation) {
                 return Err(dead());
@@ -72,7 +78,10 @@ impl Handle<VerifyEmail> for SignIn {
         let link = Link::open(LinkPurpose::Verification, &input.token, cx).await?;
         let account = link.account(cx).await?;
         cx.transact(async |tx| link.use_up(&tx).await).await?;
-        cx.as_service().call(ConfirmEmail::new(account.user.id, link.sent_to)).await.map(drop)
+        as_user(&account.user.id, cx)
+            .call(ConfirmEmail::new(&account.user.id, link.sent_to))
+            .await
+            .map(drop)
     }
 }
 
@@ -101,9 +110,10 @@ impl Handle<CompleteRegistration> for SignIn {
         create.fields.profile.display_name = input.display_name;
         // The address is unique, so of two requests that race, one fails here.
         let id = cx.call(create).await?.value.id;
+        let cx = &as_user(&id, cx);
         cx.transact(async |tx| {
             tx.remove::<Link>(&link.id()).await?;
-            audit::of_user("authn/completed/registration", &id, &tx)
+            tx.log(audit::attempt("authn/completed/registration", &id, cx))
         })
         .await?;
         cx.call(ConfirmEmail::new(id, link.sent_to)).await

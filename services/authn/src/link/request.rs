@@ -7,7 +7,7 @@ use ebl_api::authn::{
     RequestVerification, SendInvitation, SendVerification,
 };
 use ebl_api::user::{Account, CreateUser, FindLogin, User, UserFields, UserStatus};
-use ebl_bus::{Context, Error, Handle, Manifest, Result, Service, Versioned, operation};
+use ebl_bus::{Context, Error, Handle, Manifest, Operation, Result, Service, Versioned, operation};
 use ebl_store::{Stored, caseless};
 
 use super::Link;
@@ -154,8 +154,22 @@ impl Handle<CreateInvitation> for Accounts {
         (fields.profile.display_name, fields.profile.locale) = (input.display_name, input.locale);
         fields.profile.given_name = input.given_name;
         fields.profile.family_name = input.family_name;
-        let user = cx.call(CreateUser::new(fields)).await?;
-        invite(&user.id, cx).await?;
+        let mut create = CreateUser::new(fields);
+        create.placement = input.placement;
+        let is_narrowed = !cx.allowed_resources().is_all();
+        let invited = cx.atomically(async |cx| {
+            let user = cx.call(create.clone()).await?.value;
+            let inviting = CreateInvitation::SPEC.address().into();
+            if is_narrowed && !cx.allowed_for(&inviting).await?.covers(&audit::user_path(&user.id))
+            {
+                return Err(Error::forbidden(
+                    "`groups` must name one whose members your grant covers",
+                ));
+            }
+            invite(&user.id, &cx).await.map(|()| user)
+        });
+        let mut user = invited.await?;
+        user.created = true;
         Ok(user)
     }
 }

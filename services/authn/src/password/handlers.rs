@@ -2,7 +2,7 @@
 
 use ebl_api::Secret;
 use ebl_api::authn::{ChangePassword, PreparePassword, RecoverAccount, Recovered, SetPassword};
-use ebl_api::authz::require_control;
+use ebl_api::authz::take_control;
 use ebl_api::user::{FindLogin, UpdateUser};
 use ebl_bus::{Context, Error, Handle, MergePatch, Result};
 use ebl_store::{Stored, random_secret};
@@ -46,7 +46,7 @@ impl Handle<SetPassword> for Accounts {
             })?;
             return self.handle(ChangePassword::new(current, input.password), cx).await;
         }
-        require_control::<SetPassword>(&input.id, cx).await?;
+        take_control::<SetPassword>(&input.id, cx).await?;
         let hash = self.hasher.accept(&input.password, &account, cx).await?;
         let set = cx.transact(async |tx| {
             PasswordRecord::read(&input.id, tx.records(), cx).await?.reset(&hash, &tx).await

@@ -10,7 +10,7 @@ mod rules;
 use ebl_api::Secret;
 use ebl_api::user::Account;
 use ebl_bus::{ClientUid, Context, Error, Result};
-use ebl_store::{Index, Kind, Record, Records, Stored, Tx};
+use ebl_store::{Arrival, Index, Kind, Record, Records, Stored, Tx};
 pub(crate) use hasher::Hasher;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -66,6 +66,14 @@ impl PasswordRecord {
 
     pub(crate) async fn read(user_id: &str, from: Records<Self>, cx: &Context) -> Result<Self> {
         Ok(from.find(user_id).await?.map_or_else(|| Self::blank(user_id, cx), |found| found.value))
+    }
+
+    /// The check of a client's backup.
+    pub(crate) async fn arrive(mut self, arrival: Arrival) -> Result<Option<Self>> {
+        if self.hash.take_if(|hash| Hash::parse(hash).is_err()).is_some() {
+            arrival.report("this server cannot check its hash; have the user reset their password");
+        }
+        Ok(Some(Self { client_uid: arrival.context().client().uid().into(), ..self }))
     }
 
     pub(crate) fn hash(&self) -> Option<&str> {
@@ -158,7 +166,7 @@ impl Hasher {
             cx.transact(async |tx| success.note(&tx).await).await?;
             return Ok(holder);
         }
-        let event = audit::event("authn/refused/password", audit::user_path(id), id, cx);
+        let event = audit::attempt("authn/refused/password", id, cx);
         attempt.fail(Some(event), cx).await?;
         Err(Error::forbidden("that is not your current password").with_code("wrong_password"))
     }

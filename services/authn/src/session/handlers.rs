@@ -1,5 +1,6 @@
 //! Listing and ending sessions, one's own and other users'.
 
+use ebl_api::Subject;
 use ebl_api::authn::{
     self, ClearSessions, ClearUserSessions, DeleteSession, EndSession, EndUserSession,
     ListSessions, ListUserSessions,
@@ -23,7 +24,11 @@ async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn
     };
     let page = Session::of(user_id, cx).filter(lasts).page(paging).await?;
     let current = current_session(cx);
-    Ok(page.map(|session| session.view(current.as_deref())))
+    let mut page = page.map(|session| session.view(current.as_deref()));
+    for helper in page.items.iter_mut().filter_map(|session| session.acted_by.as_mut()) {
+        Subject::name(helper, None, cx).await?;
+    }
+    Ok(page)
 }
 
 async fn end(user_id: &str, id: &str, cx: &Context) -> Result<()> {

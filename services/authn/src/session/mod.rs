@@ -18,6 +18,7 @@ use serde_json::Value;
 
 pub(crate) use self::internal::Sessions;
 use crate::credential::Credential;
+use crate::impersonation::Helper;
 use crate::password::PasswordRecord;
 use crate::time::after;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
@@ -94,6 +95,9 @@ pub(crate) struct Session {
     pub(crate) last_used_at: Timestamp,
     pub(crate) idle_seconds: u32,
     pub(crate) expires_at: Timestamp,
+    /// Who acts as the user, if somebody does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) helper: Option<Helper>,
 }
 
 impl Record for Session {
@@ -142,6 +146,7 @@ impl Session {
             last_used_at: now,
             idle_seconds: policy::SESSION_IDLE.read(cx).await?,
             expires_at: after(now, policy::SESSION_LIFETIME.read(cx).await?),
+            helper: None,
         })
     }
 
@@ -168,8 +173,9 @@ impl Session {
         rewrite_each::<Self>(cx, list).await
     }
 
+    /// A helper has shown what their own client asks for, and cannot show the user's.
     pub(crate) fn has_second_factor(&self) -> bool {
-        self.methods.iter().any(|method| method.is_second_factor())
+        self.helper.is_some() || self.methods.iter().any(|method| method.is_second_factor())
     }
 
     pub(crate) fn ends_at(&self) -> Timestamp {
@@ -183,7 +189,8 @@ impl Session {
     pub(crate) async fn begin(&self, tx: &Tx) -> Result<()> {
         tx.count_as_sign_in(&self.user_id);
         tx.put(self).await?;
-        tx.log(audit::event("authn/created/session", self.resource(), &self.id, tx.context()))
+        let event = audit::event("authn/created/session", self.resource(), &self.id, tx.context());
+        tx.log(audit::from_source(event, &self.user_id, self.source.clone()))
     }
 
     pub(crate) async fn end(&self, tx: &Tx) -> Result<()> {
@@ -215,7 +222,10 @@ impl Session {
 
     pub(crate) fn verified(self, client: ClientState) -> Verified {
         let credential = Credential::Session { client_uid: self.client_uid, id: self.id };
-        Verified::new(self.user_id, CallerKind::User, client, credential.handle())
+        let mut verified =
+            Verified::new(self.user_id, CallerKind::User, client, credential.handle());
+        verified.acted_by = self.helper.map(|helper| helper.actor);
+        verified
     }
 
     pub(crate) fn active(self, holder: Holder) -> ActiveSession {
@@ -230,6 +240,7 @@ impl Session {
         let mut view = authn::Session::new(id, kind, created_at, last_used_at, expires_at);
         view.current = current == Some(&view.id);
         (view.source, view.app_id) = (self.source, self.app_id);
+        view.acted_by = self.helper.map(|helper| helper.actor);
         view
     }
 }

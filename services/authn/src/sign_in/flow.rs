@@ -73,10 +73,8 @@ impl SignIn {
                 Ok(Proven { holder, methods, success, recovery_codes: None })
             }
             holder => {
-                let event = holder
-                    .as_ref()
-                    .map(Holder::user_id)
-                    .map(|id| audit::event("authn/refused/password", audit::user_path(id), id, cx));
+                let event =
+                    holder.map(|it| audit::attempt("authn/refused/password", it.user_id(), cx));
                 attempt.fail(event, cx).await?;
                 Err(Error::unauthenticated("the username or the password is wrong")
                     .with_code("invalid_credentials"))

@@ -4,7 +4,7 @@ use ebl_api::authn::{
     ConfirmTotp, CreateTotp, DeleteUserTotp, DisableTotp, GetTotp, GetUserTotp, RecoveryCodes,
     RenewRecoveryCodes, TotpSecret, TotpStatus,
 };
-use ebl_api::authz::require_control;
+use ebl_api::authz::take_control;
 use ebl_bus::{Context, Error, Handle, Result};
 use ebl_store::Stored;
 
@@ -95,7 +95,7 @@ impl Handle<DeleteUserTotp> for Accounts {
         if cx.caller().id() == input.id {
             return Err(Error::forbidden("remove your own with `POST /v1/me/totp/disable`"));
         }
-        require_control::<DeleteUserTotp>(&input.id, cx).await?;
+        take_control::<DeleteUserTotp>(&input.id, cx).await?;
         remove(&input.id, cx).await
     }
 }

@@ -8,7 +8,7 @@ use data_encoding::BASE32_NOPAD;
 use ebl_api::Secret;
 use ebl_api::authn::{SignInMethod, TotpSecret, TotpStatus};
 use ebl_bus::{Context, Error, Result};
-use ebl_store::{Kind, Record, Records, Stored, Tx, Vault};
+use ebl_store::{Arrival, Kind, Record, Records, SecretHash, Stored, Tx, Vault};
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
@@ -34,8 +34,8 @@ pub(crate) struct Totp {
     confirmed_at: Option<Timestamp>,
     /// Codes of this time step and earlier ones are used up.
     last_step: i64,
-    /// The digests of the unused ones.
-    recovery_codes: Vec<String>,
+    /// The unused ones.
+    recovery_codes: Vec<SecretHash>,
 }
 
 impl Record for Totp {
@@ -80,11 +80,31 @@ impl Totp {
         format!("authn totp {}", self.user_id)
     }
 
-    /// Puts its keys under the current data key.
+    /// Puts its keys and codes under the current data key.
     pub(crate) fn reseal(&mut self, cx: &Context) -> Result<()> {
         let (vault, purpose) = (cx.storage()?.vault(), self.purpose());
         let mut keys = self.key.iter_mut().chain(&mut self.proposed_key);
-        keys.try_for_each(|key| vault.reseal(&purpose, key))
+        keys.try_for_each(|key| vault.reseal(&purpose, key))?;
+        self.recovery_codes.iter_mut().try_for_each(|code| code.reseal(&purpose, vault))
+    }
+
+    /// The check of a client's backup.
+    pub(crate) async fn arrive(mut self, arrival: Arrival) -> Result<Option<Self>> {
+        if !arrival.has_our_digests() && !self.recovery_codes.iter().all(SecretHash::is_portable) {
+            arrival.report("its recovery codes, which are from release 0.1.0, work on their own server alone; have the user renew them");
+            self.recovery_codes.clear();
+        }
+        self.recovery_codes.truncate(RECOVERY_CODES);
+        Ok(Some(self))
+    }
+
+    fn place_of(&self, code: &str, vault: &Vault) -> Result<Option<usize>> {
+        for (place, hash) in self.recovery_codes.iter().enumerate() {
+            if hash.matches(&self.purpose(), code, vault)? {
+                return Ok(Some(place));
+            }
+        }
+        Ok(None)
     }
 
     fn step_of(&self, code: &str, key: Option<&str>, vault: &Vault) -> Result<Option<i64>> {
@@ -95,11 +115,10 @@ impl Totp {
     /// Uses up a code of the key in use, or a recovery code.
     fn spend(&mut self, code: &str, tx: &Tx) -> Result<Option<Passed>> {
         let vault = tx.context().storage()?.vault();
-        let digest = vault.digest(&self.purpose(), code);
         let step = self.step_of(code, self.key.as_deref(), vault)?;
         if let Some(step) = step.filter(|step| *step > self.last_step) {
             self.last_step = step;
-        } else if let Some(place) = self.recovery_codes.iter().position(|it| *it == digest) {
+        } else if let Some(place) = self.place_of(code, vault)? {
             self.recovery_codes.swap_remove(place);
             audit::of_user("authn/used/recovery-code", &self.user_id, tx)?;
         } else {
@@ -134,7 +153,7 @@ impl Totp {
         self.recovery_codes.clear();
         let one = |_| {
             let code = BASE32_NOPAD.encode(&random::<10>()?).to_lowercase();
-            self.recovery_codes.push(vault.digest(&self.purpose(), &code));
+            self.recovery_codes.push(SecretHash::new(&self.purpose(), &code, vault)?);
             Ok([&code[..4], &code[4..8], &code[8..12], &code[12..]].join("-").into())
         };
         (0..RECOVERY_CODES).map(one).collect()
@@ -204,7 +223,7 @@ async fn judge(
             }
         } else {
             tally.fail(&tx).await?;
-            audit::of_user("authn/refused/totp", user_id, &tx)?;
+            tx.log(audit::attempt("authn/refused/totp", user_id, cx))?;
         }
         Ok((passed, notice))
     });

@@ -11,7 +11,7 @@ use super::post::Poster;
 use super::queue::{self, QueueWorker};
 use super::records::{DeliveryRecord, WebhookRecord};
 use super::throttle::Throttle;
-use super::{migrations, owner};
+use super::{migrations, owner, transfer};
 
 const DELETED: Address = Address::new("event/deleted/webhook");
 
@@ -25,6 +25,9 @@ impl Service for Dispatcher {
     const CONTEXT: &str = "event";
 
     fn declare(manifest: &mut Manifest<Self>) {
+        for transfer in transfer::all() {
+            manifest.annex(transfer);
+        }
         manifest
             .annex(RETRY_SECONDS.declaration())
             .annex(QueueWorkers::default())

@@ -16,6 +16,7 @@ mod records;
 mod selection;
 mod target;
 mod throttle;
+mod transfer;
 
 pub(crate) use dispatch::Dispatcher;
 pub(crate) use manage::Webhooks;

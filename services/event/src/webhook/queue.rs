@@ -20,7 +20,7 @@ const SAVE_DELAY: Duration = Duration::from_secs(2);
 
 /// The last event of a source whose deliveries are stored.
 #[derive(Serialize, Deserialize)]
-struct Cursor {
+pub(super) struct Cursor {
     source: String,
     position: u64,
 }

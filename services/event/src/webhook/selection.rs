@@ -66,6 +66,7 @@ impl Selection {
     pub(super) fn wants(&self, entry: &LogEntry) -> bool {
         entry.number() > self.after_event
             && !entry.is_internal()
+            && !entry.is_restored()
             && self.pattern.matches(&entry.event.address)
     }
 

@@ -24,6 +24,8 @@ pub(super) enum Column {
     Name,
     EmailVerified,
     Json(&'static str),
+    /// Names, of groups or of roles.
+    List(&'static str),
     /// One attribute: `attributes.department`.
     Attribute(String),
     Status,
@@ -67,6 +69,8 @@ impl Column {
             "passwordhash" => Self::Text("password_hash"),
             "attributes" => Self::Json("attributes"),
             "preferences" => Self::Json("preferences"),
+            "groups" => Self::List("groups"),
+            "roles" => Self::List("roles"),
             "id" => Self::Text("id"),
             "client" | "clientid" | "tenant" | "tenantid" => Self::Text("client"),
             "createdat" => Self::Text("created_at"),
@@ -140,6 +144,7 @@ pub(super) fn fields<'a>(
             Column::Name => drop(fields.insert("display_name".into(), value)),
             Column::EmailVerified => drop(fields.insert("email_verified".into(), flag()?.into())),
             Column::Json(field) => drop(fields.insert((*field).into(), object(field, value)?)),
+            Column::List(field) => drop(fields.insert((*field).into(), list(field, value)?)),
             Column::Attribute(name) => drop(attributes.insert(name.clone(), value)),
             Column::State if !cells::speaks_of_status(&text()) => omissions.push(Omission::State),
             Column::Status | Column::State => statuses.push(
@@ -220,6 +225,26 @@ pub(super) fn add_name(fields: &mut Map<String, Value>, columns: &[Option<Column
         (None, _) => ("display_name", parts.join(" ").into()),
     };
     fields.insert(field.into(), name);
+}
+
+/// A comma may be part of a group's name, so only the service that knows the groups splits there.
+fn list(field: &str, value: Value) -> Result<Value> {
+    let value = match value {
+        Value::String(text) if text.trim_start().starts_with('[') && text.contains('"') => {
+            json::parse(text.as_bytes(), MAX_VALUES).unwrap_or(Value::Bool(false))
+        }
+        Value::String(text) if text.trim() == "[]" => json!([]),
+        Value::String(text) => {
+            let names = text.splitn(MAX_VALUES, [';', '|', '\n']).map(str::trim);
+            names.filter(|name| !name.is_empty()).collect()
+        }
+        Value::Null => json!([]),
+        value => value,
+    };
+    if value.as_array().is_some_and(|names| names.iter().all(Value::is_string)) {
+        return Ok(value);
+    }
+    Err(Error::invalid(format!("`{field}` must be a list of names, such as Sales; Support")))
 }
 
 fn object(field: &str, value: Value) -> Result<Value> {

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::mem;
 
 use ebl_api::Limits;
+use ebl_api::authz::Placement;
 use ebl_api::import_memory::ImportMemory;
 use ebl_api::user::{CreateUser, ImportUsers, UpdateUser, User, UserFields, UserImport};
 use ebl_bus::{Context, Error, ErrorKind, Handle, MergePatch, Operation, Result, json};
@@ -17,12 +18,14 @@ use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
 use super::columns::PARTIAL_NAME;
+use super::missing::Missing;
 use super::report::{Omission, Outcome, Report, Taken};
 use super::rows::{self, Row, Rows};
 use super::vacated::Vacated;
 use super::{Imports, cells};
+use crate::create::{self, Creation};
 use crate::record::UserRecord;
-use crate::{rules, users};
+use crate::rules;
 
 const ROWS_PER_COMMIT: usize = 64;
 /// Large rows come in smaller batches.
@@ -56,6 +59,10 @@ impl FirstLines {
         Ok(())
     }
 
+    fn has_user(&self, id: &str) -> bool {
+        self.lines.contains_key(&self.hasher.hash_one(id))
+    }
+
     /// A user may go by another identifier in a later line.
     fn claim_user(&mut self, id: &str, line: u64) -> Result<()> {
         match *self.lines.entry(self.hasher.hash_one(id)).or_insert(line) {
@@ -70,7 +77,12 @@ impl Handle<ImportUsers> for Imports {
         // An import does the work of these, and must not be a way around them.
         cx.require(&CreateUser::SPEC.address().into()).await?;
         cx.require(&UpdateUser::SPEC.address().into()).await?;
-        let ImportUsers { file, charset, dry_run, .. } = import;
+        let ImportUsers { file, charset, dry_run, disable_missing, max_disabled, .. } = import;
+        if max_disabled.is_some() && !disable_missing {
+            return Err(Error::invalid("`max_disabled` needs `disable_missing`"));
+        }
+        let mut missing = disable_missing.then(|| Missing::new(max_disabled, dry_run));
+        let creation = Creation::new(dry_run, cx).await?;
         let file = file.into_blocking_reader(Limits::of(cx).import_bytes);
         let memory = ImportMemory::default();
         let (file, of_reader) = (memory.meter(file, ebl_sheet::MAX_ROW, cx), memory.clone());
@@ -86,7 +98,7 @@ impl Handle<ImportUsers> for Imports {
                 report.refused(first.line, &limit);
                 return Ok(report.finish());
             }
-            let outcomes = take_batch(&batch, &mut users, dry_run.as_mut(), cx).await;
+            let outcomes = take_batch(&batch, &mut users, creation, dry_run.as_mut(), cx).await;
             let outcomes = outcomes.map_err(|error| match batch.first() {
                 Some(first) if error.code() == QUOTA_EXCEEDED => report.stopped(first.line, &error),
                 _ => error,
@@ -97,13 +109,21 @@ impl Handle<ImportUsers> for Imports {
                     Err(message) => {
                         memory.keep(message.len());
                         report.refused(row.line, &message);
+                        missing
+                            .iter_mut()
+                            .filter(|_| row.is_user)
+                            .for_each(|it| it.doubt(row.line));
                     }
                 }
             }
             tokio::task::yield_now().await;
         }
         reader.await.map_err(Error::internal)??;
-        Ok(report.finish())
+        let mut reply = report.finish();
+        if let Some(missing) = missing {
+            missing.disable(|id| users.has_user(id), &mut reply, cx).await?;
+        }
+        Ok(reply)
     }
 }
 
@@ -133,17 +153,18 @@ fn send_batches(rows: Rows, sender: &mpsc::Sender<Vec<Row>>) -> Result<()> {
 async fn take_batch(
     batch: &[Row],
     users: &mut FirstLines,
+    creation: Creation,
     mut dry_run: Option<&mut Vacated>,
     cx: &Context,
 ) -> Result<Vec<Result<Taken, String>>> {
     loop {
         let (deferred, cx) = Deferred::begin(cx)?;
         let mut outcomes = Vec::new();
-        for Row { line, fields, omissions } in batch {
+        for Row { line, fields, omissions, .. } in batch {
             let claim = |id: &str| users.claim_user(id, *line);
             outcomes.push(match fields {
                 Ok(fields) => {
-                    match take(fields.clone(), claim, dry_run.as_deref_mut(), &cx).await {
+                    match take(fields.clone(), claim, creation, dry_run.as_deref_mut(), &cx).await {
                         Ok(mut taken) => {
                             taken.omissions.extend(omissions);
                             Ok(taken)
@@ -161,7 +182,7 @@ async fn take_batch(
     }
 }
 
-fn is_the_rows_fault(error: &Error) -> bool {
+pub(super) fn is_the_rows_fault(error: &Error) -> bool {
     use ErrorKind::{Conflict, Forbidden, Invalid, TooLarge};
     matches!(error.kind(), Conflict | Forbidden | Invalid | TooLarge)
 }
@@ -169,9 +190,15 @@ fn is_the_rows_fault(error: &Error) -> bool {
 async fn take(
     mut fields: Map<String, Value>,
     claim: impl FnOnce(&str) -> Result<()>,
+    creation: Creation,
     dry_run: Option<&mut Vacated>,
     cx: &Context,
 ) -> Result<Taken> {
+    let mut names =
+        |field| fields.shift_remove(field).and_then(|it| serde_json::from_value(it).ok());
+    let mut placement = Placement::new();
+    (placement.groups, placement.roles) =
+        (names("groups").unwrap_or_default(), names("roles").unwrap_or_default());
     let mut remove = |field| match fields.shift_remove(field) {
         Some(Value::String(text)) => Ok(Some(text)),
         None | Some(Value::Null) => Ok(None),
@@ -212,14 +239,14 @@ async fn take(
         let mut create = new_user(fields)?;
         (create.password, create.password_hash) =
             (password.map(Into::into), password_hash.map(Into::into));
-        let record = users::prepare(create, dry_run.is_some(), cx).await?;
-        let id = cx.records().create(record).await?.value.user.id;
+        create.placement = placement;
+        let id = creation.create(create, cx).await?.value.id;
         claim(&id)?;
         let user_id = dry_run.is_none().then_some(id);
         return Ok(Taken { outcome: Outcome::Created, user_id, omissions });
     };
     claim(&user.id)?;
-    let outcome = update(&user.id, &patch(fields.clone()), cx).await?;
+    let outcome = update(&user.id, &patch(fields.clone()), &placement, cx).await?;
     if let Some(vacated) = dry_run {
         vacated.note(&user, &fields);
     }
@@ -236,14 +263,21 @@ fn new_user(mut fields: Map<String, Value>) -> Result<CreateUser> {
     patch(fields).apply(&CreateUser::new(UserFields::new("-".parse()?)))
 }
 
-async fn update(id: &str, patch: &MergePatch, cx: &Context) -> Result<Outcome> {
+async fn update(
+    id: &str,
+    patch: &MergePatch,
+    placement: &Placement,
+    cx: &Context,
+) -> Result<Outcome> {
     let outcome = cx.transact(async |tx| {
         let mut record: UserRecord = tx.get(id).await?;
         let (old, new) = (&record.user, rules::patched(&record.user, patch)?);
-        if (&new.fields, new.email_verified) == (&old.fields, old.email_verified) {
-            return Ok(Outcome::Unchanged);
+        let has_changed = (&new.fields, new.email_verified) != (&old.fields, old.email_verified);
+        if has_changed {
+            rules::change(&mut record, new, &tx).await?;
         }
-        rules::change(&mut record, new, &tx).await.map(|()| Outcome::Updated)
+        let is_placed = create::place(id, placement, false, &tx).await?;
+        Ok(if has_changed || is_placed { Outcome::Updated } else { Outcome::Unchanged })
     });
     Ok(outcome.await?.value)
 }

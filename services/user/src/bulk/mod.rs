@@ -4,6 +4,7 @@ mod cells;
 mod columns;
 mod export;
 mod import;
+mod missing;
 mod report;
 mod rows;
 mod vacated;

@@ -22,11 +22,17 @@ pub(super) struct Row {
     pub(super) fields: Result<Map<String, Value>>,
     /// Its values that are in no field.
     pub(super) omissions: Vec<Omission>,
+    /// Whether it is about a user, and no title or remark.
+    pub(super) is_user: bool,
 }
 
 impl Row {
     fn new(line: u64, fields: Result<Map<String, Value>>) -> Self {
-        Self { line, fields, omissions: Vec::new() }
+        Self { line, fields, omissions: Vec::new(), is_user: true }
+    }
+
+    fn aside(line: u64, problem: Error) -> Self {
+        Self { is_user: false, ..Self::new(line, Err(problem)) }
     }
 }
 
@@ -64,7 +70,7 @@ fn json_lines(file: impl Read + 'static, charset: Charset) -> Result<Rows> {
             Some(text) => json_fields(&text, &mut omissions),
             None => Err(refusal(ebl_sheet::Error::Undecodable { line: line.number, charset })),
         };
-        Ok(Row { line: line.number, fields, omissions })
+        Ok(Row { omissions, ..Row::new(line.number, fields) })
     })))
 }
 
@@ -88,7 +94,7 @@ fn sheet(file: impl Read + 'static, charset: Charset) -> Result<Rows> {
     let unknown =
         titles.iter().zip(&columns).filter(|(title, it)| it.is_none() && !title.is_empty());
     let problems = Vec::from_iter(
-        unknown.map(|(title, _)| Ok(Row::new(line, Err(self::unknown("column", title))))),
+        unknown.map(|(title, _)| Ok(Row::aside(line, self::unknown("column", title)))),
     );
     let rows = sheet.map(move |row| match row {
         Ok(row) => Ok(sheet_row(row, &titles, &columns)),
@@ -107,7 +113,7 @@ fn sheet_row(row: ebl_sheet::Row, titles: &[String], columns: &[Option<Column>])
     }
     if is_remark(&cells) {
         let remark = Error::invalid("the row looks like a total or a remark, and was left out");
-        return Row::new(line, Err(remark));
+        return Row::aside(line, remark);
     }
     let has_untitled_cell =
         titles.iter().zip(&cells).any(|(title, cell)| title.is_empty() && !cell.is_empty());
@@ -119,7 +125,7 @@ fn sheet_row(row: ebl_sheet::Row, titles: &[String], columns: &[Option<Column>])
     if let Ok(fields) = &mut fields {
         columns::add_name(fields, columns);
     }
-    Row { line, fields, omissions }
+    Row { omissions, ..Row::new(line, fields) }
 }
 
 /// Words in the first cell of an otherwise empty row, such as `Total: 12 users`.

@@ -32,6 +32,8 @@ struct Indexable {
     number: u64,
     client_uid: ebl_bus::ClientUid,
     time: u64,
+    /// Later than `time` for restored history, which only its client's index is searched for.
+    logged_at: u64,
     terms: Vec<Key>,
 }
 
@@ -45,7 +47,8 @@ impl ReadOnce {
     fn add(&mut self, entry: LogEntry) -> Arc<Indexable> {
         let (number, terms, time) =
             (entry.number(), terms_of(&entry), microseconds(entry.event.time));
-        let read = Arc::new(Indexable { number, client_uid: entry.event.client_uid, time, terms });
+        let (logged_at, client_uid) = (microseconds(entry.logged_at()), entry.event.client_uid);
+        let read = Arc::new(Indexable { number, client_uid, time, logged_at, terms });
         self.0.insert(number, read.clone());
         if self.0.len() > Self::MAX {
             self.0.pop_first();
@@ -106,7 +109,8 @@ impl Log {
         guards.extend(client.map(keys::retired));
         let cells = self.store.get_many(&guards).await?;
         if let [_, _, Some(_retired)] = &cells[..] {
-            return Ok(Unindexed::Lacking(usize::MAX));
+            // It may be restored.
+            return Ok(Unindexed::Lacking(1));
         }
         let after = keys::read_number(cells[0].clone())?;
         let listed = self.store.range(&Self::list(client, after, false, SPAN)).await?;
@@ -153,7 +157,7 @@ impl Log {
         let cells = numbers.iter().filter_map(|(term, it)| postings::encode(index.term(term), it));
         cells.for_each(|(key, value)| commit.put(key, value));
 
-        let times = entries.iter().map(|entry| entry.time);
+        let times = entries.iter().map(|it| if client.is_some() { it.time } else { it.logged_at });
         let latest = times.clone().fold(self.latest_time(index).await?, u64::max);
         commit.put(index.latest_times().numbered(latest).numbered(last), keys::number(after));
         let earliest = index.earliest_times().numbered(times.fold(u64::MAX, u64::min));

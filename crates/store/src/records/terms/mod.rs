@@ -56,6 +56,11 @@ impl Observer for TermIndexes {
         if open.is_empty() {
             return;
         }
+        // A restored client appears with records that were passed over while it was hidden.
+        if keys::is_retirement(key) {
+            let across = open.values().flatten().filter(|index| index.source.spans_clients());
+            across.for_each(|index| *index.changed.lock() = None);
+        }
         let Some((table, _)) = Table::of_record(key) else { return };
         let homes = [&table, &table.home_of(Scope::AcrossClients)].map(|home| open.get(home));
         for index in homes.into_iter().flatten().flatten() {
