@@ -55,6 +55,9 @@ impl Backup {
             (None, Some(_)) => {
                 "Only this server can restore it. For another, set EBL_BACKUP_PASSPHRASE."
             }
+            (None, None) if self::passphrase().is_some() => {
+                "A passphrase seals one client's backup alone. This one needs the server's key, so keep that too."
+            }
             (None, None) => "Keep the server's key too, apart from it: a restore needs both.",
         });
         Ok(())

@@ -54,6 +54,7 @@ impl Restore {
         let restored: RestoredClient = source.upload(&remote, request).await?.json().await?;
         let (mut out, made_at) = (io::stdout(), restored.backup_created_at);
         writeln!(out, "Restored the backup of {made_at:.0} as {client}.")?;
+        super::note("All since then is undone, so a revoked key or an old password works again.");
         for LeftOut { kind, count, reason, ids, .. } in restored.left_out {
             let named =
                 if ids.is_empty() { String::new() } else { format!(" ({})", ids.join(", ")) };

@@ -94,3 +94,27 @@ async fn the_trail_exports_as_csv_with_what_its_reader_may_see() {
     let lines = export(&admin, "/v1/events").await;
     assert!(lines.len() == 5 && lines[3].contains("after"), "{lines:?}");
 }
+
+#[tokio::test]
+async fn changes_of_rights_and_of_clients_say_whom_they_are_about() {
+    let Acme { admin, ada, app: _app, .. } = Acme::start().await;
+    let sales = create(&admin, "~/groups", json!({"name": "Sales"})).await;
+    admin.put(&format!("~/groups/{sales}/members/{}", ada.id()), json!({})).await.expect(201);
+    create(&admin, "~/grants", json!({"subject": sales, "role": "viewer"})).await;
+    create(&ada, "/v1/me/keys", json!({"name": "Phone"})).await;
+    let uid =
+        admin.patch("~", json!({"name": "Acme Ltd", "status": "suspended"})).await.text("uid");
+    admin.delete("~").await.expect(204);
+    admin
+        .post(&format!("/v1/deleted-clients/{uid}/restore"), json!({"id": "back"}))
+        .await
+        .expect(200);
+    for (address, name) in [
+        ("authz/created/member", "ada in Sales"),
+        ("authz/created/grant", "viewer for Sales"),
+        ("authn/created/key", "Phone"),
+        ("client/trashed/client", "Acme Ltd"),
+    ] {
+        assert_eq!(last(&admin.within("back"), address).await["record_name"], name);
+    }
+}

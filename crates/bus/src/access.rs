@@ -68,10 +68,11 @@ impl Context {
         }
     }
 
-    /// Fails unless the caller holds `permission` in the whole of this client.
+    /// Fails unless the caller holds `permission` in the whole of this client. What needs every right
+    /// leads to other people's accounts, so that also needs the caller [in person](Self::require_in_person).
     pub async fn require(&self, permission: &Pattern) -> Result<()> {
         if self.allowed_for(permission).await?.is_all() {
-            return Ok(());
+            return if *permission == Pattern::ALL { self.require_in_person() } else { Ok(()) };
         }
         Err(missing_grant(permission, self.client().is_system()))
     }

@@ -4,7 +4,7 @@ use ebl_api::authn::KEY_DELETED;
 use ebl_api::{client, person_export, user};
 use ebl_bus::{Context, Event, Handle, Manifest, Pattern, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::{ManifestExt, Stored};
+use ebl_store::{ManifestExt, Names, Stored};
 use serde_json::{Value, json};
 
 use crate::attempts::Tally;
@@ -36,6 +36,7 @@ impl Service for Upkeep {
             .annex(Migration::reindex::<Key>(6, "have the store expire keys", &[]))
             .annex(Migration::reindex::<Tally>(7, "have the store expire tallies", &[]))
             .annex(Migration::reindex::<Link>(8, "have the store expire links", &[]))
+            .annex(Names::of(|key: &Key| Some(key.shown.name.to_string())))
             .annex(KeyRotation::rewrite(Totp::reseal));
         manifest.expire::<Session>().expire::<Key>().expire::<Tally>().expire::<Link>();
         manifest.on_expiry(settle_prepared).expire::<ImpersonationRecord>();

@@ -8,7 +8,7 @@ use ebl_api::authn::{
 };
 use ebl_api::oidc::{TokenBearer, VerifyAccessToken};
 use ebl_api::{Secret, Subject};
-use ebl_bus::{Client, ClientUid, Context, Handle, Manifest, Result, Service};
+use ebl_bus::{Client, ClientUid, Context, ErrorKind, Handle, Manifest, Result, Service};
 use ebl_store::{Cache, Record, Stored};
 use futures_util::future::BoxFuture;
 
@@ -125,7 +125,16 @@ fn with_helper(
     Box::pin(async move {
         let session = find::<Session>(&user.client.uid, &session_id, cx).await?;
         let Some(helper) = session.and_then(|session| session.helper) else { return Ok(None) };
-        impersonation::go_on(user, by_handle(&helper.credential, cx).await?, cx).await
+        let in_client = cx.in_client((&user.client).into());
+        let verified = match by_handle(&helper.credential, cx).await {
+            Err(error) if error.kind() == ErrorKind::Unauthenticated => None,
+            helper => impersonation::go_on(user, helper?, cx).await?,
+        };
+        // Or else it would work again once the helper has their right back.
+        if verified.is_none() {
+            in_client.transact(async |tx| tx.remove::<Session>(&session_id).await).await?;
+        }
+        Ok(verified)
     })
 }
 

@@ -1,8 +1,8 @@
 //! Handing out roles and groups that one does not hold, because one's role `assigns` them.
 //!
 //! That must never reach the one who does it. So it is refused for the caller, for each account that
-//! the caller has made or set a credential of, and for a group with any of those in it. Once an
-//! account holds more than the caller, the caller cannot take it over either.
+//! the caller has made or set a credential of, for whoever did that to the caller's, and for a group
+//! with any of those in it. Once an account holds more than the caller, the caller cannot take it over either.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -51,17 +51,25 @@ pub(crate) async fn hold_guard(tx: &Tx) -> Result<()> {
     tx.guard("delegation").await.map(|guard| tx.hold(guard))
 }
 
-/// Fails if the caller is, or can sign in as, `subject` of the client `home` or anybody in it.
+/// Whether anybody is known to be able to sign in as this subject of the context's client.
+pub(crate) async fn is_controlled(subject: &str, tx: &Tx) -> Result<bool> {
+    Ok(!Controllers::of(subject, tx).await?.is_empty())
+}
+
+/// Fails if `subject` of the client `home`, or anybody in it, may be the caller under another name.
 pub(crate) async fn require_stranger(subject: &str, home: &ClientUid, tx: &Tx) -> Result<()> {
-    let (actor, home) = (tx.context().caller().actor(), tx.in_client(home.into()));
+    let caller = tx.context().caller();
+    let (actor, home) = (caller.actor(), tx.in_client(home.into()));
+    let behind_caller =
+        Controllers::of(caller.id(), &tx.in_client(caller.client().clone())).await?;
     for id in View::Within(tx).with_members(vec![subject.into()]).await? {
         if actor.involves(&id)
+            || behind_caller.contains(&id)
             || Controllers::of(&id, &home).await?.iter().any(|it| actor.involves(it))
         {
-            let detail = format!(
-                "you may hand this out to others only, and {id} is you, or an account that you have \
-                 made or set a credential of; ask somebody else who may"
-            );
+            let detail = "you may hand this out to others only: not to yourself, to an account that \
+                          you have made or set a credential of, or to whoever did that for yours; \
+                          ask somebody else who may";
             return Err(Error::forbidden(detail).with_code("not_held"));
         }
     }
@@ -101,10 +109,10 @@ impl<'a> Assigning<'a> {
         Ok(true)
     }
 
-    /// The groups that they list. A membership is neither narrowed nor does it end.
+    /// The groups that they list. A membership does not end, so the grant must not either.
     pub(crate) fn groups(&self) -> BTreeSet<&str> {
-        let lasting = self.held.reaching(Target::default()).filter(|held| held.lasts(None));
-        lasting.flat_map(|held| &held.role.assigns.groups).map(String::as_str).collect()
+        let lasting = self.held.iter().filter(|held| held.lasts(None));
+        lasting.flat_map(Held::assigned_groups).collect()
     }
 }
 
@@ -130,20 +138,20 @@ pub(crate) async fn could_give_all(theirs: &[&Held], cx: &Context) -> Result<boo
 pub(crate) async fn with_assignable(mut all: Vec<Held>, cx: &Context) -> Result<Vec<Held>> {
     let (view, mut roles, mut groups) = (View::Now(cx), HashSet::new(), HashSet::new());
     let mut open = Vec::from_iter(all.iter().filter(|held| held.assigns().is_some()).cloned());
-    while let Some(Held { grant, client, role }) = open.pop() {
-        let mut more = Vec::new();
+    while let Some(held) = open.pop() {
+        let (Held { grant, client, role }, mut more) = (&held, Vec::new());
         for name in &role.assigns.roles {
             let reach = (client.uid().clone(), grant.resource.clone(), grant.expires_at);
             if roles.insert((reach, name.clone()))
-                && let Some(role) = view.role(name, Some(&client)).await?
+                && let Some(role) = view.role(name, Some(client)).await?
             {
                 let mut grant = grant.clone();
                 grant.role = name.to_string();
                 more.push(Held { grant, client: client.clone(), role: role.value.into() });
             }
         }
-        for group in &role.assigns.groups {
-            if grant.resource.is_none() && groups.insert(group.clone()) {
+        for group in held.assigned_groups() {
+            if groups.insert(group.to_owned()) {
                 more.extend(view.held_anywhere(group).await?);
                 more.extend(view.held_over(group, &Resource::new(["users"])).await?);
             }

@@ -29,12 +29,17 @@ impl Service for Grants {
         }));
         manifest
             .annex(Migration::count::<GrantRecord>(2))
-            .annex(Names::of(|record: &GrantRecord| Some(record.grant.role.clone())))
+            .annex(Names::with(shown_name))
             .handle::<CreateGrant>()
             .handle::<ListGrants>()
             .handle::<GetGrant>()
             .handle::<DeleteGrant>();
     }
+}
+
+async fn shown_name(record: GrantRecord, cx: Context) -> Result<Option<String>> {
+    let holder = subject::name(&record.grant.subject, &cx).await?;
+    Ok(holder.map(|holder| format!("{} for {holder}", record.grant.role)))
 }
 
 impl Handle<CreateGrant> for Grants {

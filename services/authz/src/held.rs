@@ -24,6 +24,14 @@ impl Held {
         Some(&self.role.assigns).filter(|assigns| !assigns.is_empty() && !self.grant.own_only)
     }
 
+    /// A membership cannot be narrowed. So a narrowed grant assigns only the group whose members it covers.
+    pub(crate) fn assigned_groups(&self) -> impl Iterator<Item = &str> {
+        let listed = self.assigns().into_iter().flat_map(|assigns| &assigns.groups);
+        listed.map(String::as_str).filter(|group| {
+            self.grant.resource.is_none() || subject::group_covered_by(&self.grant) == Some(group)
+        })
+    }
+
     pub(crate) fn gives(&self, permission: &Pattern) -> bool {
         self.role.permissions.iter().any(|held| held.covers(permission))
     }

@@ -12,7 +12,7 @@ use ebl_bus::{
     Context, Error, Handle, Manifest, Operation, Page, Pattern, Resource, Result, Service,
     Versioned,
 };
-use ebl_store::{Record, Stored, Tx, caseless};
+use ebl_store::{Names, Record, Stored, Tx, caseless};
 use futures_util::{StreamExt, TryStreamExt};
 
 use crate::delegation::{self, Assigning};
@@ -35,8 +35,14 @@ impl Service for Members {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest.handle::<SetMember>().handle::<ListMembers>().handle::<DeleteMember>();
-        manifest.handle::<FindMembers>().handle::<PlaceUser>();
+        manifest.handle::<FindMembers>().handle::<PlaceUser>().annex(Names::with(shown_name));
     }
+}
+
+async fn shown_name(record: MemberRecord, cx: Context) -> Result<Option<String>> {
+    let Member { group, member, .. } = record.membership;
+    let (group, member) = (subject::name(&group, &cx).await?, subject::name(&member, &cx).await?);
+    Ok(member.zip(group).map(|(member, group)| format!("{member} in {group}")))
 }
 
 /// Adds `member` to `group`, which is one of this client's.
@@ -46,6 +52,7 @@ async fn add(group: &str, member: &str, is_new: bool, tx: &Tx) -> Result<Member>
         nesting::admit(group, member, tx).await?;
     }
     if !cx.has_service_authority() {
+        cx.require_in_person()?;
         delegation::hold_guard(tx).await?;
         require_entitled(group, member, is_new, tx).await?;
     }
@@ -65,8 +72,12 @@ async fn require_entitled(group: &str, member: &str, is_new: bool, tx: &Tx) -> R
         return Ok(());
     }
     match (Assigning::of_caller(cx).await?.groups().contains(group), gives_more) {
-        (true, true) => delegation::require_stranger(member, cx.client().uid(), tx).await,
-        (true, false) => Ok(()),
+        (true, _) if is_new && delegation::is_controlled(member, tx).await? => Err(escalation::refusal(
+            "this group holds more rights than you do, and you cannot hand those to an account that \
+             you make; have somebody else add the user to it"
+                .into(),
+        )),
+        (true, _) => delegation::require_stranger(member, cx.client().uid(), tx).await,
         (false, true) => {
             Err(escalation::refusal("this group holds more rights than you do".into()))
         }

@@ -74,7 +74,12 @@ impl<const SERVER_WIDE: bool> Record for RoleRecord<SERVER_WIDE> {
     }
 
     fn index(&self, index: &mut Index) {
-        self.assigns.roles.iter().for_each(|role| index.add("assigns", [role]));
+        for role in &self.assigns.roles {
+            index.add("assigns", [role]);
+            if !SERVER_WIDE {
+                index.across_clients("assigns", [role]);
+            }
+        }
     }
 }
 

@@ -162,6 +162,11 @@ async fn delete<const SERVER_WIDE: bool>(name: &str, cx: &Context) -> Result<()>
             let detail = format!("the role `{}` assigns `{name}`; change that first", other.name);
             return Err(Error::conflict(detail).with_code("in_use"));
         }
+        let of_clients = cx.records::<ClientRole>().across_clients("assigns").is(name);
+        if SERVER_WIDE && let Some(other) = of_clients.first().await? {
+            let detail = format!("a client's role `{}` assigns `{name}`; change that first", other.name);
+            return Err(Error::conflict(detail).with_code("in_use"));
+        }
         guards::note_change(&tx)?;
         tx.delete(&role).await
     })

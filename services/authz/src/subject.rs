@@ -53,3 +53,12 @@ pub(crate) async fn is_active(id: &str, cx: &Context) -> Result<bool> {
     let account = cx.as_service().in_client(home).call(FindAccount::new(id)).await?;
     Ok(account.is_none_or(|account| account.user.fields.status == UserStatus::Active))
 }
+
+/// What a user, a group or an app is called.
+pub(crate) async fn name(id: &str, cx: &Context) -> Result<Option<String>> {
+    if is_group(id) {
+        let group = cx.records::<GroupRecord>().find(id).await?;
+        return Ok(group.map(|record| record.group.fields.name.to_string()));
+    }
+    Ok(ebl_api::Subject::find(id, cx).await?.map(|subject| subject.name))
+}

@@ -11,7 +11,7 @@ use ebl_bus::{
     operation,
 };
 use ebl_migrations::{Versions, reseal};
-use ebl_store::{ClientBackup, ClientRestore, LeftOut, Stored, Tx};
+use ebl_store::{ClientBackup, ClientRestore, LeftOut, Storage, Stored, Tx};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -126,7 +126,10 @@ impl Handle<RestoreClient> for ClientBackups {
         let adopt = AdoptClient::new(client.clone());
         cx.dry_run(async |cx| cx.as_service().call(adopt.clone()).await).await?;
         match fill(&mut restore, backup, (&versions, &contexts), &adopt, cx).await {
-            Ok(left_out) => Ok(RestoredClient { client, backup_created_at, left_out }),
+            Ok(mut left_out) => {
+                left_out.extend(missing_quota(&client, cx).await?);
+                Ok(RestoredClient { client, backup_created_at, left_out })
+            }
             Err(error) => {
                 if let Err(left) = restore.undo().await {
                     tracing::warn!("what a restore has written is removed later: {left:#}");
@@ -135,6 +138,17 @@ impl Handle<RestoreClient> for ClientBackups {
             }
         }
     }
+}
+
+async fn missing_quota(client: &Client, cx: &Context) -> Result<Option<LeftOut>> {
+    let usage = Storage::usage(None, &cx.in_client((&client.uid).into())).await?;
+    let reason = format!(
+        "the client takes {} bytes, and cannot grow until you raise its `ebl.store.quota_bytes` of {}",
+        usage.bytes, usage.quota_bytes
+    );
+    let mut left = LeftOut::new("store/quota", reason);
+    left.count = 1;
+    Ok((usage.bytes > usage.quota_bytes).then_some(left))
 }
 
 async fn fill(

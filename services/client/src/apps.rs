@@ -200,10 +200,9 @@ impl Handle<CreateApp> for Apps {
         if let Some(secret) = &secret {
             record.accept_only(secret, cx)?;
         }
-        let is_control_noted = authz::is_control_noted(cx).await?;
         let written = cx.transact(async |tx| {
             tx.insert(&record).await?;
-            if is_control_noted {
+            if authz::is_control_noted(cx) {
                 tx.as_service().call(authz::NoteControl::new(&record.app.id)).await?;
             }
             Ok(())

@@ -7,7 +7,7 @@ use ebl_api::client::{
 };
 use ebl_bus::{Context, Handle, Manifest, Operation, Page, Result, Service, Versioned};
 use ebl_migrations::Migration;
-use ebl_store::{Names, Stored};
+use ebl_store::Stored;
 use jiff::Timestamp;
 
 use crate::record::{ClientRecord, DeletedRecord};
@@ -30,7 +30,6 @@ impl Service for Clients {
             .handle::<FindClientByUid>()
             .handle::<EnsureSystem>()
             .annex(ATTRIBUTES_SCHEMA.declaration())
-            .annex(Names::of(|record: &ClientRecord| Some(record.client.fields.name.to_string())))
             .annex(Migration::reindex::<ClientRecord>(1, "index the words of clients", &["word"]))
             .annex(Migration::count::<ClientRecord>(2));
     }

@@ -56,6 +56,16 @@ async fn purge(deleted: DeletedRecord, tx: Tx) -> Result<()> {
 
 /// Gives a client its place among the others again.
 async fn reinstate(record: ClientRecord, tx: &Tx) -> Result<Client> {
+    if let Some(external_id) = &record.client.fields.external_id
+        && let Some(other) =
+            tx.records::<ClientRecord>().find_by("external_id", [external_id]).await?
+    {
+        let detail = format!(
+            "the client `{}` now has its `external_id`, {external_id}; change that one's first",
+            other.client.id
+        );
+        return Err(Error::conflict(detail).with_code("already_exists"));
+    }
     let record = Unlogged(record);
     tx.insert(&record).await?;
     log(RESTORED, &record.0, tx).map(|_| record.0.client)

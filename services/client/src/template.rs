@@ -12,6 +12,7 @@ use ebl_api::authz::{
 use ebl_api::config::{ListSettings, SetSetting, Setting, Source};
 use ebl_api::{pages, user};
 use ebl_bus::{ByteStream, Context, Error, ErrorKind, Operation, Page, Result};
+use ebl_store::is_id;
 use futures_util::{StreamExt, TryStreamExt, future};
 use serde::de::DeserializeOwned;
 
@@ -118,7 +119,14 @@ impl Template {
         for Member { group, member, .. } in &self.members {
             cx.call(SetMember::new(copy_of(group), copy_of(member))).await?;
         }
-        for grant in &self.grants {
+        // A path that names anything else of the template's would lead nowhere.
+        let is_copied = |part: &str| {
+            ids.contains_key(part)
+                || !part.split_once('_').is_some_and(|(kind, _)| is_id(kind, part))
+        };
+        let leads_here =
+            |it: &&Grant| it.resource.iter().all(|path| path.as_str().split('/').all(is_copied));
+        for grant in self.grants.iter().filter(leads_here) {
             let mut copy = CreateGrant::new(copy_of(&grant.subject), &grant.role);
             let segments =
                 grant.resource.as_ref().map(|path| path.as_str().split('/').map(copy_of));

@@ -1,6 +1,7 @@
 //! Present names for the ids in an event. None is stored with it, so they go when their records do.
 
 use ebl_api::Subject;
+use ebl_api::client::FindClientByUid;
 use ebl_bus::{Actor, Context, Event, Result};
 use ebl_store::{Cache, LogEntry, Names};
 
@@ -33,6 +34,14 @@ impl Named {
         // History from a file could otherwise ask for the name of anybody's id.
         Subject::name(&mut actor, entry.is_restored().then_some(&event.client_uid), &cx).await?;
         let record = match (Names::find(event, &cx).await?, &event.record_id) {
+            // A client is known by its slug, which can change.
+            (None, _)
+                if (event.address.context(), event.address.noun()) == ("client", "client") =>
+            {
+                cx.call(FindClientByUid::new(&event.client_uid))
+                    .await?
+                    .map(|it| it.name.to_string())
+            }
             // A password or a second factor is known by the id of its user.
             (None, Some(id)) if event.address.context() == "authn" && id.starts_with("usr_") => {
                 let user = Subject::find(id, &cx).await?;

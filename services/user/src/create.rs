@@ -10,50 +10,40 @@ use crate::record::UserRecord;
 use crate::rules;
 use crate::users::Users;
 
-/// How users are created by one request.
-#[derive(Clone, Copy)]
-pub(crate) struct Creation {
+pub(crate) async fn create(
+    create: CreateUser,
     is_dry_run: bool,
-    is_control_noted: bool,
-}
-
-impl Creation {
-    pub(crate) async fn new(is_dry_run: bool, cx: &Context) -> Result<Self> {
-        Ok(Self { is_dry_run, is_control_noted: is_control_noted(cx).await? })
+    cx: &Context,
+) -> Result<Versioned<User>> {
+    let CreateUser { fields, email_verified, password, password_hash, placement, .. } = create;
+    let mut record = UserRecord::new(fields, cx);
+    record.user.email_verified = email_verified;
+    rules::check(None, &record.user, cx).await?;
+    let (id, fields) = (&record.user.id, &record.user.fields);
+    let has_password = password.is_some() || password_hash.is_some();
+    // Whoever chooses the address can read the mail that resets the password.
+    let has_way_in = has_password || fields.email.is_some();
+    if has_way_in {
+        cx.require_in_person()?;
     }
-
-    pub(crate) async fn create(self, create: CreateUser, cx: &Context) -> Result<Versioned<User>> {
-        let CreateUser { fields, email_verified, password, password_hash, placement, .. } = create;
-        let mut record = UserRecord::new(fields, cx);
-        record.user.email_verified = email_verified;
-        rules::check(None, &record.user, cx).await?;
-        let (id, fields) = (&record.user.id, &record.user.fields);
-        let has_password = password.is_some() || password_hash.is_some();
-        // Whoever chooses the address can read the mail that resets the password.
-        let has_way_in = has_password || fields.email.is_some();
-        if has_way_in {
-            cx.require_in_person()?;
-        }
-        if password.is_some() && password_hash.is_some() {
-            return Err(Error::invalid("give `password` or `password_hash`, not both"));
-        }
-        // It is stored first, so that committing the record makes both real.
-        if has_password {
-            let mut prepare = PreparePassword::new(id, &*fields.username);
-            (prepare.email, prepare.dry_run) =
-                (fields.email.as_deref().map(Into::into), self.is_dry_run);
-            (prepare.password, prepare.password_hash) = (password, password_hash);
-            cx.as_service().call(prepare).await?;
-        }
-        let written = cx.transact(async |tx| {
-            tx.insert(&record).await?;
-            if has_way_in && self.is_control_noted {
-                tx.as_service().call(NoteControl::new(id)).await?;
-            }
-            place(id, &placement, true, &tx).await
-        });
-        Ok(written.await?.map(|_| record.user))
+    if password.is_some() && password_hash.is_some() {
+        return Err(Error::invalid("give `password` or `password_hash`, not both"));
     }
+    // It is stored first, so that committing the record makes both real.
+    if has_password {
+        let mut prepare = PreparePassword::new(id, &*fields.username);
+        (prepare.email, prepare.dry_run) = (fields.email.as_deref().map(Into::into), is_dry_run);
+        (prepare.password, prepare.password_hash) = (password, password_hash);
+        cx.as_service().call(prepare).await?;
+    }
+    let written = cx.transact(async |tx| {
+        tx.insert(&record).await?;
+        if has_way_in && is_control_noted(cx) {
+            tx.as_service().call(NoteControl::new(id)).await?;
+        }
+        place(id, &placement, true, &tx).await
+    });
+    Ok(written.await?.map(|_| record.user))
 }
 
 /// Gives a user groups and roles by the caller's rights, and says whether any was new.
@@ -77,6 +67,6 @@ impl Handle<CreateUser> for Users {
                 ));
             }
         }
-        Creation::new(false, cx).await?.create(create, cx).await
+        self::create(create, false, cx).await
     }
 }

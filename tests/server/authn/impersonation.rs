@@ -102,6 +102,7 @@ async fn it_changes_no_credential_makes_no_key_and_reads_no_personal_book() {
         caller.post(&contacts, json!({"full_name": "Mary"})).header("Idempotency-Key", "1")
     };
     add(&ada).await.expect(201);
+    let group = create(&admin, "~/groups", json!({"name": "Sales"})).await;
     let acting = act(&admin, ada.id()).await;
 
     let (named, of_bob) = (json!({"name": "Mine"}), format!("~/users/{}", bob.id()));
@@ -125,6 +126,17 @@ async fn it_changes_no_credential_makes_no_key_and_reads_no_personal_book() {
         ("POST", "~/users", json!({"username": "mine", "password": PASSWORD})),
         ("POST", "~/invitations", json!({"email": "mine@example.com"})),
         ("POST", "~/apps", named.clone()),
+        ("POST", "~/grants", json!({"subject": bob.id(), "role": "admin"})),
+        ("POST", "~/users", json!({"username": "mine", "roles": ["admin"]})),
+        ("PUT", &format!("~/groups/{group}/members/{}", bob.id()), json!({})),
+        ("PUT", "~/roles/wider", json!({"permissions": ["*/*/*"]})),
+        ("PUT", "~/config/ebl.authn.self_registration", json!({"value": true})),
+        (
+            "PUT",
+            "~/config/ebl.mail.template.reset",
+            json!({"value": {"subject": "x", "text": "x"}}),
+        ),
+        ("DELETE", &format!("{of_bob}/sessions"), json!({})),
         ("POST", &format!("~/apps/{shop}/secret"), json!({})),
         ("POST", &format!("~/apps/{shop}/keys"), named.clone()),
         ("POST", "~/webhooks", json!({"url": "https://example.com/", "pattern": "*/*/*"})),
@@ -160,5 +172,6 @@ async fn it_ends_with_whatever_it_rests_on() {
         assert_eq!(status_of(&acting).await, 401, "{place}");
         acting.get("/oidc/acme/userinfo").await.expect(401);
         acme.set("ebl.authn.allow_impersonation", true).await;
+        assert_eq!(status_of(&acting).await, 401, "{place} revives");
     }
 }

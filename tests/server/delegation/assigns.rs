@@ -148,3 +148,32 @@ async fn the_list_reaches_as_far_and_lasts_as_long_as_its_grant() {
     join(&lead, &company.buyers, &bob).await.expect_problem(403, "not_held");
     lead.post("~/grants", within(&bob, "approver", "")).await.expect(201);
 }
+
+#[tokio::test]
+async fn an_account_stays_its_makers_whoever_of_the_two_appoints() {
+    let company = Company::start().await;
+    let (admin, assigns) = (&company.admin, json!({"roles": ["approver"]}));
+    let eve = company.holder("eve", &["authz/create/grant"], assigns).await;
+    let as_admin = grant(admin, eve.id(), "admin").await.expect(201).text("id");
+    let puppet = create(&eve, "~/users", json!({"username": "puppet", "password": PASSWORD})).await;
+    grant(admin, &puppet, "eve").await.expect(201);
+    admin.delete(&format!("~/grants/{as_admin}")).await.expect(204);
+
+    grant(&eve, &puppet, "approver").await.expect_problem(403, "not_held");
+    let puppet = company.app.anonymous().sign_in("acme", "puppet", PASSWORD).await;
+    grant(&puppet, eve.id(), "approver").await.expect_problem(403, "not_held");
+    grant(&puppet, &company.user("otto", &[]).await, "approver").await.expect(201);
+}
+
+#[tokio::test]
+async fn a_server_wide_role_stays_while_a_clients_role_assigns_it() {
+    let Company { admin, app: _app, .. } = Company::start().await;
+    admin.put("/v1/roles/wide", json!({"permissions": []})).await.expect(201);
+    admin
+        .put("~/roles/lead", json!({"permissions": [], "assigns": {"roles": ["wide"]}}))
+        .await
+        .expect(201);
+    admin.delete("/v1/roles/wide").await.expect_problem(409, "in_use");
+    admin.delete("~/roles/lead").await.expect(204);
+    admin.delete("/v1/roles/wide").await.expect(204);
+}

@@ -103,3 +103,13 @@ async fn those_whom_the_file_lacks_are_disabled_unless_that_looks_like_a_mistake
     assert!(texts(&report, "problems", "message")[0].starts_with("`boss` is not disabled"));
     hr.get("/v1/me").await.expect(200);
 }
+
+#[tokio::test]
+async fn those_who_left_long_ago_do_not_make_a_file_look_complete() {
+    let Company { admin, app: _app, .. } = Company::start().await;
+    import(&admin, "", "username,status\na,active\nb,active\nc,disabled\nd,disabled\ne,disabled\n")
+        .await;
+    let report = import(&admin, "disable_missing=true", "username\nc\nd\ne\n").await;
+    assert!(texts(&report, "problems", "message")[0].contains("lacks 2 of 2 users"));
+    assert_eq!(report["disabled"], json!([]));
+}

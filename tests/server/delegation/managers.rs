@@ -121,3 +121,34 @@ async fn users_are_listed_by_group_at_any_depth_and_members_have_names() {
     let names = Vec::from_iter(members.iter().map(|it| json!([it["name"], it["username"]])));
     assert_eq!(json!(names), json!([["Shop", null], ["Juniors", null], ["Cy", "c"], ["d", "d"]]));
 }
+
+#[tokio::test]
+async fn a_manager_whose_role_assigns_the_group_disables_members_who_hold_more() {
+    let company = Company::start().await;
+    let (admin, buyers) = (&company.admin, &company.buyers);
+    let (bea, manager) =
+        (company.user("bea", &["Buyers"]).await, company.app.user("acme", "maria").await);
+    let role =
+        |assigns| json!({"permissions": ["user/*/user", "authn/*/invitation"], "assigns": assigns});
+    admin.put("~/roles/manager", role(json!({}))).await.expect(201);
+    let grant =
+        json!({"subject": manager.id(), "role": "manager", "resource": format!("users/{buyers}")});
+    admin.post("~/grants", grant).await.expect(201);
+    let disable = || manager.patch(&format!("~/users/{bea}"), json!({"status": "disabled"}));
+    disable().await.expect_problem(403, "not_held");
+    admin.put("~/roles/manager", role(json!({"groups": [buyers]}))).await.expect(200);
+    disable().await.expect(200);
+    // The address may be her own.
+    let invitation = json!({"email": "maria@example.com", "groups": [buyers]});
+    manager.post("~/invitations", invitation).await.expect_problem(403, "not_held");
+}
+
+#[tokio::test]
+async fn a_manager_cannot_come_under_their_own_grant() {
+    let company = Company::start().await;
+    let team = create(&company.admin, "~/groups", json!({"name": "Team"})).await;
+    let manager = company.holder("maria", &["authz/set/member"], json!({"groups": [team]})).await;
+    company.admin.grant(manager.id(), &["user/*/user"], Some(&format!("users/{team}"))).await;
+    join(&manager, &team, manager.id()).await.expect_problem(403, "not_held");
+    join(&manager, &team, &company.user("otto", &[]).await).await.expect(201);
+}

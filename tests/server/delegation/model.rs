@@ -81,8 +81,12 @@ impl Model {
 
     /// The groups that a subject's roles tell it to fill.
     fn listed_groups(&self, subject: &str) -> BTreeSet<String> {
-        let whole = self.grants_of(subject).filter(|grant| grant.over.is_none());
-        whole.flat_map(|grant| self.roles[grant.role].groups.clone()).collect()
+        let listed = |grant: &Grant| {
+            let mut groups = self.roles[grant.role].groups.clone();
+            groups.retain(|group| grant.over.as_ref().is_none_or(|over| over == group));
+            groups
+        };
+        self.grants_of(subject).flat_map(listed).collect()
     }
 
     /// What a subject holds or may hand out.
@@ -312,7 +316,7 @@ impl World {
 #[tokio::test]
 async fn no_sequence_of_calls_gives_a_right_that_nobody_entitled_gave() {
     let (app, mut refused, mut done, mut delegated) = (TestApp::start(App::new()).await, 0, 0, 0);
-    for seed in 1..=std::env::var("ROUNDS").map_or(16, |rounds| rounds.parse().unwrap()) {
+    for seed in 1..=std::env::var("ROUNDS").map_or(24, |rounds| rounds.parse().unwrap()) {
         let mut world = World::start(&app, seed).await;
         for _ in 0..50 {
             let (is_done, is_delegated) = world.step().await;

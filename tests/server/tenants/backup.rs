@@ -231,3 +231,33 @@ async fn a_passphrase_and_a_restore_are_for_those_who_hold_everything() {
     app.operator().post("~/backup", json!({})).await.expect_problem(409, "built_in");
     restore(&staff, &back_up(&staff, None).await, "", None).await.expect(403);
 }
+
+#[tokio::test]
+async fn a_move_changes_nobodys_rights_and_tells_of_a_quota_that_is_too_small() {
+    let (old, new) = (TestApp::start(App::new()).await, TestApp::start(App::new()).await);
+    let (acme, eve, operator) =
+        (old.client("acme").await, old.user("acme", "eve").await, new.operator());
+    let define = async |server: &Session, name: &str, permission: &str| {
+        server
+            .put(&format!("/v1/roles/{name}"), json!({"permissions": [permission]}))
+            .await
+            .expect(201);
+    };
+    for name in ["alike", "other", "absent", "unused"] {
+        define(&acme, name, &format!("shop/get/{name}")).await;
+    }
+    for role in ["alike", "other", "absent"] {
+        create(&acme, "~/grants", json!({"subject": eve.id(), "role": role})).await;
+    }
+    define(&operator, "alike", "shop/get/alike").await;
+    define(&operator, "other", "*/*/*").await;
+    operator.put("/v1/config/ebl.store.quota_bytes", json!({"value": 1})).await.expect(201);
+
+    let file = back_up(&acme, Some(PASSPHRASE)).await;
+    let restored = restore(&operator, &file, "", Some(PASSPHRASE)).await.expect(200);
+    assert_eq!(left_out(&restored), ["1 authn/session", "2 authz/server-role", "1 store/quota"]);
+    let rights = format!("~/subjects/{}/rights", eve.id());
+    let moved = column(&operator.within("acme"), &rights, "permission").await;
+    assert_eq!(moved, column(&acme, &rights, "permission").await);
+    assert_eq!(moved.len(), 3);
+}

@@ -18,6 +18,9 @@ async fn a_client_starts_with_the_templates_roles_groups_settings_and_books() {
         json!({"subject": inner, "role": "viewer", "resource": format!("books/{book}")}),
     )
     .await;
+    let of_a_user = format!("users/{}", acme.id());
+    create(&acme, "~/grants", json!({"subject": inner, "role": "viewer", "resource": of_a_user}))
+        .await;
     let assigns = json!({"roles": ["clerk"], "groups": [inner]});
     acme.put("~/roles/lead", json!({"permissions": [], "assigns": assigns})).await.expect(201);
     set(&acme, "ebl.user.attributes_schema", json!({"required": ["desk"]})).await;
@@ -27,6 +30,7 @@ async fn a_client_starts_with_the_templates_roles_groups_settings_and_books() {
     let created = acme.post("/v1/clients", client).await.expect(201);
     let new = acme.within("new");
     assert_eq!(created.header("etag"), new.get("~").await.header("etag"));
+    assert!(!json!(new.list("~/grants").await).to_string().contains(&of_a_user));
     let mail = loop {
         let event = sent.next().await.unwrap();
         if event["client"] == "new" {

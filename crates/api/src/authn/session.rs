@@ -121,7 +121,7 @@ pub struct ListUserSessions {
 /// End one session of a user.
 #[operation(
     "authn/end/user-session" -> (),
-    delete = "~/users/{id}/sessions/{session}", resource = "users/{id}",
+    in_person, delete = "~/users/{id}/sessions/{session}", resource = "users/{id}",
 )]
 #[non_exhaustive]
 pub struct EndUserSession {
@@ -134,7 +134,7 @@ pub struct EndUserSession {
 /// End all sessions of a user.
 #[operation(
     "authn/clear/user-session" -> (),
-    delete = "~/users/{id}/sessions", resource = "users/{id}",
+    in_person, delete = "~/users/{id}/sessions", resource = "users/{id}",
 )]
 #[non_exhaustive]
 pub struct ClearUserSessions {

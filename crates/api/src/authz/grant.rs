@@ -38,7 +38,7 @@ impl Grant {
 ///
 /// The caller must hold all that the grant gives, or a role that `assigns` this one. Only an operator
 /// can name a subject of another client.
-#[operation("authz/create/grant" -> Versioned<Grant>, post = "~/grants", filtered)]
+#[operation("authz/create/grant" -> Versioned<Grant>, in_person, post = "~/grants", filtered)]
 #[schema(examples(json!({"subject": "usr_…", "role": "viewer"})))]
 #[non_exhaustive]
 pub struct CreateGrant {

@@ -46,7 +46,7 @@ pub async fn require_control<O: Operation>(subject: &str, cx: &Context) -> Resul
 /// `subject`. From then on the caller cannot [assign](Assigns) anything to it.
 pub async fn take_control<O: Operation>(subject: &str, cx: &Context) -> Result<()> {
     let mut check = CheckControl::new(subject, O::SPEC.address().into());
-    check.is_lasting = is_control_noted(cx).await?;
+    check.is_lasting = is_control_noted(cx);
     check_control(check, cx).await
 }
 
@@ -66,12 +66,11 @@ pub struct NoteControl {
     pub subject: String,
 }
 
-/// Whether [`NoteControl`] is due for the accounts that the caller makes. One who holds every right
-/// has nothing to gain through them.
-pub async fn is_control_noted(cx: &Context) -> Result<bool> {
+/// Whether [`NoteControl`] is due for the accounts that the caller makes. It is for an administrator
+/// too, who may hold less one day.
+pub fn is_control_noted(cx: &Context) -> bool {
     // A program's own `authz` may know nothing of this.
-    let is_known = cx.bus().entry(NoteControl::SPEC.address().as_str()).is_some();
-    Ok(is_known && !cx.allowed_for(&Pattern::ALL).await?.is_all())
+    !cx.has_service_authority() && cx.bus().entry(NoteControl::SPEC.address().as_str()).is_some()
 }
 
 /// Fail unless the caller may disable, enable or delete a subject. See [`require_rights_of`].

@@ -54,7 +54,10 @@ pub struct Role {
 /// Create or replace a role of this client.
 ///
 /// The caller must hold each permission that is added, and all that is added to `assigns`.
-#[operation("authz/set/role" -> Versioned<Role>, put = "~/roles/{name}", resource = "roles/{name}")]
+#[operation(
+    "authz/set/role" -> Versioned<Role>,
+    in_person, put = "~/roles/{name}", resource = "roles/{name}",
+)]
 #[schema(examples(json!({"name": "librarian", "permissions": ["address/*/*"]})))]
 #[non_exhaustive]
 pub struct SetRole {
@@ -94,7 +97,7 @@ pub struct DeleteRole {
 }
 
 /// Create or replace a role that every client can grant.
-#[operation("authz/set/server-role" -> Versioned<Role>, operator, put = "/v1/roles/{name}")]
+#[operation("authz/set/server-role" -> Versioned<Role>, operator, in_person, put = "/v1/roles/{name}")]
 #[schema(examples(json!({"name": "support", "permissions": ["user/get/*", "user/list/*"]})))]
 #[non_exhaustive]
 pub struct SetServerRole {

@@ -10,7 +10,9 @@ use std::mem;
 use ebl_api::Limits;
 use ebl_api::authz::Placement;
 use ebl_api::import_memory::ImportMemory;
-use ebl_api::user::{CreateUser, ImportUsers, UpdateUser, User, UserFields, UserImport};
+use ebl_api::user::{
+    CreateUser, ImportUsers, UpdateUser, User, UserFields, UserImport, UserStatus,
+};
 use ebl_bus::{Context, Error, ErrorKind, Handle, MergePatch, Operation, Result, json};
 use ebl_store::{Deferred, QUOTA_EXCEEDED, Stored, caseless};
 use jiff::Timestamp;
@@ -23,7 +25,7 @@ use super::report::{Omission, Outcome, Report, Taken};
 use super::rows::{self, Row, Rows};
 use super::vacated::Vacated;
 use super::{Imports, cells};
-use crate::create::{self, Creation};
+use crate::create;
 use crate::record::UserRecord;
 use crate::rules;
 
@@ -82,7 +84,6 @@ impl Handle<ImportUsers> for Imports {
             return Err(Error::invalid("`max_disabled` needs `disable_missing`"));
         }
         let mut missing = disable_missing.then(|| Missing::new(max_disabled, dry_run));
-        let creation = Creation::new(dry_run, cx).await?;
         let file = file.into_blocking_reader(Limits::of(cx).import_bytes);
         let memory = ImportMemory::default();
         let (file, of_reader) = (memory.meter(file, ebl_sheet::MAX_ROW, cx), memory.clone());
@@ -98,14 +99,20 @@ impl Handle<ImportUsers> for Imports {
                 report.refused(first.line, &limit);
                 return Ok(report.finish());
             }
-            let outcomes = take_batch(&batch, &mut users, creation, dry_run.as_mut(), cx).await;
+            let outcomes = take_batch(&batch, &mut users, dry_run.as_mut(), cx).await;
             let outcomes = outcomes.map_err(|error| match batch.first() {
                 Some(first) if error.code() == QUOTA_EXCEEDED => report.stopped(first.line, &error),
                 _ => error,
             })?;
             for (row, outcome) in batch.iter().zip(outcomes) {
                 match outcome {
-                    Ok(taken) => report.taken(row.line, taken),
+                    Ok(taken) => {
+                        missing
+                            .iter_mut()
+                            .filter(|_| taken.was_enabled)
+                            .for_each(Missing::keep_one);
+                        report.taken(row.line, taken);
+                    }
                     Err(message) => {
                         memory.keep(message.len());
                         report.refused(row.line, &message);
@@ -153,7 +160,6 @@ fn send_batches(rows: Rows, sender: &mpsc::Sender<Vec<Row>>) -> Result<()> {
 async fn take_batch(
     batch: &[Row],
     users: &mut FirstLines,
-    creation: Creation,
     mut dry_run: Option<&mut Vacated>,
     cx: &Context,
 ) -> Result<Vec<Result<Taken, String>>> {
@@ -164,7 +170,7 @@ async fn take_batch(
             let claim = |id: &str| users.claim_user(id, *line);
             outcomes.push(match fields {
                 Ok(fields) => {
-                    match take(fields.clone(), claim, creation, dry_run.as_deref_mut(), &cx).await {
+                    match take(fields.clone(), claim, dry_run.as_deref_mut(), &cx).await {
                         Ok(mut taken) => {
                             taken.omissions.extend(omissions);
                             Ok(taken)
@@ -190,7 +196,6 @@ pub(super) fn is_the_rows_fault(error: &Error) -> bool {
 async fn take(
     mut fields: Map<String, Value>,
     claim: impl FnOnce(&str) -> Result<()>,
-    creation: Creation,
     dry_run: Option<&mut Vacated>,
     cx: &Context,
 ) -> Result<Taken> {
@@ -240,17 +245,18 @@ async fn take(
         (create.password, create.password_hash) =
             (password.map(Into::into), password_hash.map(Into::into));
         create.placement = placement;
-        let id = creation.create(create, cx).await?.value.id;
+        let id = create::create(create, dry_run.is_some(), cx).await?.value.id;
         claim(&id)?;
         let user_id = dry_run.is_none().then_some(id);
-        return Ok(Taken { outcome: Outcome::Created, user_id, omissions });
+        return Ok(Taken { outcome: Outcome::Created, user_id, was_enabled: false, omissions });
     };
     claim(&user.id)?;
     let outcome = update(&user.id, &patch(fields.clone()), &placement, cx).await?;
     if let Some(vacated) = dry_run {
         vacated.note(&user, &fields);
     }
-    Ok(Taken { outcome, user_id: Some(user.id), omissions })
+    let was_enabled = user.fields.status != UserStatus::Disabled;
+    Ok(Taken { outcome, user_id: Some(user.id), was_enabled, omissions })
 }
 
 fn new_user(mut fields: Map<String, Value>) -> Result<CreateUser> {

@@ -19,11 +19,23 @@ pub(super) struct Missing {
     started_at: Timestamp,
     /// The first line that was refused. Nobody knows whom it is about.
     doubtful_line: Option<u64>,
+    /// The file's users who were there before, and not disabled.
+    kept: usize,
 }
 
 impl Missing {
     pub(super) fn new(max_disabled: Option<usize>, is_dry_run: bool) -> Self {
-        Self { max_disabled, is_dry_run, started_at: Timestamp::now(), doubtful_line: None }
+        Self {
+            max_disabled,
+            is_dry_run,
+            started_at: Timestamp::now(),
+            doubtful_line: None,
+            kept: 0,
+        }
+    }
+
+    pub(super) fn keep_one(&mut self) {
+        self.kept += 1;
     }
 
     pub(super) fn doubt(&mut self, line: u64) {
@@ -36,8 +48,8 @@ impl Missing {
         reply: &mut UserImport,
         cx: &Context,
     ) -> Result<()> {
-        let (missing, all) = self.find(is_in_file, cx).await?;
-        if let Some(reason) = self.objection(missing.len(), all) {
+        let missing = self.find(is_in_file, cx).await?;
+        if let Some(reason) = self.objection(missing.len()) {
             reply
                 .problems
                 .insert(0, RowProblem::new(0, format!("nobody is disabled, because {reason}")));
@@ -64,31 +76,25 @@ impl Missing {
         Ok(())
     }
 
-    /// Those to disable, and how many they are together with those who were here and are in the file.
     async fn find(
         &self,
         is_in_file: impl Fn(&str) -> bool,
         cx: &Context,
-    ) -> Result<(Vec<DisabledUser>, usize)> {
-        let (mut users, mut missing, mut kept) =
-            (cx.records::<UserRecord>().all().stream(), Vec::new(), 0);
+    ) -> Result<Vec<DisabledUser>> {
+        let (mut users, mut missing) = (cx.records::<UserRecord>().all().stream(), Vec::new());
         while let Some(record) = users.try_next().await? {
             let user = record.value.user;
-            if user.created_at >= self.started_at || user.id == cx.caller().id() {
-                continue;
-            }
-            if is_in_file(&user.id) {
-                kept += 1;
-            } else if user.fields.status != UserStatus::Disabled {
+            let is_spared = user.created_at >= self.started_at || user.id == cx.caller().id();
+            if !is_spared && !is_in_file(&user.id) && user.fields.status != UserStatus::Disabled {
                 missing.push(DisabledUser::new(user.id, &*user.fields.username));
             }
             tokio::task::coop::consume_budget().await;
         }
-        let all = kept + missing.len();
-        Ok((missing, all))
+        Ok(missing)
     }
 
-    fn objection(&self, missing: usize, all: usize) -> Option<String> {
+    fn objection(&self, missing: usize) -> Option<String> {
+        let all = self.kept + missing;
         match self.doubtful_line {
             _ if missing == 0 => None,
             Some(line) => Some(format!("line {line} was refused, and may be about one of those who seem to be missing")),

@@ -22,6 +22,8 @@ pub(super) enum Outcome {
 pub(super) struct Taken {
     pub(super) outcome: Outcome,
     pub(super) user_id: Option<String>,
+    /// Whether its user was there before, and not disabled.
+    pub(super) was_enabled: bool,
     pub(super) omissions: Vec<Omission>,
 }
 
@@ -92,7 +94,7 @@ impl Report {
         self.reply.problems.push(RowProblem::new(line, message));
     }
 
-    pub(super) fn taken(&mut self, line: u64, Taken { outcome, user_id, omissions }: Taken) {
+    pub(super) fn taken(&mut self, line: u64, Taken { outcome, user_id, omissions, .. }: Taken) {
         self.rows += 1;
         *match outcome {
             Outcome::Created => &mut self.reply.created,

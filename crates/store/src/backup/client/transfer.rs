@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ebl_bus::{Bus, Context, Error, Result, model};
-use futures_util::future::BoxFuture;
-use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use futures_util::future::{self, BoxFuture};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -15,6 +15,7 @@ use crate::{Query, Record, Tx};
 
 /// A report names so many records for each reason.
 const MAX_NAMED: usize = 100;
+const MAX_NAME_BYTES: usize = 300;
 
 type Step<I> = Box<dyn Fn(I, Arrival) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
@@ -116,6 +117,33 @@ impl Transfer {
         Self { noun: T::KIND.noun, rule: Rule::Shared(shared) }
     }
 
+    /// For server-wide records that a client depends on and does not own. `used` finds them for the
+    /// file, and `compare` is shown each at a restore, which stores none of them.
+    pub fn referenced<T: Record, U, F>(
+        used: fn(Context) -> U,
+        compare: impl Fn(T, Arrival) -> F + Copy + Send + Sync + 'static,
+    ) -> Self
+    where
+        U: Future<Output = Result<Vec<T>>> + Send + 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let admit = move |json: Arc<[u8]>, arrival: Arrival| {
+            async move {
+                let record: T = serde_json::from_slice(&json).map_err(|_| senseless())?;
+                let id = record.id();
+                compare(record, Arrival { id, ..arrival }).await
+            }
+            .boxed()
+        };
+        let each = |all: Vec<T>| stream::iter(all).map(|record| Ok(json!(record)));
+        let shared = Shared {
+            read: Box::new(move |cx| used(cx.clone()).map_ok(each).try_flatten_stream().boxed()),
+            remove: Box::new(|_| future::ok(()).boxed()),
+            admit: Box::new(admit),
+        };
+        Self { noun: T::KIND.noun, rule: Rule::Shared(shared) }
+    }
+
     /// Why the records of this kind stay behind, if they do.
     pub(super) fn leaves(context: &str, noun: &str, bus: &Bus) -> Option<Option<&'static str>> {
         bus.annexes::<Self>().find_map(|(declarer, it)| match it.rule {
@@ -168,6 +196,12 @@ impl Arrival {
         self.origin.has_our_digests
     }
 
+    /// Has reports call the record this, where its id would tell nobody anything.
+    #[must_use]
+    pub fn known_as(self, name: &str) -> Self {
+        Self { id: name[..name.floor_char_boundary(MAX_NAME_BYTES)].into(), ..self }
+    }
+
     /// Reports that the record, or a part of it, is not carried.
     pub fn report(&self, reason: &str) {
         self.report.lock().add(&self.kind, reason, 1, [self.id.clone()]);
@@ -198,7 +232,7 @@ pub struct LeftOut {
     /// How many they are.
     #[serde(default)]
     pub count: u64,
-    /// The ids of the first hundred, where those are known.
+    /// The ids of the first hundred, or what they are, where that is known.
     #[serde(default)]
     pub ids: Vec<String>,
 }
