@@ -10,9 +10,10 @@ use ebl_api::address::{
     Book, BookFields, ContactImport, CreateBook, CreatePersonalBook, ExportContacts,
     ImportContacts, ListBooks, ListPersonalBooks,
 };
+use ebl_api::columns::MappedColumn;
 use ebl_bus::Operation;
 use reqwest::header::CONTENT_TYPE;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::note;
 use super::remote::transfer::{self, Source};
@@ -23,7 +24,7 @@ const FIRST_BOOK: &str = "Contacts";
 
 #[derive(Args)]
 pub(super) struct Import {
-    /// A vCard or CSV file; - is stdin
+    /// A vCard, CSV, .xlsx or LDIF file; - is stdin
     file: PathBuf,
 
     /// Create the book that --book names, if there is none of that name
@@ -38,7 +39,15 @@ pub(super) struct Import {
     #[arg(long, value_parser = ["dmy", "mdy"], value_name = "ORDER")]
     date_order: Option<String>,
 
-    /// Only say what would happen
+    /// What a column holds, such as Who=Name or '#3=Email'; TITLE= leaves it out
+    #[arg(long, value_name = "TITLE=FIELD")]
+    column: Vec<String>,
+
+    /// The table has no header, and --column numbers its columns
+    #[arg(long, requires = "column")]
+    no_header: bool,
+
+    /// Only say what would happen, with the columns and the first contacts as they were read
     #[arg(long)]
     dry_run: bool,
 
@@ -90,7 +99,8 @@ impl Import {
             .header(CONTENT_TYPE, transfer::ANY_BYTES)
             .query(&[("book", Some(book)), ("charset", self.charset.clone())])
             .query(&[("date_order", &self.date_order)])
-            .query(&[("dry_run", self.dry_run)]);
+            .query(&Vec::from_iter(self.column.iter().map(|entry| ("column", entry))))
+            .query(&[("dry_run", self.dry_run), ("no_header", self.no_header)]);
         let outcome = source.upload(remote, request).await?.json().await?;
         self.report(&outcome, &format!("{name} of {client}"))
     }
@@ -102,6 +112,16 @@ impl Import {
         remarks.extend(warnings.iter().map(|warning| (warning, "warning")));
         remarks.sort_by_key(|(remark, _)| remark.line);
         let file = self.file.display();
+        for MappedColumn { title, field, .. } in outcome.columns.iter().filter(|_| self.dry_run) {
+            note(format_args!("column `{title}`: {}", field.as_deref().unwrap_or("left out")));
+        }
+        for contact in &outcome.preview {
+            note(format_args!(
+                "{file}:{}: {}",
+                contact.line,
+                without_blanks(json!(contact.fields))
+            ));
+        }
         for (remark, kind) in remarks {
             note(format_args!("{file}:{}: {kind}: {}", remark.line, remark.message));
         }
@@ -112,6 +132,19 @@ impl Import {
         )?;
         ensure!(problems.is_empty(), "problems in {file}: {}", problems.len());
         Ok(())
+    }
+}
+
+fn without_blanks(value: Value) -> Value {
+    let is_blank =
+        |value: &Value| [Value::Null, json!(false), json!([]), json!({})].contains(value);
+    match value {
+        Value::Array(items) => items.into_iter().map(without_blanks).collect(),
+        Value::Object(members) => {
+            let members = members.into_iter().map(|(name, value)| (name, without_blanks(value)));
+            members.filter(|(_, value)| !is_blank(value)).collect()
+        }
+        value => value,
     }
 }
 

@@ -9,6 +9,7 @@ mod compact;
 mod completions;
 mod contacts;
 mod login;
+mod realm;
 mod remote;
 mod restore;
 mod rotate_key;
@@ -50,8 +51,10 @@ enum Command {
     /// Call an operation of a running server
     #[command(after_help = call::HELP)]
     Call(call::Call),
-    /// Import contacts from a vCard or CSV file
+    /// Import contacts from a vCard, CSV, .xlsx or LDIF file
     Import(contacts::Import),
+    /// Import the users, groups, roles and apps of a Keycloak realm
+    ImportRealm(realm::ImportRealm),
     /// Export a book's contacts as vCard or CSV
     Export(contacts::Export),
     /// Make a running server agree with a file of clients, roles, groups, apps and settings
@@ -93,9 +96,12 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 /// Writes a line to stderr. That nobody reads it is no reason to stop.
 fn note(line: impl Display) {
-    // It may quote a file, which must not steer the terminal.
-    let line = line.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}
+
+/// A text may quote a file, which must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
 #[tokio::main]
@@ -106,6 +112,7 @@ async fn execute(command: Command, app: App) -> Result<()> {
         Command::Logout(connection) => login::logout(connection).await,
         Command::Call(call) => call.run().await,
         Command::Import(import) => import.run().await,
+        Command::ImportRealm(import) => import.run().await,
         Command::Export(export) => export.run().await,
         Command::Apply(apply) => apply.run().await,
         Command::Completions { shell } => completions::print(shell, Arguments::command(), app),

@@ -202,6 +202,11 @@ fn json_members(
     ) {
         return Err(Error::unsupported_media("send JSON, with `Content-Type: application/json`"));
     }
+    members(text, limit)
+}
+
+/// Those of a JSON object that may have `limit` bytes.
+pub(super) fn members(text: &[u8], limit: usize) -> Result<Vec<(String, Value)>> {
     json::parse(text, limit / BYTES_PER_VALUE).map(|Members(members)| members)
 }
 

@@ -22,6 +22,7 @@ mod request;
 mod response;
 mod rest;
 mod routes;
+mod scim;
 pub(crate) mod transport;
 
 use std::sync::Arc;
@@ -65,7 +66,11 @@ pub(crate) fn router(
     }
     // CardDAV has its own use for OPTIONS, and OpenID Connect its own rule for origins.
     let dav = dav::router(public_url).method_not_allowed_fallback(wrong_method);
-    Ok(api.merge(dav).merge(oidc::router(public_url)).merge(mounted::router(mounted)))
+    Ok(api
+        .merge(dav)
+        .merge(scim::router())
+        .merge(oidc::router(public_url))
+        .merge(mounted::router(mounted)))
 }
 
 /// Set it before any layer, or it replaces that layer for the methods that it answers.

@@ -2,7 +2,7 @@
 // docs/oidc-recipes.md shows the same settings.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmod, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
@@ -12,7 +12,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
-import { ACME, APP_HOST, openPage, serve, signIn, startWithAcme } from "./support.mjs";
+import { ACME, APP_HOST, openPage, serve, signIn, startWithAcme, totp } from "./support.mjs";
 
 /** Acme with an app that returns to `callback` on a free port, and a browser. */
 async function startApp(t, callback, user) {
@@ -102,6 +102,28 @@ test("mozilla-django-oidc signs in", async (t) => {
   await page.goto(`${site}/oidc/authenticate/`);
   await signIn(page, "ada");
   await page.getByText("Hello ada@example.com").waitFor();
+});
+
+test("a Django site keeps its client_id and secret when its Keycloak realm moves in", async (t) => {
+  const { server, page, address, site } = await startApp(t, "/unused");
+  const folder = await makeFolder(t);
+  const exported = (name) => readFile(join(import.meta.dirname, "../fixtures/imports/keycloak", name), "utf8").then(JSON.parse);
+  const realm = { ...(await exported("shop-realm.json")), ...(await exported("shop-users-0.json")) };
+  const shop = realm.clients.find((client) => client.clientId === "shop");
+  Object.assign(shop, { rootUrl: site, redirectUris: ["/oidc/callback/"] });
+  await writeFile(join(folder, "realm.json"), JSON.stringify(realm));
+  const { token } = await server.call("POST", "/v1/me/keys", { name: "Move" });
+  const env = { EBL_URL: server.url, EBL_TOKEN: token };
+  const report = execFileSync(process.env.EBL_BINARY, ["import-realm", join(folder, "realm.json"), "--client", "shop"], { env });
+  const [issuer] = String(report).match(/\S+\/oidc\/shop/);
+  await run(t, site, "python", join(import.meta.dirname, "django_site.py"), address, issuer, "shop", shop.secret, join(folder, "site.db"));
+
+  await page.goto(`${site}/oidc/authenticate/`);
+  await signIn(page, "nora");
+  // Her key in the export, in base32.
+  await page.getByLabel("Code", { exact: true }).fill(totp("NBDTO4SUGJWVC6BZJR3VAND2JZRTQVTC", 0));
+  await page.getByRole("button", { name: "Continue" }).click();
+  await page.getByText("Hello nora@quill.example").waitFor();
 });
 
 test("oauth2-proxy signs in a user whose address an administrator has vouched for", async (t) => {

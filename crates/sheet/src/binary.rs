@@ -1,9 +1,8 @@
 //! Files that people send in place of text, and that no charset would make readable.
 
 /// How binary files start.
-const MAGIC: [(&[u8], &str); 8] = [
-    (b"PK\x03\x04", "a workbook or an archive"),
-    (b"\xd0\xcf\x11\xe0", "a workbook or another Office file"),
+const MAGIC: [(&[u8], &str); 7] = [
+    (b"\xd0\xcf\x11\xe0", "a workbook that is old or has a password, or another Office file"),
     (b"\x1f\x8b", "an archive"),
     (b"!BDN", "an Outlook data file"),
     (b"SQLite format 3", "a database"),
@@ -13,6 +12,6 @@ const MAGIC: [(&[u8], &str); 8] = [
 ];
 
 /// What people call the file that has this `start`, if it is one that is known not to be text.
-pub fn binary_format(start: &[u8]) -> Option<&'static str> {
+pub(crate) fn binary_format(start: &[u8]) -> Option<&'static str> {
     MAGIC.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, name)| *name)
 }

@@ -1,4 +1,4 @@
-//! Text and CSV files as people and spreadsheets save them.
+//! Text, CSV files and workbooks as people and spreadsheets save them.
 //!
 //! Reading takes any line ends, a byte order mark, commas, semicolons or tabs, Excel's `sep=` line,
 //! a title above the header and empty rows. It streams, guesses no charset, and a row that cannot be
@@ -6,11 +6,11 @@
 //! formula as text, and reading undoes that.
 //!
 //! ```
-//! use ebl_sheet::{Charset, Sheet, column_key};
+//! use ebl_sheet::{Charset, Mapping, Sheet, column_key};
 //!
 //! let file = "Our staff\n\nName;E-Mail\nAda;ada@example.org\n";
 //! let is_known = |title: &str| matches!(column_key(title).as_str(), "name" | "email");
-//! let mut sheet = Sheet::open(file.as_bytes(), Charset::default(), is_known)?;
+//! let mut sheet = Sheet::open(file.as_bytes(), Charset::default(), is_known, Mapping::NONE)?;
 //! assert_eq!(sheet.header().cells, ["Name", "E-Mail"]);
 //!
 //! let row = sheet.next().expect("one row")?;
@@ -22,14 +22,23 @@
 
 mod binary;
 mod charset;
+mod csv;
 mod lines;
+mod mapping;
 mod read;
+mod row;
+mod titles;
+mod upload;
+mod workbook;
 mod write;
 
-pub use binary::binary_format;
 pub use charset::Charset;
 pub use lines::{Line, Lines};
-pub use read::{MAX_COLUMNS, MAX_ROW, Row, Sheet, column_key};
+pub use mapping::Mapping;
+pub use read::Sheet;
+pub use row::{MAX_COLUMNS, MAX_ROW, Row};
+pub use titles::{Meaning, Titles, column_key};
+pub use upload::Upload;
 pub use write::{cell, write_row};
 
 /// Why a file, or one row of it, cannot be read. The text is written for whoever sent the file.
@@ -45,10 +54,24 @@ pub enum Error {
     Undecodable { line: u64, charset: Charset },
     #[error("the file is empty")]
     Empty,
-    #[error("this is {0}, which cannot be imported; save the table as CSV")]
+    #[error("this is {0}, which cannot be imported; save the table as CSV or .xlsx")]
     Binary(&'static str),
-    #[error("no header row with a known column name was found near the top of the file")]
+    #[error(
+        "no header row with a known column name was found near the top of the file; say what its columns hold in `column`, as in column=Who=Name"
+    )]
     NoHeader,
+    #[error("`column` {0}")]
+    BadMapping(String),
+    #[error(
+        "this is a damaged workbook, or an archive of another kind ({0:.200}); save the table as CSV or .xlsx"
+    )]
+    BrokenWorkbook(String),
+    #[error("the workbook {0}; save the table as CSV")]
+    WorkbookTooLarge(String),
+    #[error(
+        "only the workbook's first sheet was read; import `{name:.80}` and any other as files of their own"
+    )]
+    SecondSheet { line: u64, name: String },
     #[error(
         "the row on line {line} has more cells than the header; put quotes around a cell that holds the separator"
     )]
@@ -69,7 +92,7 @@ pub enum Error {
         "the rows from line {line} on stand above the header on line {header}, and were left out; move the header to the top"
     )]
     AboveHeader { line: u64, header: u64 },
-    #[error("the row on line {line} is larger than {} MiB; look there for a quote that is never closed", read::MAX_ROW >> 20)]
+    #[error("the row on line {line} is larger than {} MiB; look there for a quote that is never closed", MAX_ROW >> 20)]
     RowTooLarge { line: u64 },
     #[error("the file could not be read to its end: {0}")]
     Io(#[from] std::io::Error),
@@ -84,12 +107,11 @@ impl Error {
             | Self::UnclosedQuote { line }
             | Self::StrayQuote { line, .. }
             | Self::SecondTable { line }
+            | Self::SecondSheet { line, .. }
             | Self::Heading { line }
             | Self::AboveHeader { line, .. }
             | Self::RowTooLarge { line } => Some(*line),
-            Self::UnknownCharset | Self::Binary(_) | Self::Empty | Self::NoHeader | Self::Io(_) => {
-                None
-            }
+            _ => None,
         }
     }
 }

@@ -1,13 +1,11 @@
 //! The numbered lines of a file, whatever ends them, in bounded memory.
 
-use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use crate::Charset;
-
-type Source<R> = BufReader<DecodeReaderBytes<Chain<Cursor<Vec<u8>>, R>, Vec<u8>>>;
 
 /// One line, without its line end and not yet decoded.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,7 +19,7 @@ pub struct Line {
 
 /// Splits a file at LF, CRLF or CR. Lines stay bytes, as a format may give one a charset of its own.
 pub struct Lines<R> {
-    source: Source<R>,
+    source: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     charset: Charset,
     transcoded: bool,
     limit: usize,
@@ -31,28 +29,24 @@ pub struct Lines<R> {
 }
 
 impl<R: Read> Lines<R> {
-    /// Starts on `file`, whose byte order mark, if it has one, overrules `declared`.
-    pub fn new(mut file: R, declared: Charset, limit: usize) -> io::Result<Self> {
-        let mut start = Vec::new();
-        file.by_ref().take(3).read_to_end(&mut start)?;
-        let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((declared.0, 0));
-        start.drain(..mark);
-
+    /// Starts on `file`, which is in `charset`. A byte order mark is no part of the first line.
+    pub fn new(file: R, charset: Charset, limit: usize) -> Self {
         // Only UTF-16 cannot be split on the bytes of CR and LF.
-        let transcoded = encoding == UTF_16LE || encoding == UTF_16BE;
+        let transcoded = [UTF_16LE, UTF_16BE].contains(&charset.0);
         let source = DecodeReaderBytesBuilder::new()
-            .encoding(transcoded.then_some(encoding))
-            .bom_sniffing(false)
-            .build(Cursor::new(start).chain(file));
-        let charset = if transcoded { Charset::default() } else { Charset(encoding) };
-        Ok(Self {
+            .encoding(transcoded.then_some(charset.0))
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(file);
+        let charset = if transcoded { Charset::default() } else { charset };
+        Self {
             source: BufReader::new(source),
             charset,
             transcoded,
             limit,
             number: 0,
             empty_lines: 0,
-        })
+        }
     }
 
     /// The encoding of the lines.
@@ -122,7 +116,7 @@ mod tests {
     use super::*;
 
     fn lines(file: &[u8], limit: usize) -> Vec<String> {
-        let lines = Lines::new(file, Charset::default(), limit).unwrap();
+        let lines = Lines::new(file, Charset::default(), limit);
         lines.map(|line| String::from_utf8(line.unwrap().bytes).unwrap()).collect()
     }
 

@@ -41,7 +41,7 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
-    use crate::{Charset, Sheet};
+    use crate::{Charset, Mapping, Sheet};
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
@@ -53,7 +53,7 @@ mod tests {
             write_row(&mut file, ["key", "key", "key"]);
             write_row(&mut file, cells);
 
-            let rows: Vec<_> = Sheet::open(file.as_bytes(), Charset::default(), |title| title == "key")?.collect();
+            let rows: Vec<_> = Sheet::open(file.as_bytes(), Charset::default(), |title| title == "key", Mapping::NONE)?.collect();
             prop_assert_eq!(rows.len(), 1);
             prop_assert_eq!(&rows[0].as_ref().unwrap().cells, &cells);
         }

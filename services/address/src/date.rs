@@ -4,22 +4,24 @@ use std::fmt;
 
 pub(crate) use ebl_api::address::DateOrder;
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 /// No spelling of a date is longer.
 const MAX_TEXT: usize = 200;
+/// In English, German, French, Spanish, Italian and Dutch, without accents.
 const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
+    "january januar janner janvier enero gennaio januari",
+    "february februar fevrier febrero febbraio februari",
+    "march marz mrz mars marzo maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio mei",
+    "june juni juin junio giugno",
+    "july juli juillet julio luglio",
+    "august aout agosto augustus",
+    "september septembre septiembre settembre",
+    "october oktober octobre octubre ottobre",
+    "november novembre noviembre",
+    "december dezember decembre diciembre dicembre",
 ];
 
 /// A real day of the calendar. It shows as `1980-04-23` or `--04-23`.
@@ -134,27 +136,25 @@ pub(crate) fn read(text: &str, order: Option<DateOrder>) -> Result<Option<Date>,
         return Ok(Some(date));
     }
 
-    let lower = text.to_lowercase();
+    let lower = String::from_iter(text.to_lowercase().nfd().filter(|c| !is_combining_mark(*c)));
     let words = lower.split_whitespace().take_while(|word| !word.contains(':'));
     let (mut numbers, mut month) = (Vec::new(), None);
     for word in words
         .flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric()))
-        .filter(|word| !word.is_empty())
+        .filter(|word| !matches!(*word, "" | "de" | "del"))
     {
-        let digits = ["st", "nd", "rd", "th"]
+        let digits = ["st", "nd", "rd", "th", "er"]
             .iter()
             .find_map(|ending| word.strip_suffix(ending))
             .unwrap_or(word);
-        match (
-            digits.parse::<u32>(),
-            MONTHS.iter().position(|name| word.len() >= 3 && name.starts_with(word)),
-        ) {
+        match (digits.parse::<u32>(), month_of(word)) {
             (Ok(number), _) => numbers.push((number, digits.len() == 4)),
-            (_, Some(index)) if month.is_none() => month = Some(index as u32 + 1),
+            (_, Some(number)) if month.is_none() => month = Some(number),
             _ => return Err(Fault::Unreadable),
         }
     }
 
+    let has_dots = day.contains('.') && !day.contains(['/', '-']);
     let either_way = |year, first, second| match (
         Date::new(year, second, first),
         Date::new(year, first, second),
@@ -162,6 +162,7 @@ pub(crate) fn read(text: &str, order: Option<DateOrder>) -> Result<Option<Date>,
     ) {
         (day_first, _, Some(DateOrder::Dmy)) => Ok(day_first),
         (_, month_first, Some(DateOrder::Mdy)) => Ok(month_first),
+        (Some(day_first), ..) if has_dots => Ok(Some(day_first)),
         (Some(one), Some(other), _) if one != other => {
             Err(Fault::Ambiguous(text.chars().take(40).collect()))
         }
@@ -183,6 +184,14 @@ pub(crate) fn read(text: &str, order: Option<DateOrder>) -> Result<Option<Date>,
         _ => None,
     };
     date.map(Some).ok_or(Fault::Unreadable)
+}
+
+/// The one month whose name starts so.
+fn month_of(word: &str) -> Option<u32> {
+    let mut fitting =
+        (1..).zip(MONTHS).filter(|(_, names)| names.split(' ').any(|it| it.starts_with(word)));
+    let (month, _) = fitting.next().filter(|_| word.len() >= 3 && fitting.next().is_none())?;
+    Some(month)
 }
 
 /// The numbers of a date, the same whether or not it is known which of them is the day.
@@ -216,6 +225,9 @@ mod tests {
             "1979-03-24T00:00:00Z",
             "3/24/1979 0:00",
             "1979年3月24日",
+            "24. März 1979",
+            "24 de marzo de 1979",
+            "24 mrt 1979",
         ] {
             assert_eq!(shown(text, None).unwrap(), "1979-03-24", "{text}");
         }
@@ -223,6 +235,9 @@ mod tests {
             assert_eq!(shown(text, None).unwrap(), "--02-29", "{text}");
         }
         assert_eq!(shown("5/5/1980", None).unwrap(), "1980-05-05");
+        assert_eq!(shown("05.11.1975", None).unwrap(), "1975-11-05");
+        assert_eq!(shown("05.11.1975", Some(DateOrder::Mdy)).unwrap(), "1975-05-11");
+        assert_eq!(shown("1er août 1975", None).unwrap(), "1975-08-01");
         assert_eq!(shown("0/0/00", None).unwrap(), "");
     }
 

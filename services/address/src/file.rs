@@ -1,17 +1,20 @@
 //! Reads an uploaded file, whichever format it has, into cards that each have a UID of their own.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 
 use aws_lc_rs::digest::{SHA256, digest};
+use ebl_api::Limits;
+use ebl_api::columns::MappedColumn;
 use ebl_bus::{Error, Result};
-use ebl_sheet::Charset;
+use ebl_sheet::{Charset, Mapping, Sheet, Upload};
 
+use crate::csv::Table;
 use crate::date::DateOrder;
-use crate::format::{self, Format};
+use crate::format::Format;
 use crate::reading::Reading;
 use crate::vcard::Property;
-use crate::{csv, parse, stored};
+use crate::{android, columns, ldif, parse, stored};
 
 /// Each is remembered until the file ends.
 const MAX_CARDS: usize = 500_000;
@@ -32,36 +35,66 @@ pub(crate) enum Identity {
     Repeated,
 }
 
-/// Hands each card or row to `take`, until that returns false. `before_parsing` is told the size
-/// of each that has arrived.
+/// How a file is to be read.
+pub(crate) struct Options {
+    pub(crate) charset: Charset,
+    pub(crate) dates: Option<DateOrder>,
+    pub(crate) mapping: Mapping,
+    pub(crate) max_card: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (mapping, max_card) = (Mapping::NONE.clone(), Limits::default().card_bytes);
+        Self { charset: Charset::default(), dates: None, mapping, max_card }
+    }
+}
+
+/// Hands each card or row to `take`, until that returns false, and says what the columns were taken
+/// for. `hold` is told the memory of a workbook, and `before_parsing` the size of each card or row.
 pub(crate) fn read(
-    mut file: impl Read,
-    charset: Charset,
-    dates: Option<DateOrder>,
-    max_card: usize,
+    file: impl Read,
+    options: &Options,
+    hold: impl FnOnce(usize),
     before_parsing: impl Fn(usize),
-    mut take: impl FnMut(Found) -> bool,
-) -> Result<()> {
-    let mut head = Vec::new();
-    file.by_ref().take(format::HEAD as u64).read_to_end(&mut head).map_err(broken)?;
-    let format = Format::of(&head, charset).map_err(broken)?;
-    let file = Cursor::new(head).chain(file);
-    let readings: Box<dyn Iterator<Item = Result<Reading>>> = match format {
+    take: impl FnMut(Found) -> bool,
+) -> Result<Vec<MappedColumn>> {
+    let Options { charset, dates, ref mapping, max_card } = *options;
+    let upload = Upload::open(file, charset).map_err(refusal)?;
+    match Format::of(upload.head()) {
+        Format::Vcard if !mapping.is_empty() => {
+            Err(Error::invalid("`column` is for a table, and this is vCard"))
+        }
         Format::Vcard => {
+            let (file, charset) = upload.into_text();
             let cards = parse::read_within(max_card, file, charset, dates, before_parsing);
-            Box::new(cards.map_err(broken)?.map(|card| card.map_err(broken)))
+            hand_over(cards.map(|card| card.map_err(broken)), max_card, take).map(|()| Vec::new())
+        }
+        Format::Ldif => {
+            let (file, charset) = upload.into_text();
+            let mut entries = ldif::Entries::new(file, charset, mapping, dates, before_parsing);
+            hand_over(entries.by_ref().map(|entry| entry.map_err(broken)), max_card, take)?;
+            Ok(entries.columns)
         }
         Format::Table => {
-            let rows = csv::read(file, charset, dates, before_parsing);
-            Box::new(rows.map_err(refusal)?.map(|row| row.map_err(refusal)))
+            let read = |sheet: Sheet| {
+                let (mapped, rows) =
+                    Table::read_sheet(sheet, mapping, dates, before_parsing).map_err(refusal)?;
+                hand_over(rows.map(|row| row.map_err(refusal)), max_card, take).map(|()| mapped)
+            };
+            upload.read_table(columns::is_known, mapping, hold, read).map_err(refusal)?
         }
-        Format::Other(name) => {
-            return Err(Error::invalid(format!(
-                "this is {name}, which cannot be imported; save the contacts as CSV or vCard"
-            )));
-        }
-    };
+        Format::Other(name) => Err(Error::invalid(format!(
+            "this is {name}, which cannot be imported; save the contacts as CSV or vCard"
+        ))),
+    }
+}
 
+fn hand_over(
+    readings: impl Iterator<Item = Result<Reading>>,
+    max_card: usize,
+    mut take: impl FnMut(Found) -> bool,
+) -> Result<()> {
     let mut seen = Seen::default();
     for (count, reading) in readings.enumerate() {
         let reading = reading?;
@@ -89,8 +122,10 @@ fn refusal(error: ebl_sheet::Error) -> Error {
         ebl_sheet::Error::Io(error) => broken(error),
         ebl_sheet::Error::NoHeader => Error::invalid(
             "the file is neither vCard, which starts with BEGIN:VCARD, nor CSV with a header row of column \
-             titles such as Name, Email, Phone, Street and City",
+             titles such as Name, Email, Phone, Street and City; for other titles, say what they hold in `column`, \
+             as in column=Who=Name",
         ),
+        error @ ebl_sheet::Error::WorkbookTooLarge(_) => Error::too_large(error.to_string()),
         error => Error::invalid(error.to_string()),
     }
 }
@@ -135,6 +170,10 @@ impl Seen {
             card.properties.extend(own.clone().map(|uid| Property::new("X-ORIGINAL-UID", uid)));
             card.set("UID", if first == line { uid } else { fingerprint });
         }
+        // Only now, so that a card keeps the UID that it has always been given.
+        if reading.is_legacy {
+            android::respell(card);
+        }
         if own.is_some() && !is_own {
             reading.report(
                 line,
@@ -157,7 +196,7 @@ mod tests {
             rows += 1;
             true
         };
-        let refusal = read(file.as_bytes(), Charset::default(), None, 1 << 20, |_| {}, count);
+        let refusal = read(file.as_bytes(), &Options::default(), drop, drop, count);
         assert!(refusal.unwrap_err().detail().contains("from line 500002 on"));
         assert_eq!(rows, 500_000);
     }

@@ -4,10 +4,11 @@
 //! text, and an edit rewrites only the properties that it changes.
 //!
 //! Each of these modules knows only those before it: `date`, `vcard`, `form`, `columns`, `reading`,
-//! and then the two readers, `parse` for vCard and `csv`.
+//! and then the readers: `parse` for vCard, `csv` and `ldif`.
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod android;
 mod columns;
 mod csv;
 mod date;
@@ -16,11 +17,13 @@ mod form;
 mod format;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod ldif;
 mod likeness;
 mod merge;
 mod migrations;
 mod parse;
 mod reading;
+mod sameness;
 mod service;
 mod stored;
 mod vcard;

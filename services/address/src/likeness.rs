@@ -163,16 +163,19 @@ pub(crate) fn keys(fields: &ContactFields) -> BTreeSet<String> {
     // Strangers share placeholders such as `n/a`.
     let emails = fields.emails.iter().filter(|email| email.value.contains('@'));
     let emails = emails.map(|email| format!("e{}", email_key(&email.value)));
-    let phones =
-        fields.phones.iter().map(|phone| digits(&phone.value)).filter(|digits| digits.len() >= 6);
-    let phones = phones
-        .map(|digits| format!("p{}", &digits[digits.len().saturating_sub(SIGNIFICANT_DIGITS)..]));
+    let phones = fields.phones.iter().filter_map(|phone| key_of_phone(&phone.value));
     let plain = fields.name.given.as_ref().zip(fields.name.family.as_ref());
     let plain = plain.map(|(given, family)| format!("{given} {family}"));
     let names = plain.iter().chain([&fields.full_name]).filter(|name| *name != form::UNNAMED);
     let names = names.map(|name| search_words(name)).filter(|words| !words.is_empty());
     let names = names.map(|words| format!("n{}", words.join(" ")));
     names.chain(emails.take(MAX_KEYS)).chain(phones.take(MAX_KEYS)).map(|key| short(&key)).collect()
+}
+
+/// That among the [`keys`] which comes from this number.
+pub(crate) fn key_of_phone(phone: &str) -> Option<String> {
+    let digits = Some(digits(phone)).filter(|digits| digits.len() >= 6)?;
+    Some(format!("p{}", &digits[digits.len().saturating_sub(SIGNIFICANT_DIGITS)..]))
 }
 
 pub(crate) fn kind_of(key: &str) -> Likeness {

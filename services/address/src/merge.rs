@@ -19,6 +19,7 @@ pub(crate) fn merge(card: &mut Card, mut other: Card) {
     other.respell_group();
     merge_names(card, &other);
     rename_groups(&mut other, card);
+    let preferred = Vec::from_iter(card.properties.iter().map(Property::is_preferred));
 
     let (our_labels, their_labels) = (card.labels(), other.labels());
     let label = |labels: &HashMap<_, String>, property: &Property| {
@@ -47,7 +48,10 @@ pub(crate) fn merge(card: &mut Card, mut other: Card) {
                 let name = if property.is("BDAY") { "Birthday" } else { &property.name };
                 let value =
                     Date::of(&property).map_or_else(|| property.text(), |date| date.to_string());
-                card.properties.push(Property::of_text("NOTE", &format!("{name}: {value}")));
+                let note = Property::of_text("NOTE", &format!("{name}: {value}"));
+                if !card.all("NOTE").any(|known| known.value.contains(&note.value)) {
+                    card.properties.push(note);
+                }
             }
             None => {
                 groups.extend(property.group_key());
@@ -61,6 +65,20 @@ pub(crate) fn merge(card: &mut Card, mut other: Card) {
     let is_needed =
         |annotation: &Property| annotation.group_key().is_some_and(|group| groups.contains(&group));
     card.properties.extend(annotations.into_iter().filter(is_needed));
+    keep_one_preferred(card, &preferred);
+}
+
+/// Of each kind, that which was preferred before the merge stays so, or else the first.
+fn keep_one_preferred(card: &mut Card, before: &[bool]) {
+    let (version, mut decided) = (card.version, HashSet::new());
+    let marked = card.properties.iter_mut().enumerate().filter(|(_, it)| it.is_preferred());
+    let (old, new): (Vec<_>, Vec<_>) =
+        marked.partition(|(index, _)| before.get(*index) == Some(&true));
+    for (_, property) in old.into_iter().chain(new) {
+        if !decided.insert(property.name.clone()) {
+            property.set_preferred(false, version);
+        }
+    }
 }
 
 fn merge_names(card: &mut Card, other: &Card) {
@@ -172,5 +190,17 @@ mod tests {
              item2.TEL:777\nNOTE:Birthday: 1981-01-01\nNOTE:Theirs\nX-PET:Cat\nitem2.X-ABLabel:Boat",
         );
         assert_eq!(ours.to_string(), expected.to_string());
+    }
+
+    #[test]
+    fn one_value_of_a_kind_stays_preferred() {
+        let mut ours = card("VERSION:3.0\nFN:A\nEMAIL:b@x.org\nEMAIL;TYPE=pref:a@x.org\nTEL:1");
+        merge(
+            &mut ours,
+            card("VERSION:4.0\nFN:A\nEMAIL;PREF=1:b@x.org\nEMAIL;PREF=1:c@x.org\nTEL;PREF=1:2"),
+        );
+        let fields = form::read(&ours);
+        let preferred = fields.emails.iter().chain(&fields.phones).filter(|it| it.preferred);
+        assert_eq!(Vec::from_iter(preferred.map(|it| &*it.value)), ["a@x.org", "2"]);
     }
 }

@@ -15,6 +15,8 @@ pub(crate) struct Reading {
     pub(crate) covers: Option<Covers>,
     /// Some of its text was not in its own charset, and is lost.
     pub(crate) is_damaged: bool,
+    /// It was vCard 2.1.
+    pub(crate) is_legacy: bool,
     /// What could not be taken as it stood.
     pub(crate) problems: Vec<Problem>,
     /// What was taken, but looks wrong.

@@ -33,6 +33,7 @@ impl Service for Accounts {
             .handle::<ChangePassword>()
             .handle::<SetPassword>()
             .handle::<PreparePassword>()
+            .handle::<ImportCredentials>()
             .handle::<RecoverAccount>();
         manifest
             .handle::<CreateTotp>()

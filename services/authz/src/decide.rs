@@ -37,13 +37,13 @@ impl Handle<FindAllowed> for Decide {
 
 impl Handle<CheckControl> for Decide {
     async fn handle(&mut self, check: CheckControl, cx: &Context) -> Result<()> {
-        escalation::require_control(&check.subject, &check.operation, cx).await?;
+        escalation::require_control(&check, cx).await?;
         if !check.is_lasting {
             return Ok(());
         }
         self.handle(NoteControl::new(&check.subject), cx).await?;
         // What the caller has assigned to it meanwhile shows now, and anything later sees the note.
-        escalation::require_control(&check.subject, &check.operation, cx).await
+        escalation::require_control(&check, cx).await
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use ebl_api::authz::Grant;
+use ebl_api::authz::{CheckControl, Grant};
 use ebl_bus::{Client, Context, Error, Pattern, Result};
 use jiff::Timestamp;
 
@@ -77,13 +77,14 @@ pub(crate) fn cannot_pass_on(permission: &Pattern) -> Error {
     ))
 }
 
-/// Fails unless the caller may take over the account of `subject`, by way of `operation`.
-pub(crate) async fn require_control(
-    subject: &str,
-    operation: &Pattern,
-    cx: &Context,
-) -> Result<()> {
-    let theirs = View::Now(cx).held_anywhere(subject).await?;
+/// Fails unless the caller may take over the account of the subject.
+pub(crate) async fn require_control(check: &CheckControl, cx: &Context) -> Result<()> {
+    let CheckControl { subject, operation, open_groups, .. } = check;
+    let mut theirs = View::Now(cx).held_anywhere(subject).await?;
+    for group in open_groups {
+        let around = View::Now(cx).with_groups(group).await?;
+        theirs.retain(|held| !around.contains(&held.grant.subject));
+    }
     let theirs = delegation::with_assignable(theirs, cx).await?;
     if is_support(&theirs, operation, cx).await?
         || first_lacking(&theirs, subject, cx).await?.is_none()

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use ebl_api::authz::{
-    CreateGroup, DeleteGroup, GetGroup, Group, ListGroups, UpdateGroup, require_rights_of,
+    CreateGroup, DeleteGroup, FindGroup, GetGroup, Group, ListGroups, UpdateGroup,
+    require_rights_of,
 };
 use ebl_bus::{Context, Handle, Manifest, Page, Result, Service, Versioned};
 use ebl_migrations::Migration;
-use ebl_store::{Names, Stored, new_id};
+use ebl_store::{Names, Stored, caseless, new_id};
 use jiff::Timestamp;
 
 use crate::paging::page_of;
@@ -27,6 +28,7 @@ impl Service for Groups {
             .handle::<CreateGroup>()
             .handle::<ListGroups>()
             .handle::<GetGroup>()
+            .handle::<FindGroup>()
             .handle::<UpdateGroup>()
             .handle::<DeleteGroup>()
             .annex(Names::of(|record: &GroupRecord| Some(record.group.fields.name.to_string())));
@@ -66,6 +68,17 @@ impl Handle<ListGroups> for Groups {
 impl Handle<GetGroup> for Groups {
     async fn handle(&mut self, get: GetGroup, cx: &Context) -> Result<Versioned<Group>> {
         Ok(get_here::<GroupRecord>(&cx.records(), &get.id, cx).await?.map(|record| record.group))
+    }
+}
+
+impl Handle<FindGroup> for Groups {
+    async fn handle(&mut self, find: FindGroup, cx: &Context) -> Result<Option<Group>> {
+        let name = [&**cx.client().uid(), &caseless(&find.name)];
+        Ok(cx
+            .records::<GroupRecord>()
+            .find_by("name", name)
+            .await?
+            .map(|record| record.value.group))
     }
 }
 

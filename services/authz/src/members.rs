@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use ebl_api::Subject;
 use ebl_api::authz::{
-    CreateGrant, DeleteMember, FindMembers, ListMembers, Member, PlaceUser, SetMember,
+    CheckMember, CreateGrant, DeleteMember, FindMembers, ListMembers, Member, PlaceUser, SetMember,
 };
 use ebl_api::user::CreateUser;
 use ebl_bus::{
@@ -35,7 +35,11 @@ impl Service for Members {
 
     fn declare(manifest: &mut Manifest<Self>) {
         manifest.handle::<SetMember>().handle::<ListMembers>().handle::<DeleteMember>();
-        manifest.handle::<FindMembers>().handle::<PlaceUser>().annex(Names::with(shown_name));
+        manifest
+            .handle::<CheckMember>()
+            .handle::<FindMembers>()
+            .handle::<PlaceUser>()
+            .annex(Names::with(shown_name));
     }
 }
 
@@ -51,11 +55,7 @@ async fn add(group: &str, member: &str, is_new: bool, tx: &Tx) -> Result<Member>
     if subject::is_group(member) {
         nesting::admit(group, member, tx).await?;
     }
-    if !cx.has_service_authority() {
-        cx.require_in_person()?;
-        delegation::hold_guard(tx).await?;
-        require_entitled(group, member, is_new, tx).await?;
-    }
+    require_entitled(group, member, is_new, tx).await?;
     let record = MemberRecord { membership: Member::new(group, member), home: Home::of(cx) };
     guards::note_change(tx)?;
     tx.put(&record).await.map(|()| record.membership)
@@ -64,6 +64,11 @@ async fn add(group: &str, member: &str, is_new: bool, tx: &Tx) -> Result<Member>
 /// The member gains what the group holds, and whoever manages the group gains the member.
 async fn require_entitled(group: &str, member: &str, is_new: bool, tx: &Tx) -> Result<()> {
     let (cx, view) = (tx.context(), View::Within(tx));
+    if cx.has_service_authority() {
+        return Ok(());
+    }
+    cx.require_in_person()?;
+    delegation::hold_guard(tx).await?;
     let gives_more =
         escalation::lacking(view.held_anywhere(group).await?, member, cx).await?.is_some();
     let over =
@@ -100,6 +105,15 @@ impl Handle<SetMember> for Members {
             add(&set.id, &set.member, false, &tx).await
         })
         .await
+    }
+}
+
+impl Handle<CheckMember> for Members {
+    async fn handle(&mut self, check: CheckMember, cx: &Context) -> Result<()> {
+        let cx = cx.as_caller(cx.caller().clone());
+        cx.transact(async |tx| require_entitled(&check.group, &check.member, false, &tx).await)
+            .await
+            .map(drop)
     }
 }
 

@@ -7,7 +7,8 @@ use ebl_api::client::{
     App, AppFields, AppSite, AppState, AppWithSecret, CreateApp, DeleteApp, FindApp, GetApp,
     ListAppSites, ListApps, LocateApp, RotateAppSecret, UpdateApp,
 };
-use ebl_api::{Secret, authz};
+use ebl_api::oidc::DOCS_APP;
+use ebl_api::{Name, Secret, authz};
 use ebl_bus::{
     Client, ClientUid, Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned,
 };
@@ -25,6 +26,8 @@ const ID_PREFIX: &str = "app";
 const MAX_REDIRECT_URIS: usize = 32;
 const MAX_PERMISSIONS: usize = 100;
 const MAX_URI_BYTES: usize = 2000;
+const MAX_SECRET_BYTES: usize = 512;
+const DEFAULTABLE_SCOPES: [&str; 4] = ["profile", "email", "groups", "roles"];
 const MAX_SITES: usize = 50;
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +46,9 @@ impl Record for AppRecord {
 
     fn index(&self, index: &mut Index) {
         index.across_clients("id", [&self.app.id]);
+        if let Some(client_id) = &self.app.client_id {
+            index.unique("client_id", [client_id]);
+        }
     }
 
     fn audited(&self) -> Value {
@@ -69,6 +75,7 @@ impl AppRecord {
             return Err(Arrival::taken("app", id));
         }
         check_app(&self.app.fields, false)?;
+        check_client_id(&self.app)?;
         if self
             .secret_digest
             .take_if(|it| !it.is_portable() && !arrival.has_our_digests())
@@ -94,13 +101,9 @@ fn with_secret(record: AppRecord, secret: Option<Secret>) -> AppWithSecret {
 
 /// Checks the settings that lead to other people's accounts, if `new` changes any of them.
 async fn check_sign_in(old: &AppFields, new: &AppFields, cx: &Context) -> Result<()> {
-    let is_unchanged = old.redirect_uris == new.redirect_uris
-        && old.post_logout_redirect_uris == new.post_logout_redirect_uris
-        && old.permissions == new.permissions
-        && old.all_clients == new.all_clients
-        && old.require_pkce == new.require_pkce
-        && old.access_token_alg == new.access_token_alg;
-    if is_unchanged {
+    let mut renamed = old.clone();
+    renamed.name = new.name.clone();
+    if json!(renamed) == json!(new) {
         return Ok(());
     }
     cx.require(&Pattern::ALL).await?;
@@ -143,8 +146,27 @@ pub fn check_app(new: &AppFields, in_system: bool) -> Result<()> {
     if new.permissions.len() > MAX_PERMISSIONS {
         return Err(Error::invalid(format!("`permissions` may have {MAX_PERMISSIONS} at most")));
     }
+    let scopes = &new.default_scopes;
+    if scopes.len() > DEFAULTABLE_SCOPES.len()
+        || scopes.iter().any(|it| !DEFAULTABLE_SCOPES.contains(&&**it))
+    {
+        return Err(Error::invalid("`default_scopes` may have profile, email, groups and roles"));
+    }
     check_uris("redirect_uris", &new.redirect_uris)?;
     check_uris("post_logout_redirect_uris", &new.post_logout_redirect_uris)
+}
+
+/// A `client_id` from another provider holds at its client's issuer alone, and must hide no other app.
+fn check_client_id(app: &App) -> Result<()> {
+    match app.client_id.as_deref() {
+        Some(id) if id == DOCS_APP || is_id(ID_PREFIX, id) => {
+            Err(Error::invalid("`client_id` must not look like one that this server gives"))
+        }
+        Some(_) if app.fields.all_clients => {
+            Err(Error::invalid("an app with its own `client_id` cannot have `all_clients`"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_uris(field: &str, uris: &[String]) -> Result<()> {
@@ -193,10 +215,24 @@ impl Handle<CreateApp> for Apps {
         cx: &Context,
     ) -> Result<Versioned<AppWithSecret>> {
         check_sign_in(&AppFields::new(create.fields.name.clone()), &create.fields, cx).await?;
-        let app = App::new(new_id(ID_PREFIX), create.fields, create.public, Timestamp::now());
+        if create.client_id.is_some() || create.secret.is_some() {
+            cx.require(&Pattern::ALL).await?;
+        }
+        let mut app = App::new(new_id(ID_PREFIX), create.fields, create.public, Timestamp::now());
+        app.client_id = create.client_id;
+        check_client_id(&app)?;
         let mut record =
             AppRecord { app, client_uid: cx.client().uid().into(), secret_digest: None };
-        let secret = (!create.public).then(new_secret).transpose()?;
+        let secret = match create.secret {
+            None => (!create.public).then(new_secret).transpose()?,
+            Some(_) if create.public => return Err(Error::invalid("a public app has no `secret`")),
+            Some(given) if (1..=MAX_SECRET_BYTES).contains(&given.expose().len()) => Some(given),
+            Some(_) => {
+                return Err(Error::invalid(format!(
+                    "`secret` must have 1 to {MAX_SECRET_BYTES} bytes"
+                )));
+            }
+        };
         if let Some(secret) = &secret {
             record.accept_only(secret, cx)?;
         }
@@ -230,6 +266,7 @@ impl Handle<UpdateApp> for Apps {
             let new = update.patch.apply(&record.app.fields)?;
             check_sign_in(&record.app.fields, &new, cx).await?;
             record.app.fields = new;
+            check_client_id(&record.app)?;
             tx.put(&record).await?;
             Ok(record.app)
         })
@@ -284,7 +321,12 @@ impl Handle<LocateApp> for Apps {
 
 impl Handle<FindApp> for Apps {
     async fn handle(&mut self, find: FindApp, cx: &Context) -> Result<Option<AppState>> {
-        let found = cx.records::<AppRecord>().across_clients("id").is(&find.id).first().await?;
+        let apps = cx.records::<AppRecord>();
+        let found = match find.id.parse::<Name>() {
+            Ok(id) if is_id(ID_PREFIX, &id) => apps.across_clients("id").is(&id).first().await?,
+            Ok(client_id) => apps.find_by("client_id", [client_id]).await?,
+            Err(_) => None,
+        };
         let Some(record) = found.map(|record| record.value) else { return Ok(None) };
         let vault = cx.storage()?.vault();
         let shown = record.secret_digest.as_ref().zip(find.secret);

@@ -25,7 +25,13 @@ use crate::{app, public_url};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AccessClaims {
     pub(crate) sub: String,
+    /// The id of the user, where `sub` is not that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) user_id: Option<String>,
     pub(crate) client_id: String,
+    /// The id of the app, where `client_id` is not that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    app_id: Option<String>,
     client: String,
     client_uid: ClientUid,
     client_epoch: u64,
@@ -79,16 +85,19 @@ pub(crate) struct Parties {
 }
 
 impl AccessClaims {
+    /// For the user or app with this `id`, whom `app` knows as `sub`.
     pub(crate) fn new(
-        sub: &str,
-        app_id: &str,
+        (id, sub): (&str, &str),
+        app: &App,
         client: &ClientState,
         scope: Scope,
         end: Timestamp,
     ) -> Self {
         Self {
             sub: sub.into(),
-            client_id: app_id.into(),
+            user_id: (id != sub).then(|| id.into()),
+            client_id: app.client_id().into(),
+            app_id: app.client_id.is_some().then(|| app.id.clone()),
             client: client.id.clone(),
             client_uid: client.uid.clone(),
             client_epoch: client.epoch,
@@ -99,6 +108,15 @@ impl AccessClaims {
             grant: None,
             act: None,
         }
+    }
+
+    /// The id of the user, or of the app that acts as itself.
+    pub(crate) fn subject_id(&self) -> &str {
+        self.user_id.as_ref().unwrap_or(&self.sub)
+    }
+
+    pub(crate) fn app_id(&self) -> &str {
+        self.app_id.as_ref().unwrap_or(&self.client_id)
     }
 
     fn end(&self) -> Timestamp {
@@ -140,7 +158,7 @@ impl AccessClaims {
         let has_ended = cx.is_past(self.end())
             || client.epoch != self.client_epoch
             || cx.records::<Revocation>().find(&self.jti).await?.is_some();
-        let Some(app) = app::find(&self.client_id, &cx).await?.filter(|_| !has_ended) else {
+        let Some(app) = app::find(self.app_id(), &cx).await?.filter(|_| !has_ended) else {
             return Ok(None);
         };
         if let Some(Act { sid, .. }) = &self.act {
@@ -198,11 +216,12 @@ impl AccessClaims {
                 (CallerKind::App, home, limits, None)
             }
         };
-        let mut verified = Verified::new(&self.sub, kind, home, json!(self).to_string());
+        let mut verified = Verified::new(self.subject_id(), kind, home, json!(self).to_string());
         verified.limits = Some(limits).filter(|limits| !limits.contains(&Pattern::ALL));
         verified.acted_by = acted_by;
         let mut bearer = TokenBearer::new(verified);
-        bearer.app_id = Some(self.client_id).filter(|app| session_id.is_some() && app != DOCS_APP);
+        bearer.app_id =
+            Some(self.app_id().to_owned()).filter(|app| session_id.is_some() && app != DOCS_APP);
         bearer.session_id = session_id;
         Ok(Some(bearer))
     }

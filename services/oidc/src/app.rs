@@ -4,6 +4,7 @@
 use ebl_api::Secret;
 use ebl_api::client::{App, AppFields, AppState, FindApp};
 use ebl_api::oidc::{AppCredentials, DOCS_APP};
+use ebl_api::user::User;
 use ebl_bus::{Client, Context, Error, Pattern, Result};
 use jiff::Timestamp;
 
@@ -12,8 +13,16 @@ use crate::public_url;
 /// The names by which a browser reaches a server on its own machine.
 const LOOPBACK: [&str; 5] = ["//127.0.0.1:", "//localhost:", "//[::1]:", "//0.0.0.0:", "//[::]:"];
 
+/// By its id, or by the `client_id` that it has brought.
 pub(crate) async fn find(id: &str, cx: &Context) -> Result<Option<AppState>> {
     find_with(id, None, cx).await
+}
+
+/// The `sub` of a user. One from another provider is for the apps of their own client alone, as
+/// it is unique only there.
+pub(crate) fn subject<'a>(user: &'a User, app: &AppState, cx: &Context) -> &'a str {
+    let is_own = app.client_uid == cx.client().uid() && app.app.id != DOCS_APP;
+    user.subject.as_deref().filter(|_| is_own).unwrap_or(&user.id)
 }
 
 async fn find_with(id: &str, secret: Option<Secret>, cx: &Context) -> Result<Option<AppState>> {

@@ -41,7 +41,8 @@ pub(crate) struct Terms {
 /// What is read of an ID token that an app sends back.
 #[derive(Deserialize)]
 pub(crate) struct Hint {
-    pub(crate) sub: String,
+    sub: String,
+    user_id: Option<String>,
     pub(crate) aud: String,
     pub(crate) sid: String,
     client_uid: ClientUid,
@@ -100,7 +101,8 @@ impl<'a> Request<'a> {
         let max_age = max_age.map_err(|_| malformed("max_age must be a number of seconds"))?;
         let must_ask = prompts.contains(&"login") || prompts.contains(&"select_account");
         Ok(Terms {
-            scope: Scope::granted(given.scope.as_deref(), &self.app.fields.permissions)?,
+            scope: Scope::granted(given.scope.as_deref(), &self.app.fields.permissions)?
+                .and(&self.app.fields.default_scopes),
             code_challenge: self.code_challenge()?,
             must_not_ask,
             max_age: if must_ask { Some(0) } else { max_age },
@@ -175,7 +177,7 @@ impl<'a> Request<'a> {
     /// The user whom `id_token_hint` names, if there is one and this issuer made it.
     pub(crate) async fn hinted_user(&self, cx: &Context) -> Result<Option<String>> {
         let Some(token) = &self.parameters.id_token_hint else { return Ok(None) };
-        Ok(Hint::read(token, cx).await?.map(|hint| hint.sub))
+        Ok(Hint::read(token, cx).await?.map(|hint| hint.user_id.unwrap_or(hint.sub)))
     }
 
     /// `iss` lets an app with several issuers see which one answers (RFC 9207).

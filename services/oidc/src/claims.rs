@@ -9,6 +9,7 @@ use ebl_bus::{Context, Page, Paging, Result};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use crate::access::AccessClaims;
 use crate::refusal;
 use crate::scope::Scope;
 
@@ -47,9 +48,11 @@ pub(crate) fn of(object: Value) -> Claims {
     claims
 }
 
-pub(crate) fn of_user(user: &User, scope: &Scope, cx: &Context) -> Claims {
-    let (fields, client) = (&user.fields, cx.client());
-    let mut claims = of(json!({"sub": user.id, "client": client.id(), "client_uid": client.uid()}));
+pub(crate) fn of_user(user: &User, access: &AccessClaims, cx: &Context) -> Claims {
+    let (fields, client, scope) = (&user.fields, cx.client(), &access.scope);
+    let mut claims = of(
+        json!({"sub": access.sub, "user_id": access.user_id, "client": client.id(), "client_uid": client.uid()}),
+    );
     if scope.has("profile") {
         claims.extend(of(json!({
             "preferred_username": fields.username,

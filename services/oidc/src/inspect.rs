@@ -21,16 +21,17 @@ impl Handle<GetUserInfo> for Provider {
             Error::forbidden("this needs a user's token with the scope openid")
                 .with_code("insufficient_scope")
         })?;
-        let mut info = claims::of_user(&session.user, &access.scope, cx);
+        let mut info = claims::of_user(&session.user, &access, cx);
         info.extend(claims::of(json!({"act": access.act})));
-        info.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
+        info.extend(claims::of_rights(access.subject_id(), &access.scope, cx).await?);
         Ok(info.into())
     }
 }
 
 impl Handle<IntrospectToken> for Provider {
     async fn handle(&mut self, input: IntrospectToken, cx: &Context) -> Result<Value> {
-        let app = app::authenticate(&input.app, cx).await?.app;
+        let found = app::authenticate(&input.app, cx).await?;
+        let app = &found.app;
         if app.public {
             return Err(app::unknown());
         }
@@ -38,7 +39,7 @@ impl Handle<IntrospectToken> for Provider {
         if let Some((access, _)) = AccessClaims::at_issuer(token, cx).await? {
             let mut answer = claims::of(json!({"active": true, "token_type": "Bearer"}));
             answer.extend(access.all(cx)?);
-            answer.extend(claims::of_rights(&access.sub, &access.scope, cx).await?);
+            answer.extend(claims::of_rights(access.subject_id(), &access.scope, cx).await?);
             return Ok(answer.into());
         }
         if let Some((grant, serial @ 1..)) =
@@ -49,8 +50,8 @@ impl Handle<IntrospectToken> for Provider {
             let mut answer = claims::of(json!({
                 "active": true,
                 "iss": PublicUrl::issuer(cx)?,
-                "sub": grant.user_id,
-                "client_id": grant.app_id,
+                "sub": app::subject(&session.user, &found, cx),
+                "client_id": app.client_id(),
                 "scope": grant.scope,
                 "exp": session.ends_at.as_second(),
             }));
@@ -67,7 +68,7 @@ impl Handle<RevokeToken> for Provider {
         let app = app::authenticate(&input.app, cx).await?.app;
         let token = required("token", &input.token)?;
         let access = AccessClaims::at_issuer(token, cx).await?.map(|(access, _)| access);
-        let revocation = access.filter(|it| it.client_id == app.id).map(Revocation::from);
+        let revocation = access.filter(|it| it.app_id() == app.id).map(Revocation::from);
         let revoked = cx.transact(async |tx| {
             if let Some(revocation) = &revocation {
                 return tx.put(revocation).await;

@@ -41,6 +41,12 @@ impl Scope {
         Ok(Self(granted.join(" ")))
     }
 
+    /// With those of `more` that it lacks.
+    pub(crate) fn and(self, more: &[String]) -> Self {
+        let more = more.iter().map(String::as_str).filter(|word| !self.has(word));
+        Self(Vec::from_iter(self.words().chain(more)).join(" "))
+    }
+
     /// The part of it that a refresh asks for.
     pub(crate) fn narrowed_to(&self, asked: Option<&str>) -> Result<Self> {
         let Some(asked) = asked else { return Ok(self.clone()) };

@@ -4,8 +4,9 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
 use ebl_api::authn::{ActiveSession, CreateOfflineSession};
-use ebl_api::client::{App, SigningAlgorithm};
+use ebl_api::client::{App, AppState, SigningAlgorithm};
 use ebl_api::oidc::{DOCS_APP, IssueImpersonationToken, IssueTokens, IssuedTokens};
+use ebl_api::user::GetUser;
 use ebl_api::{PublicUrl, Secret};
 use ebl_bus::{Context, Error, Handle, Pattern, Result};
 use ebl_store::{Stored, Tx};
@@ -32,18 +33,19 @@ struct Advanced {
 
 impl Handle<IssueTokens> for Provider {
     async fn handle(&mut self, input: IssueTokens, cx: &Context) -> Result<IssuedTokens> {
-        let app = app::authenticate(&input.app, cx).await?.app;
+        let found = app::authenticate(&input.app, cx).await?;
+        let app = &found.app;
         let advanced = match required("grant_type", &input.grant_type)?.as_str() {
-            "authorization_code" => cx.transact(async |tx| redeem(&input, &app, &tx).await).await?,
-            "refresh_token" => cx.transact(async |tx| refresh(&input, &app, &tx).await).await?,
-            "client_credentials" => return for_app(&app, input.scope.as_deref(), cx).await,
+            "authorization_code" => cx.transact(async |tx| redeem(&input, app, &tx).await).await?,
+            "refresh_token" => cx.transact(async |tx| refresh(&input, app, &tx).await).await?,
+            "client_credentials" => return for_app(app, input.scope.as_deref(), cx).await,
             _ => {
                 let detail =
                     "grant_type is authorization_code, refresh_token or client_credentials";
                 return Err(refusal("unsupported_grant_type", detail));
             }
         };
-        for_user(advanced.value?, &app, cx).await
+        for_user(advanced.value?, &found, cx).await
     }
 }
 
@@ -124,15 +126,16 @@ async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advan
     Ok(Ok(Advanced { grant, session, scope, nonce: None }))
 }
 
-async fn for_user(advanced: Advanced, app: &App, cx: &Context) -> Result<IssuedTokens> {
+async fn for_user(advanced: Advanced, found: &AppState, cx: &Context) -> Result<IssuedTokens> {
     let Advanced { grant, session, scope, nonce } = advanced;
     // The API's page cannot refresh a token, and only this server reads it.
     let end = match &*grant.app_id {
         DOCS_APP => session.expires_at,
         _ => from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?).min(session.expires_at),
     };
-    let client = &session.verified.client;
-    let mut access = AccessClaims::new(&grant.user_id, &grant.app_id, client, scope, end);
+    let (app, sub) = (&found.app, app::subject(&session.user, found, cx));
+    let mut access =
+        AccessClaims::new((&grant.user_id, sub), app, &session.verified.client, scope, end);
     access.grant = Some(grant.id.clone());
     let mut shared = claims::of_rights(&grant.user_id, &access.scope, cx).await?;
     shared.extend(claims::of(json!({
@@ -147,13 +150,13 @@ async fn for_user(advanced: Advanced, app: &App, cx: &Context) -> Result<IssuedT
         let hash = digest(&SHA256, issued.access_token.expose().as_bytes());
         let mut id = claims::of(json!({
             "iss": PublicUrl::issuer(cx)?,
-            "aud": grant.app_id,
+            "aud": app.client_id(),
             "iat": access.iat,
             "exp": access.exp,
             "nonce": nonce,
             "at_hash": BASE64URL_NOPAD.encode(&hash.as_ref()[..16]),
         }));
-        id.extend(claims::of_user(&session.user, &access.scope, cx));
+        id.extend(claims::of_user(&session.user, &access, cx));
         id.extend(shared);
         issued.id_token = Some(signer.sign(TokenKind::Id, SigningAlgorithm::Rs256, &id.into())?);
     }
@@ -164,9 +167,15 @@ async fn for_app(app: &App, scope: Option<&str>, cx: &Context) -> Result<IssuedT
     if app.public {
         return Err(refusal("unauthorized_client", "a public app cannot act as itself"));
     }
+    if app.fields.users_only {
+        return Err(refusal(
+            "unauthorized_client",
+            "this app has `users_only`, and cannot act as itself",
+        ));
+    }
     let scope = Scope::for_an_app(scope)?;
     let end = from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?);
-    let access = AccessClaims::new(&app.id, &app.id, &issuing_client(cx).await?, scope, end);
+    let access = AccessClaims::new((&app.id, &app.id), app, &issuing_client(cx).await?, scope, end);
     let rights = claims::of_rights(&app.id, &access.scope, cx).await?;
     access.issue(rights, app, &Keyring::get(cx).await?.signer, cx)
 }
@@ -174,18 +183,17 @@ async fn for_app(app: &App, scope: Option<&str>, cx: &Context) -> Result<IssuedT
 impl Handle<IssueImpersonationToken> for Provider {
     async fn handle(&mut self, input: IssueImpersonationToken, cx: &Context) -> Result<Secret> {
         let app = app::find(input.app_id.as_deref().unwrap_or(DOCS_APP), cx).await?;
-        let app = app
-            .ok_or_else(|| {
-                Error::invalid("`app_id` is no app that this client's users sign in to")
-            })?
-            .app;
+        let found = app.ok_or_else(|| {
+            Error::invalid("`app_id` is no app that this client's users sign in to")
+        })?;
+        let user = cx.as_service().call(GetUser::new(&input.user_id)).await?.value;
+        let (app, sub) = (&found.app, app::subject(&user, &found, cx));
         let scope = Scope::granted(Some("openid profile email ebl"), &[Pattern::ALL])?;
         let (client, helper) = (issuing_client(cx).await?, cx.caller());
-        let mut access =
-            AccessClaims::new(&input.user_id, &app.id, &client, scope, input.expires_at);
+        let mut access = AccessClaims::new((&user.id, sub), app, &client, scope, input.expires_at);
         let (sub, client) = (helper.id().into(), helper.client().id().into());
         access.act = Some(Act { sub, client, sid: input.session_id });
         let signer = &Keyring::get(cx).await?.signer;
-        Ok(access.issue(Claims::new(), &app, signer, cx)?.access_token)
+        Ok(access.issue(Claims::new(), app, signer, cx)?.access_token)
     }
 }

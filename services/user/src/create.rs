@@ -3,8 +3,8 @@
 use ebl_api::authn::PreparePassword;
 use ebl_api::authz::{NoteControl, PlaceUser, Placement, is_control_noted};
 use ebl_api::user::{CreateUser, User};
-use ebl_bus::{Context, Error, Handle, Result, Versioned};
-use ebl_store::{Stored, Tx};
+use ebl_bus::{Context, Error, Handle, Pattern, Result, Versioned};
+use ebl_store::{Stored, Tx, is_id};
 
 use crate::record::UserRecord;
 use crate::rules;
@@ -15,9 +15,19 @@ pub(crate) async fn create(
     is_dry_run: bool,
     cx: &Context,
 ) -> Result<Versioned<User>> {
-    let CreateUser { fields, email_verified, password, password_hash, placement, .. } = create;
+    let CreateUser { fields, email_verified, password, password_hash, subject, placement, .. } =
+        create;
     let mut record = UserRecord::new(fields, cx);
-    record.user.email_verified = email_verified;
+    if let Some(subject) = &subject {
+        // To the client's apps, the user is whoever they have known by it.
+        cx.require(&Pattern::ALL).await?;
+        if ["usr", "app"].iter().any(|prefix| is_id(prefix, subject)) {
+            return Err(Error::invalid(
+                "`subject` must not look like an id that this server gives",
+            ));
+        }
+    }
+    (record.user.email_verified, record.user.subject) = (email_verified, subject);
     rules::check(None, &record.user, cx).await?;
     let (id, fields) = (&record.user.id, &record.user.fields);
     let has_password = password.is_some() || password_hash.is_some();

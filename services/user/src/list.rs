@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ebl_api::Lookup;
 use ebl_api::authz::FindMembers;
 use ebl_api::client::FindClientByUid;
-use ebl_api::user::{ListUsers, SearchUsers, User, UserStatus};
+use ebl_api::user::{FindUserIds, ListUsers, SearchUsers, User, UserStatus};
 use ebl_bus::{Context, Handle, Page, Paging, Result, json};
 use ebl_store::{Record, Stored};
 
@@ -60,6 +60,20 @@ async fn members(group: &str, list: &ListUsers, cx: &Context) -> Result<Page<Use
             return Ok(Page::new(users, None));
         }
         find.after = ids.last().cloned();
+    }
+}
+
+impl Handle<FindUserIds> for Users {
+    async fn handle(&mut self, _: FindUserIds, cx: &Context) -> Result<Vec<String>> {
+        let mut ids = Vec::<String>::new();
+        loop {
+            let more = cx.records::<UserRecord>().ids_after(ids.last().map(String::as_str)).await?;
+            if more.is_empty() {
+                return Ok(ids);
+            }
+            ids.extend(more);
+            tokio::task::yield_now().await;
+        }
     }
 }
 

@@ -77,6 +77,9 @@ impl Record for UserRecord {
         if let Some(external_id) = external_id {
             index.unique("external_id", [external_id]);
         }
+        if let Some(subject) = &self.user.subject {
+            index.unique("subject", [subject]);
+        }
         index.across_clients("id", [&self.user.id]);
         // The family name first, as it is typed without a space in Chinese, Japanese and Korean.
         let name =
@@ -92,6 +95,9 @@ impl Record for UserRecord {
     fn audited(&self) -> Value {
         let mut fields = json!(self.user.fields);
         fields["email_verified"] = self.user.email_verified.into();
+        if let Some(subject) = &self.user.subject {
+            fields["subject"] = json!(subject);
+        }
         fields
     }
 

@@ -47,6 +47,7 @@ pub(crate) fn patched(user: &User, patch: &MergePatch) -> Result<User> {
     let stays_verified = user.email_verified && fields.email == user.fields.email;
     let mut new = User::new(&user.id, &user.client, fields, user.created_at);
     new.email_verified = email_verified.unwrap_or(stays_verified);
+    new.subject = user.subject.clone();
     Ok(new)
 }
 

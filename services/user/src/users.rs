@@ -2,8 +2,8 @@
 
 use ebl_api::authz::require_rights_of;
 use ebl_api::user::{
-    ATTRIBUTES_SCHEMA, ConfirmEmail, CreateUser, DeleteUser, ExportUsers, GetUser, ListUsers,
-    SearchUsers, UpdateUser, User, UserStatus,
+    ATTRIBUTES_SCHEMA, ConfirmEmail, CreateUser, DeleteUser, ExportUsers, FindUserIds, GetUser,
+    ListUsers, SearchUsers, UpdateUser, User, UserStatus,
 };
 use ebl_bus::{Context, Handle, Manifest, Result, Service, Versioned};
 use ebl_migrations::Migration;
@@ -26,6 +26,7 @@ impl Service for Users {
             .handle::<UpdateUser>()
             .handle::<DeleteUser>()
             .handle::<SearchUsers>()
+            .handle::<FindUserIds>()
             .handle::<ExportUsers>()
             .handle::<ConfirmEmail>()
             .annex(ATTRIBUTES_SCHEMA.declaration())

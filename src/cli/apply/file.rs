@@ -58,6 +58,8 @@ pub(super) struct App {
     all_clients: Option<bool>,
     require_pkce: Option<bool>,
     access_token_alg: Option<SigningAlgorithm>,
+    default_scopes: Option<Vec<String>>,
+    users_only: Option<bool>,
     #[serde(skip_serializing)]
     pub(super) grants: Grants,
 }

@@ -126,13 +126,10 @@ async fn undecodable_text_is_refused_with_its_line_and_the_rest_is_imported() {
 #[tokio::test]
 async fn what_is_no_file_of_contacts_is_refused_with_the_cause() {
     let (_app, book) = start().await;
-    let ldif = String::from_utf8(fixture("thunderbird.ldif")).unwrap();
     for (query, file, cause) in [
         ("", "", "empty"),
         ("", "Ada,ada@example.org", "header row"),
-        ("", "PK\x03\x04", "save the contacts as CSV"),
-        ("", &ldif, "LDIF"),
-        ("", &format!("# Exported\nversion: 1\n\n{}", ldif.repeat(2)), "LDIF"),
+        ("", "PK\x03\x04", "damaged workbook"),
         ("", "[\n{\n\"emails\": [\n\"ada@example.org\"\n]\n}\n]", "JSON"),
         ("", "<?xml version=\"1.0\"?>\n<contact>\n<name>Ada</name>\n</contact>", "XML"),
         ("", "BEGIN:VCALENDAR\nVERSION:2.0\nEND:VCALENDAR", "calendar"),
@@ -157,7 +154,8 @@ async fn a_dry_run_says_what_the_import_then_does() {
     let file = ["UID:a\nFN:Ada King", "FN:Bo", "FN:Bo", ""].map(vcard).concat();
     let dry = book.import("?dry_run=true", &*file).await;
     assert_eq!((counts(&dry), book.names("").await), ([1, 1, 1, 1], vec!["Ada".to_owned()]));
-    assert_eq!(book.import("", file).await.json(), dry.json());
+    let real = book.import("", file).await;
+    assert_eq!((counts(&real), &real["problems"]), (counts(&dry), &dry["problems"]));
     assert_eq!(book.names("").await, ["Ada King", "Bo"]);
 }
 
@@ -273,7 +271,9 @@ async fn a_column_of_initials_is_kept() {
 #[tokio::test]
 async fn a_page_of_large_contacts_ends_early_and_the_walk_misses_none() {
     let (_app, book) = start().await;
-    let card = |number| vcard(&format!("FN:{number}\nTEL:5550100\nNOTE:{}", "x".repeat(200_000)));
+    let card = |number| {
+        vcard(&format!("FN:{number}\nEMAIL:ada@example.org\nNOTE:{}", "x".repeat(200_000)))
+    };
     book.import("", String::from_iter((0..5).map(card))).await.expect(200);
     let page = book.session.get(&book.path("/contacts")).await.expect(200);
     assert_eq!(list(&page["items"]).len(), 3);

@@ -5,6 +5,7 @@ mod call;
 mod clients;
 mod contacts;
 mod login;
+mod realm;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -160,6 +160,11 @@ impl RelyingParty {
         Self { id: app.text("id"), secret, client, server: Session::at(admin.url()) }
     }
 
+    /// One that brings its id and secret from another provider.
+    pub(crate) fn moved_to(server: &Session, client: &'static str, id: &str, secret: &str) -> Self {
+        Self { id: id.into(), secret: secret.into(), client, server: Session::at(server.url()) }
+    }
+
     pub(crate) fn at(&self, client: &'static str) -> Self {
         Self { client, ..self.clone() }
     }

@@ -12,11 +12,11 @@ use tokio::time::timeout;
 
 use crate::support::{column, create};
 
-async fn import(caller: &Session, query: &str, file: impl Into<Vec<u8>>) -> Reply {
+pub(crate) async fn import(caller: &Session, query: &str, file: impl Into<Vec<u8>>) -> Reply {
     caller.request("POST", &format!("~/users/import{query}")).body("text/csv", file).await
 }
 
-fn counts(report: &Reply) -> [u64; 3] {
+pub(crate) fn counts(report: &Reply) -> [u64; 3] {
     ["created", "updated", "unchanged"].map(|count| report[count].as_u64().unwrap())
 }
 
@@ -73,7 +73,7 @@ async fn json_lines_update_by_external_id_or_else_by_username() {
     let report = import(&acme, "", file).await.expect(200);
     assert_eq!(
         (counts(&report), problem_lines(&report)),
-        ([0, 2, 0], vec![&json!(4), &json!(5), &json!(6)])
+        ([1, 2, 0], vec![&json!(4), &json!(5), &json!(6)])
     );
     let users = acme.list("~/users").await;
     assert_eq!(
@@ -100,7 +100,7 @@ async fn a_sheet_is_read_as_people_save_it() {
         json!([zoe["username"], zoe["display_name"], zoe["status"], zoe["attributes"]]),
         json!(["zoe", "Zoë King", "disabled", {"team": "Blue"}])
     );
-    for unreadable in ["", "a,b\n1,2\n", "[{\"username\": \"a\"}]", "email,E-Mail\n"] {
+    for unreadable in ["", "a,b\n1,2\n", "[{\"username\": ", "email,E-Mail\n"] {
         import(&acme, "", unreadable).await.expect(422);
     }
 }
@@ -201,11 +201,11 @@ async fn a_dry_run_knows_the_names_that_earlier_rows_give_up() {
 }
 
 #[tokio::test]
-async fn a_workbook_is_refused_as_one() {
+async fn a_damaged_workbook_is_refused_as_one() {
     let app = TestApp::start(App::new()).await;
     let upload = app.client("acme").await.request("POST", "~/users/import");
     let refused = upload.body("text/csv", *b"PK\x03\x04\x14\x00\xff\nusername\n").await.expect(422);
-    assert!(refused.text("detail").contains("this is a workbook"));
+    assert!(refused.text("detail").contains("damaged workbook"));
 }
 
 #[tokio::test]

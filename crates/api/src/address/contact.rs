@@ -153,6 +153,7 @@ pub struct DeleteContact {
 /// Find contacts that are likely the same person.
 ///
 /// They share an e-mail address, the last nine digits of a phone number, or the words of their name.
+/// What colleagues or a household share, such as a switchboard, does not count by itself.
 #[operation(
     "address/list/duplicate" -> Page<Duplicates>,
     get = "~/books/{book}/duplicates", resource = "books/{book}", or_owner = CheckOwner::SPEC,

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use ebl_bus::{ByteStream, model, operation};
 
-use super::CheckOwner;
+use super::{CheckOwner, ContactFields};
+use crate::columns::{Columns, MappedColumn};
 
-/// Import a vCard or CSV file.
+/// Import a file of contacts.
 ///
-/// It takes vCard 2.1, 3.0 and 4.0, and CSV from Google, Outlook or a spreadsheet with plain column
-/// titles. A card or row that cannot be read is listed in `problems`, and the rest is imported.
+/// It takes vCard 2.1, 3.0 and 4.0, LDIF, and tables as CSV or `.xlsx`: those of mail programs and CRMs,
+/// and those with plain column titles. A card or row that cannot be read is listed in `problems`, and the rest is imported.
 /// Importing the same file again changes nothing.
 #[operation(
     "address/import/contact" -> ContactImport,
@@ -20,6 +21,7 @@ use super::CheckOwner;
         "text/vcard", "text/csv", "text/x-vcard", "text/directory", "text/plain",
         "text/tab-separated-values", "text/comma-separated-values", "text/x-csv", "application/csv",
         "application/vnd.ms-excel", "application/octet-stream", "application/x-www-form-urlencoded",
+        "text/x-ldif", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     ],
 )]
 #[non_exhaustive]
@@ -30,6 +32,10 @@ pub struct ImportContacts {
     pub charset: Option<String>,
     /// How to read a date such as 12/04/1980. Unless given, such a date is reported.
     pub date_order: Option<DateOrder>,
+    /// What its columns hold.
+    #[serde(flatten)]
+    #[new(default)]
+    pub columns: Columns,
     /// Only say what would happen.
     #[serde(default)]
     pub dry_run: bool,
@@ -70,6 +76,24 @@ pub struct ContactImport {
     /// What was taken but looks wrong, by line; the first 1000.
     #[new(default)]
     pub warnings: Vec<ContactProblem>,
+    /// What each column of a table was taken for.
+    #[serde(default)]
+    pub columns: Vec<MappedColumn>,
+    /// In a dry run, the first ten contacts as they were read.
+    #[serde(default)]
+    pub preview: Vec<PreviewedContact>,
+}
+
+/// A contact as a file has it.
+#[model]
+#[derive(PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PreviewedContact {
+    /// Where it starts in the file.
+    pub line: u64,
+    /// Its fields.
+    #[serde(flatten)]
+    pub fields: ContactFields,
 }
 
 /// Something to know about one line of a file.

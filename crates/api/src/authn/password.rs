@@ -73,6 +73,42 @@ pub struct PreparePassword {
     pub dry_run: bool,
 }
 
+/// Give a user of this client the credentials that they had in another system, where they have none.
+#[operation("authn/import/credential" -> ImportedCredentials, internal)]
+#[non_exhaustive]
+pub struct ImportCredentials {
+    /// The user's id.
+    pub user_id: String,
+    /// The hash of their password.
+    pub password_hash: Option<Secret>,
+    /// The key of their authenticator, in base32.
+    pub totp_secret: Option<Secret>,
+    /// Only say what would happen.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+/// What became of each credential that was given.
+#[model]
+#[non_exhaustive]
+pub struct ImportedCredentials {
+    /// Of the password.
+    pub password: Option<CredentialOutcome>,
+    /// Of the authenticator's key.
+    pub totp: Option<CredentialOutcome>,
+}
+
+/// What became of a credential from another system.
+#[model]
+pub enum CredentialOutcome {
+    /// The user has it now.
+    Set,
+    /// They had it already.
+    Unchanged,
+    /// They have another, which stays.
+    Kept,
+}
+
 /// Say whether a user of this client has a password.
 #[operation("authn/find/password" -> bool, internal)]
 #[non_exhaustive]

@@ -140,6 +140,24 @@ pub struct DeleteMember {
     pub member: String,
 }
 
+/// Fail unless the caller may hand out what a user or a group would gain in a group of this client.
+#[operation("authz/check/member" -> (), internal)]
+#[non_exhaustive]
+pub struct CheckMember {
+    /// The group's id.
+    pub group: String,
+    /// The id of the user or group.
+    pub member: String,
+}
+
+/// Find a group of this client by its name, in any letter case.
+#[operation("authz/find/group" -> Option<Group>, internal)]
+#[non_exhaustive]
+pub struct FindGroup {
+    /// The name.
+    pub name: Name,
+}
+
 /// Find the ids of the users in a group of this client, at any depth and in order.
 #[operation("authz/find/member" -> Vec<String>, internal)]
 #[non_exhaustive]

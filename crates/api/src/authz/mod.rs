@@ -32,6 +32,9 @@ pub struct CheckControl {
     /// Whether the caller may be able to sign in as the subject from now on.
     #[serde(default)]
     pub is_lasting: bool,
+    /// Groups that the caller can put anybody into, so that what comes through them is no gain.
+    #[serde(default)]
+    pub open_groups: Vec<String>,
 }
 
 /// Fails unless the caller may open the account of `subject` by the operation `O`.

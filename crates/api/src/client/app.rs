@@ -34,6 +34,12 @@ pub struct AppFields {
     /// How its access tokens are signed: `ES256`, the default, or `RS256`.
     #[serde(default)]
     pub access_token_alg: SigningAlgorithm,
+    /// Which of `profile`, `email`, `groups` and `roles` it gets at a sign-in without asking.
+    #[serde(default)]
+    pub default_scopes: Vec<String>,
+    /// Whether it gets tokens only for users who sign in, and none in its own name.
+    #[serde(default)]
+    pub users_only: bool,
 }
 
 /// An algorithm that signs tokens.
@@ -52,8 +58,11 @@ pub enum SigningAlgorithm {
 #[model]
 #[non_exhaustive]
 pub struct App {
-    /// Its id, which is OAuth's `client_id`.
+    /// Its id, which is OAuth's `client_id` unless it has brought its own.
     pub id: String,
+    /// The `client_id` that it had at another provider.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<Name>,
     /// What can be changed.
     #[serde(flatten)]
     pub fields: AppFields,
@@ -61,6 +70,13 @@ pub struct App {
     pub public: bool,
     /// When it was created.
     pub created_at: Timestamp,
+}
+
+impl App {
+    /// What it goes by in OAuth.
+    pub fn client_id(&self) -> &str {
+        self.client_id.as_deref().unwrap_or(&self.id)
+    }
 }
 
 /// An app with its new secret.
@@ -84,6 +100,11 @@ pub struct CreateApp {
     /// Whether it runs where it cannot keep a secret, such as in a browser.
     #[serde(default)]
     pub public: bool,
+    /// The `client_id` that it had at another provider; unique in the client. It needs `*/*/*`, and
+    /// cannot be changed.
+    pub client_id: Option<Name>,
+    /// The secret that it had there, in place of a new one. It needs `*/*/*`.
+    pub secret: Option<Secret>,
 }
 
 /// List apps, oldest first.
@@ -159,11 +180,11 @@ pub struct AppSite {
     pub url: String,
 }
 
-/// Find an app of any client, and check its secret.
+/// Find an app, and check its secret.
 #[operation("client/find/app" -> Option<AppState>, internal)]
 #[non_exhaustive]
 pub struct FindApp {
-    /// The app's id.
+    /// The id of an app of any client, or the `client_id` that one of this client has brought.
     pub id: String,
     /// What was shown as its secret.
     pub secret: Option<Secret>,

@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use ebl_bus::{ByteStream, model, operation};
 
-/// Import users from CSV or JSON Lines.
+use super::UserFields;
+use crate::authz::Placement;
+use crate::columns::{Columns, MappedColumn};
+
+/// Import users from CSV, `.xlsx`, JSON Lines or a JSON list.
 ///
 /// A row updates the user with its `external_id`, or else with its username, so an import can be
-/// repeated. An empty cell changes nothing, a password counts only for a new user, and no mail is sent.
-/// Whatever is left out is reported. This needs `user/create/user` and `user/update/user` as well.
+/// repeated. An empty cell changes nothing, a password counts only for a new user and a hash only
+/// for one who has no password, and no mail is sent. Whatever is left out is reported. This needs `user/create/user` and `user/update/user` as well.
 #[operation(
     "user/import/user" -> UserImport,
     post = "~/users/import", timeout = Duration::from_secs(3600),
@@ -16,6 +20,7 @@ use ebl_bus::{ByteStream, model, operation};
         "text/csv", "application/jsonl", "application/x-ndjson", "application/json", "text/plain",
         "text/tab-separated-values", "application/vnd.ms-excel", "application/octet-stream",
         "application/x-www-form-urlencoded",
+        "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     ],
 )]
 #[non_exhaustive]
@@ -30,6 +35,10 @@ pub struct ImportUsers {
     pub max_disabled: Option<usize>,
     /// The file's encoding, such as `windows-1252`, unless it is UTF-8.
     pub charset: Option<String>,
+    /// What its columns hold.
+    #[serde(flatten)]
+    #[new(default)]
+    pub columns: Columns,
     /// The file.
     pub file: ByteStream,
 }
@@ -56,6 +65,28 @@ pub struct UserImport {
     /// Each row that was not, each column that was not understood, and each value that was left out.
     #[serde(default)]
     pub problems: Vec<RowProblem>,
+    /// What each column was taken for.
+    #[serde(default)]
+    pub columns: Vec<MappedColumn>,
+    /// In a dry run, the first ten users as they would be stored.
+    #[serde(default)]
+    pub preview: Vec<PreviewedUser>,
+}
+
+/// A user as an import would leave them.
+#[model]
+#[non_exhaustive]
+pub struct PreviewedUser {
+    /// Where their row starts in the file.
+    pub line: u64,
+    /// Their username and the rest.
+    #[serde(flatten)]
+    pub fields: UserFields,
+    /// Whether the e-mail address is known to be theirs.
+    pub email_verified: bool,
+    /// The groups and roles that the row names.
+    #[serde(flatten)]
+    pub placement: Placement,
 }
 
 /// A user whom a file no longer has.

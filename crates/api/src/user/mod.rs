@@ -92,6 +92,9 @@ pub struct User {
     /// Whether they have shown, or an administrator has said, that the e-mail address is theirs.
     #[serde(default)]
     pub email_verified: bool,
+    /// What the client's own apps get as `sub`, if that is not `id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Name>,
     /// When they were created.
     pub created_at: Timestamp,
 }
@@ -120,6 +123,9 @@ pub struct CreateUser {
     pub password: Option<Secret>,
     /// In place of `password`: its hash from another system.
     pub password_hash: Option<Secret>,
+    /// The `sub` that the client's apps know them by from another provider. It needs `*/*/*`, and
+    /// cannot be changed.
+    pub subject: Option<Name>,
     /// Their groups and roles.
     #[serde(flatten)]
     #[new(default)]
@@ -228,6 +234,11 @@ pub struct FindLogin {
     /// A username or an e-mail address, in any letter case or Unicode form.
     pub login: String,
 }
+
+/// Find the ids of this client's users, oldest first.
+#[operation("user/find/id" -> Vec<String>, internal)]
+#[non_exhaustive]
+pub struct FindUserIds {}
 
 /// Find the uid of the client that a user belongs to.
 #[operation("user/locate/user" -> Option<ClientUid>, internal)]

@@ -1,11 +1,15 @@
-//! What a column's title means.
+//! What a column's title means. `titles.txt` has the spellings of other programs and languages.
 
 mod addresses;
 mod update;
 
+use std::sync::LazyLock;
+
 use ebl_api::address::ContactFields;
-use ebl_sheet::column_key;
+use ebl_sheet::{Mapping, Titles, column_key};
 pub(crate) use update::Covers;
+
+static TITLES: LazyLock<Titles> = LazyLock::new(|| Titles::new(include_str!("titles.txt")));
 
 /// A field of the JSON form.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,6 +66,10 @@ pub(crate) enum Column {
     Field(Field),
     /// A job title, or a word such as Ms.
     AnyTitle,
+    /// Such as `van der`, which stands before the last name.
+    FamilyPrefix,
+    /// The year, the month or the day of the birthday: 0, 1 or 2.
+    Birth(usize),
     /// Google's groups, which are categories between ` ::: `.
     Groups,
     /// One part of one entry of a list.
@@ -69,7 +77,7 @@ pub(crate) enum Column {
     /// A property for which the JSON form has no field.
     Property(&'static str),
     /// Outlook's `Ada (ada@example.org)`, which only repeats other columns, except on Exchange.
-    EmailDisplayName,
+    EmailDisplayName(Option<u32>),
     /// Bookkeeping, which says nothing about the person.
     Ignored,
     Unknown,
@@ -99,6 +107,8 @@ pub(crate) enum Part {
     Recipient,
     /// The whole address in one cell, used when no other part is given.
     Formatted,
+    /// It joins the street.
+    HouseNumber,
     /// The part of `ADR` at this position.
     Postal(usize),
 }
@@ -132,6 +142,7 @@ impl Column {
         match self {
             Self::Field(field) => Some(*field),
             Self::AnyTitle => Some(Field::Text(Text::Title)),
+            Self::Birth(_) => Some(Field::Birthday),
             Self::Groups => Some(Field::Categories),
             Self::Entry(slot, _) => Some(Field::List(slot.list)),
             _ => None,
@@ -140,18 +151,51 @@ impl Column {
 }
 
 pub(crate) fn is_known(title: &str) -> bool {
-    column(title) != Column::Unknown
+    TITLES.meaning(title).name.is_some_and(|name| column(&name) != Column::Unknown)
 }
 
-pub(crate) fn columns(titles: &[String]) -> Vec<Column> {
-    let mut columns: Vec<_> = titles.iter().map(|title| column(title)).collect();
-    // Beside a job title, as in Outlook, a plain title is always Ms or Dr.
-    if columns.contains(&Column::Field(Field::Text(Text::Title))) {
-        let plain = columns.iter_mut().filter(|column| **column == Column::AnyTitle);
-        plain.for_each(|column| *column = Column::Field(Field::Text(Text::Prefix)));
+/// Each column's title in EBL's own words, which is empty if it is to be left out, and its meaning.
+pub(crate) fn columns(titles: &[String], mapping: &Mapping) -> (Vec<String>, Vec<Column>) {
+    let mut names = Vec::from_iter(TITLES.meanings(titles, mapping).into_iter().map(|it| it.name));
+    settle_ambiguous(&mut names);
+    let mut columns =
+        Vec::from_iter(names.iter().map(|name| name.as_deref().map_or(Column::Ignored, column)));
+    let names = Vec::from_iter(names.into_iter().map(Option::unwrap_or_default));
+    addresses::group(&names, &mut columns);
+    (names, columns)
+}
+
+/// Renames `Title` and `Name` where the other columns show what they are.
+fn settle_ambiguous(names: &mut [Option<String>]) {
+    let count = |names: &[Option<String>], wanted| {
+        let is_wanted = |name: &&String| {
+            name.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ') == wanted
+        };
+        names.iter().flatten().filter(is_wanted).count()
+    };
+    let rename_last = |names: &mut [Option<String>], old, new: &str| {
+        names
+            .iter_mut()
+            .flatten()
+            .rev()
+            .find(|name| *name == old)
+            .into_iter()
+            .for_each(|it| *it = new.into());
+    };
+    // French Outlook has it twice.
+    if count(names, "Title") > 1 && count(names, "Job Title") == 0 {
+        rename_last(names, "Title", "Job Title");
     }
-    addresses::group(titles, &mut columns);
-    columns
+    if count(names, "Job Title") > 0 {
+        rename_last(names, "Title", "Prefix");
+    }
+    if count(names, "Name") > 1 || count(names, "Full Name") + count(names, "Middle Name") > 0 {
+        match (count(names, "First Name"), count(names, "Last Name")) {
+            (0, 1..) => rename_last(names, "Name", "First Name"),
+            (1.., 0) => rename_last(names, "Name", "Last Name"),
+            _ => {}
+        }
+    }
 }
 
 pub(crate) fn number_in(title: &str) -> Option<u32> {
@@ -178,27 +222,28 @@ fn column(title: &str) -> Column {
     match words.as_str() {
         "" => Column::Unknown,
         "uid" => Column::Uid,
-        "name" | "fullname" | "displayname" | "contact" | "contactname" | "contactperson" => {
-            Column::Field(Field::FullName)
-        }
-        "nameprefix" | "prefix" | "salutation" | "honorific" => text(Text::Prefix),
-        "firstname" | "givenname" | "forename" | "first" => text(Text::Given),
-        "middlename" | "additionalname" | "middle" => text(Text::Additional),
-        "lastname" | "familyname" | "surname" | "last" => text(Text::Family),
-        "namesuffix" | "suffix" => text(Text::Suffix),
-        "company" | "companyname" | "organization" | "organisation" | "organizationname"
-        | "organisationname" | "org" | "employer" => text(Text::Organization),
-        "department" | "organizationdepartment" => text(Text::Department),
+        "name" | "fullname" => Column::Field(Field::FullName),
+        "prefix" => text(Text::Prefix),
+        "firstname" => text(Text::Given),
+        "middlename" => text(Text::Additional),
+        "lastname" => text(Text::Family),
+        "lastnameprefix" => Column::FamilyPrefix,
+        "suffix" => text(Text::Suffix),
+        "company" => text(Text::Organization),
+        "department" => text(Text::Department),
         "title" => Column::AnyTitle,
-        "jobtitle" | "organizationtitle" | "position" => text(Text::Title),
-        "note" | "notes" | "comment" | "comments" | "remarks" => text(Text::Note),
-        "birthday" | "birthdate" | "dateofbirth" | "dob" | "born" => Column::Field(Field::Birthday),
-        "nickname" | "nicknames" => Column::Field(Field::Nicknames),
-        "category" | "categories" | "tags" | "group" | "groups" => Column::Field(Field::Categories),
-        "labels" | "groupmembership" => Column::Groups,
+        "jobtitle" => text(Text::Title),
+        "notes" => text(Text::Note),
+        "birthday" => Column::Field(Field::Birthday),
+        "birthyear" => Column::Birth(0),
+        "birthmonth" => Column::Birth(1),
+        "dayofbirth" => Column::Birth(2),
+        "nickname" => Column::Field(Field::Nicknames),
+        "categories" => Column::Field(Field::Categories),
+        "labels" => Column::Groups,
         "anniversary" => Column::Property("ANNIVERSARY"),
         "photo" => Column::Property("PHOTO"),
-        "profession" | "occupation" | "role" => Column::Property("ROLE"),
+        "role" => Column::Property("ROLE"),
         "gender" => Column::Property("X-GENDER"),
         "spouse" => Column::Property("X-SPOUSE"),
         "assistantsname" => Column::Property("X-ASSISTANT"),
@@ -206,18 +251,24 @@ fn column(title: &str) -> Column {
         "maidenname" => Column::Property("X-MAIDENNAME"),
         "initials" => Column::Property("X-INITIALS"),
         "fileas" => Column::Property("X-FILE-AS"),
-        "phoneticfirstname" | "givennameyomi" | "givenyomi" => {
-            Column::Property("X-PHONETIC-FIRST-NAME")
+        "phoneticfirstname" => Column::Property("X-PHONETIC-FIRST-NAME"),
+        "phoneticmiddlename" => Column::Property("X-PHONETIC-MIDDLE-NAME"),
+        "phoneticlastname" => Column::Property("X-PHONETIC-LAST-NAME"),
+        "messengerid" => Column::Property("X-MESSENGER"),
+        // No UID, as another file may count its rows in the same way.
+        "recordid" => Column::Property("X-RECORD-ID"),
+        "custom" => {
+            let name =
+                number.and_then(|number| CUSTOM.get(usize::try_from(number).ok()?.checked_sub(1)?));
+            name.map_or(Column::Unknown, |name| Column::Property(name))
         }
-        "phoneticmiddlename" | "additionalnameyomi" => Column::Property("X-PHONETIC-MIDDLE-NAME"),
-        "phoneticlastname" | "familynameyomi" | "surnameyomi" => {
-            Column::Property("X-PHONETIC-LAST-NAME")
-        }
-        "emaildisplayname" => Column::EmailDisplayName,
-        "organizationtype" => Column::Ignored,
+        "emaildisplayname" => Column::EmailDisplayName(number),
         _ => entry(&words, number).unwrap_or(Column::Unknown),
     }
 }
+
+/// As Thunderbird calls them.
+const CUSTOM: [&str; 4] = ["X-CUSTOM1", "X-CUSTOM2", "X-CUSTOM3", "X-CUSTOM4"];
 
 /// Words before a list's name, with the types and the label that they give.
 const QUALIFIERS: [(&str, &[&str], Option<&str>); 19] = [
@@ -309,6 +360,7 @@ fn postal_part(words: &str) -> Option<(Part, bool)> {
         "street" | "streetaddress" | "postaladdress" | "mailingaddress" => {
             return Some((Part::Postal(STREET), after_address.is_some()));
         }
+        "housenumber" => Part::HouseNumber,
         "pobox" => Part::Postal(0),
         "extended" | "extendedaddress" => Part::Postal(1),
         "city" | "town" | "locality" | "towncity" | "citytown" => Part::Postal(CITY),

@@ -16,9 +16,9 @@ const SEVERAL: &str = " ::: ";
 pub(super) type Cells<'a> = Vec<(Part, &'a str)>;
 
 /// Two columns for one field, such as Google's two organisations, both count.
-pub(super) fn append(field: &mut Option<String>, cell: &str, on_new_line: bool) {
+pub(super) fn append(field: &mut Option<String>, cell: &str, separator: &str) {
     match field {
-        Some(text) if text != cell => text.extend([if on_new_line { "\n" } else { ", " }, cell]),
+        Some(text) if text != cell => text.extend([separator, cell]),
         _ => *field = Some(cell.to_owned()),
     }
 }
@@ -81,13 +81,13 @@ fn marks(slot: &Slot, cells: &Cells) -> Marks {
     for &(part, cell) in cells {
         match part {
             Part::Types => types.push(cell.to_owned()),
-            Part::Label => append(&mut label, cell, false),
+            Part::Label => append(&mut label, cell, ", "),
             Part::Kind => {
                 preferred = cell.starts_with('*');
                 let kind = cell.trim_start_matches('*').trim();
                 match kind.to_lowercase().as_str() {
-                    // Outlook's word for an ordinary e-mail address.
-                    "smtp" | "" => {}
+                    // Outlook's words for an ordinary e-mail address, and for one on Exchange.
+                    "smtp" | "ex" | "" => {}
                     "mobile" => types.push("cell".to_owned()),
                     known @ ("home" | "work" | "other" | "cell" | "fax" | "pager" | "main"
                     | "home fax" | "work fax") => {
@@ -134,6 +134,8 @@ fn typed_values(list: List, cell: &str) -> Vec<&str> {
 /// More than one only from Google, which joins addresses of one kind part by part.
 pub(super) fn addresses(slot: &Slot, cells: &Cells) -> Vec<PostalAddress> {
     let is_google = cells.iter().any(|(part, _)| matches!(part, Part::Kind | Part::Formatted));
+    let house_number =
+        cells.iter().find(|(part, _)| *part == Part::HouseNumber).map(|(_, cell)| *cell);
     let (mut addresses, mut formatted) = (Vec::new(), Vec::new());
     for &(part, cell) in cells {
         let values: Vec<_> = if is_google {
@@ -146,10 +148,19 @@ pub(super) fn addresses(slot: &Slot, cells: &Cells) -> Vec<PostalAddress> {
             Part::Formatted => formatted = values,
             _ => addresses.iter_mut().zip(values).for_each(|(address, value)| match part {
                 Part::Recipient if !value.trim().is_empty() => {
-                    append(&mut address.recipient, value, false)
+                    append(&mut address.recipient, value, ", ")
+                }
+                Part::HouseNumber if !value.trim().is_empty() => {
+                    append(&mut address.street, value, " ")
                 }
                 Part::Postal(index) if !value.trim().is_empty() => {
-                    append(form::address_parts(address)[index], value, true)
+                    let follows_number =
+                        index == STREET && address.street.as_deref() == house_number;
+                    append(
+                        form::address_parts(address)[index],
+                        value,
+                        if follows_number { " " } else { "\n" },
+                    )
                 }
                 _ => {}
             }),

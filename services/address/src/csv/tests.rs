@@ -1,13 +1,18 @@
-use ebl_sheet::Charset;
+use ebl_sheet::{Charset, Mapping, Sheet};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::form;
 use crate::reading::Reading;
 use crate::vcard::tests::{card, lines};
+use crate::{columns, form};
 
-fn rows(file: &str) -> Vec<Reading> {
-    read(file.as_bytes(), Charset::default(), None, |_| {}).unwrap().map(Result::unwrap).collect()
+pub(crate) fn rows(file: &str) -> Vec<Reading> {
+    let sheet = Sheet::open(file.as_bytes(), Charset::default(), columns::is_known, Mapping::NONE);
+    Table::read_sheet(sheet.unwrap(), Mapping::NONE, None, drop)
+        .unwrap()
+        .1
+        .map(Result::unwrap)
+        .collect()
 }
 
 fn only(file: &str) -> Value {
@@ -143,10 +148,8 @@ fn a_row_updates_the_properties_that_have_no_field() {
 #[test]
 fn a_value_that_only_a_passed_over_column_has_is_reported() {
     for (file, cause) in [
-        (
-            "Name,E-mail Address,E-mail Display Name\nAda,/o=Org/cn=ada,Ada (a@x.org)",
-            "Display Name",
-        ),
+        ("Name,E-mail Address,E-mail Display Name\nAda,b@x.org,Ada (a@x.org)", "Display Name"),
+        ("Name,E-mail Address,E-mail Display Name\nAda,/o=Org/cn=ada,Ada", "only within Exchange"),
         ("Name,Address 1 - Formatted,Address 1 - Country\nAda,\"Lane 1\nYork\",GB", "formatted"),
         (&format!("Name,Phone,Phone Label\nAda,1,{}", "x".repeat(2001)), "2000 characters"),
     ] {

@@ -164,7 +164,7 @@ proptest! {
         let layout = Layout::default().widened(&contact);
         let mut file = layout.header();
         layout.write(&mut file, "uid", contact.clone());
-        let rows: Vec<_> = csv::read(file.as_bytes(), Default::default(), None, |_| {}).unwrap().map(Result::unwrap).collect();
+        let rows = csv::tests::rows(&file);
         prop_assert!(rows.len() == 1 && rows[0].problems.is_empty());
         let mut trimmed = contact;
         trimmed.note = trimmed.note.as_deref().and_then(present);

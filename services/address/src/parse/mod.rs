@@ -18,7 +18,7 @@ pub(crate) fn read(
     file: impl Read,
     charset: Charset,
     dates: Option<DateOrder>,
-) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
+) -> impl Iterator<Item = io::Result<Reading>> {
     read_within(Limits::LARGEST_CARD, file, charset, dates, |_| {})
 }
 
@@ -30,22 +30,22 @@ pub(crate) fn read_within(
     charset: Charset,
     dates: Option<DateOrder>,
     before_parsing: impl Fn(usize),
-) -> io::Result<impl Iterator<Item = io::Result<Reading>>> {
-    let cards = split::Splitter::new(file, charset, max_bytes)?;
+) -> impl Iterator<Item = io::Result<Reading>> {
+    let cards = split::Splitter::new(file, charset, max_bytes);
     let repair =
         repair::Repair { charset: cards.charset(), transcoded: cards.is_transcoded(), dates };
-    Ok(cards.map(move |found| match found? {
+    cards.map(move |found| match found? {
         Ok(raw) => {
             before_parsing(raw.lines.iter().map(|line| line.bytes.len()).sum());
             Ok(repair.card(raw))
         }
         Err(refusal) => Ok(*refusal),
-    }))
+    })
 }
 
 impl Card {
     /// The first card of `text`, without what a reader would be told about it.
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
-        read(text, Charset::default(), None).ok()?.next()?.ok()?.card
+        read(text, Charset::default(), None).next()?.ok()?.card
     }
 }

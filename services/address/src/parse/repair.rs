@@ -27,7 +27,7 @@ impl Repair {
         let legacy = declared.is_some_and(|version| version.starts_with(b"2"));
         let is_v4 = declared.is_some_and(|version| version.starts_with(b"4"));
 
-        let mut reading = Reading::new(raw.line);
+        let mut reading = Reading { is_legacy: legacy, ..Reading::new(raw.line) };
         let mut card = Card::new(if is_v4 { Version::V4 } else { Version::V3 });
         let mut room = MAX_COMPONENTS;
         for line in &raw.lines {
@@ -132,7 +132,14 @@ impl Repair {
         let is_base64_text = media::is_inline(&declared) && !is_binary;
         let own =
             declared.param("CHARSET").filter(|_| !self.transcoded || is_quoted || is_base64_text);
-        let own = own.and_then(|label| label.parse::<Charset>().ok());
+        let own = own.and_then(|label| {
+            let unknown = |_: &_| {
+                let (name, charset) = (declared.short_name(), self.charset);
+                let remedy = "name the right one in the `charset` parameter if its text looks wrong";
+                reading.report(line.number, format!("{name} has the unknown CHARSET `{label:.40}`, and was read as {charset}; {remedy}"));
+            };
+            label.parse::<Charset>().inspect_err(unknown).ok()
+        });
 
         let mut is_damaged = false;
         let mut decode = |bytes: &[u8]| match (own.unwrap_or(self.charset).decode(bytes), own) {

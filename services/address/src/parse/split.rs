@@ -85,13 +85,8 @@ fn is_indented(line: &[u8]) -> bool {
 }
 
 impl<R: Read> Splitter<R> {
-    pub(super) fn new(file: R, charset: Charset, max_bytes: usize) -> io::Result<Self> {
-        Ok(Self {
-            lines: Lines::new(file, charset, max_bytes)?,
-            begun: None,
-            first: None,
-            max_bytes,
-        })
+    pub(super) fn new(file: R, charset: Charset, max_bytes: usize) -> Self {
+        Self { lines: Lines::new(file, charset, max_bytes), begun: None, first: None, max_bytes }
     }
 
     pub(super) fn charset(&self) -> Charset {
@@ -214,7 +209,7 @@ impl Unfolder {
         {
             self.is_quoted_printable =
                 self.is_quoted_printable.or_else(|| is_quoted_printable(&open.bytes));
-            if self.is_quoted_printable == Some(true) {
+            if self.is_quoted_printable.unwrap_or_else(|| is_within_label(&open.bytes)) {
                 open.bytes.truncate(open.bytes.trim_ascii_end().len() - 1);
                 self.after_soft_break = true;
             }
@@ -276,4 +271,10 @@ fn is_quoted_printable(line: &[u8]) -> Option<bool> {
         Some(head) => Some(Property::of_head(&head).has_param("ENCODING", "quoted-printable")),
         None => (line.len() >= HEAD).then_some(false),
     }
+}
+
+/// Samsung breaks a long label, which stands before the colon, as it would a value.
+fn is_within_label(line: &[u8]) -> bool {
+    let line = String::from_utf8_lossy(line);
+    !line.contains(':') && line.contains("X-CUSTOM(") && line.contains("QUOTED-PRINTABLE,")
 }

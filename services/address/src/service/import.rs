@@ -8,7 +8,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use ebl_api::Limits;
-use ebl_api::address::{ContactImport, ContactProblem, ImportContacts};
+use ebl_api::address::{ContactImport, ContactProblem, ImportContacts, PreviewedContact};
+use ebl_api::columns::PREVIEW_ROWS;
 use ebl_api::import_memory::ImportMemory;
 use ebl_api::offload::{self, Permit};
 use ebl_bus::{Context, Error, Handle, Result};
@@ -20,10 +21,10 @@ use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::Imports;
 use crate::date::Date;
-use crate::file::{self, Found, Identity};
-use crate::form;
-use crate::stored::{BookRecord, ContactRecord, Content};
+use crate::file::{self, Found, Identity, Options};
+use crate::stored::{Absorbed, BookRecord, ContactRecord, Content};
 use crate::vcard::Card;
+use crate::{columns, form, merge};
 
 /// Contacts in one commit. With their entries and events that is a few hundred keys.
 const BATCH: usize = 64;
@@ -33,6 +34,8 @@ const MAX_READ_AHEAD: usize = 512 << 10;
 const KEPT_PER_CARD: usize = 96;
 const MAX_PROBLEMS: usize = 100_000;
 const MAX_WARNINGS: usize = 1000;
+/// A card with more text, photos aside, is passed over in a preview.
+const MAX_PREVIEW_BYTES: usize = 16 << 10;
 
 enum Outcome {
     Created,
@@ -45,10 +48,12 @@ enum Outcome {
 
 impl Handle<ImportContacts> for Imports {
     async fn handle(&mut self, import: ImportContacts, cx: &Context) -> Result<ContactImport> {
-        let ImportContacts { book, charset, date_order, dry_run, file, .. } = import;
+        let ImportContacts { book, charset, date_order, columns, dry_run, file, .. } = import;
         BookRecord::open(cx, &book, None).await?;
         let charset = declared_charset(charset.as_deref(), file.media_type())?;
         let Limits { import_bytes, card_bytes, .. } = Limits::of(cx);
+        let mapping = columns.mapping(columns::is_known)?;
+        let options = Options { charset, dates: date_order, mapping, max_card: card_bytes };
         let (memory, upload) = (ImportMemory::default(), file.into_blocking_reader(import_bytes));
         let upload = memory.meter(upload, card_bytes.max(ebl_sheet::MAX_ROW), cx);
         let (sender, cards) = mpsc::channel(BATCH);
@@ -56,7 +61,8 @@ impl Handle<ImportContacts> for Imports {
         let reader = tokio::task::spawn_blocking(move || {
             let (permit, mut ahead) = (Cell::new(None), 0);
             let wait = |size| permit.set(runtime.block_on(Permit::acquire(size, &reader_cx)).ok());
-            file::read(upload, charset, date_order, card_bytes, wait, |found| {
+            let hold = |bytes| memory.end_item(bytes);
+            file::read(upload, &options, hold, wait, |found| {
                 permit.set(None);
                 ahead += size(&found);
                 let problems =
@@ -84,6 +90,9 @@ impl Handle<ImportContacts> for Imports {
             let outcomes = outcomes.map_err(|error| stopped(line, &report, error))?;
             for ((found, _done), outcome) in batch.into_iter().zip(outcomes) {
                 count(&mut report, &found, outcome);
+                if dry_run && report.preview.len() < PREVIEW_ROWS {
+                    report.preview.extend(preview(&found));
+                }
             }
             if let Some(ContactProblem { line, .. }) = report.problems.get(MAX_PROBLEMS) {
                 return Err(Error::invalid(format!(
@@ -93,7 +102,7 @@ impl Handle<ImportContacts> for Imports {
             }
             pipeline.committed.send_modify(|count| *count += 1);
         }
-        reader.await.map_err(Error::internal)??;
+        report.columns = reader.await.map_err(Error::internal)??;
         report.problems.sort_by_key(|problem| problem.line);
         Ok(report)
     }
@@ -182,6 +191,14 @@ fn size(found: &Found) -> usize {
     found.reading.card.as_ref().map_or(0, Card::size)
 }
 
+fn preview(Found { reading, .. }: &Found) -> Option<PreviewedContact> {
+    let is_small = |card: &&Card| {
+        card.properties.iter().filter(|it| !it.is("PHOTO")).map(|it| it.size()).sum::<usize>()
+            <= MAX_PREVIEW_BYTES
+    };
+    Some(PreviewedContact::new(reading.line, form::read(reading.card.as_ref().filter(is_small)?)))
+}
+
 async fn store(found: &Arc<Found>, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Outcome> {
     let Some(new) = &found.reading.card else { return Ok(Outcome::Skipped) };
     if found.identity == Identity::Repeated {
@@ -191,7 +208,8 @@ async fn store(found: &Arc<Found>, book: &BookRecord, dry_run: bool, tx: &Tx) ->
     let known = tx.records::<ContactRecord>().find_by("uid", uid).await?;
     let (cx, size, found) = (tx.context(), size(found), found.clone());
     let max_bytes = Limits::of(cx).card_bytes;
-    let prepare = move |old: Option<Card>| content(old, &found, max_bytes);
+    let absorbed = known.as_ref().map(|contact| contact.absorbed.clone()).unwrap_or_default();
+    let prepare = move |old: Option<Card>| content(old, &absorbed, &found, max_bytes);
     let (content, contact, outcome) = match known {
         None => {
             let content = offload::run(size, cx, move || prepare(None)).await?;
@@ -211,9 +229,14 @@ async fn store(found: &Arc<Found>, book: &BookRecord, dry_run: bool, tx: &Tx) ->
 }
 
 /// What is to be stored for a card or row in place of `old`, unless that stays as it is.
-fn content(old: Option<Card>, found: &Found, max_bytes: usize) -> Result<Option<Content>> {
+fn content(
+    old: Option<Card>,
+    absorbed: &[Absorbed],
+    found: &Found,
+    max_bytes: usize,
+) -> Result<Option<Content>> {
     let Some(new) = &found.reading.card else { return Ok(None) };
-    let card = match old.map(|old| updated(&old, new, found)) {
+    let card = match old.map(|old| updated(&old, absorbed, new, found)) {
         None => new.clone(),
         Some(None) => return Ok(None),
         Some(Some(_)) if found.reading.is_damaged => {
@@ -225,8 +248,12 @@ fn content(old: Option<Card>, found: &Found, max_bytes: usize) -> Result<Option<
 }
 
 /// What the stored card `old` becomes, unless it stays as it is.
-fn updated(old: &Card, new: &Card, found: &Found) -> Option<Card> {
-    let mut card = old.clone();
+fn updated(old: &Card, absorbed: &[Absorbed], new: &Card, found: &Found) -> Option<Card> {
+    let fingerprint = (!absorbed.is_empty()).then(|| new.fingerprint());
+    if absorbed.iter().any(|it| Some(&it.fingerprint) == fingerprint.as_ref()) {
+        return None;
+    }
+    let (mut card, was_merged_away) = (old.clone(), !absorbed.is_empty() && old.uid() != new.uid());
     match (found.identity, &found.reading.covers) {
         // Whatever differs was edited since this very card was imported, and stays. But its dates
         // may be readable now that `date_order` is given.
@@ -239,8 +266,10 @@ fn updated(old: &Card, new: &Card, found: &Found) -> Option<Card> {
                 }
             }
         }
-        (_, Some(covers)) => covers.update(&mut card, new),
-        (_, None) => {
+        (_, Some(covers)) if !was_merged_away => covers.update(&mut card, new),
+        // It may be one half of what was merged, and must not take the other's values away.
+        _ if !absorbed.is_empty() => merge::merge(&mut card, new.clone()),
+        _ => {
             card.clone_from(new);
             form::inherit_address_ids(&mut card, old);
         }

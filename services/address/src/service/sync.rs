@@ -267,8 +267,7 @@ impl Handle<UpdateFile> for Addresses {
 fn read_sent(text: &str, old: Option<Card>, max_bytes: usize) -> Result<Content> {
     let invalid =
         |detail: String| Error::invalid(format!("`vcard`: {detail}")).with_code("invalid_vcard");
-    let readings =
-        parse::read(text.as_bytes(), Charset::default(), None).map_err(Error::internal)?;
+    let readings = parse::read(text.as_bytes(), Charset::default(), None);
     let mut readings = readings.take(2).collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
     let mut refused = readings.iter().filter(|it| it.card.is_none()).flat_map(|it| &it.problems);
     if let Some(refused) = refused.next() {
@@ -293,9 +292,14 @@ fn read_sent(text: &str, old: Option<Card>, max_bytes: usize) -> Result<Content>
 async fn save(contact: ContactRecord, content: &Content, tx: &Tx) -> Result<String> {
     let uid = [&contact.book, content.uid.as_deref().unwrap_or_default()];
     let holder = tx.records::<ContactRecord>().find_by("uid", uid).await?;
-    if let Some(holder) = holder.filter(|holder| holder.id != contact.id) {
-        return Err(Error::conflict(format!("this UID is taken by the file {}", holder.file))
-            .with_code("uid_conflict"));
+    if let Some(mut holder) = holder.map(|it| it.value).filter(|holder| holder.id != contact.id) {
+        if holder.uid == uid[1] {
+            return Err(Error::conflict(format!("this UID is taken by the file {}", holder.file))
+                .with_code("uid_conflict"));
+        }
+        // A phone may have edited a contact that was merged away meanwhile.
+        holder.absorbed.retain(|it| it.uid != uid[1]);
+        tx.amend(&holder).await?;
     }
     Ok(contact.save(tx, content).await?.id)
 }

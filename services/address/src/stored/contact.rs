@@ -47,11 +47,29 @@ pub(crate) struct ContactRecord {
     /// A group's revision before deletions took members out of it, if nothing else has changed since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pruned_from: Option<Revision>,
+    /// The cards that were merged into it, its own included, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) absorbed: Vec<Absorbed>,
     text: Text,
     /// The version whose export is the text as it stands.
     exported_as: Option<Version>,
     created_at: Timestamp,
     updated_at: Timestamp,
+}
+
+/// A card as it was before a merge. Its UID now finds the contact that stayed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Absorbed {
+    pub(crate) uid: String,
+    pub(crate) fingerprint: String,
+}
+
+impl Absorbed {
+    pub(crate) const MAX: usize = 128;
+
+    pub(crate) fn of(card: &Card) -> Option<Self> {
+        Some(Self { uid: card.uid()?.into(), fingerprint: card.fingerprint() })
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,7 +88,8 @@ impl Record for ContactRecord {
 
     fn index(&self, index: &mut Index) {
         let (book, order) = (&self.book, &likeness::sort_key(&self.fields.full_name));
-        index.unique("uid", [book, &self.uid]);
+        let uids = self.absorbed.iter().map(|it| &it.uid).chain([&self.uid]);
+        BTreeSet::from_iter(uids).into_iter().for_each(|uid| index.unique("uid", [book, uid]));
         index.add("book", [book]);
         if let Text::Apart(blob) = &self.text {
             index.blob(blob);
@@ -173,6 +192,7 @@ impl ContactRecord {
             has_photo: false,
             member_hashes: None,
             pruned_from: None,
+            absorbed: Vec::new(),
             text: Text::Inline(String::new()),
             exported_as: None,
             created_at: now,

@@ -9,6 +9,6 @@ pub(crate) mod groups;
 
 pub(crate) use book::BookRecord;
 pub(crate) use card::CardRecord;
-pub(crate) use contact::ContactRecord;
+pub(crate) use contact::{Absorbed, ContactRecord};
 pub(crate) use content::{Content, check_limits, json_size};
 pub(crate) use file::{FileRecord, Horizon};

@@ -9,7 +9,7 @@ use crate::parse::read;
 use crate::reading::Reading;
 
 fn readings(file: impl AsRef<[u8]>) -> Vec<Reading> {
-    read(file.as_ref(), Charset::default(), None).unwrap().map(Result::unwrap).collect()
+    read(file.as_ref(), Charset::default(), None).map(Result::unwrap).collect()
 }
 
 pub(crate) fn card(version: &str, lines: &str) -> Card {
@@ -136,7 +136,7 @@ fn a_birthday_that_reads_two_ways_is_kept_as_text() {
     let unread = unread.card.unwrap();
     assert_eq!(lines(&unread)[1], "BDAY;VALUE=text:12/04/1980");
 
-    let mut told = read(file.as_bytes(), Charset::default(), Some(DateOrder::Dmy)).unwrap();
+    let mut told = read(file.as_bytes(), Charset::default(), Some(DateOrder::Dmy));
     let told = told.next().unwrap().unwrap().card.unwrap();
     assert_eq!(lines(&told)[1], "BDAY:1980-04-12");
     assert_eq!(told.derived_uid(), unread.derived_uid());

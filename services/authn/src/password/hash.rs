@@ -5,20 +5,81 @@ use std::num::NonZeroU32;
 
 use argon2::password_hash::phc::{Output, ParamsString, PasswordHash, Salt};
 use argon2::{Algorithm, Argon2, Block, Params, Version};
-use aws_lc_rs::pbkdf2;
-use data_encoding::{BASE64_NOPAD, HEXLOWER_PERMISSIVE};
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::{digest, hmac, pbkdf2};
+use data_encoding::{BASE64, HEXLOWER};
 use ebl_bus::{Error, Result};
+use phpass::PhPass;
+use sha_crypt::{PasswordVerifier, ShaCrypt};
+
+use super::formats;
 
 const MAX_ARGON2_KIB: u32 = 256 * 1024;
 const MAX_ARGON2_PASSES: u32 = 10;
 const MAX_BCRYPT_COST: u32 = 14;
 const MAX_PBKDF2_ITERATIONS: u32 = 2_000_000;
-const MAX_TEXT_BYTES: usize = 512;
+/// The product of N, r and p. That is 256 MiB at most.
+const MAX_SCRYPT_WORK: u64 = 1 << 21;
+const MAX_SHA_CRYPT_ROUNDS: u32 = 700_000;
+const MAX_PHPASS_COST: u32 = 19;
+/// SHA-crypt and phpass read the password in each round, so their time grows with its length.
+pub(super) const MAX_REREAD_BYTES: usize = 128;
 
 pub(super) enum Hash {
     Argon2(Box<Argon2Hash>),
-    Bcrypt(String),
-    Pbkdf2 { algorithm: pbkdf2::Algorithm, iterations: NonZeroU32, salt: Vec<u8>, key: Vec<u8> },
+    Bcrypt {
+        text: String,
+        cost: u32,
+        input: BcryptInput,
+    },
+    Pbkdf2 {
+        algorithm: pbkdf2::Algorithm,
+        iterations: NonZeroU32,
+        salt: Vec<u8>,
+        key: Vec<u8>,
+    },
+    Scrypt {
+        params: scrypt::Params,
+        salt: Vec<u8>,
+        key: Vec<u8>,
+    },
+    ShaCrypt {
+        text: String,
+        rounds: u32,
+    },
+    Phpass {
+        text: String,
+        cost: u32,
+    },
+    /// LDAP's: one digest of the password and then the salt.
+    Salted {
+        algorithm: &'static digest::Algorithm,
+        salt: Vec<u8>,
+        key: Vec<u8>,
+    },
+}
+
+/// What bcrypt is given. Some systems digest the password first, so that all of it counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum BcryptInput {
+    Password,
+    Django,
+    WordPress,
+}
+
+impl BcryptInput {
+    fn of(self, password: &str) -> String {
+        match self {
+            Self::Password => password.into(),
+            Self::Django => {
+                HEXLOWER.encode(digest::digest(&digest::SHA256, password.as_bytes()).as_ref())
+            }
+            Self::WordPress => {
+                let key = hmac::Key::new(hmac::HMAC_SHA384, b"wp-sha384");
+                BASE64.encode(hmac::sign(&key, password.as_bytes()).as_ref())
+            }
+        }
+    }
 }
 
 /// How long a hash takes to check, as far as its text tells.
@@ -31,8 +92,18 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    pub(super) const FAMILIES: [&str; 5] =
-        ["argon2", "bcrypt", "pbkdf2-sha1", "pbkdf2-sha256", "pbkdf2-sha512"];
+    pub(super) const FAMILIES: [&str; 10] = [
+        "argon2",
+        "bcrypt",
+        "pbkdf2-sha1",
+        "pbkdf2-sha256",
+        "pbkdf2-sha512",
+        "scrypt",
+        "sha256-crypt",
+        "sha512-crypt",
+        "phpass",
+        "salted",
+    ];
 
     pub(super) fn of_argon2(params: &Params) -> Self {
         Self { family: "argon2", work: u64::from(params.m_cost()) * u64::from(params.t_cost()) }
@@ -40,11 +111,11 @@ impl Cost {
 }
 
 pub(super) struct Argon2Hash {
-    algorithm: Algorithm,
-    version: Version,
-    params: Params,
-    salt: Salt,
-    key: Output,
+    pub(super) algorithm: Algorithm,
+    pub(super) version: Version,
+    pub(super) params: Params,
+    pub(super) salt: Salt,
+    pub(super) key: Output,
 }
 
 impl Hash {
@@ -64,46 +135,60 @@ impl Hash {
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
-        let hash = match text {
-            _ if text.len() > MAX_TEXT_BYTES => None,
-            _ if text.starts_with("$argon2") => parse_argon2(text),
-            _ if text.starts_with("$2") => {
-                bcrypt_cost(text).filter(|cost| *cost >= 4).map(|_| Self::Bcrypt(text.into()))
-            }
-            _ => parse_pbkdf2(text),
-        };
-        let hash = hash.ok_or_else(|| {
+        let hash = formats::parse(text).ok_or_else(|| {
             Error::invalid(
-                "`password_hash` must be a whole argon2 ($argon2id$…), bcrypt ($2b$…) or PBKDF2 \
-                 hash ($pbkdf2-sha256$…, pbkdf2_sha256$… or pbkdf2:sha256:…)",
+                "`password_hash` must be a whole argon2, bcrypt, PBKDF2, scrypt, SHA-crypt, phpass, \
+                 LDAP SHA or ASP.NET Identity hash",
             )
         })?;
-        if hash.is_affordable() {
-            return Ok(hash);
+        match hash.exceeded_limit() {
+            Some(limit) => Err(Error::invalid(format!(
+                "`password_hash` costs too much to check; the limit is {limit}"
+            ))),
+            None => Ok(hash),
         }
-        Err(Error::invalid(format!(
-            "`password_hash` costs too much to check; the limits are {MAX_ARGON2_KIB} KiB and \
-             {MAX_ARGON2_PASSES} passes for argon2, cost {MAX_BCRYPT_COST} for bcrypt, and \
-             {MAX_PBKDF2_ITERATIONS} iterations for PBKDF2"
-        )))
     }
 
-    fn is_affordable(&self) -> bool {
-        match self {
-            Self::Argon2(hash) => {
-                hash.params.m_cost() <= MAX_ARGON2_KIB && hash.params.t_cost() <= MAX_ARGON2_PASSES
+    fn exceeded_limit(&self) -> Option<String> {
+        Some(match self {
+            Self::Argon2(hash)
+                if hash.params.m_cost() > MAX_ARGON2_KIB
+                    || hash.params.t_cost() > MAX_ARGON2_PASSES =>
+            {
+                format!("{MAX_ARGON2_KIB} KiB and {MAX_ARGON2_PASSES} passes for argon2")
             }
-            Self::Bcrypt(text) => bcrypt_cost(text).is_some_and(|cost| cost <= MAX_BCRYPT_COST),
-            Self::Pbkdf2 { iterations, .. } => iterations.get() <= MAX_PBKDF2_ITERATIONS,
-        }
+            Self::Bcrypt { cost, .. } if *cost > MAX_BCRYPT_COST => {
+                format!("cost {MAX_BCRYPT_COST} for bcrypt")
+            }
+            Self::Pbkdf2 { iterations, .. } if iterations.get() > MAX_PBKDF2_ITERATIONS => {
+                format!("{MAX_PBKDF2_ITERATIONS} iterations for PBKDF2")
+            }
+            Self::Scrypt { .. } if self.cost().work > MAX_SCRYPT_WORK => {
+                format!("{MAX_SCRYPT_WORK} for scrypt's N·r·p")
+            }
+            Self::ShaCrypt { rounds, .. } if *rounds > MAX_SHA_CRYPT_ROUNDS => {
+                format!("{MAX_SHA_CRYPT_ROUNDS} rounds for SHA-crypt")
+            }
+            Self::Phpass { cost, .. } if *cost > MAX_PHPASS_COST => {
+                format!("2^{MAX_PHPASS_COST} rounds for phpass")
+            }
+            _ => return None,
+        })
     }
 
     pub(super) fn cost(&self) -> Cost {
         match self {
             Self::Argon2(hash) => Cost::of_argon2(&hash.params),
-            Self::Bcrypt(text) => {
-                Cost { family: "bcrypt", work: bcrypt_cost(text).unwrap_or_default().into() }
+            Self::Bcrypt { cost, .. } => Cost { family: "bcrypt", work: (*cost).into() },
+            Self::Scrypt { params, .. } => {
+                Cost { family: "scrypt", work: params.n() * u64::from(params.r() * params.p()) }
             }
+            Self::ShaCrypt { text, rounds } => {
+                let family = if text.starts_with("$5") { "sha256-crypt" } else { "sha512-crypt" };
+                Cost { family, work: (*rounds).into() }
+            }
+            Self::Phpass { cost, .. } => Cost { family: "phpass", work: (*cost).into() },
+            Self::Salted { .. } => Cost { family: "salted", work: 1 },
             Self::Pbkdf2 { algorithm, iterations, key, .. } => {
                 let (family, block_bytes) = if *algorithm == pbkdf2::PBKDF2_HMAC_SHA1 {
                     ("pbkdf2-sha1", 20)
@@ -120,7 +205,13 @@ impl Hash {
 
     /// The memory that a check takes.
     pub(super) fn kib(&self) -> u32 {
-        if let Self::Argon2(hash) = self { hash.params.m_cost() } else { 0 }
+        match self {
+            Self::Argon2(hash) => hash.params.m_cost(),
+            Self::Scrypt { params, .. } => {
+                u32::try_from(params.n() * u64::from(params.r()) / 8).unwrap_or(u32::MAX)
+            }
+            _ => 0,
+        }
     }
 
     /// Whether it is argon2id at this cost. One that is dearer is replaced as well, as it slows
@@ -134,7 +225,7 @@ impl Hash {
 
     /// Whether a match vouches for all of `password`. bcrypt reads 72 bytes and no more.
     pub(super) fn reads_all_of(&self, password: &str) -> bool {
-        !matches!(self, Self::Bcrypt(_)) || password.len() < 72
+        !matches!(self, Self::Bcrypt { input: BcryptInput::Password, .. }) || password.len() < 72
     }
 
     pub(super) fn matches(&self, password: &str, memory: &mut Vec<Block>) -> bool {
@@ -145,7 +236,27 @@ impl Hash {
                 derive(&argon2, password, &hash.salt, memory)
                     .is_ok_and(|key| Output::new(&key).is_ok_and(|key| key == hash.key))
             }
-            Self::Bcrypt(text) => bcrypt::verify(password, text).unwrap_or(false),
+            Self::Bcrypt { text, input, .. } => {
+                bcrypt::verify(input.of(password), text).unwrap_or(false)
+            }
+            Self::Scrypt { params, salt, key } => {
+                let mut derived = vec![0; key.len()];
+                scrypt::scrypt(password.as_bytes(), salt, params, &mut derived).is_ok()
+                    && verify_slices_are_equal(&derived, key).is_ok()
+            }
+            Self::ShaCrypt { .. } | Self::Phpass { .. } if password.len() > MAX_REREAD_BYTES => {
+                false
+            }
+            Self::ShaCrypt { text, .. } => {
+                ShaCrypt::default().verify_password(password.as_bytes(), text.as_str()).is_ok()
+            }
+            Self::Phpass { text, .. } => {
+                PhPass::try_from(text.as_str()).is_ok_and(|hash| hash.verify(password).is_ok())
+            }
+            Self::Salted { algorithm, salt, key } => {
+                let derived = digest::digest(algorithm, &[password.as_bytes(), salt].concat());
+                verify_slices_are_equal(derived.as_ref(), key).is_ok()
+            }
             Self::Pbkdf2 { algorithm, iterations, salt, key } => {
                 pbkdf2::verify(*algorithm, *iterations, salt, password.as_bytes(), key).is_ok()
             }
@@ -169,63 +280,12 @@ pub(super) fn unexpected(error: impl ToString) -> Error {
     Error::internal(error.to_string())
 }
 
-fn parse_argon2(text: &str) -> Option<Hash> {
-    let hash = PasswordHash::new(text).ok()?;
-    Some(Hash::Argon2(Box::new(Argon2Hash {
-        algorithm: Algorithm::try_from(hash.algorithm.as_str()).ok()?,
-        // Hashes were written without a version until there was a second one.
-        version: hash.version.map_or(Ok(Version::V0x10), Version::try_from).ok()?,
-        params: Params::try_from(&hash).ok()?,
-        salt: hash.salt?,
-        key: hash.hash?,
-    })))
-}
-
-fn bcrypt_cost(text: &str) -> Option<u32> {
-    Some(text.parse::<bcrypt::HashParts>().ok()?.get_cost())
-}
-
-fn parse_pbkdf2(text: &str) -> Option<Hash> {
-    // passlib writes `.` for `+`.
-    let base64 = |text: &str| {
-        BASE64_NOPAD.decode(text.trim_end_matches('=').replace('.', "+").as_bytes()).ok()
-    };
-    let (digest, iterations, salt, key) = match Vec::from_iter(text.split('$'))[..] {
-        // PHC (`i=1000,l=32`) and passlib (`1000`).
-        ["", name, cost, salt, key] => {
-            let digest = if name == "pbkdf2" { "sha1" } else { name.strip_prefix("pbkdf2-")? };
-            let iterations = cost.split(',').find_map(|it| it.strip_prefix("i=")).unwrap_or(cost);
-            (digest, iterations, base64(salt)?, base64(key)?)
-        }
-        // Django.
-        [name, iterations, salt, key] => {
-            (name.strip_prefix("pbkdf2_")?, iterations, salt.into(), base64(key)?)
-        }
-        // Werkzeug.
-        [method, salt, key] => {
-            let (digest, iterations) = method.strip_prefix("pbkdf2:")?.split_once(':')?;
-            (digest, iterations, salt.into(), HEXLOWER_PERMISSIVE.decode(key.as_bytes()).ok()?)
-        }
-        _ => return None,
-    };
-    let algorithm = match digest {
-        "sha1" => pbkdf2::PBKDF2_HMAC_SHA1,
-        "sha256" => pbkdf2::PBKDF2_HMAC_SHA256,
-        "sha512" => pbkdf2::PBKDF2_HMAC_SHA512,
-        _ => return None,
-    };
-    let iterations = iterations.parse().ok()?;
-    (16..=64).contains(&key.len()).then_some(Hash::Pbkdf2 { algorithm, iterations, salt, key })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_new_hash_is_one_that_the_argon2_crate_itself_accepts() {
-        use argon2::PasswordVerifier;
-
         let (cost, memory) = (Params::default(), &mut Vec::new());
         let text = Hash::make("plum orchard", &cost, memory).unwrap();
         assert!(text.starts_with("$argon2id$v=19$m=19456,t=2,p=1$"));
@@ -234,41 +294,5 @@ mod tests {
         assert!(hash.matches("plum orchard", memory) && !hash.matches("plum orchid", memory));
         assert!(hash.is_current(&cost));
         assert!(!hash.is_current(&Params::new(19456, 3, 1, None).unwrap()));
-    }
-
-    /// The third test vector of RFC 6070.
-    #[test]
-    fn pbkdf2_is_read_in_each_spelling() {
-        for text in [
-            "$pbkdf2$4096$c2FsdA$SwB5AbdlSJq.rUnZJvch0GWkKcE",
-            "$pbkdf2-sha1$i=4096,l=20$c2FsdA$SwB5AbdlSJq+rUnZJvch0GWkKcE",
-            "pbkdf2_sha1$4096$salt$SwB5AbdlSJq+rUnZJvch0GWkKcE=",
-            "pbkdf2:sha1:4096$salt$4b007901b765489abead49d926f721d065a429c1",
-        ] {
-            let (hash, memory) = (Hash::parse(text).unwrap(), &mut Vec::new());
-            assert!(
-                hash.matches("password", memory) && !hash.matches("Password", memory),
-                "{text}"
-            );
-        }
-    }
-
-    #[test]
-    fn dear_and_broken_hashes_are_refused_with_the_reason() {
-        let key = "SwB5AbdlSJq+rUnZJvch0GWkKcE";
-        let refusal = |text: &str| Hash::parse(text).err().unwrap().to_string();
-        for dear in [
-            format!("$argon2id$v=19$m=4194304,t=1,p=1$c2FsdHNhbHQ${key}"),
-            format!("$argon2id$v=19$m=1024,t=1000,p=1$c2FsdHNhbHQ${key}"),
-            format!("$2b$15${}", ".".repeat(53)),
-            format!("pbkdf2_sha256$2000001$salt${key}"),
-        ] {
-            assert!(refusal(&dear).contains("costs too much"), "{dear}");
-        }
-        for broken in
-            ["", "hunter2", "$2b$10$é", "$argon2id$v=19$m=1024,t=1,p=1", "pbkdf2_sha1$1$s$"]
-        {
-            assert!(refusal(broken).contains("must be a whole"), "{broken}");
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! Passwords. The commit that changes one also ends the user's other sessions, and a reset
 //! ends their keys too.
 
+mod formats;
 mod handlers;
 mod hash;
 mod hasher;
@@ -8,6 +9,7 @@ mod padding;
 mod rules;
 
 use ebl_api::Secret;
+use ebl_api::authn::CredentialOutcome;
 use ebl_api::user::Account;
 use ebl_bus::{ClientUid, Context, Error, Result};
 use ebl_store::{Arrival, Index, Kind, Record, Records, Stored, Tx};
@@ -105,6 +107,27 @@ impl PasswordRecord {
         self.replace(hash, None, tx).await
     }
 
+    /// Stores a hash from another system, unless there is a password. No session or link ends, as none
+    /// was made with one.
+    pub(crate) async fn adopt(
+        self,
+        hash: &str,
+        is_dry_run: bool,
+        tx: &Tx,
+    ) -> Result<CredentialOutcome> {
+        check_password_hash(hash)?;
+        match self.hash() {
+            Some(own) if own == hash => return Ok(CredentialOutcome::Unchanged),
+            Some(_) => return Ok(CredentialOutcome::Kept),
+            None if is_dry_run => {}
+            None => {
+                audit::of_user("authn/changed/password", &self.user_id, tx)?;
+                tx.put(&Self { hash: Some(hash.into()), ..self }).await?;
+            }
+        }
+        Ok(CredentialOutcome::Set)
+    }
+
     /// Brings an imported or weaker hash up to date, now that its `password` is at hand.
     pub(crate) async fn rehash_if_outdated(
         &self,
@@ -127,6 +150,11 @@ impl PasswordRecord {
         });
         stored.await.map(drop)
     }
+}
+
+/// Fails with the reason unless a user could sign in with this hash from another system.
+pub fn check_password_hash(hash: &str) -> Result<()> {
+    Hash::parse(hash).map(drop)
 }
 
 /// Deletes the password of a user who was never created, and keeps any other for good.

@@ -14,7 +14,7 @@ use ebl_store::{Index, Stored};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::hash::{Cost, Hash};
+use super::hash::{Cost, Hash, MAX_REREAD_BYTES};
 use super::{Hasher, PasswordRecord};
 
 const BY_COST: &str = "cost";
@@ -66,7 +66,7 @@ impl Hasher {
         if let Some(time) = self.timings.get(cost) {
             return Ok(time);
         }
-        let time = self.check(vec![String::new()], hash, current).await?.time;
+        let time = self.check(vec!["x".repeat(MAX_REREAD_BYTES)], hash, current).await?.time;
         self.timings.0.lock().insert(cost, (time, Instant::now()));
         Ok(time)
     }

@@ -4,9 +4,11 @@ mod code;
 mod handlers;
 pub(crate) mod requirement;
 
+use std::ops::RangeInclusive;
+
 use data_encoding::BASE32_NOPAD;
 use ebl_api::Secret;
-use ebl_api::authn::{SignInMethod, TotpSecret, TotpStatus};
+use ebl_api::authn::{CredentialOutcome, SignInMethod, TotpSecret, TotpStatus};
 use ebl_bus::{Context, Error, Result};
 use ebl_store::{Arrival, Kind, Record, Records, SecretHash, Stored, Tx, Vault};
 use jiff::Timestamp;
@@ -21,6 +23,8 @@ use crate::session::{Holder, Session};
 use crate::{audit, policy};
 
 const RECOVERY_CODES: usize = 10;
+/// Of a key from another system.
+const KEY_BYTES: RangeInclusive<usize> = 10..=128;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Totp {
@@ -146,6 +150,38 @@ impl Totp {
         self.confirmed_at = Some(Timestamp::now());
         audit::of_user("authn/enabled/totp", &self.user_id, tx)?;
         Ok(Some(Passed { recovery_codes: Some(self.renew_codes(vault)?) }))
+    }
+
+    /// Puts a key from another system into use, unless one is.
+    pub(crate) async fn adopt(
+        mut self,
+        secret: &Secret,
+        is_dry_run: bool,
+        tx: &Tx,
+    ) -> Result<CredentialOutcome> {
+        let digits = secret.expose().replace([' ', '-', '='], "").to_uppercase();
+        let key = BASE32_NOPAD
+            .decode(digits.as_bytes())
+            .ok()
+            .filter(|key| KEY_BYTES.contains(&key.len()));
+        let key = key.ok_or_else(|| {
+            Error::invalid("`totp_secret` must be a key of 10 to 128 bytes, in base32")
+        })?;
+        let vault = tx.context().storage()?.vault();
+        match &self.key {
+            Some(own) if vault.open(&self.purpose(), own)? == key => {
+                return Ok(CredentialOutcome::Unchanged);
+            }
+            Some(_) => return Ok(CredentialOutcome::Kept),
+            None if is_dry_run => {}
+            None => {
+                (self.key, self.proposed_key) = (Some(vault.seal(&self.purpose(), &key)?), None);
+                self.confirmed_at = Some(Timestamp::now());
+                audit::of_user("authn/enabled/totp", &self.user_id, tx)?;
+                tx.put(&self).await?;
+            }
+        }
+        Ok(CredentialOutcome::Set)
     }
 
     /// Each is 80 random bits, as `abcd-efgh-ijkl-mnop`.

@@ -2,26 +2,29 @@
 
 use data_encoding::BASE64;
 use ebl_api::user::UserStatus;
+use ebl_sheet::column_key;
 
 /// Yes or no, as exports and spreadsheets write it.
 pub(super) fn flag(text: &str) -> Option<bool> {
     match &*text.to_lowercase() {
-        "true" | "t" | "yes" | "y" | "on" | "1" | "wahr" | "ja" | "vrai" | "oui" => Some(true),
-        "false" | "f" | "no" | "n" | "off" | "0" | "falsch" | "nein" | "faux" | "non" => {
-            Some(false)
-        }
+        "true" | "t" | "yes" | "y" | "on" | "1" | "wahr" | "ja" | "vrai" | "oui" | "verdadero"
+        | "sí" | "si" | "vero" | "sì" | "waar" => Some(true),
+        "false" | "f" | "no" | "n" | "off" | "0" | "falsch" | "nein" | "faux" | "non" | "falso"
+        | "onwaar" | "nee" => Some(false),
         _ => None,
     }
 }
 
 pub(super) fn status(text: &str) -> Option<UserStatus> {
-    match &*text.to_lowercase() {
-        "active" | "enabled" => Some(UserStatus::Active),
-        "invited" => Some(UserStatus::Invited),
+    match &*column_key(text) {
+        // Okta's users with a password to renew still have their accounts.
+        "active" | "enabled" | "aktiv" | "accepted" | "recovery" | "passwordreset"
+        | "passwordexpired" => Some(UserStatus::Active),
+        "invited" | "staged" | "provisioned" | "pendinguseraction" | "pendingactivation"
+        | "pendingacceptance" => Some(UserStatus::Invited),
         "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "locked"
-        | "archived" | "banned" | "deleted" | "deprovisioned" | "terminated" => {
-            Some(UserStatus::Disabled)
-        }
+        | "lockedout" | "archived" | "banned" | "deleted" | "deprovisioned" | "terminated"
+        | "inaktiv" | "gesperrt" | "deaktiviert" => Some(UserStatus::Disabled),
         _ => None,
     }
 }
@@ -29,13 +32,11 @@ pub(super) fn status(text: &str) -> Option<UserStatus> {
 /// Whether a `State` is that of an account, though perhaps an unclear one such as `ldap_blocked`,
 /// and not a place. `ON` and `NO` are places.
 pub(super) fn speaks_of_status(text: &str) -> bool {
-    const UNCLEAR: [&str; 16] = [
+    const UNCLEAR: [&str; 11] = [
         "true",
         "false",
         "off",
         "pending",
-        "staged",
-        "provisioned",
         "expired",
         "closed",
         "frozen",
@@ -43,9 +44,6 @@ pub(super) fn speaks_of_status(text: &str) -> bool {
         "removed",
         "unconfirmed",
         "unverified",
-        "inaktiv",
-        "gesperrt",
-        "deaktiviert",
     ];
     let text = text.to_lowercase();
     let mut words = text.split(|c: char| !c.is_alphanumeric());
@@ -60,7 +58,14 @@ fn is_hex(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-pub(super) fn is_uuid(text: &str) -> bool {
+/// Whether an id is sure to mean the same person in the next file, as those of Entra ID, Auth0, Okta
+/// and Google are. Other ids may count rows.
+pub(super) fn is_lasting_id(id: &str) -> bool {
+    let is_oktas = id.len() == 20 && id.starts_with("00u");
+    is_uuid(id) || id.contains('|') || is_oktas || (id.len() == 21 && is_digits(id))
+}
+
+fn is_uuid(text: &str) -> bool {
     text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.split('-').all(is_hex)
 }
 
@@ -153,8 +158,17 @@ pub(super) fn is_hash(password: &str) -> bool {
 }
 
 /// What an export shows in place of a password.
-pub(super) fn is_mask(password: &str) -> bool {
-    password.chars().all(|c| matches!(c, '*' | '•'))
+pub(super) fn is_placeholder(password: &str) -> bool {
+    const WORDS: [&str; 9] =
+        ["redacted", "hidden", "masked", "notset", "unchanged", "none", "null", "na", "x"];
+    // Django's, for a user who has none.
+    let is_unusable = password.len() == 41
+        && password
+            .strip_prefix('!')
+            .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+    password.chars().all(|c| matches!(c, '*' | '•' | '!' | '-'))
+        || (password.len() <= 12 && WORDS.contains(&&*column_key(password)))
+        || is_unusable
 }
 
 #[cfg(test)]

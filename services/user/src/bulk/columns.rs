@@ -2,16 +2,12 @@
 
 use ebl_api::user::UserStatus;
 use ebl_bus::{Error, Result, json};
-use ebl_sheet::column_key;
 use serde_json::{Map, Value, json};
 
 use super::cells;
 use super::report::Omission;
 use crate::record::MAX_LOGIN_BYTES;
 use crate::rules::MAX_VALUES;
-
-/// A title is stored again with each row.
-const MAX_TITLE_BYTES: usize = 256;
 
 /// The display name for a new user. It is half a name, and must not replace a whole one.
 pub(super) const PARTIAL_NAME: &str = "partial_name";
@@ -20,6 +16,8 @@ pub(super) const PARTIAL_NAME: &str = "partial_name";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Column {
     Text(&'static str),
+    /// An `external_id` that lacks its `auth0|`.
+    Auth0Id,
     /// The whole name or, beside a first name alone, the last name.
     Name,
     EmailVerified,
@@ -42,58 +40,40 @@ pub(super) enum Column {
 }
 
 impl Column {
-    pub(super) fn titled(title: &str) -> Option<Self> {
-        if title.len() > MAX_TITLE_BYTES {
-            return None;
-        }
-        if let Some((head, name)) = title.trim().split_once('.')
-            && column_key(head) == "attributes"
-        {
-            return Some(Self::Attribute(name.into()));
-        }
-        // Google and Entra add remarks, as in `Status [READ ONLY]`.
-        let key = column_key(title.split_once(" [").map_or(title, |(title, _)| title));
-        Some(match key.as_str() {
-            "username" | "user" | "login" | "loginname" | "userprincipalname" => {
-                Self::Text("username")
-            }
-            "email" | "emailaddress" | "mail" => Self::Text("email"),
-            "emailverified" => Self::EmailVerified,
-            "displayname" | "fullname" => Self::Text("display_name"),
+    /// The column that the table of titles calls so.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        const TEXTS: [&str; 13] = [
+            "username",
+            "email",
+            "display_name",
+            "given_name",
+            "family_name",
+            "external_id",
+            "locale",
+            "password",
+            "password_hash",
+            "totp_secret",
+            "id",
+            "client",
+            "created_at",
+        ];
+        Some(match name {
+            "auth0_id" => Self::Auth0Id,
+            "oidc_subject" => Self::Text("subject"),
             "name" => Self::Name,
-            "firstname" | "givenname" => Self::Text("given_name"),
-            "lastname" | "familyname" | "surname" => Self::Text("family_name"),
-            "externalid" => Self::Text("external_id"),
-            "locale" | "language" => Self::Text("locale"),
-            "password" => Self::Text("password"),
-            "passwordhash" => Self::Text("password_hash"),
+            "email_verified" => Self::EmailVerified,
             "attributes" => Self::Json("attributes"),
             "preferences" => Self::Json("preferences"),
             "groups" => Self::List("groups"),
             "roles" => Self::List("roles"),
-            "id" => Self::Text("id"),
-            "client" | "clientid" | "tenant" | "tenantid" => Self::Text("client"),
-            "createdat" => Self::Text("created_at"),
-            "useraccountcontrol" => Self::AccountControl,
+            "status" => Self::Status,
             "state" => Self::State,
-            key => return Self::of_status(key),
+            "enabled" => Self::Enabled,
+            "disabled" => Self::Disabled,
+            "disabled_at" => Self::DisabledSince,
+            "account_control" => Self::AccountControl,
+            name => Self::Text(TEXTS.into_iter().find(|field| *field == name)?),
         })
-    }
-
-    /// Such as `Account status`, `isActive` or `Block sign in (Yes/No)`.
-    fn of_status(key: &str) -> Option<Self> {
-        let key = key.strip_suffix("yesno").unwrap_or(key);
-        let starts = ["is", "account", "user", "login", "signin", "is"];
-        match starts.iter().fold(key, |key, start| key.strip_prefix(start).unwrap_or(key)) {
-            "status" | "state" => Some(Self::Status),
-            "enabled" | "active" | "activated" | "aktiv" | "actif" => Some(Self::Enabled),
-            "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "blocksignin"
-            | "blockcredential" | "locked" | "lockedout" | "banned" | "archived" | "deleted"
-            | "gesperrt" | "deaktiviert" => Some(Self::Disabled),
-            "deletedat" | "disabledat" | "deactivatedat" | "suspendedat" | "blockedat"
-            | "bannedat" => Some(Self::DisabledSince),
-            _ => None,
-        }
     }
 
     pub(super) fn is_flag(&self) -> bool {
@@ -110,6 +90,7 @@ impl Column {
             | Self::DisabledSince
             | Self::AccountControl => None,
             Self::Name => Some(Self::Text("display_name")),
+            Self::Auth0Id => Some(Self::Text("external_id")),
             other => Some(other.clone()),
         }
     }
@@ -129,11 +110,13 @@ pub(super) fn fields<'a>(
 ) -> Result<Map<String, Value>> {
     let (mut fields, mut attributes, mut statuses) = (Map::new(), Map::new(), Vec::new());
     for Cell { title, column, value } in row {
-        let is_unset = value.is_null() && (column.is_flag() || *column == Column::EmailVerified);
+        let is_unset = value.is_null()
+            && (column.meaning().is_none()
+                || matches!(column, Column::EmailVerified | Column::Auth0Id));
         if is_unset || value.as_str().is_some_and(|text| text.trim().is_empty()) {
             continue;
         }
-        let text = || value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let text = || value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
         let must_be = |what| Error::invalid(format!("`{title}` must be {what}"));
         let flag = || cells::flag(&text()).ok_or_else(|| must_be("true or false"));
         let active_if = |is_so| if is_so { UserStatus::Active } else { UserStatus::Disabled };
@@ -141,7 +124,12 @@ pub(super) fn fields<'a>(
             Column::Text(field) => {
                 fields.extend(checked(field, value)?.map(|value| ((*field).into(), value)));
             }
-            Column::Name => drop(fields.insert("display_name".into(), value)),
+            Column::Auth0Id => {
+                drop(fields.insert("external_id".into(), format!("auth0|{}", text()).into()))
+            }
+            Column::Name => {
+                fields.extend(checked("name", value)?.map(|name| ("display_name".into(), name)))
+            }
             Column::EmailVerified => drop(fields.insert("email_verified".into(), flag()?.into())),
             Column::Json(field) => drop(fields.insert((*field).into(), object(field, value)?)),
             Column::List(field) => drop(fields.insert((*field).into(), list(field, value)?)),
@@ -177,10 +165,18 @@ pub(super) fn fields<'a>(
     Ok(fields)
 }
 
-/// Refuses a value that would do harm in this field.
+/// The value as this field wants it. Refuses one that would do harm there.
 fn checked(field: &str, value: Value) -> Result<Option<Value>> {
+    let value = match value {
+        Value::Number(number) => number.to_string().into(),
+        Value::String(text) if field == "locale" => text.trim().replace('_', "-").into(),
+        Value::String(text) if field != "password" => text.trim().into(),
+        value => value,
+    };
     match (field, value.as_str()) {
-        ("id" | "external_id" | "username", Some(id)) if cells::is_rewritten_number(id.trim()) => {
+        ("id" | "external_id" | "subject" | "username", Some(id))
+            if cells::is_rewritten_number(id) =>
+        {
             Err(Error::invalid(format!(
                 "`{field}` looks like a number that a spreadsheet rewrote or rounded ({id:.40}); \
                  export the file again, and open that column as text"
@@ -193,7 +189,7 @@ fn checked(field: &str, value: Value) -> Result<Option<Value>> {
             "`password` looks like a hash, which would become the password itself; \
              put it in `password_hash`",
         )),
-        ("password", Some(password)) if cells::is_mask(password) => Ok(None),
+        ("password" | "password_hash", Some(text)) if cells::is_placeholder(text) => Ok(None),
         _ => Ok(Some(value)),
     }
 }

@@ -8,32 +8,25 @@ use std::hash::{BuildHasher, RandomState};
 use std::mem;
 
 use ebl_api::Limits;
-use ebl_api::authz::Placement;
 use ebl_api::import_memory::ImportMemory;
-use ebl_api::user::{
-    CreateUser, ImportUsers, UpdateUser, User, UserFields, UserImport, UserStatus,
-};
-use ebl_bus::{Context, Error, ErrorKind, Handle, MergePatch, Operation, Result, json};
-use ebl_store::{Deferred, QUOTA_EXCEEDED, Stored, caseless};
-use jiff::Timestamp;
+use ebl_api::user::{CreateUser, ImportUsers, UpdateUser, UserImport};
+use ebl_bus::{Context, Error, ErrorKind, Handle, Operation, Result, json};
+use ebl_store::{Deferred, QUOTA_EXCEEDED, caseless};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
-use super::columns::PARTIAL_NAME;
 use super::missing::Missing;
-use super::report::{Omission, Outcome, Report, Taken};
-use super::rows::{self, Row, Rows};
+use super::report::{Report, Taken};
+use super::rows::{self, Row};
+use super::take::take;
 use super::vacated::Vacated;
-use super::{Imports, cells};
-use crate::create;
-use crate::record::UserRecord;
-use crate::rules;
+use super::{Imports, layout};
 
 const ROWS_PER_COMMIT: usize = 64;
 /// Large rows come in smaller batches.
 const WEIGHT_PER_COMMIT: usize = 1 << 20;
 /// The bytes of its identifiers' hashes and of its place in the report.
-const KEPT_PER_ROW: usize = 192;
+const KEPT_PER_ROW: usize = 224;
 /// The fields that tell one user from another.
 pub(super) const IDENTIFIERS: [&str; 3] = ["external_id", "username", "email"];
 
@@ -47,11 +40,17 @@ struct FirstLines {
 impl FirstLines {
     /// Two rows for one user would undo each other each time that the import is repeated.
     fn claim_identifiers(&mut self, fields: &Map<String, Value>, line: u64) -> Result<()> {
-        let keys = IDENTIFIERS.map(|field| {
-            let text = fields.get(field)?.as_str()?;
-            let spelling = if field == "external_id" { text.into() } else { caseless(text) };
-            Some((field, self.hasher.hash_one((field, spelling))))
-        });
+        let key = |field, space: &str| {
+            let text =
+                fields.get(field)?.as_str().filter(|it| field == space || it.contains('@'))?;
+            let spelling =
+                if ["username", "email"].contains(&field) { caseless(text) } else { text.into() };
+            Some((field, self.hasher.hash_one((space, spelling))))
+        };
+        let [external_id, username, email] = IDENTIFIERS.map(|field| key(field, field));
+        // A username with an @ is nobody else's address.
+        let keys =
+            [external_id, username, email, key("username", "email"), key("subject", "subject")];
         for (field, key) in keys.iter().flatten() {
             if let Some(first) = self.lines.get(key) {
                 return Err(Error::conflict(format!("line {first} has the same `{field}`")));
@@ -79,20 +78,32 @@ impl Handle<ImportUsers> for Imports {
         // An import does the work of these, and must not be a way around them.
         cx.require(&CreateUser::SPEC.address().into()).await?;
         cx.require(&UpdateUser::SPEC.address().into()).await?;
-        let ImportUsers { file, charset, dry_run, disable_missing, max_disabled, .. } = import;
+        let ImportUsers { file, charset, columns, dry_run, disable_missing, max_disabled, .. } =
+            import;
         if max_disabled.is_some() && !disable_missing {
             return Err(Error::invalid("`max_disabled` needs `disable_missing`"));
         }
+        let mapping = columns.mapping(|field| layout::column(field).is_some())?;
         let mut missing = disable_missing.then(|| Missing::new(max_disabled, dry_run));
         let file = file.into_blocking_reader(Limits::of(cx).import_bytes);
         let memory = ImportMemory::default();
         let (file, of_reader) = (memory.meter(file, ebl_sheet::MAX_ROW, cx), memory.clone());
         let (sender, mut batches) = mpsc::channel(1);
         let reader = tokio::task::spawn_blocking(move || {
-            let rows = rows::read(file, charset.as_deref())?;
-            send_batches(Box::new(rows.inspect(move |_| of_reader.end_item(KEPT_PER_ROW))), &sender)
+            let mut batcher = Batcher {
+                sender,
+                batch: Vec::new(),
+                weight: 0,
+                identifiers: FirstLines::default(),
+            };
+            let hold = |bytes| of_reader.end_item(bytes);
+            let columns = rows::read(file, charset.as_deref(), &mapping, hold, |row| {
+                of_reader.end_item(KEPT_PER_ROW);
+                batcher.add(row)
+            })?;
+            batcher.send().map(|()| columns)
         });
-        let (mut report, mut users) = (Report::new(), FirstLines::default());
+        let (mut report, mut users) = (Report::new(dry_run), FirstLines::default());
         let mut dry_run = dry_run.then(Vacated::default);
         while let Some(batch) = batches.recv().await {
             if let Some((first, limit)) = batch.first().zip(report.limit()) {
@@ -125,8 +136,8 @@ impl Handle<ImportUsers> for Imports {
             }
             tokio::task::yield_now().await;
         }
-        reader.await.map_err(Error::internal)??;
         let mut reply = report.finish();
+        reply.columns = reader.await.map_err(Error::internal)??;
         if let Some(missing) = missing {
             missing.disable(|id| users.has_user(id), &mut reply, cx).await?;
         }
@@ -134,26 +145,35 @@ impl Handle<ImportUsers> for Imports {
     }
 }
 
-/// Ends early when nobody takes them any more.
-fn send_batches(rows: Rows, sender: &mpsc::Sender<Vec<Row>>) -> Result<()> {
-    let (mut batch, mut weight, mut identifiers) = (Vec::new(), 0, FirstLines::default());
-    for row in rows {
-        let mut row = row?;
+/// Gathers rows into the batches that share a commit.
+struct Batcher {
+    sender: mpsc::Sender<Vec<Row>>,
+    batch: Vec<Row>,
+    weight: usize,
+    identifiers: FirstLines,
+}
+
+impl Batcher {
+    fn add(&mut self, mut row: Row) -> Result<()> {
         row.fields = row.fields.and_then(|fields| {
-            identifiers.claim_identifiers(&fields, row.line)?;
-            weight += fields.values().map(json::weight_of).sum::<usize>();
+            self.identifiers.claim_identifiers(&fields, row.line)?;
+            self.weight += fields.values().map(json::weight_of).sum::<usize>();
             Ok(fields)
         });
-        batch.push(row);
-        if batch.len() == ROWS_PER_COMMIT || weight >= WEIGHT_PER_COMMIT {
-            weight = 0;
-            if sender.blocking_send(mem::take(&mut batch)).is_err() {
-                return Ok(());
-            }
+        self.batch.push(row);
+        if self.batch.len() == ROWS_PER_COMMIT || self.weight >= WEIGHT_PER_COMMIT {
+            self.send()?;
         }
+        Ok(())
     }
-    let _ = sender.blocking_send(batch);
-    Ok(())
+
+    /// Fails when nobody takes them any more.
+    fn send(&mut self) -> Result<()> {
+        self.weight = 0;
+        self.sender
+            .blocking_send(mem::take(&mut self.batch))
+            .map_err(|_| Error::internal("the import has ended"))
+    }
 }
 
 /// A dry run does all the same work, and leaves out the commit.
@@ -191,140 +211,4 @@ async fn take_batch(
 pub(super) fn is_the_rows_fault(error: &Error) -> bool {
     use ErrorKind::{Conflict, Forbidden, Invalid, TooLarge};
     matches!(error.kind(), Conflict | Forbidden | Invalid | TooLarge)
-}
-
-async fn take(
-    mut fields: Map<String, Value>,
-    claim: impl FnOnce(&str) -> Result<()>,
-    dry_run: Option<&mut Vacated>,
-    cx: &Context,
-) -> Result<Taken> {
-    let mut names =
-        |field| fields.shift_remove(field).and_then(|it| serde_json::from_value(it).ok());
-    let mut placement = Placement::new();
-    (placement.groups, placement.roles) =
-        (names("groups").unwrap_or_default(), names("roles").unwrap_or_default());
-    let mut remove = |field| match fields.shift_remove(field) {
-        Some(Value::String(text)) => Ok(Some(text)),
-        None | Some(Value::Null) => Ok(None),
-        Some(_) => Err(Error::invalid(format!("`{field}` must be a string"))),
-    };
-    let (password, password_hash) = (remove("password")?, remove("password_hash")?);
-    let (mut id, created_at) = (remove("id")?, remove("created_at")?);
-    let partial_name = remove(PARTIAL_NAME)?;
-    let is_ours =
-        |name: &str| name.eq_ignore_ascii_case(cx.client().id()) || cx.client().uid() == name;
-    if let Some(client) = remove("client")?.filter(|it| !is_ours(it)) {
-        return Err(Error::invalid(format!(
-            "the row is meant for the client `{client:.63}`, and this is `{}`; import it there, \
-             or remove that column",
-            cx.client().id()
-        )));
-    }
-    // Only a UUID is sure to mean the same person in the next file. Other ids may count rows.
-    if let Some(id) = id.take_if(|id| cells::is_uuid(id) && !fields.contains_key("external_id")) {
-        fields.insert("external_id".into(), id.into());
-    }
-    if let Some(vacated) = &dry_run {
-        vacated.release(&fields, cx).await?;
-    }
-    let existing = find(id.as_deref(), &fields, cx).await?;
-    let is_other_time = |time: String| {
-        existing.as_ref().is_none_or(|user| time.parse::<Timestamp>().ok() != Some(user.created_at))
-    };
-    let omissions = [
-        (Omission::Id, id.is_some_and(|id| existing.as_ref().is_none_or(|user| user.id != id))),
-        (Omission::CreatedAt, created_at.is_some_and(is_other_time)),
-        (Omission::Password, password.is_some() && existing.is_some()),
-        (Omission::PasswordHash, password_hash.is_some() && existing.is_some()),
-    ];
-    let omissions = omissions.into_iter().filter_map(|(it, is_so)| is_so.then_some(it)).collect();
-    let Some(user) = existing else {
-        fields.extend(partial_name.map(|name| ("display_name".into(), name.into())));
-        let mut create = new_user(fields)?;
-        (create.password, create.password_hash) =
-            (password.map(Into::into), password_hash.map(Into::into));
-        create.placement = placement;
-        let id = create::create(create, dry_run.is_some(), cx).await?.value.id;
-        claim(&id)?;
-        let user_id = dry_run.is_none().then_some(id);
-        return Ok(Taken { outcome: Outcome::Created, user_id, was_enabled: false, omissions });
-    };
-    claim(&user.id)?;
-    let outcome = update(&user.id, &patch(fields.clone()), &placement, cx).await?;
-    if let Some(vacated) = dry_run {
-        vacated.note(&user, &fields);
-    }
-    let was_enabled = user.fields.status != UserStatus::Disabled;
-    Ok(Taken { outcome, user_id: Some(user.id), was_enabled, omissions })
-}
-
-fn new_user(mut fields: Map<String, Value>) -> Result<CreateUser> {
-    if !fields.contains_key("username") {
-        let email = fields.get("email").cloned();
-        let missing =
-            || Error::invalid("a new user needs a `username`, or an `email` to serve as one");
-        fields.insert("username".into(), email.ok_or_else(missing)?);
-    }
-    patch(fields).apply(&CreateUser::new(UserFields::new("-".parse()?)))
-}
-
-async fn update(
-    id: &str,
-    patch: &MergePatch,
-    placement: &Placement,
-    cx: &Context,
-) -> Result<Outcome> {
-    let outcome = cx.transact(async |tx| {
-        let mut record: UserRecord = tx.get(id).await?;
-        let (old, new) = (&record.user, rules::patched(&record.user, patch)?);
-        let has_changed = (&new.fields, new.email_verified) != (&old.fields, old.email_verified);
-        if has_changed {
-            rules::change(&mut record, new, &tx).await?;
-        }
-        let is_placed = create::place(id, placement, false, &tx).await?;
-        Ok(if has_changed || is_placed { Outcome::Updated } else { Outcome::Unchanged })
-    });
-    Ok(outcome.await?.value)
-}
-
-/// The user that a row is about.
-async fn find(id: Option<&str>, fields: &Map<String, Value>, cx: &Context) -> Result<Option<User>> {
-    let users = cx.records::<UserRecord>();
-    if let Some(id) = id
-        && let Some(found) = users.find(id).await?
-    {
-        return Ok(Some(found.value.user));
-    }
-    let [external_id, username, email] = IDENTIFIERS.map(|field| fields.get(field)?.as_str());
-    if let Some(external_id) = external_id
-        && let Some(found) = users.find_by("external_id", [external_id]).await?
-    {
-        let known = &found.user.fields;
-        let is = |given: Option<&str>, known: Option<&str>| {
-            given.is_some() && given.map(caseless) == known.map(caseless)
-        };
-        let is_confirmed = is(username, Some(&known.username)) || is(email, known.email.as_deref());
-        if cells::may_be_cut_off(external_id) && !is_confirmed {
-            return Err(Error::conflict(
-                "`external_id` may be a number that a spreadsheet rounded, and its user has another \
-                 name and address; export the file again, and open that column as text",
-            ));
-        }
-        return Ok(Some(found.value.user));
-    }
-    let found = match (username, email) {
-        (Some(username), _) => users.find_by("username", [caseless(username)]).await?,
-        (None, Some(email)) => UserRecord::by_login(&users, email).await?,
-        (None, None) => None,
-    };
-    let Some(user) = found.map(|found| found.value.user) else { return Ok(None) };
-    if external_id.is_some() && user.fields.external_id.is_some() {
-        return Err(Error::conflict("this name belongs to a user with another `external_id`"));
-    }
-    Ok(Some(user))
-}
-
-fn patch(fields: Map<String, Value>) -> MergePatch {
-    fields.into_iter().fold(MergePatch::default(), |patch, (field, value)| patch.set(&field, value))
 }

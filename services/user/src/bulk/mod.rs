@@ -2,11 +2,15 @@
 
 mod cells;
 mod columns;
+mod credentials;
 mod export;
 mod import;
+mod json;
+mod layout;
 mod missing;
 mod report;
 mod rows;
+mod take;
 mod vacated;
 
 use ebl_api::user::ImportUsers;

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use ebl_api::user::{ImportedRow, RowProblem, UserImport};
-use ebl_bus::Error;
+use ebl_api::authz::Placement;
+use ebl_api::columns::PREVIEW_ROWS;
+use ebl_api::user::{ImportedRow, PreviewedUser, RowProblem, User, UserImport};
+use ebl_bus::{Error, json};
 use ebl_store::QUOTA_EXCEEDED;
 
 const MAX_ROWS: usize = 250_000;
 const MAX_PROBLEMS: usize = 100_000;
 const MAX_MESSAGE_BYTES: usize = 300;
+/// A larger user is passed over in a preview.
+const MAX_PREVIEW_WEIGHT: usize = 64 << 10;
 /// The same omission in further rows is only counted.
 const LISTED_OMISSIONS: usize = 100;
 
@@ -21,7 +25,9 @@ pub(super) enum Outcome {
 /// A row that was taken.
 pub(super) struct Taken {
     pub(super) outcome: Outcome,
-    pub(super) user_id: Option<String>,
+    /// As the row leaves them.
+    pub(super) user: User,
+    pub(super) placement: Placement,
     /// Whether its user was there before, and not disabled.
     pub(super) was_enabled: bool,
     pub(super) omissions: Vec<Omission>,
@@ -34,6 +40,9 @@ pub(super) enum Omission {
     CreatedAt,
     Password,
     PasswordHash,
+    TotpSecret,
+    ForbiddenCredential,
+    Subject,
     State,
     UntitledCell,
 }
@@ -46,7 +55,12 @@ impl Omission {
             }
             Self::CreatedAt => "its `created_at`, which only the server sets",
             Self::Password => "its `password`, which counts only for a new user",
-            Self::PasswordHash => "its `password_hash`, which counts only for a new user",
+            Self::PasswordHash => "its `password_hash`, as the user has a password",
+            Self::TotpSecret => "its `totp_secret`, as the user has a second factor",
+            Self::ForbiddenCredential => {
+                "its `password_hash` or `totp_secret`, as you may not set this user's password"
+            }
+            Self::Subject => "its `oidc_subject`, which counts only for a new user",
             Self::State => {
                 "its `State`, which is no status; call that column `attributes.state` to keep it"
             }
@@ -57,14 +71,15 @@ impl Omission {
 
 pub(super) struct Report {
     reply: UserImport,
+    is_dry_run: bool,
     rows: usize,
     /// How many rows have each, and the line of the first that is not listed.
     omissions: BTreeMap<Omission, (usize, Option<u64>)>,
 }
 
 impl Report {
-    pub(super) fn new() -> Self {
-        Self { reply: UserImport::new(), rows: 0, omissions: BTreeMap::new() }
+    pub(super) fn new(is_dry_run: bool) -> Self {
+        Self { reply: UserImport::new(), is_dry_run, rows: 0, omissions: BTreeMap::new() }
     }
 
     /// The limit that keeps the import from taking more rows, once it has reached one.
@@ -94,7 +109,11 @@ impl Report {
         self.reply.problems.push(RowProblem::new(line, message));
     }
 
-    pub(super) fn taken(&mut self, line: u64, Taken { outcome, user_id, omissions, .. }: Taken) {
+    pub(super) fn taken(
+        &mut self,
+        line: u64,
+        Taken { outcome, user, placement, omissions, .. }: Taken,
+    ) {
         self.rows += 1;
         *match outcome {
             Outcome::Created => &mut self.reply.created,
@@ -102,8 +121,13 @@ impl Report {
             Outcome::Unchanged => &mut self.reply.unchanged,
         } += 1;
         let mut row = ImportedRow::new(line);
-        row.id = user_id;
+        row.id = Some(user.id).filter(|_| !self.is_dry_run || !matches!(outcome, Outcome::Created));
         self.reply.rows.push(row);
+        if self.is_dry_run && self.reply.preview.len() < PREVIEW_ROWS {
+            let previewed = PreviewedUser::new(line, user.fields, user.email_verified, placement);
+            let is_small = json::weight_of(&serde_json::json!(previewed)) <= MAX_PREVIEW_WEIGHT;
+            self.reply.preview.extend(is_small.then_some(previewed));
+        }
         for omission in omissions {
             let (count, first_unlisted) = self.omissions.entry(omission).or_default();
             *count += 1;
