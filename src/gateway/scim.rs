@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::http::header::{ALLOW, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LOCATION};
+use axum::http::header::{ALLOW, CONTENT_TYPE, ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -49,6 +49,14 @@ async fn admit(cx: &Context, request: Request) -> Result<Response> {
     let cx = signed_in?;
     if cx.caller().kind() == CallerKind::Anonymous {
         return Err(not_signed_in());
+    }
+    // SCIM's tags are commonly weak, and a client may mark ours so.
+    for name in [IF_MATCH, IF_NONE_MATCH] {
+        let strong =
+            header(&head.headers, &name).and_then(|tags| tags.replace("W/", "").parse().ok());
+        if let Some(tags) = strong {
+            head.headers.insert(name, tags);
+        }
     }
     let cx = in_named_client(&cx, &mut head).await?.with_precondition(input::precondition(&head));
     let (text, room) = body::json(body, &cx).await?;

@@ -44,7 +44,7 @@ pub struct ScimResource {
     pub resource: Map<String, Value>,
     /// Its URL.
     pub location: String,
-    /// Its `ETag`. A group has none unless its members were read.
+    /// Its `ETag`. It has none unless its `groups` or `members` were read.
     pub version: Option<u64>,
 }
 

@@ -99,7 +99,11 @@ impl Titles {
         // Google and Entra add remarks, as in `Status [READ ONLY]`.
         let key = column_key(title.split_once(" [").map_or(title, |(title, _)| title));
         let (number, words): (String, String) = key.chars().partition(char::is_ascii_digit);
-        let whole = beside.iter().chain([&&self.titles]).find_map(|section| section.get(&words));
+        let sections = || beside.iter().copied().chain([&self.titles]);
+        // As in `2sv Enrolled`, a number may be part of the title.
+        let exact = sections().find_map(|section| section.get(&key));
+        let number = if exact.is_some() { String::new() } else { number };
+        let whole = exact.or_else(|| sections().find_map(|section| section.get(&words)));
         let placed = || {
             self.places.iter().find_map(|(key, place)| {
                 let rest = [words.strip_prefix(key), words.strip_suffix(key)].into_iter().flatten();

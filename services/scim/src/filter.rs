@@ -195,17 +195,19 @@ fn compares(value: &Value, op: &CompareOp, operand: &Value, attribute: Option<&A
 }
 
 /// Entra ID sends `emails[type eq "work"].value eq "…"`, which the grammar lacks. The comparison
-/// belongs inside the brackets.
+/// belongs inside the brackets. And the parser wants a space after `not`.
 fn in_standard_form(filter: &str) -> String {
     static TEXT_OR_TAIL: LazyLock<Regex> = LazyLock::new(|| {
         let text = r#""(?:[^"\\]|\\.)*""#;
         let tail = format!(
             r#"\[((?:[^\]"]|{text})*)\]\.([A-Za-z]+ +[A-Za-z]{{2}} +(?:{text}|[A-Za-z0-9]+))"#
         );
-        Regex::new(&format!("{text}|{tail}")).expect("the tests compile the same pattern")
+        Regex::new(&format!("{text}|{tail}|(?i-u:not)\\("))
+            .expect("the tests compile the same pattern")
     });
     let standard = |found: &Captures| match found.get(1).zip(found.get(2)) {
         Some((inner, tail)) => format!("[({}) and {}]", inner.as_str(), tail.as_str()),
+        None if found[0].ends_with('(') => "not (".into(),
         None => found[0].to_owned(),
     };
     TEXT_OR_TAIL.replace_all(filter, standard).into()
@@ -229,7 +231,7 @@ mod tests {
         for (text, holds) in [
             (r#"USERNAME Eq "ADA""#, true),
             (r#"externalId eq "a1""#, false),
-            (r#"userName ne "ada" or not (active eq false)"#, true),
+            (r#"userName ne "ada" or not(active eq false)"#, true),
             (r#"userName sw "a" and userName ew "DA" and emails co "home""#, true),
             (r#"emails[type eq "work"].value eq "ada@work.example""#, true),
             (r#"emails[type eq "work"].value eq "ada@home.example""#, false),

@@ -110,6 +110,7 @@ impl Moves {
 
     fn take_in(&mut self, Change { op, filter, sub, value, .. }: &Change) -> Result<()> {
         let gone = match (op, filter, sub) {
+            (Op::Replace, None, None) if value.is_null() => return Err(missing("value")),
             (Op::Replace, None, None) => return Self::replacing(value).map(|moves| *self = moves),
             (Op::Remove, None, None) if value.is_null() => {
                 return Self::replacing(value).map(|moves| *self = moves);

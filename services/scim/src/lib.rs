@@ -90,6 +90,19 @@ impl Handle<ExportDocument> for Reads {
     }
 }
 
+/// A grant in `system` holds in every client, and the operators' own directory must not reach those.
+async fn require_own_client(cx: &Context) -> Result<()> {
+    if cx.caller().client().uid() == cx.client().uid() {
+        return Ok(());
+    }
+    cx.require(&Pattern::ALL).await
+}
+
+async fn require_directory(cx: &Context) -> Result<()> {
+    require_own_client(cx).await?;
+    cx.require(&PERMISSION).await
+}
+
 fn base_url(cx: &Context) -> Result<String> {
     Ok(format!("{}/scim/{}/v2", cx.bus().shared::<PublicUrl>()?.as_str(), cx.client().id()))
 }

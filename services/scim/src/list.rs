@@ -13,13 +13,13 @@ use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
 use serde_json::{Value, json};
 
-use crate::Reads;
 use crate::document::{Document, type_of};
 use crate::filter::Filter;
 use crate::path::Shown;
 use crate::resource::View;
 use crate::schema::Attribute;
 use crate::users::groups_of;
+use crate::{Reads, require_own_client};
 
 pub(crate) const MAX_COUNT: usize = 1000;
 const DEFAULT_COUNT: i64 = 100;
@@ -27,20 +27,28 @@ const WALK_LIFETIME: Duration = Duration::from_secs(600);
 /// In all walks together. One takes about 72 bytes.
 const MAX_KEPT_IDS: u64 = 400_000;
 
-/// The matches that the first page of each long list has found. Its further pages are cut from
-/// those, so a walk of them all takes linear time, and a deletion meanwhile makes it miss nobody.
+/// The matches that the first page of each list has found. The pages that follow it in turn are cut
+/// from those, so a walk of them all takes linear time, and a deletion meanwhile makes it miss nobody.
 #[derive(Clone)]
 pub(crate) struct Walks(Arc<Mutex<Cache<Search, Walk, ByIds>>>);
 
 type Search = (ClientUid, Option<ResourceType>, Option<String>);
-type Walk = (Arc<[String]>, Instant);
+
+#[derive(Clone)]
+struct Walk {
+    ids: Arc<[String]>,
+    begun: Instant,
+    /// The `startIndex` of the page that continues it.
+    next: usize,
+}
 
 #[derive(Clone)]
 struct ByIds;
 
 impl Weighter<Search, Walk> for ByIds {
-    fn weight(&self, _: &Search, (ids, _): &Walk) -> u64 {
-        ids.len() as u64
+    fn weight(&self, _: &Search, walk: &Walk) -> u64 {
+        // Its filter may take as much as 64 ids.
+        walk.ids.len() as u64 + 64
     }
 }
 
@@ -49,15 +57,13 @@ impl Walks {
         Self(Arc::new(Mutex::new(Cache::with_weighter(MAX_KEPT_IDS, ByIds))))
     }
 
-    async fn ids(
-        &self,
-        search: Search,
-        is_first_page: bool,
-        cx: &Context,
-    ) -> Result<Arc<[String]>> {
-        let known = self.0.lock().get(&search).filter(|_| !is_first_page).cloned();
-        if let Some((ids, _)) = known.filter(|(_, begun)| begun.elapsed() < WALK_LIFETIME) {
-            return Ok(ids);
+    /// The walk that a page from `start` on continues, or else a new one.
+    async fn resume(&self, search: &Search, start: usize, cx: &Context) -> Result<Walk> {
+        let known = self.0.lock().get(search).cloned();
+        if let Some(walk) =
+            known.filter(|it| it.next == start && it.begun.elapsed() < WALK_LIFETIME)
+        {
+            return Ok(walk);
         }
         let mut ids = Vec::new();
         for of in [ResourceType::User, ResourceType::Group] {
@@ -65,30 +71,31 @@ impl Walks {
                 ids.extend(matches(of, search.2.as_deref(), cx).await?);
             }
         }
-        let (ids, mut walks) = (Arc::<[_]>::from(ids), self.0.lock());
-        walks.remove(&search);
-        if ids.len() > MAX_COUNT {
-            walks.insert(search, (ids.clone(), Instant::now()));
+        Ok(Walk { ids: ids.into(), begun: Instant::now(), next: start })
+    }
+
+    fn keep(&self, search: Search, walk: Walk) {
+        match (2..=walk.ids.len()).contains(&walk.next) {
+            true => self.0.lock().insert(search, walk),
+            false => _ = self.0.lock().remove(&search),
         }
-        Ok(ids)
     }
 }
 
 impl Handle<ListResources> for Reads {
     async fn handle(&mut self, list: ListResources, cx: &Context) -> Result<Value> {
+        require_own_client(cx).await?;
         let bounded = |number: i64| usize::try_from(number.max(0)).unwrap_or(usize::MAX);
         let start = bounded(list.start_index.unwrap_or(1)).max(1);
         let count = bounded(list.count.unwrap_or(DEFAULT_COUNT)).min(MAX_COUNT);
         let of_users = Shown::new(&list.projection, ResourceType::User)?;
         let of_groups = Shown::new(&list.projection, ResourceType::Group)?;
         let filter = list.filter.filter(|text| !text.trim().is_empty());
-        let ids = self
-            .0
-            .ids((cx.client().uid().clone(), list.resource_type, filter), start == 1, cx)
-            .await?;
+        let search = (cx.client().uid().clone(), list.resource_type, filter);
+        let walk = self.0.resume(&search, start, cx).await?;
 
         let (mut resources, mut weight) = (Vec::new(), 0);
-        for id in ids.iter().skip(start - 1) {
+        for id in walk.ids.iter().skip(start - 1) {
             if resources.len() == count || weight > Paging::MAX_WEIGHT {
                 break;
             }
@@ -98,7 +105,9 @@ impl Handle<ListResources> for Reads {
                 resources.push(view.show(id, shown).into());
             }
         }
-        Ok(list_response(ids.len(), start, resources))
+        let (total, next) = (walk.ids.len(), start.saturating_add(resources.len()));
+        self.0.keep(search, Walk { next, ..walk });
+        Ok(list_response(total, start, resources))
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::filter::Filter;
 use crate::path::{self, Path};
 use crate::refusal;
-use crate::schema::Attribute;
+use crate::schema::{Attribute, ENTERPRISE};
 use crate::values::{Object, check_size, conform, conform_one, each, member, member_mut, prune};
 
 /// In one request, apart from those on a group's members.
@@ -31,6 +31,8 @@ pub(crate) struct Change {
     /// Which part of them.
     pub(crate) sub: Option<String>,
     pub(crate) value: Value,
+    /// The other reading of a path that may be the URN of an extension.
+    extension: Option<Path>,
 }
 
 /// The changes of a `PatchOp` that can be read, and the fault of the first that cannot.
@@ -43,12 +45,12 @@ pub(crate) fn changes(request: Object, of: ResourceType) -> Result<(Vec<Change>,
         counted += usize::from(
             !change.as_ref().is_ok_and(|it| of == ResourceType::Group && it.path.is(&["members"])),
         );
-        if counted > MAX_CHANGES {
-            return Err(Error::too_large(format!(
-                "a PATCH may change {MAX_CHANGES} attributes at most"
-            )));
-        }
         match change {
+            Ok(change) if counted > MAX_CHANGES => {
+                let detail = || format!("a PATCH may change {MAX_CHANGES} attributes at most");
+                fault.get_or_insert_with(|| Error::too_large(detail()));
+                changes.extend(change.path.is(&["active"]).then_some(change));
+            }
             Ok(change) => changes.push(change),
             Err(error) => _ = fault.get_or_insert(error),
         }
@@ -82,7 +84,22 @@ fn of_operation(mut operation: Value, of: ResourceType) -> Vec<Result<Change>> {
 
 impl Change {
     fn new(op: Op, path: &str, value: Value, of: ResourceType) -> Result<Self> {
-        let (mut path, filter, mut sub) = match path::parse(path)? {
+        let extension = Path::of_extension(path, of);
+        let parsed = match (path::parse(path), &extension) {
+            (Ok(parsed), _) if !value.is_object() || extension.is_none() => parsed,
+            (_, Some(whole)) => {
+                return Ok(Self {
+                    op,
+                    path: whole.clone(),
+                    filter: None,
+                    sub: None,
+                    value,
+                    extension,
+                });
+            }
+            (parsed, None) => parsed?,
+        };
+        let (mut path, filter, mut sub) = match parsed {
             PatchPath::Attr(path) => (Path::new(&path, of), None, None),
             PatchPath::Value(it) => {
                 (Path::new(&it.attr, of), Some(Filter::of_values(&it.filter)), it.sub_attr)
@@ -92,7 +109,11 @@ impl Change {
         {
             sub = path.0.pop();
         }
-        Ok(Self { op, path, filter, sub, value })
+        // Another manager does not keep the name of the last.
+        if path.is(&[ENTERPRISE, "manager", "value"]) {
+            path.0.pop();
+        }
+        Ok(Self { op, path, filter, sub, value, extension })
     }
 
     /// One whose operation names its path cannot be passed over.
@@ -119,7 +140,12 @@ impl Change {
             return Ok(());
         }
         let attribute = self.path.attribute(Some(root));
-        let slot = self.path.0.iter().fold(&mut *resource, |value, name| member_mut(value, name));
+        let path = self
+            .extension
+            .as_ref()
+            .filter(|it| !it.values(resource).is_empty())
+            .unwrap_or(&self.path);
+        let slot = path.0.iter().fold(&mut *resource, |value, name| member_mut(value, name));
         let primaries =
             Vec::from_iter(each(slot).iter().filter(|it| it["primary"] == true).cloned());
         if self.filter.is_some() || self.sub.is_some() {
@@ -152,10 +178,17 @@ impl Change {
             (Op::Remove, slot, _) => *slot = Value::Null,
             (Op::Add, _, Value::Null) => {}
             (Op::Add, Value::Array(items), Value::Array(more)) => {
-                let new = Vec::from_iter(more.into_iter().filter(|it| !items.contains(it)));
-                items.extend(new);
+                for new in more {
+                    match (
+                        items.iter_mut().find(|it| is_same(it, &new) && it["type"] == new["type"]),
+                        new,
+                    ) {
+                        (Some(known), Value::Object(parts)) => merge(known, parts),
+                        (Some(_), _) => {}
+                        (None, new) => items.push(new),
+                    }
+                }
             }
-            // Another manager does not keep the name of the last.
             (_, slot @ Value::Object(_), Value::Object(parts)) if !parts.contains_key("value") => {
                 merge(slot, parts)
             }
@@ -176,13 +209,20 @@ impl Change {
             (_, Some(sub)) => json!({sub: self.value}),
             (_, None) => each(&self.value).first().cloned().unwrap_or_default(),
         };
+        let example = || self.filter.as_ref().map_or(Some(Vec::new()), Filter::example);
         match conformed(parts)? {
             Value::Object(parts) if self.op != Op::Remove && !items.iter().any(is_meant) => {
                 // Entra ID expects `emails[type eq "work"].value` to make the entry.
-                let example = self.filter.as_ref().map_or(Some(Vec::new()), Filter::example);
                 let example =
-                    example.ok_or_else(|| refusal("no_target", "no value matches the `path`"))?;
+                    example().ok_or_else(|| refusal("no_target", "no value matches the `path`"))?;
                 items.push(conformed(example.into_iter().chain(parts).collect())?);
+            }
+            Value::Object(parts) if self.op == Op::Replace && self.sub.is_none() => {
+                let new = conformed(example().into_iter().flatten().chain(parts).collect())?;
+                items
+                    .iter_mut()
+                    .filter(|item| is_meant(item))
+                    .for_each(|item| item.clone_from(&new));
             }
             Value::Object(parts) => {
                 items
@@ -204,7 +244,6 @@ fn merge(into: &mut Value, parts: Object) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schema::ENTERPRISE;
 
     fn patched(operation: Value) -> Result<Value> {
         let mut user = json!({
@@ -259,6 +298,41 @@ mod tests {
                 json!({"floor": 3}),
             ),
             ("replace", "", json!({"id": "x", "active": "False"}), "active", json!(false)),
+            (
+                "replace",
+                "",
+                json!({"urn:example:1.0": {"floor": 3}}),
+                "urn:example:1.0",
+                json!({"floor": 3}),
+            ),
+            (
+                "add",
+                "urn:example:Staff",
+                json!({"floor": 3}),
+                "urn:example:Staff",
+                json!({"floor": 3}),
+            ),
+            (
+                "replace",
+                "manager.value",
+                json!("usr_2"),
+                ENTERPRISE,
+                json!({"manager": {"value": "usr_2"}}),
+            ),
+            (
+                "add",
+                "emails",
+                json!({"type": "work", "value": "a@work.example"}),
+                "emails",
+                json!([work(true)]),
+            ),
+            (
+                "replace",
+                r#"emails[type eq "work"]"#,
+                json!({"value": "b"}),
+                "emails",
+                json!([{"type": "work", "value": "b"}]),
+            ),
             ("replace", "password", json!("a dummy"), "password", json!(null)),
         ] {
             assert_eq!(

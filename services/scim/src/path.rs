@@ -35,6 +35,15 @@ impl Path {
         Self(start.into_iter().chain(sub_attr.clone()).collect())
     }
 
+    /// The whole of an extension that is not known here, if `text` can be its URN.
+    pub(crate) fn of_extension(text: &str, of: ResourceType) -> Option<Self> {
+        let is_below =
+            |urn: &str| text.get(..urn.len()).is_some_and(|start| start.eq_ignore_ascii_case(urn));
+        let is_urn = is_below("urn:") && text.len() <= MAX_BYTES && !text.contains(['[', ' ']);
+        (is_urn && !is_below(Schema::of(of).id) && !is_below(ENTERPRISE))
+            .then(|| Self(vec![text.into()]))
+    }
+
     pub(crate) fn is(&self, names: &[&str]) -> bool {
         self.0.len() == names.len()
             && self.0.iter().zip(names).all(|(own, name)| own.eq_ignore_ascii_case(name))
@@ -72,12 +81,17 @@ pub(crate) struct Shown {
 
 impl Shown {
     pub(crate) fn new(projection: &Projection, of: ResourceType) -> Result<Self> {
-        let path = |name: &String| match parse(name)? {
-            PatchPath::Attr(path) => Ok(Path::new(&path, of)),
-            PatchPath::Value(path) => Ok(Path::new(&path.attr, of)),
+        let path = |name: &String| match parse(name) {
+            Ok(PatchPath::Attr(path)) => Ok(Path::new(&path, of)),
+            Ok(PatchPath::Value(path)) => Ok(Path::new(&path.attr, of)),
+            Err(error) => Path::of_extension(name, of).ok_or(error),
         };
         let paths = |names: &[String]| match names.len() {
-            ..=MAX_PROJECTED => names.iter().map(path).collect::<Result<Vec<_>>>(),
+            ..=MAX_PROJECTED => names
+                .iter()
+                .map(path)
+                .chain(names.iter().filter_map(|it| Path::of_extension(it, of)).map(Ok))
+                .collect::<Result<Vec<_>>>(),
             _ => Err(refusal("too_many", format!("name {MAX_PROJECTED} attributes at most"))),
         };
         Ok(Self {

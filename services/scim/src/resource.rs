@@ -12,7 +12,7 @@ use crate::patch::{self, Change};
 use crate::path::Shown;
 use crate::schema::Schema;
 use crate::values::{Object, prune};
-use crate::{Changes, PERMISSION, Reads, base_url, groups, users};
+use crate::{Changes, Reads, base_url, groups, require_directory, require_own_client, users};
 
 /// What a request asks of an existing resource.
 pub(crate) enum Edit {
@@ -41,6 +41,7 @@ impl View {
             // JavaScript's numbers have 53 bits.
             digest.as_ref().iter().take(6).fold(0, |number, byte| number << 8 | u64::from(*byte))
         });
+        attributes["schemas"] = schemas(&document.id, &attributes);
         attributes["id"] = json!(document.id);
         attributes["meta"] = json!({
             "resourceType": Schema::of(type_of(&document.id)).name,
@@ -67,16 +68,19 @@ impl View {
     pub(crate) fn show(mut self, id: &str, shown: &Shown) -> Object {
         shown.apply(&mut self.attributes);
         prune(&mut self.attributes);
-        let Value::Object(attributes) = self.attributes else { return Object::new() };
-        let extensions =
-            attributes.keys().map(String::as_str).filter(|name| name.starts_with("urn:"));
-        let schemas =
-            json!(Vec::from_iter([Schema::of(type_of(id)).id].into_iter().chain(extensions)));
-        [("schemas".into(), schemas), ("id".into(), id.into())]
-            .into_iter()
-            .chain(attributes)
-            .collect()
+        let always = [("schemas".into(), schemas(id, &self.attributes)), ("id".into(), id.into())];
+        let Value::Object(mut attributes) = self.attributes else { return Object::new() };
+        attributes.shift_remove("schemas");
+        always.into_iter().chain(attributes).collect()
     }
+}
+
+fn schemas(id: &str, attributes: &Value) -> Value {
+    let names = attributes.as_object().into_iter().flat_map(Object::keys).map(String::as_str);
+    [Schema::of(type_of(id)).id]
+        .into_iter()
+        .chain(names.filter(|name| name.starts_with("urn:")))
+        .collect()
 }
 
 pub(crate) fn location(id: &str, cx: &Context) -> Result<String> {
@@ -104,7 +108,7 @@ async fn admit(
     cx: &Context,
 ) -> Result<()> {
     let wants_version = matches!(precondition, Precondition::OneOf(_));
-    let view = View::find(id, |name| wants_version && name == "members", cx).await?;
+    let view = View::find(id, |_| wants_version, cx).await?;
     let view = view.filter(|_| type_of(id) == of).ok_or_else(|| not_found(of))?;
     precondition.check(Some(Revision(view.version.unwrap_or_default())))
 }
@@ -132,14 +136,18 @@ async fn salvage(
     refusal: Error,
     cx: &Context,
 ) -> Result<()> {
-    if of == ResourceType::User && users::deactivates_despite(&refusal, edit) {
-        return users::deactivate(id, cx).await;
+    if of == ResourceType::User
+        && users::deactivates_despite(&refusal, edit)
+        && users::deactivate(id, cx).await?
+    {
+        return Ok(());
     }
     Err(refusal)
 }
 
 impl Handle<GetResource> for Reads {
     async fn handle(&mut self, input: GetResource, cx: &Context) -> Result<ScimResource> {
+        require_own_client(cx).await?;
         get(
             input.resource_type,
             &input.id,
@@ -152,7 +160,7 @@ impl Handle<GetResource> for Reads {
 
 impl Handle<CreateResource> for Changes {
     async fn handle(&mut self, input: CreateResource, cx: &Context) -> Result<ScimResource> {
-        cx.require(&PERMISSION).await?;
+        require_directory(cx).await?;
         let (of, sent) = (input.resource_type, &Value::from(input.resource));
         let shown = Shown::new(&input.projection, of)?;
         let created = cx.atomically(|cx| async move {
@@ -167,7 +175,7 @@ impl Handle<CreateResource> for Changes {
 
 impl Handle<SetResource> for Changes {
     async fn handle(&mut self, input: SetResource, cx: &Context) -> Result<ScimResource> {
-        cx.require(&PERMISSION).await?;
+        require_directory(cx).await?;
         let SetResource { resource_type: of, id, resource, projection, .. } = input;
         let shown = Shown::new(&projection, of)?;
         edit(of, &id, &Edit::Replace(resource.into()), cx).await?;
@@ -181,7 +189,7 @@ impl Handle<UpdateResource> for Changes {
         input: UpdateResource,
         cx: &Context,
     ) -> Result<Option<ScimResource>> {
-        cx.require(&PERMISSION).await?;
+        require_directory(cx).await?;
         let UpdateResource { resource_type: of, id, changes, projection, .. } = input;
         let shown = Shown::new(&projection, of)?;
         match patch::changes(changes, of)? {
@@ -201,7 +209,7 @@ impl Handle<UpdateResource> for Changes {
 
 impl Handle<DeleteResource> for Changes {
     async fn handle(&mut self, input: DeleteResource, cx: &Context) -> Result<()> {
-        cx.require(&PERMISSION).await?;
+        require_directory(cx).await?;
         let (of, id, precondition) = (input.resource_type, &*input.id, cx.precondition());
         let deleted = cx.atomically(|cx| async move {
             admit(of, id, precondition, &cx).await?;

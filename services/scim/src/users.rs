@@ -6,7 +6,7 @@ use ebl_api::user::{
     Account, CreateUser, DeleteUser, FindAccount, UpdateUser, UserFields, UserStatus,
 };
 use ebl_bus::{Context, Error, ErrorKind, MergePatch, Operation, Paging, Result};
-use ebl_store::Stored;
+use ebl_store::{Stored, caseless};
 use serde_json::{Value, json};
 
 use crate::document::Document;
@@ -63,14 +63,17 @@ fn attributes(user: &UserFields, document: &Document) -> Value {
             "external_id" => set(&["externalId"], value),
             "given_name" => set(&["name", "givenName"], value),
             "family_name" => set(&["name", "familyName"], value),
-            "display_name" => {
+            // What stands in for these must not show in place of none.
+            "display_name" if value.is_null() => {
                 set(&["name", "formatted"], Value::Null);
                 set(&["displayName"], value);
             }
-            "locale" => {
+            "locale" if value.is_null() => {
                 set(&["locale"], Value::Null);
                 set(&["preferredLanguage"], value);
             }
+            "display_name" => set(&["displayName"], value),
+            "locale" => set(&["preferredLanguage"], value),
             _ if value.is_null() => set(&["emails"], value),
             _ => match attributes["emails"].get_mut(email) {
                 Some(entry) => *member_mut(entry, "value") = value,
@@ -115,16 +118,15 @@ pub(crate) async fn view(id: &str, with_groups: bool, cx: &Context) -> Result<Op
         return Ok(None);
     };
     let document = Document::read(id, cx).await?;
-    let mut view =
-        View::new(attributes(&user.fields, &document), true, user.created_at, &document, cx)?;
+    let mut attributes = attributes(&user.fields, &document);
     if with_groups {
         let shown = |Group { id, fields, .. }| {
             Ok(json!({"value": id, "$ref": location(&id, cx)?, "display": fields.name}))
         };
-        view.attributes["groups"] =
+        attributes["groups"] =
             groups_of(Some(id), cx).await?.into_iter().map(shown).collect::<Result<_>>()?;
     }
-    Ok(Some(view))
+    View::new(attributes, with_groups, user.created_at, &document, cx).map(Some)
 }
 
 pub(crate) async fn create(sent: &Value, cx: &Context) -> Result<String> {
@@ -164,8 +166,16 @@ pub(crate) async fn edit(id: &str, edit: &Edit, cx: &Context) -> Result<()> {
     let mut changed = Vec::from_iter(FIELDS.map(|field| (field, after[field].clone())));
     changed.retain(|(field, value)| before[field] != *value);
     // Whoever reads the mail can reset the password.
-    if before["email"] != after["email"] {
+    let differs =
+        |field: &str| before[field].as_str().map(caseless) != after[field].as_str().map(caseless);
+    if differs("email") {
         require_control(id, true, "change their e-mail address", cx).await?;
+    }
+    // Another user could then be given what apps and imports know this one by.
+    let is_renamed =
+        differs("username") || (differs("external_id") && user.fields.external_id.is_some());
+    if is_renamed && !document.is_provisioned {
+        require_control(id, false, "change their `userName` or `externalId`", cx).await?;
     }
     match active.filter(|is_active| *is_active != was_active) {
         Some(true) if document.deactivated_in != Some(epoch) => {
@@ -220,14 +230,14 @@ pub(crate) fn deactivates_despite(error: &Error, edit: &Edit) -> bool {
         }
     };
     matches!(error.kind(), Conflict | Forbidden | Invalid | TooLarge)
-        && active.and_then(boolean) == Some(false)
+        && active.and_then(|value| boolean(each(value).first()?)) == Some(false)
 }
 
-/// It changes nothing else, so no quota refuses it.
-pub(crate) async fn deactivate(id: &str, cx: &Context) -> Result<()> {
+/// Says whether they were active. It changes nothing else, so no quota refuses it.
+pub(crate) async fn deactivate(id: &str, cx: &Context) -> Result<bool> {
     let deactivated = cx.atomically(|cx| async move {
         if account(id, &cx).await?.user.fields.status == UserStatus::Disabled {
-            return Ok(());
+            return Ok(false);
         }
         cx.as_service()
             .call(UpdateUser::new(id, MergePatch::default().set("status", "disabled")))
@@ -236,20 +246,18 @@ pub(crate) async fn deactivate(id: &str, cx: &Context) -> Result<()> {
         (document.deactivated_in, document.removed_active) =
             (Some(account(id, &cx).await?.epoch), None);
         let attributes = document.attributes.clone();
-        document.save(attributes, true, &cx).await
+        document.save(attributes, true, &cx).await.map(|()| true)
     });
-    deactivated.await.map(drop)
+    Ok(deactivated.await?.value)
 }
 
 /// The inner error is a refusal whose writes are to be committed all the same.
 pub(crate) async fn delete(id: &str, cx: &Context) -> Result<Result<()>> {
-    if !Document::read(id, cx).await?.is_provisioned {
-        match require_control(id, false, "delete them, and has only deactivated them", cx).await {
-            Err(refusal) if refusal.kind() == ErrorKind::Forbidden => {
-                return deactivate(id, cx).await.map(|()| Err(refusal));
-            }
-            checked => checked?,
+    match require_control(id, false, "delete them, and has only deactivated them", cx).await {
+        Err(refusal) if refusal.kind() == ErrorKind::Forbidden => {
+            return deactivate(id, cx).await.map(|_| Err(refusal));
         }
+        checked => checked?,
     }
     cx.transact(async |tx| tx.remove::<Document>(id).await).await?;
     cx.as_service().call(DeleteUser::new(id)).await.map(Ok)

@@ -5,7 +5,7 @@ use ebl_bus::{Error, Result, json};
 use serde_json::{Map, Value, json};
 
 use crate::refusal;
-use crate::schema::Attribute;
+use crate::schema::{Attribute, Schema};
 
 /// Of one resource, apart from a group's members.
 const MAX_VALUES: usize = 1000;
@@ -95,10 +95,16 @@ pub(crate) fn conform_one(value: Value, attribute: &Attribute) -> Result<Value> 
 
 /// What is kept of a POST or a PUT. Memberships, of which there may be many, are not kept here.
 pub(crate) fn accepted(sent: &Value, of: ResourceType) -> Result<Value> {
-    let is_kept =
-        |name: &str| !["groups", "members"].iter().any(|it| it.eq_ignore_ascii_case(name));
-    let kept = sent.as_object().into_iter().flatten().filter(|(name, _)| is_kept(name));
-    let kept = Value::from_iter(kept.map(|(name, value)| (name.clone(), value.clone())));
+    let (core, mut kept) = (Schema::of(of).id, json!({}));
+    let members = [sent, member(sent, core)].into_iter().filter_map(Value::as_object).flatten();
+    for (name, value) in members {
+        // An attribute may have its schema's URN before it.
+        let (urn, short) = name.rsplit_once(':').unwrap_or(("", name));
+        let name = if urn.eq_ignore_ascii_case(core) { short } else { name };
+        if !["groups", "members", core].iter().any(|it| it.eq_ignore_ascii_case(name)) {
+            kept[name] = value.clone();
+        }
+    }
     check_size(&kept)?;
     let mut attributes = conform_one(kept, Attribute::root(of))?;
     prune(&mut attributes);

@@ -41,7 +41,17 @@ impl Import {
         let (mut new, mut old) = (0, 0);
         for client in realm.clients.iter().filter(|it| !is_built_in(&it.client_id)) {
             let thing = &format!("app {}", client.client_id);
-            let Some(create) = self.new_app(thing, client) else { continue };
+            let is_its_account =
+                |user: &&User| user.service_account_client_id.as_ref() == Some(&client.client_id);
+            let account = realm.users.iter().find(is_its_account);
+            let is_account_off = account.is_some_and(|it| !it.enabled);
+            if present.contains_key(&client.client_id)
+                && (client.enabled == Some(false) || is_account_off)
+            {
+                self.lose(thing, "that these apps, or their service accounts, are disabled; one that was imported earlier works until you delete it");
+            }
+            let Some(mut create) = self.new_app(thing, client) else { continue };
+            create.fields.users_only |= is_account_off;
             let id = match present.get(&client.client_id) {
                 Some(id) => {
                     old += 1;
@@ -53,15 +63,11 @@ impl Import {
                     id
                 }
             };
-            let is_its_account =
-                |user: &&User| user.service_account_client_id.as_ref() == Some(&client.client_id);
-            let Some(account) = realm.users.iter().find(is_its_account).filter(|it| it.enabled)
-            else {
-                continue;
-            };
+            let Some(account) = account.filter(|it| it.enabled) else { continue };
             self.lose(thing, "the `sub` of service accounts; an app's own tokens have its id here");
             self.grant(thing, &id, &account.roles, roles).await?;
-            for group in self.carried_groups(thing, &account.groups, groups) {
+            self.note_groups_left(thing, &id, &account.groups, groups);
+            for group in self.carried_groups(thing, &id, &account.groups, groups) {
                 self.make(thing, SetMember::new(group, &id)).await?;
             }
         }

@@ -32,6 +32,7 @@ pub(super) struct User {
     pub(super) first_name: String,
     pub(super) last_name: String,
     pub(super) enabled: bool,
+    pub(super) totp: bool,
     pub(super) attributes: Map<String, Value>,
     pub(super) required_actions: Vec<String>,
     pub(super) groups: Vec<String>,

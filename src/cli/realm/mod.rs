@@ -11,7 +11,7 @@ mod roles;
 mod settings;
 mod users;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -59,8 +59,8 @@ struct Import {
     is_dry_run: bool,
     /// It does not in a dry run that would create it.
     client_exists: bool,
-    /// Who has which role in the whole client, and for good.
-    grants: HashSet<(String, String)>,
+    /// The roles that each subject had before, in the whole client and for good.
+    grants: HashMap<String, BTreeSet<String>>,
     /// For each kind of thing, how many are new and how many were there.
     counts: Vec<(&'static str, usize, usize)>,
     /// What was not carried, each with those whom it concerns.
@@ -75,7 +75,7 @@ impl ImportRealm {
             client: self.client,
             is_dry_run: self.dry_run,
             client_exists: true,
-            grants: HashSet::new(),
+            grants: HashMap::new(),
             counts: Vec::new(),
             losses: BTreeMap::new(),
         };
@@ -105,9 +105,11 @@ impl Import {
             self.client_exists = !self.is_dry_run;
             self.counts.push(("client", 1, 0));
         }
-        let grants = self.list(ListGrants::new()).await?.into_iter();
-        let grants = grants.filter(|grant| !grant.is_narrowed() && grant.expires_at.is_none());
-        self.grants = grants.map(|grant| (grant.subject, grant.role)).collect();
+        for grant in self.list(ListGrants::new()).await? {
+            if !grant.is_narrowed() && grant.expires_at.is_none() {
+                self.grants.entry(grant.subject).or_default().insert(grant.role);
+            }
+        }
         Ok(())
     }
 
@@ -157,12 +159,16 @@ impl Import {
         held: &export::HeldRoles,
         roles: &Roles<'_>,
     ) -> Result<()> {
-        for role in self.carried_roles(thing, held, roles) {
-            if self.grants.insert((id.into(), role.clone())) {
+        for role in self.carried_roles(thing, id, held, roles) {
+            if !self.grants.get(id).is_some_and(|granted| granted.contains(&role)) {
                 self.make(thing, CreateGrant::new(id, role)).await?;
             }
         }
         Ok(())
+    }
+
+    fn note_surplus(&mut self, thing: &str, name: &str) {
+        self.lose(thing, format_args!("the loss of {name}, which these have here and not in the realm; an import only adds"));
     }
 
     fn lose(&mut self, thing: &str, what: impl Display) {

@@ -20,12 +20,6 @@ pub(super) struct Roles<'a> {
     names: HashMap<Key<'a>, String>,
 }
 
-impl Roles<'_> {
-    pub(super) fn names(&self) -> impl Iterator<Item = &String> {
-        self.names.values()
-    }
-}
-
 fn keys(held: &HeldRoles) -> impl Iterator<Item = Key<'_>> {
     let of_apps = held
         .client
@@ -52,18 +46,19 @@ fn is_keycloaks((app, name): Key) -> bool {
 
 /// The nearest that a role can be called here.
 fn slug((app, name): Key) -> String {
-    let whole = app.map_or_else(|| name.into(), |app| format!("{app}-{name}"));
     let plain = |word: &str| {
         word.split('_')
             .map(|it| column_key(it).replace(|c: char| !c.is_ascii(), ""))
             .collect::<Vec<_>>()
             .join("_")
     };
-    let words = whole
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .map(plain)
-        .filter(|word| !word.is_empty());
-    match format!("{:.54}", Vec::from_iter(words).join("-").trim_start_matches(['_', '-'])) {
+    let words = |text: &str| {
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').map(plain);
+        Vec::from_iter(words.filter(|word| !word.is_empty())).join("-")
+    };
+    // No role of the realm comes out with two dashes.
+    let whole = Vec::from_iter(app.into_iter().chain([name]).map(words)).join("--");
+    match format!("{:.54}", whole.trim_start_matches(['_', '-'])) {
         // These have every right here, or can read everything.
         built_in if ["admin", "viewer"].contains(&&*built_in) => format!("realm-{built_in}"),
         empty if empty.is_empty() => "role".into(),
@@ -143,10 +138,11 @@ impl Import {
         Ok(Roles { composites, names })
     }
 
-    /// The names here of the roles that `thing` holds, with those that composite ones include.
+    /// The names here of the roles that `holder` has in the realm, with those that composite ones include.
     pub(super) fn carried_roles(
         &mut self,
         thing: &str,
+        holder: &str,
         held: &HeldRoles,
         roles: &Roles,
     ) -> BTreeSet<String> {
@@ -159,7 +155,15 @@ impl Import {
         if seen.iter().any(|(app, _)| *app == Some("realm-management")) {
             self.lose(thing, "rights to administer the realm; grant `admin` or a role of your own to those who need it");
         }
-        seen.iter().filter_map(|key| roles.names.get(key).cloned()).collect()
+        let carried =
+            BTreeSet::from_iter(seen.iter().filter_map(|key| roles.names.get(key).cloned()));
+        let granted = self.grants.get(holder).cloned().unwrap_or_default();
+        for name in
+            granted.difference(&carried).filter(|name| roles.names.values().any(|it| it == *name))
+        {
+            self.note_surplus(thing, name);
+        }
+        carried
     }
 }
 
@@ -174,7 +178,7 @@ mod tests {
             ((None, "ROLE_Käufer (EU)"), "role_kaufer-eu"),
             ((None, "Admin"), "realm-admin"),
             ((None, "_viewer"), "realm-viewer"),
-            ((Some("https://shop"), "admin"), "https-shop-admin"),
+            ((Some("https://shop"), "admin"), "https-shop--admin"),
             ((None, "管理者"), "role"),
         ] {
             assert_eq!(slug(key), wanted);

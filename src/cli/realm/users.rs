@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
 use anyhow::Result;
-use ebl_api::user::{ImportUsers, ListUsers, Locale, UserImport, Username};
+use ebl_api::user::{ImportUsers, ListUsers, Locale, UserImport, UserStatus, Username};
 use ebl_api::{Email, Name};
 use ebl_bus::Operation;
 use ebl_store::caseless;
@@ -19,8 +19,8 @@ use super::roles::Roles;
 
 const ROWS_PER_REQUEST: usize = 5000;
 /// The kinds of credential that are no second factor.
-const NO_FACTORS: [&str; 4] =
-    ["password", "password-history", "webauthn-passwordless", "recovery-authn-codes"];
+const NO_FACTORS: [&str; 3] = ["password", "password-history", "webauthn-passwordless"];
+const RECOVERY_CODES: &str = "recovery-authn-codes";
 
 impl Import {
     pub(super) async fn users(
@@ -31,12 +31,13 @@ impl Import {
     ) -> Result<()> {
         let present = self.list(ListUsers::new()).await?;
         // A directory may have given them another external id since.
-        let known = HashMap::<_, _>::from_iter(present.iter().filter_map(|it| {
+        let mut known = HashMap::<_, _>::from_iter(present.iter().filter_map(|it| {
             Some((it.subject.as_deref().or(it.fields.external_id.as_deref())?, &it.id))
         }));
         let logins =
             present.iter().flat_map(|it| [Some(&*it.fields.username), it.fields.email.as_deref()]);
         let mut logins = HashSet::<_>::from_iter(logins.flatten().map(caseless));
+        let usernames = HashSet::from_iter(realm.users.iter().map(|it| caseless(&it.username)));
         let (mut rows, mut old) = (Vec::new(), 0);
         for user in realm.users.iter().filter(|it| it.service_account_client_id.is_none()) {
             let thing = format!("user {}", user.username);
@@ -45,20 +46,30 @@ impl Import {
             let mut row = match known.get(&*external_id) {
                 Some(id) => json!({"id": id}),
                 None => {
-                    let Some(row) = self.new_user(&thing, user, &external_id, &mut logins) else {
+                    let Some(row) =
+                        self.new_user(&thing, user, &external_id, &usernames, &mut logins)
+                    else {
                         continue;
                     };
                     row
                 }
             };
             self.add_credentials(&thing, user, &external_id, &mut row);
-            row["groups"] = json!(self.carried_groups(&thing, &user.groups, groups));
-            row["roles"] = json!(self.carried_roles(&thing, &user.roles, roles));
-            if let Some(id) = known.get(&*external_id) {
-                old += 1;
-                self.note_surplus(&thing, id, &row, roles, groups);
-            }
+            let id = known.remove(&*external_id).map_or("", String::as_str);
+            old += usize::from(!id.is_empty());
+            row["groups"] = json!(self.carried_groups(&thing, id, &user.groups, groups));
+            row["roles"] = json!(self.carried_roles(&thing, id, &user.roles, roles));
+            self.note_groups_left(&thing, id, &user.groups, groups);
             rows.push((thing, row));
+        }
+        let is_gone = |user: &&ebl_api::user::User| {
+            user.subject.as_deref().is_some_and(|it| known.contains_key(it))
+        };
+        for user in
+            present.iter().filter(is_gone).filter(|it| it.fields.status != UserStatus::Disabled)
+        {
+            let what = "the deletion of users whom an earlier import made and this export lacks; disable those who have left";
+            self.lose(&format!("user {}", user.fields.username), what);
         }
         let mut new = 0;
         for rows in rows.chunks(ROWS_PER_REQUEST) {
@@ -73,6 +84,7 @@ impl Import {
         thing: &str,
         user: &User,
         external_id: &str,
+        usernames: &HashSet<String>,
         logins: &mut HashSet<String>,
     ) -> Option<Value> {
         if user.username.parse::<Username>().is_err()
@@ -88,7 +100,8 @@ impl Import {
         }
         let mut email = self.checked::<Email>(thing, "e-mail addresses", &user.email);
         let is_taken = |email: &mut &str| {
-            caseless(email) != caseless(&user.username) && !logins.insert(caseless(email))
+            caseless(email) != caseless(&user.username)
+                && (usernames.contains(&caseless(email)) || !logins.insert(caseless(email)))
         };
         if email.take_if(is_taken).is_some() {
             self.lose(thing, "e-mail addresses that somebody else has here");
@@ -139,7 +152,7 @@ impl Import {
         let factors =
             Vec::from_iter(credentials.iter().filter(|it| !NO_FACTORS.contains(&it.kind())));
         let totp = factors.iter().find_map(|it| it.totp_secret());
-        let loses_a_factor = totp.is_none() && !factors.is_empty();
+        let loses_a_factor = totp.is_none() && (user.totp || !factors.is_empty());
         if !user.enabled || loses_a_factor {
             row["status"] = "disabled".into();
         }
@@ -150,11 +163,12 @@ impl Import {
                 "second factors other than TOTP with SHA-1, 6 digits and 30 seconds; these users are disabled until you enable them",
             ),
             (
-                totp.is_some() && factors.len() > 1,
+                totp.is_some()
+                    && factors.iter().filter(|it| it.kind() != RECOVERY_CODES).count() > 1,
                 "further second factors, besides the one authenticator that a user has here",
             ),
             (has("webauthn-passwordless"), "passkeys"),
-            (has("recovery-authn-codes"), "recovery codes; users can make new ones"),
+            (has(RECOVERY_CODES), "recovery codes; users can make new ones"),
             (password.is_some_and(Credential::is_temporary), "the required action UPDATE_PASSWORD"),
             (!user.federated_identities.is_empty(), "links to other identity providers"),
         ];
@@ -163,21 +177,6 @@ impl Import {
             .iter()
             .for_each(|action| self.lose(thing, format_args!("the required action {action}")));
         row["totp_secret"] = json!(totp);
-    }
-
-    /// What an earlier import has given a user, and the realm no longer has.
-    fn note_surplus(&mut self, thing: &str, id: &str, row: &Value, roles: &Roles, groups: &Groups) {
-        let lacks = |list: &str, item: &str| {
-            !row[list].as_array().is_some_and(|items| items.iter().any(|it| it == item))
-        };
-        let in_groups =
-            groups.iter().filter(|(_, it)| it.members.contains(id) && lacks("groups", &it.id));
-        let with_roles = roles.names().filter(|name| {
-            self.grants.contains(&(id.into(), name.to_string())) && lacks("roles", name)
-        });
-        for name in Vec::from_iter(in_groups.map(|(path, _)| path).chain(with_roles)) {
-            self.lose(thing, format_args!("the loss of {name}, which these users have here and not in the realm; an import only adds"));
-        }
     }
 
     /// Says how many of them are new.

@@ -2,7 +2,7 @@
 
 use data_encoding::BASE32_NOPAD;
 use ebl::App;
-use ebl::testing::{PASSWORD, Session, TestApp, json};
+use ebl::testing::{PASSWORD, Session, TestApp, Value, json};
 
 use super::Shell;
 use crate::authn::support::Authenticator;
@@ -116,7 +116,7 @@ async fn nobody_has_more_rights_or_fewer_factors_and_the_rest_is_listed() {
     let omar = app.anonymous().sign_in("shop", "omar", PASSWORD).await;
     omar.get("~/users").await.expect(403);
     let roles = column(&admin, &format!("~/grants?subject={}", omar.id()), "role").await;
-    assert_eq!(roles, ["customer", "realm-admin", "shop-order-manager", "staff"]);
+    assert_eq!(roles, ["customer", "realm-admin", "shop--order-manager", "staff"]);
     assert_eq!(
         column(&admin, &format!("~/groups?member={}", omar.id()), "name").await,
         ["Partners", "/Partners/Buyers"]
@@ -193,6 +193,52 @@ async fn namesakes_that_have_rights_here_give_them_to_nobody() {
     assert_eq!(column(&admin, &format!("~/groups?member={}", ada.id()), "name").await, ["/Staff"]);
     admin.post("~/sessions", json!({"username": "omar", "password": PASSWORD})).await.expect(401);
     assert!(admin.get(&format!("~/users/{local}")).await["external_id"].is_null());
+}
+
+#[tokio::test]
+async fn a_later_export_gives_no_right_and_lists_what_the_realm_has_taken_away() {
+    let app = TestApp::start(App::new()).await;
+    let (shell, admin) = (Shell::of(&app.operator()), app.operator().within("shop"));
+    let user = |name: &str, groups: Value| json!({"id": name, "username": name, "enabled": true, "groups": groups});
+    let import = async |roles: Value, users: Value| {
+        let groups = json!([{"name": "staff", "realmRoles": roles}, {"name": "a/b"}, {"name": "a", "subGroups": [{"name": "b"}]}]);
+        let account = json!({"username": "service-account-sync", "enabled": false, "serviceAccountClientId": "sync"});
+        let clients =
+            json!([{"clientId": "sync", "secret": SECRET, "serviceAccountsEnabled": true}]);
+        let realm = json!({"realm": "x", "roles": {"realm": [{"name": "support"}]}, "groups": groups, "clients": clients, "users": [account]});
+        shell.write("realm.json", json!([realm, {"realm": "x", "users": users}]).to_string());
+        shell.run("import-realm realm.json --client shop").await.ok()
+    };
+    import(
+        json!(["support"]),
+        json!([user("ada", json!(["/a~/b"])), user("bob", json!(["/staff"]))]),
+    )
+    .await;
+    assert_eq!(column(&admin, "~/groups", "name").await, ["staff", "a/b", "a", "b"]);
+    expect_error(
+        RelyingParty::moved_to(&admin, "shop", "sync", SECRET).as_itself("").await,
+        400,
+        "unauthorized_client",
+    );
+    let staff = column(&admin, "~/groups", "id").await.remove(0);
+    create(&admin, "~/grants", json!({"subject": staff, "role": "admin"})).await;
+
+    let factor_lost = json!({"username": "dee", "enabled": true, "totp": true});
+    let report = import(
+        json!([]),
+        json!([user("ada", json!([])), user("cy", json!(["/staff"])), factor_lost]),
+    )
+    .await;
+    assert_eq!(column(&admin, &format!("~/users?group={staff}"), "username").await, ["bob"]);
+    assert_eq!(column(&admin, "~/users?status=disabled", "username").await, ["dee"]);
+    for words in [
+        "the loss of support",
+        "the loss of /a~/b",
+        "has rights here\n    user cy",
+        "have left\n    user bob",
+    ] {
+        assert!(report.contains(words), "{words} is not in {report}");
+    }
 }
 
 #[tokio::test]

@@ -76,6 +76,24 @@ async fn outlook_and_plain_sheets_are_read_in_six_languages() {
 }
 
 #[tokio::test]
+async fn a_title_is_read_by_those_beside_it() {
+    let (_app, book) = start().await;
+    for (table, wanted, problems) in [
+        (
+            "Voornaam;Tussenvoegsel;Naam\nJan;van der;Berg",
+            json!({"name": {"given": "Jan", "family": "van der Berg"}}),
+            0,
+        ),
+        ("Prénom;Nom;Contact\nAnne;Roy;0102", json!({"full_name": "Anne Roy", "nicknames": []}), 1),
+        ("Name,Company Name,Associated Company\nBo,Acme,Other", json!({"organization": "Acme"}), 1),
+    ] {
+        let dry = book.import("?dry_run=true", table).await.expect(200);
+        assert!(has(&dry["preview"][0], &wanted), "{}", dry.json());
+        assert_eq!(dry["problems"].as_array().unwrap().len(), problems, "{table}");
+    }
+}
+
+#[tokio::test]
 async fn a_mapping_serves_any_layout_and_a_dry_run_shows_it() {
     let (_app, book) = start().await;
     let table = "Who;Reach at;Shoe size\nNora Quill;nora@quill.example;5\n";

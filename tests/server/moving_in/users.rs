@@ -106,6 +106,7 @@ async fn the_other_exports_of_these_products_are_read() {
         (format!("primaryEmail,id,name.fullName,suspended,archived\nn@q.example,{google},Nora Quill,False,True"), json!(google), "disabled"),
         (r#"{"users":[{"Email Address [Required]":"n@q.example","Name":"Nora Quill","Password [Required]":"****","Status [READ ONLY]":"Suspended","New Status [UPLOAD ONLY]":""}]}"#.into(), json!(null), "disabled"),
         ("Id,Name,Email,Email Verified,Connection\n'google-oauth2|1,'Nora Quill,'n@q.example,true,'google-oauth2".into(), json!("google-oauth2|1"), "active"),
+        ("Usuario;Nombre;Apellido;Estado\nn@q.example;Nora;Quill;Inactivo".into(), json!(null), "disabled"),
         ("Benutzername;Vorname;Nachname;Gesperrt\nn@q.example;Nora;Quill;nein".into(), json!(null), "active"),
     ] {
         let client = new_client(&app).await;
@@ -184,6 +185,15 @@ async fn a_hash_or_a_key_is_added_only_by_one_who_may_set_that_password() {
     let with_code =
         json!({"username": "new", "password": PASSWORD, "code": Authenticator::new(key).next()});
     acme.post("~/sessions", with_code).await.expect(201);
+    let of_auth0 = json!({"username": "keyed", "password_hash": HASH, "mfa_factors": [{"totp": {"secret": key}}]});
+    assert_eq!(
+        (counts(&import(&helpdesk, "", of_auth0.to_string()).await), sign_in(&acme, "keyed").await),
+        ([1, 0, 0], 401)
+    );
+    let report =
+        import(&helpdesk, "", "username,2sv Enrolled [READ ONLY]\nwith,True\nwithout,False\n")
+            .await;
+    assert!(has(&report["problems"], &json!([{"line": 2}])), "{}", report.json());
     assert_eq!(counts(&import(&helpdesk, "", "username,oidc_subject\nfake,5a00\n").await), [0; 3]);
 }
 

@@ -20,6 +20,7 @@ async fn a_users_life() {
     assert!(created["password"].is_null() && okta.user(&user).await["locale"] == "en-US");
     expect_error(okta.send("POST", "/Users", sent.clone()).await, 409, Some("uniqueness"));
     sent["password"] = PASSWORD.into();
+    sent["urn:ietf:params:scim:schemas:core:2.0:User:password"] = "1mz050nq".into();
     okta.send("PUT", &user, sent).await.expect(200);
     app.anonymous()
         .within("acme")

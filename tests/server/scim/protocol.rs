@@ -83,7 +83,13 @@ async fn an_etag_follows_changes_from_anywhere_and_guards_writes() {
             None,
         );
         let new = directory.get(path).header("if-none-match", old).await.expect(200);
-        assert!(rename().header("if-match", new.header("etag").unwrap()).await.status() < 300);
+        assert!(
+            rename()
+                .header("if-match", &format!("W/{}", new.header("etag").unwrap()))
+                .await
+                .status()
+                < 300
+        );
     }
     let shown = directory.get(&user).await;
     assert_eq!(
@@ -135,6 +141,11 @@ async fn a_request_that_fails_changes_nothing_and_says_why() {
             Some("invalidFilter"),
         );
     }
+    expect_error(
+        directory.patch(&group, json!([{"op": "replace", "path": "members"}])).await,
+        400,
+        Some("invalidValue"),
+    );
     expect_error(directory.get(&format!("/Groups/{}", id(&user))).await, 404, None);
     directory.send("PUT", &user, directory.get(&user).await.json().clone()).await.expect(200);
     assert_eq!(directory.admin.list("~/events").await.len(), events);

@@ -53,6 +53,11 @@ async fn the_token_provisions_its_client_and_does_nothing_else() {
         .await
         .expect(403);
 
+    let of_staff = app.operator().post("~/scim-tokens", json!({})).await.text("token");
+    for (client, status) in [("system", 200), ("acme", 403)] {
+        editor.with_token(&of_staff).get(&format!("/scim/{client}/v2/Users")).await.expect(status);
+    }
+
     let party = RelyingParty::register(&directory.admin, "acme", json!({})).await;
     create(&directory.admin, "~/grants", json!({"subject": party.id, "role": "scim-provisioning"}))
         .await;
@@ -117,6 +122,10 @@ async fn a_directory_gives_only_what_an_administrator_has_put_on_its_groups() {
     directory.patch(&format!("/Groups/{plain}"), add.clone()).await.expect(204);
     expect_error(directory.patch(&boss, new_address("thief@quill.example")).await, 403, None);
     directory.patch(&boss, replace("title", json!("Owner"))).await.expect(200);
+    expect_error(directory.patch(&boss, replace("userName", json!("gone"))).await, 403, None);
+    directory.patch(&boss, replace("userName", json!("Boss"))).await.expect(200);
+    directory.patch(&boss, replace("externalId", json!("b1"))).await.expect(200);
+    expect_error(directory.patch(&boss, replace("externalId", json!("b2"))).await, 403, None);
 
     let own = directory.create("/Groups", json!({"displayName": "IT"})).await;
     admin.put(&format!("~/groups/{local}/members/{}", id(&own)), json!({})).await;

@@ -62,19 +62,44 @@ fn filled_sheets(workbook: &mut Workbook) -> Result<Vec<String>, Error> {
     Ok(filled)
 }
 
+/// A whole number with what a format such as `00000`, `+0` or `"E"000` adds, as that is part of a
+/// postal code, a phone number or an id. Any other format only decorates it.
+fn shown(number: String, format: &str) -> String {
+    // `None` is the place of a digit that is 0 if there is none.
+    let (mut places, mut signs) = (Vec::new(), format.chars().take(64));
+    while let Some(sign) = signs.next() {
+        match sign {
+            '0' => places.push(None),
+            '\\' => places.extend(signs.next().map(Some)),
+            '"' => places.extend(signs.by_ref().take_while(|it| *it != '"').map(Some)),
+            '+' | '-' | '(' | ')' | ' ' => places.push(Some(sign)),
+            _ => return number,
+        }
+    }
+    let first = places.iter().position(Option::is_none);
+    let Some(first) = first.filter(|_| number.bytes().all(|it| it.is_ascii_digit())) else {
+        return number;
+    };
+    let (mut digits, mut backwards) = (number.chars().rev(), Vec::new());
+    for (index, place) in places.iter().enumerate().rev() {
+        backwards.push(place.or_else(|| digits.next()).unwrap_or('0'));
+        if index == first {
+            backwards.extend(digits.by_ref());
+        }
+    }
+    backwards.into_iter().rev().collect()
+}
+
 fn text(value: &DataRef, format: &str) -> String {
-    // As for postal codes: `00000`.
-    let digits =
-        if format.len() < 32 && format.bytes().all(|it| it == b'0') { format.len() } else { 0 };
     match value {
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
             text.clone()
         }
         DataRef::SharedString(text) => (*text).into(),
-        DataRef::Int(number) => format!("{number:0digits$}"),
+        DataRef::Int(number) => shown(number.to_string(), format),
         // Its last digits are gone, and this spelling shows it.
         DataRef::Float(number) if number.abs() >= 1e15 => format!("{number:E}").replace('E', "E+"),
-        DataRef::Float(number) => format!("{number:0digits$}"),
+        DataRef::Float(number) => shown(number.to_string(), format),
         DataRef::Bool(is_so) => is_so.to_string().to_uppercase(),
         DataRef::DateTime(time)
             if time.is_datetime() && (1.0..2_958_466.0).contains(&time.as_f64()) =>

@@ -116,3 +116,17 @@ fn a_damaged_file_is_refused_or_read_and_never_a_panic() {
         );
     }
 }
+
+#[test]
+fn a_number_has_what_its_format_adds() {
+    for (number, format, wanted) in [
+        ("1711234567", r"0000\ 0000000", "0171 1234567"),
+        ("351123456", r#""0"0"#, "0351123456"),
+        ("4930123456", "+0", "+4930123456"),
+        ("42", r#""E"00000"#, "E00042"),
+        ("1001", "#,##0.00", "1001"),
+        ("1.5", "000", "1.5"),
+    ] {
+        assert_eq!(super::shown(number.into(), format), wanted);
+    }
+}

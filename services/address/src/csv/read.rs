@@ -172,9 +172,15 @@ impl Table {
                 Column::Field(Field::List(_)) | Column::Ignored | Column::Unknown => {}
             }
         }
-        if let Some(prefix) = family_prefix {
-            fields.name.family =
-                Some(format!("{prefix} {}", fields.name.family.unwrap_or_default()));
+        match (family_prefix, &mut fields.name.family) {
+            (Some(prefix), Some(family)) => *family = format!("{prefix} {family}"),
+            // `Naam` is the last name here.
+            (Some(prefix), None)
+                if !format!(" {}", fields.full_name).contains(&format!(" {prefix} ")) =>
+            {
+                fields.full_name = format!("{prefix} {}", fields.full_name);
+            }
+            _ => {}
         }
         extras.extend(self.birthday(birth, reading));
         let has_address = |(slot, (_, cells)): &(&&Slot, &(_, Cells))| {

@@ -18,13 +18,16 @@ pub(super) fn flag(text: &str) -> Option<bool> {
 pub(super) fn status(text: &str) -> Option<UserStatus> {
     match &*column_key(text) {
         // Okta's users with a password to renew still have their accounts.
-        "active" | "enabled" | "aktiv" | "accepted" | "recovery" | "passwordreset"
-        | "passwordexpired" => Some(UserStatus::Active),
+        "active" | "enabled" | "aktiv" | "actif" | "activo" | "attivo" | "actief" | "accepted"
+        | "recovery" | "passwordreset" | "passwordexpired" => Some(UserStatus::Active),
         "invited" | "staged" | "provisioned" | "pendinguseraction" | "pendingactivation"
         | "pendingacceptance" => Some(UserStatus::Invited),
         "disabled" | "inactive" | "deactivated" | "suspended" | "blocked" | "locked"
         | "lockedout" | "archived" | "banned" | "deleted" | "deprovisioned" | "terminated"
-        | "inaktiv" | "gesperrt" | "deaktiviert" => Some(UserStatus::Disabled),
+        | "inaktiv" | "inactif" | "desactive" | "inactivo" | "bloqueado" | "inattivo"
+        | "bloccato" | "inactief" | "geblokkeerd" | "gesperrt" | "deaktiviert" => {
+            Some(UserStatus::Disabled)
+        }
         _ => None,
     }
 }

@@ -26,6 +26,8 @@ pub(super) enum Column {
     List(&'static str),
     /// One attribute: `attributes.department`.
     Attribute(String),
+    /// Auth0's list of factors, or whether they had one.
+    SecondFactor,
     Status,
     /// A status, or part of an address. Each value says which.
     State,
@@ -61,6 +63,7 @@ impl Column {
             "auth0_id" => Self::Auth0Id,
             "oidc_subject" => Self::Text("subject"),
             "name" => Self::Name,
+            "second_factor" => Self::SecondFactor,
             "email_verified" => Self::EmailVerified,
             "attributes" => Self::Json("attributes"),
             "preferences" => Self::Json("preferences"),
@@ -134,6 +137,17 @@ pub(super) fn fields<'a>(
             Column::Json(field) => drop(fields.insert((*field).into(), object(field, value)?)),
             Column::List(field) => drop(fields.insert((*field).into(), list(field, value)?)),
             Column::Attribute(name) => drop(attributes.insert(name.clone(), value)),
+            Column::SecondFactor => match value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .find_map(|it| it["totp"]["secret"].as_str())
+            {
+                Some(secret) => drop(fields.insert("totp_secret".into(), secret.into())),
+                None if ["null", "[]"].contains(&&*text())
+                    || cells::flag(&text()) == Some(false) => {}
+                None => omissions.push(Omission::SecondFactor),
+            },
             Column::State if !cells::speaks_of_status(&text()) => omissions.push(Omission::State),
             Column::Status | Column::State => statuses.push(
                 cells::status(&text()).ok_or_else(|| must_be("active, disabled or invited"))?,

@@ -41,6 +41,7 @@ pub(super) enum Omission {
     Password,
     PasswordHash,
     TotpSecret,
+    SecondFactor,
     ForbiddenCredential,
     Subject,
     State,
@@ -57,6 +58,9 @@ impl Omission {
             Self::Password => "its `password`, which counts only for a new user",
             Self::PasswordHash => "its `password_hash`, as the user has a password",
             Self::TotpSecret => "its `totp_secret`, as the user has a second factor",
+            Self::SecondFactor => {
+                "the second factor that its user had, whose key is not in the file"
+            }
             Self::ForbiddenCredential => {
                 "its `password_hash` or `totp_secret`, as you may not set this user's password"
             }
