@@ -28,6 +28,7 @@ impl App {
             ebl_authz::services(),
             ebl_authn::services(),
             ebl_oidc::services(),
+            ebl_federation::services(),
             ebl_scim::services(),
             ebl_address::services(),
             ebl_event::services(),

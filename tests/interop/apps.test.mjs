@@ -6,20 +6,16 @@ import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmod, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
-import { ACME, APP_HOST, openPage, serve, signIn, startWithAcme, totp } from "./support.mjs";
+import { ACME, APP_HOST, allowLoopback, freePort, openPage, serve, signIn, startWithAcme, totp } from "./support.mjs";
 
 /** Acme with an app that returns to `callback` on a free port, and a browser. */
 async function startApp(t, callback, user) {
-  const probe = createServer().listen(0, APP_HOST);
-  await once(probe, "listening");
-  const address = `${APP_HOST}:${probe.address().port}`;
-  await once(probe.close(), "close");
+  const address = `${APP_HOST}:${await freePort(APP_HOST)}`;
   const site = `http://${address}`;
   const acme = await startWithAcme(t, user);
   const fields = { name: "Shop", redirect_uris: [site + callback], post_logout_redirect_uris: [`${site}/`] };
@@ -53,11 +49,16 @@ async function run(t, site, command, ...flags) {
 }
 
 for (const [name, setting] of [["as it comes", ""], ["with form_post", "OIDCResponseMode form_post"]]) {
-  test(`Apache's mod_auth_openidc signs in and out, ${name}`, async (t) => {
-    const { issuer, ada, page, address, site, app } = await startApp(t, "/callback");
+  test(`Apache's mod_auth_openidc sees a claim of its own, signs out and is signed out, ${name}`, async (t) => {
+    const { server, issuer, ada, page, address, site, app } = await startApp(t, "/callback", { attributes: { customer: "C-17" } });
+    await allowLoopback(server);
+    await server.call("PATCH", `${ACME}/apps/${app.id}`, {
+      claims: { customer: "user.attributes.customer" },
+      backchannel_logout_uri: `${site}/callback?logout=backchannel`,
+    });
     const folder = await makeFolder(t);
     await chmod(folder, 0o755);
-    await writeFile(join(folder, "index.html"), 'Hello <!--#echo var="OIDC_CLAIM_sub" -->');
+    await writeFile(join(folder, "index.html"), 'Hello <!--#echo var="OIDC_CLAIM_sub" --> of <!--#echo var="OIDC_CLAIM_customer" -->');
     const modules = ["mpm_event", "authn_core", "authz_core", "authz_user", "dir", "include", "auth_openidc"];
     const settings = `
       ${modules.map((it) => `LoadModule ${it}_module /usr/lib/apache2/modules/mod_${it}.so`).join("\n")}
@@ -88,8 +89,17 @@ for (const [name, setting] of [["as it comes", ""], ["with form_post", "OIDCResp
 
     await page.goto(site);
     await signIn(page, "ada");
-    await page.getByText(`Hello ${ada.id}`).waitFor();
+    await page.getByText(`Hello ${ada.id} of C-17`).waitFor();
     await page.goto(`${site}/callback?logout=${encodeURIComponent(`${site}/`)}`);
+    await page.getByText("to continue to Shop").waitFor();
+
+    await signIn(page, "ada");
+    await page.getByText(`Hello ${ada.id}`).waitFor();
+    const status = async () => (await page.request.get(site, { maxRedirects: 0 })).status();
+    assert.equal(await status(), 200);
+    await server.call("PATCH", `${ACME}/users/${ada.id}`, { status: "disabled" });
+    for (let tries = 0; tries < 600 && (await status()) === 200; tries++) await setTimeout(50);
+    await page.goto(site);
     await page.getByText("to continue to Shop").waitFor();
   });
 }

@@ -4,28 +4,11 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
-import axe from "axe-core";
 import * as oidc from "openid-client";
 
-import { ACME, PASSWORD, mailedLink, openPage, screenshot, serve, startWithAcme, totp } from "./support.mjs";
+import { ACME, PASSWORD, PHONE, arrive, mailedLink, openPage, serve, startWithAcme, totp } from "./support.mjs";
 
 const LATENCY = 1000;
-const PHONE = { viewport: { width: 360, height: 640 } };
-
-/** Waits for the page with this heading, and checks it with axe-core in both colour schemes. */
-async function arrive(page, heading, name) {
-  await page.getByRole("heading", { name: heading, exact: true }).waitFor();
-  await page.waitForLoadState();
-  await page.evaluate(axe.source);
-  for (const colorScheme of ["dark", "light"]) {
-    await page.emulateMedia({ colorScheme });
-    const { violations, passes } = await page.evaluate("axe.run({ preload: false })");
-    assert.deepEqual(violations.map((violation) => violation.id), [], `${name}, ${colorScheme}`);
-    assert.ok(passes.some((rule) => rule.id === "color-contrast"));
-  }
-  assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), `${name} is too wide`);
-  await screenshot(page, `oidc-${name}`);
-}
 
 /** Fills in fields from the focused one on, by keyboard alone. */
 async function type(page, ...texts) {

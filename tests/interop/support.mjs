@@ -11,6 +11,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 
+import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 export const PASSWORD = "plum orchard at dusk";
@@ -21,8 +22,8 @@ export const APP_HOST = "127.0.0.2";
 /** A server for the test `t`. `call` acts as its first administrator, with `~` for `system`. */
 export async function startServer(t, ...flags) {
   const dataDir = await mkdtemp(join(tmpdir(), "ebl-"));
-  const server = spawn(process.env.EBL_BINARY, ["serve", "--listen=127.0.0.1:0", `--data-dir=${dataDir}`, ...flags], {
-    env: { EBL_ADMIN_PASSWORD: PASSWORD },
+  const server = spawn(process.env.EBL_BINARY, ["serve", `--data-dir=${dataDir}`, ...flags], {
+    env: { EBL_ADMIN_PASSWORD: PASSWORD, EBL_LISTEN: "127.0.0.1:0" },
     stdio: ["ignore", "pipe", "inherit"],
   });
   const ended = once(server, "exit");
@@ -49,11 +50,24 @@ export async function startServer(t, ...flags) {
 }
 
 /** A server with the client Acme and its user Ada. */
-export async function startWithAcme(t, more = {}) {
-  const server = await startServer(t);
+export async function startWithAcme(t, more = {}, ...flags) {
+  const server = await startServer(t, ...flags);
   await server.call("POST", "/v1/clients", { id: "acme", name: "Acme Ltd" });
   const user = { username: "ada", email: "ada@example.com", password: PASSWORD, ...more };
   return { server, ada: await server.call("POST", `${ACME}/users`, user), issuer: `${server.url}/oidc/acme` };
+}
+
+export async function freePort(host) {
+  const probe = createServer().listen(0, host);
+  await once(probe, "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  return port;
+}
+
+/** Lets the server's own requests reach the test's sites. */
+export function allowLoopback(server) {
+  return server.call("PUT", "/v1/config/ebl.webhook.allowed_networks", { value: ["127.0.0.0/8"] });
 }
 
 /** Serves a site for the test `t`, and gives its origin. */
@@ -93,13 +107,13 @@ export function totp(key, ahead) {
 export async function openPage(t, options = {}) {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   // Not by Playwright's routes: with those it answers CORS preflights itself.
-  const args = [`--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE ${APP_HOST}`];
+  const args = [`--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE ${APP_HOST}`];
   const browser = await chromium.launch({ executablePath, args });
   t.after(() => browser.close());
   const context = await browser.newContext(options);
   context.setDefaultTimeout(120_000);
   const faults = [];
-  const isOutside = (url) => /^https?:/.test(url) && !["127.0.0.1", APP_HOST].includes(new URL(url).hostname);
+  const isOutside = (url) => /^https?:/.test(url) && !["127.0.0.1", "localhost", APP_HOST].includes(new URL(url).hostname);
   context.on("request", (request) => isOutside(request.url()) && faults.push(`outside request: ${request.url()}`));
   context.on("console", (message) => message.type() === "error" && faults.push(message.text()));
   context.on("weberror", (error) => faults.push(String(error.error())));
@@ -108,6 +122,23 @@ export async function openPage(t, options = {}) {
 
 export function screenshot(page, name) {
   return page.screenshot({ path: join(process.env.EBL_SCREENSHOTS, `${name}.png`), fullPage: true });
+}
+
+export const PHONE = { viewport: { width: 360, height: 640 } };
+
+/** Waits for the page with this heading, and checks it with axe-core in both colour schemes. */
+export async function arrive(page, heading, name) {
+  await page.getByRole("heading", { name: heading, exact: true }).waitFor();
+  await page.waitForLoadState();
+  await page.evaluate(axe.source);
+  for (const colorScheme of ["dark", "light"]) {
+    await page.emulateMedia({ colorScheme });
+    const { violations, passes } = await page.evaluate("axe.run({ preload: false })");
+    assert.deepEqual(violations.map((violation) => violation.id), [], `${name}, ${colorScheme}`);
+    assert.ok(passes.some((rule) => rule.id === "color-contrast"));
+  }
+  assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), `${name} is too wide`);
+  await screenshot(page, `oidc-${name}`);
 }
 
 /** Fills in the issuer's sign-in page. */

@@ -34,6 +34,7 @@ mod rights_model;
 mod scim;
 mod scopes;
 mod settings;
+mod sign_in;
 mod support;
 mod tenants;
 mod texts;

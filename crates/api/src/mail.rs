@@ -32,6 +32,8 @@ pub struct SendMail {
     pub values: BTreeMap<String, String>,
     /// The user whose deletion withdraws it.
     pub user_id: Option<String>,
+    /// The reader's language, for the links that the client's brand puts below it.
+    pub locale: Option<String>,
     /// When sending it has lost its point; by default after three days.
     pub expires_at: Option<Timestamp>,
 }

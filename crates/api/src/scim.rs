@@ -76,6 +76,14 @@ pub struct ScimToken {
     pub expires_at: Timestamp,
 }
 
+/// Say whether a directory has created this user.
+#[operation("scim/check/user" -> bool, internal)]
+#[non_exhaustive]
+pub struct IsProvisioned {
+    /// The user's id.
+    pub user_id: String,
+}
+
 /// Describe what this server does of SCIM.
 #[operation("scim/get/description" -> Value)]
 #[schema(examples(json!({"endpoint": "ServiceProviderConfig"})))]
@@ -107,6 +115,7 @@ pub struct ListResources {
 
 /// Get a user or a group.
 #[operation("scim/get/resource" -> ScimResource, timeout = TIMEOUT)]
+#[schema(examples(json!({"resource_type": "user", "id": "usr_…"})))]
 #[non_exhaustive]
 pub struct GetResource {
     /// What it is.
@@ -121,6 +130,7 @@ pub struct GetResource {
 
 /// Create a user or a group.
 #[operation("scim/create/resource" -> ScimResource, in_person, timeout = TIMEOUT)]
+#[schema(examples(json!({"resource_type": "user", "resource": {"userName": "ada"}})))]
 #[non_exhaustive]
 pub struct CreateResource {
     /// What it is.
@@ -136,6 +146,7 @@ pub struct CreateResource {
 
 /// Replace the attributes of a user or a group.
 #[operation("scim/set/resource" -> ScimResource, in_person, timeout = TIMEOUT)]
+#[schema(examples(json!({"resource_type": "user", "id": "usr_…", "resource": {"userName": "ada"}})))]
 #[non_exhaustive]
 pub struct SetResource {
     /// What it is.
@@ -153,6 +164,9 @@ pub struct SetResource {
 
 /// Change a user or a group. A group is shown only if the projection names attributes.
 #[operation("scim/update/resource" -> Option<ScimResource>, in_person, timeout = TIMEOUT)]
+#[schema(examples(json!({"resource_type": "user", "id": "usr_…", "changes": {
+    "Operations": [{"op": "replace", "path": "active", "value": false}],
+}})))]
 #[non_exhaustive]
 pub struct UpdateResource {
     /// What it is.
@@ -170,6 +184,7 @@ pub struct UpdateResource {
 
 /// Delete a user or a group.
 #[operation("scim/delete/resource" -> (), in_person)]
+#[schema(examples(json!({"resource_type": "user", "id": "usr_…"})))]
 #[non_exhaustive]
 pub struct DeleteResource {
     /// What it is.

@@ -13,11 +13,12 @@ pub(crate) struct Accounts {
 
 impl Service for Accounts {
     const CONTEXT: &str = crate::CONTEXT;
-    const ABOUT: &str = "Sign-in: sessions, passwords, second factors, API keys and invitations.";
+    const ABOUT: &str =
+        "Sign-in: sessions, passwords, second factors, passkeys, API keys and invitations.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        for policy in policy::ALL.iter().chain(templates::ALL) {
-            manifest.annex(*policy);
+        for policy in policy::ALL.iter().copied().chain(templates::declarations()) {
+            manifest.annex(policy);
         }
         manifest
             .handle::<DeleteSession>()
@@ -27,6 +28,7 @@ impl Service for Accounts {
             .handle::<ListUserSessions>()
             .handle::<EndUserSession>()
             .handle::<ClearUserSessions>()
+            .handle::<RevokeSessionsByMethod>()
             .handle::<Impersonate>()
             .handle::<ListImpersonations>();
         manifest
@@ -43,6 +45,15 @@ impl Service for Accounts {
             .handle::<DisableTotp>()
             .handle::<GetUserTotp>()
             .handle::<DeleteUserTotp>();
+        manifest
+            .handle::<BeginPasskey>()
+            .handle::<CreatePasskey>()
+            .handle::<ListPasskeys>()
+            .handle::<RenamePasskey>()
+            .handle::<RemovePasskey>()
+            .handle::<ListUserPasskeys>()
+            .handle::<DeleteUserPasskey>()
+            .handle::<OfferSignIn>();
         manifest
             .handle::<CreateInvitation>()
             .handle::<SendInvitation>()

@@ -1,4 +1,4 @@
-//! Authentication: passwords, sessions, second factors, API keys and links in mail.
+//! Authentication: passwords, sessions, second factors, passkeys, API keys and links in mail.
 //!
 //! No password or token is stored in clear. Whatever can be used only once, and every count of
 //! failed attempts, is settled in a commit, so neither a race nor a restart gets round it.
@@ -14,8 +14,12 @@ mod impersonation;
 mod import;
 mod key;
 mod link;
+mod passkey;
 mod password;
 mod policy;
+mod proof;
+mod requirement;
+mod sealed;
 mod session;
 mod sign_in;
 mod subject;

@@ -65,5 +65,9 @@ policies! {
     REQUIRE_TOTP: bool = (
         "ebl.authn.require_totp", "false", SWITCH,
         "Whether every user needs a second factor to sign in."
-    ) guarded by crate::totp::requirement::refuse_lockout;
+    ) guarded by crate::requirement::guard_second_factor;
+    REQUIRE_PASSKEY: bool = (
+        "ebl.authn.require_passkey", "false", SWITCH,
+        "Whether every user needs a passkey to sign in."
+    ) guarded by crate::requirement::guard_passkey;
 }

@@ -7,14 +7,17 @@ use crate::attempts::Tally;
 use crate::impersonation::ImpersonationRecord;
 use crate::key::Key;
 use crate::link::Link;
+use crate::passkey::{Passkeys, SpentCeremony};
 use crate::password::PasswordRecord;
 use crate::session::Session;
 use crate::totp::Totp;
 
-pub(crate) fn all() -> [Transfer; 7] {
+pub(crate) fn all() -> [Transfer; 9] {
     [
         Transfer::check(PasswordRecord::arrive),
         Transfer::check(Totp::arrive),
+        Transfer::check(Passkeys::arrive),
+        Transfer::skip::<SpentCeremony>(),
         Transfer::check(Key::arrive),
         Transfer::plain::<ImpersonationRecord>(),
         Transfer::leave::<Session>("sessions are not carried; their users sign in again"),

@@ -11,9 +11,11 @@ use crate::attempts::Tally;
 use crate::impersonation::ImpersonationRecord;
 use crate::key::{self, Key};
 use crate::link::Link;
+use crate::passkey::{Passkeys, SpentCeremony};
 use crate::password::{PasswordRecord, settle_prepared};
+use crate::requirement;
 use crate::session::Session;
-use crate::totp::{Totp, requirement};
+use crate::totp::Totp;
 
 person_export!(ExportSignIn, "authn");
 
@@ -39,7 +41,10 @@ impl Service for Upkeep {
             .annex(Names::of(|key: &Key| Some(key.shown.name.to_string())))
             .annex(KeyRotation::rewrite(Totp::reseal));
         manifest.expire::<Session>().expire::<Key>().expire::<Tally>().expire::<Link>();
-        manifest.on_expiry(settle_prepared).expire::<ImpersonationRecord>();
+        manifest
+            .on_expiry(settle_prepared)
+            .expire::<ImpersonationRecord>()
+            .expire::<SpentCeremony>();
         for transfer in crate::transfer::all() {
             manifest.annex(transfer);
         }
@@ -63,6 +68,7 @@ impl Upkeep {
         ImpersonationRecord::of(&id, cx).delete_all().await?;
         cx.transact(async |tx| {
             tx.remove::<PasswordRecord>(&id).await?;
+            tx.remove::<Passkeys>(&id).await?;
             tx.remove::<Totp>(&id).await.map(drop)
         })
         .await
@@ -97,6 +103,7 @@ impl Handle<ExportSignIn> for Upkeep {
         Ok(json!({
             "has_password": PasswordRecord::read(id, cx.records(), cx).await?.hash.is_some(),
             "totp": Totp::read(id, cx.records()).await?.status(),
+            "passkeys": Passkeys::read(id, cx.records()).await?.shown(),
             "sessions": Vec::from_iter(sessions.into_iter().map(|session| session.view(None))),
             "keys": Vec::from_iter(keys.into_iter().map(|key| key.shown)),
             "impersonations": Vec::from_iter(impersonations.into_iter().map(|it| it.shown)),

@@ -1,7 +1,8 @@
 //! What the bus and other services ask before they let something happen.
 
 use ebl_api::authz::{
-    CheckControl, CheckRightsOf, FindAllowed, GuardOperators, IsSubjectKnown, NoteControl,
+    CheckControl, CheckRightsOf, FindAllowed, GuardOperators, HasOutsideRights, IsSubjectKnown,
+    NoteControl,
 };
 use ebl_bus::{AllowedResources, Client, Context, Handle, Manifest, Result, Service};
 use ebl_store::Stored;
@@ -9,6 +10,7 @@ use ebl_store::Stored;
 use crate::delegation::Controllers;
 use crate::known::Known;
 use crate::records::{GrantRecord, MemberRecord};
+use crate::rights::View;
 use crate::{escalation, operators, subject};
 
 #[derive(Clone)]
@@ -22,6 +24,7 @@ impl Service for Decide {
         manifest
             .handle::<FindAllowed>()
             .handle::<CheckControl>()
+            .handle::<HasOutsideRights>()
             .handle::<NoteControl>()
             .handle::<IsSubjectKnown>()
             .handle::<CheckRightsOf>()
@@ -75,5 +78,12 @@ impl Handle<IsSubjectKnown> for Decide {
         Ok(subject::home_of(&ask.id, cx).await?.is_some()
             || cx.records::<GrantRecord>().by("subject").is(&ask.id).first().await?.is_some()
             || memberships.first().await?.is_some())
+    }
+}
+
+impl Handle<HasOutsideRights> for Decide {
+    async fn handle(&mut self, ask: HasOutsideRights, cx: &Context) -> Result<bool> {
+        let held = View::Now(cx).held_anywhere(&ask.subject).await?;
+        Ok(held.iter().any(|held| held.client.uid() != cx.client().uid()))
     }
 }

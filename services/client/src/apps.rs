@@ -7,7 +7,7 @@ use ebl_api::client::{
     App, AppFields, AppSite, AppState, AppWithSecret, CreateApp, DeleteApp, FindApp, GetApp,
     ListAppSites, ListApps, LocateApp, RotateAppSecret, UpdateApp,
 };
-use ebl_api::oidc::DOCS_APP;
+use ebl_api::oidc::is_built_in;
 use ebl_api::{Name, Secret, authz};
 use ebl_bus::{
     Client, ClientUid, Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned,
@@ -108,6 +108,13 @@ async fn check_sign_in(old: &AppFields, new: &AppFields, cx: &Context) -> Result
     }
     cx.require(&Pattern::ALL).await?;
     check_app(new, cx.client().is_system())?;
+    if let Some(uri) = new
+        .backchannel_logout_uri
+        .as_ref()
+        .filter(|it| Some(*it) != old.backchannel_logout_uri.as_ref())
+    {
+        ebl_outbound::check_url("backchannel_logout_uri", uri, cx).await?;
+    }
     // RFC 9700, 2.6. A server that has no TLS itself is being tried out, and has nothing to protect.
     let has_tls = cx.bus().shared().is_ok_and(|url: &PublicUrl| url.as_str().starts_with("https:"));
     match new.redirect_uris.iter().position(|uri| has_tls && travels_in_clear(uri)) {
@@ -152,6 +159,7 @@ pub fn check_app(new: &AppFields, in_system: bool) -> Result<()> {
     {
         return Err(Error::invalid("`default_scopes` may have profile, email, groups and roles"));
     }
+    crate::claims::check(&new.claims)?;
     check_uris("redirect_uris", &new.redirect_uris)?;
     check_uris("post_logout_redirect_uris", &new.post_logout_redirect_uris)
 }
@@ -159,7 +167,7 @@ pub fn check_app(new: &AppFields, in_system: bool) -> Result<()> {
 /// A `client_id` from another provider holds at its client's issuer alone, and must hide no other app.
 fn check_client_id(app: &App) -> Result<()> {
     match app.client_id.as_deref() {
-        Some(id) if id == DOCS_APP || is_id(ID_PREFIX, id) => {
+        Some(id) if is_built_in(id) || is_id(ID_PREFIX, id) => {
             Err(Error::invalid("`client_id` must not look like one that this server gives"))
         }
         Some(_) if app.fields.all_clients => {

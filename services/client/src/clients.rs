@@ -3,11 +3,11 @@
 use ebl_api::Lookup;
 use ebl_api::client::{
     ATTRIBUTES_SCHEMA, Client, ClientFields, ClientState, ClientStatus, EnsureSystem, FindClient,
-    FindClientByUid, GetClient, ListClients, UpdateClient,
+    FindClientByDomain, FindClientByUid, GetClient, ListClients, UpdateClient,
 };
 use ebl_bus::{Context, Handle, Manifest, Operation, Page, Result, Service, Versioned};
 use ebl_migrations::Migration;
-use ebl_store::Stored;
+use ebl_store::{Stored, caseless};
 use jiff::Timestamp;
 
 use crate::record::{ClientRecord, DeletedRecord};
@@ -28,6 +28,7 @@ impl Service for Clients {
             .handle::<UpdateClient>()
             .handle::<FindClient>()
             .handle::<FindClientByUid>()
+            .handle::<FindClientByDomain>()
             .handle::<EnsureSystem>()
             .annex(ATTRIBUTES_SCHEMA.declaration())
             .annex(Migration::reindex::<ClientRecord>(1, "index the words of clients", &["word"]))
@@ -62,8 +63,8 @@ impl Handle<UpdateClient> for Clients {
             let old = &record.client.fields;
             let new = update.patch.keeping("status")?.apply(old)?;
             // The portal may bill or route by these, so they are not the client's own to change.
-            if (new.status, &new.external_id, &new.attributes)
-                != (old.status, &old.external_id, &old.attributes)
+            if (new.status, &new.external_id, &new.attributes, &new.domains)
+                != (old.status, &old.external_id, &old.attributes, &old.domains)
             {
                 cx.require_operator(&UpdateClient::SPEC.address().into()).await?;
             }
@@ -86,6 +87,18 @@ impl Handle<UpdateClient> for Clients {
 impl Handle<FindClient> for Clients {
     async fn handle(&mut self, find: FindClient, cx: &Context) -> Result<Option<ClientState>> {
         Ok(cx.records::<ClientRecord>().find(&find.id).await?.map(|found| found.value.state()))
+    }
+}
+
+impl Handle<FindClientByDomain> for Clients {
+    async fn handle(
+        &mut self,
+        find: FindClientByDomain,
+        cx: &Context,
+    ) -> Result<Option<ClientState>> {
+        let found =
+            cx.records::<ClientRecord>().find_by("domains", [caseless(&find.domain)]).await?;
+        Ok(found.map(|found| found.value.state()))
     }
 }
 

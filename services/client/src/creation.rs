@@ -23,9 +23,12 @@ impl Service for Creation {
 
 impl Handle<CreateClient> for Creation {
     async fn handle(&mut self, create: CreateClient, cx: &Context) -> Result<Versioned<Client>> {
-        let CreateClient { id, name, external_id, attributes, template, mut admin, .. } = create;
+        let CreateClient {
+            id, name, external_id, attributes, domains, template, mut admin, ..
+        } = create;
         let mut fields = ClientFields::new(name);
-        (fields.external_id, fields.attributes) = (external_id, attributes);
+        (fields.external_id, fields.attributes, fields.domains) =
+            (external_id, attributes, domains);
         check_attributes(&fields, cx).await?;
         let client = Client::new(id, new_id(UID_PREFIX), fields, Timestamp::now());
         let record = ClientRecord { client, epoch: 0 };

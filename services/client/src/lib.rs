@@ -6,6 +6,7 @@
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod apps;
+mod claims;
 mod clients;
 mod creation;
 mod deletion;

@@ -2,7 +2,7 @@
 
 use ebl_api::client::{Client, ClientState};
 use ebl_bus::Resource;
-use ebl_store::{Index, Kind, Record};
+use ebl_store::{Index, Kind, Record, caseless};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -37,6 +37,7 @@ impl Record for ClientRecord {
         if let Some(external_id) = &fields.external_id {
             index.unique("external_id", [external_id]);
         }
+        fields.domains.iter().for_each(|domain| index.unique("domains", [caseless(domain)]));
         index.words("word", &format!("{id} {}", fields.name));
     }
 

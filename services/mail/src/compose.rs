@@ -22,8 +22,8 @@ const MAX_WORDS_BYTES: usize = 180 << 10;
 pub(crate) struct Words {
     pub(crate) sender_name: String,
     subject: String,
-    text: String,
-    html: Option<String>,
+    pub(crate) text: String,
+    pub(crate) html: Option<String>,
 }
 
 impl Words {
@@ -122,7 +122,7 @@ fn fill(
     Ok(filled)
 }
 
-fn escape_html(text: &str) -> String {
+pub(crate) fn escape_html(text: &str) -> String {
     let special = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&#39;")];
     special.iter().fold(text.into(), |text, (from, to)| text.replace(from, to))
 }

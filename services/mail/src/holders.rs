@@ -23,6 +23,7 @@ impl Handle<MailHolders> for Queue {
             if let Some(to) = to.filter(|_| user.status == UserStatus::Active) {
                 let mut mail = SendMail::new(to, all.template.clone());
                 (mail.values, mail.user_id) = (all.values.clone(), Some(holder));
+                mail.locale = user.profile.locale.map(|it| it.to_string());
                 self.handle(mail, cx).await?;
             }
         }

@@ -5,6 +5,7 @@
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod branding;
 mod compose;
 mod delivery;
 mod folder;

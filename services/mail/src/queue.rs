@@ -107,7 +107,9 @@ impl Handle<SendMail> for Queue {
         let client = cx.call(FindClientByUid::new(cx.client().uid())).await?;
         let client = client.ok_or_else(|| Error::not_found("there is no such client"))?;
         let (id, now) = (new_id("msg"), Timestamp::now());
-        let words = json!(Words::new(&mail.template, mail.values, client.name)?).to_string();
+        let mut words = Words::new(&mail.template, mail.values, client.name)?;
+        crate::branding::apply(&mut words, mail.locale.as_deref(), cx).await?;
+        let words = json!(words).to_string();
         let letter = Letter {
             words: cx.storage()?.vault().seal(&id, words.as_bytes())?,
             shown: QueuedMail::new(

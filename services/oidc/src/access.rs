@@ -5,7 +5,7 @@ use ebl_api::Secret;
 use ebl_api::authn::{ActiveSession, FindSession, Verified, VerifyToken};
 use ebl_api::client::enter_active;
 use ebl_api::client::{App, AppState, ClientState};
-use ebl_api::oidc::{DOCS_APP, IssuedTokens, TokenBearer, VerifyAccessToken};
+use ebl_api::oidc::{IssuedTokens, TokenBearer, VerifyAccessToken, is_built_in};
 use ebl_bus::{
     CallerKind, ClientUid, Context, Error, ErrorKind, Handle, Manifest, Pattern, Result, Service,
 };
@@ -80,7 +80,7 @@ impl Record for Revocation {
 
 /// The app that holds a working token, and the session of the user in whose name it does.
 pub(crate) struct Parties {
-    app: AppState,
+    pub(crate) app: AppState,
     pub(crate) session: Option<ActiveSession>,
 }
 
@@ -221,7 +221,7 @@ impl AccessClaims {
         verified.acted_by = acted_by;
         let mut bearer = TokenBearer::new(verified);
         bearer.app_id =
-            Some(self.app_id().to_owned()).filter(|app| session_id.is_some() && app != DOCS_APP);
+            Some(self.app_id().to_owned()).filter(|app| session_id.is_some() && !is_built_in(app));
         bearer.session_id = session_id;
         Ok(Some(bearer))
     }

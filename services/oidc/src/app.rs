@@ -1,9 +1,9 @@
 //! The apps that an issuer knows: its client's own, those of `system` that are open to all, and
-//! the API's own page.
+//! EBL's own: the API's page and the command line.
 
 use ebl_api::Secret;
 use ebl_api::client::{App, AppFields, AppState, FindApp};
-use ebl_api::oidc::{AppCredentials, DOCS_APP};
+use ebl_api::oidc::{AppCredentials, CLI_APP, DOCS_APP, is_built_in};
 use ebl_api::user::User;
 use ebl_bus::{Client, Context, Error, Pattern, Result};
 use jiff::Timestamp;
@@ -21,13 +21,13 @@ pub(crate) async fn find(id: &str, cx: &Context) -> Result<Option<AppState>> {
 /// The `sub` of a user. One from another provider is for the apps of their own client alone, as
 /// it is unique only there.
 pub(crate) fn subject<'a>(user: &'a User, app: &AppState, cx: &Context) -> &'a str {
-    let is_own = app.client_uid == cx.client().uid() && app.app.id != DOCS_APP;
+    let is_own = app.client_uid == cx.client().uid() && !is_built_in(&app.app.id);
     user.subject.as_deref().filter(|_| is_own).unwrap_or(&user.id)
 }
 
 async fn find_with(id: &str, secret: Option<Secret>, cx: &Context) -> Result<Option<AppState>> {
-    if id == DOCS_APP {
-        return docs(cx).map(Some);
+    if is_built_in(id) {
+        return built_in(id, cx).map(Some);
     }
     let mut find = FindApp::new(id);
     find.secret = secret;
@@ -51,14 +51,16 @@ pub(crate) fn unknown() -> Error {
         .with_code("invalid_client")
 }
 
-fn docs(cx: &Context) -> Result<AppState> {
-    let page = format!("{}/docs/oauth2-redirect.html", public_url(cx)?);
-    let mut fields = AppFields::new("the API documentation".parse()?);
-    fields.redirect_uris = match LOOPBACK.iter().find(|host| page.contains(*host)) {
-        Some(host) => LOOPBACK.map(|alias| page.replacen(host, alias, 1)).into(),
-        None => vec![page],
-    };
+fn built_in(id: &str, cx: &Context) -> Result<AppState> {
+    let name = if id == CLI_APP { "ebl login" } else { "the API documentation" };
+    let mut fields = AppFields::new(name.parse()?);
+    if id == DOCS_APP {
+        let page = format!("{}/docs/oauth2-redirect.html", public_url(cx)?);
+        fields.redirect_uris = match LOOPBACK.iter().find(|host| page.contains(*host)) {
+            Some(host) => LOOPBACK.map(|alias| page.replacen(host, alias, 1)).into(),
+            None => vec![page],
+        };
+    }
     fields.permissions = vec![Pattern::ALL];
-    let app = App::new(DOCS_APP, fields, true, Timestamp::UNIX_EPOCH);
-    Ok(AppState::new(app, Client::SYSTEM, false))
+    Ok(AppState::new(App::new(id, fields, true, Timestamp::UNIX_EPOCH), Client::SYSTEM, false))
 }

@@ -6,15 +6,14 @@ use ebl_api::authn::{ActiveSession, FindBrowserSession};
 use ebl_api::client::App;
 use ebl_api::oidc::{AuthorizationRequest, Authorize, DOCS_APP, SignInNext, SignInStep};
 use ebl_bus::{ClientUid, Context, Error, Handle, Result};
-use ebl_store::{Stored, new_id};
+use ebl_store::Stored;
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::grant::{Challenge, Grant};
 use crate::jws::TokenKind;
 use crate::keyring::Keyring;
-use crate::policy;
-use crate::policy::{after, from_now};
+use crate::policy::after;
 use crate::scope::Scope;
 use crate::{Provider, app, issuing_client, redirect, refusal, required};
 
@@ -145,26 +144,12 @@ impl<'a> Request<'a> {
         session: &ActiveSession,
         cx: &Context,
     ) -> Result<SignInStep> {
-        let id = new_id("oag");
-        let grant = Grant {
-            salts: [(0, Grant::new_salt(&id, cx)?)].into(),
-            id,
-            app_id: self.app.id.clone(),
-            user_id: session.user.id.clone(),
-            sid: session.id.clone(),
-            session_id: session.id.clone(),
-            scope: terms.scope,
-            signed_in_at: session.signed_in_at,
-            methods: session.methods.clone(),
-            challenge: Some(Challenge {
-                redirect_uri: self.redirect_uri.into(),
-                code_challenge: terms.code_challenge,
-                nonce: self.parameters.nonce.clone(),
-            }),
-            serial: 0,
-            rotated_at: Timestamp::now(),
-            expires_at: from_now(policy::CODE_LIFETIME.read(cx).await?),
-        };
+        let mut grant = Grant::new(&self.app.id, terms.scope, session, cx).await?;
+        grant.challenge = Some(Challenge {
+            redirect_uri: self.redirect_uri.into(),
+            code_challenge: terms.code_challenge,
+            nonce: self.parameters.nonce.clone(),
+        });
         let created = cx.transact(async |tx| {
             tx.count_as_sign_in(&grant.user_id);
             tx.insert(&grant).await
@@ -210,6 +195,6 @@ impl Handle<Authorize> for Provider {
         if terms.must_not_ask {
             return request.refuse(&refusal("login_required", "the user must sign in"), cx);
         }
-        Ok(request.step(SignInNext::Password))
+        Ok(request.step(SignInNext::FirstStep))
     }
 }

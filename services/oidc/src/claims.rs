@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ebl_api::authn::SignInMethod;
 use ebl_api::authz::{ListGrants, ListGroups};
+use ebl_api::client::{App, GetClient};
 use ebl_api::user::User;
 use ebl_bus::{Context, Page, Paging, Result};
 use jiff::Timestamp;
@@ -16,6 +17,8 @@ use crate::scope::Scope;
 /// With more, a token would not fit into the head of a request. It is refused and not cut short,
 /// as an app may deny something to a group.
 const MAX_RIGHTS_BYTES: usize = 64 << 10;
+
+const MAX_CHOSEN_BYTES: usize = 16 << 10;
 
 pub(crate) const SUPPORTED: [&str; 19] = [
     "iss",
@@ -69,11 +72,42 @@ pub(crate) fn of_user(user: &User, access: &AccessClaims, cx: &Context) -> Claim
     claims
 }
 
+/// Those that `app` has chosen. One whose source is empty is left out.
+pub(crate) async fn of_app(app: &App, user: Option<&User>, cx: &Context) -> Result<Claims> {
+    if app.fields.claims.is_empty() {
+        return Ok(Claims::new());
+    }
+    let sources =
+        json!({"user": user, "client": cx.as_service().call(GetClient::new()).await?.value});
+    let (mut claims, mut bytes) = (Claims::new(), 0);
+    for (name, source) in &app.fields.claims {
+        let value = at(&sources, source);
+        bytes += value.to_string().len();
+        if bytes > MAX_CHOSEN_BYTES {
+            return Err(refusal(
+                "invalid_scope",
+                format!("the app's claims may have {MAX_CHOSEN_BYTES} bytes together"),
+            ));
+        }
+        claims.extend((!value.is_null()).then(|| (name.clone(), value.clone())));
+    }
+    Ok(claims)
+}
+
+/// The name of an attribute may itself have a dot.
+fn at<'a>(value: &'a Value, path: &str) -> &'a Value {
+    match path.split_once('.') {
+        Some((first, rest)) if value[path].is_null() => at(&value[first], rest),
+        _ => &value[path],
+    }
+}
+
 /// The names that RFC 8176 has for these methods.
 pub(crate) fn amr(methods: &[SignInMethod]) -> Vec<&'static str> {
     let names = methods.iter().filter_map(|method| match method {
         SignInMethod::Password => Some("pwd"),
         SignInMethod::Totp => Some("otp"),
+        SignInMethod::Passkey => Some("pop"),
         _ => None,
     });
     let has_second_factor = methods.iter().any(|method| method.is_second_factor());

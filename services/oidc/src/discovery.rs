@@ -2,7 +2,9 @@
 
 use ebl_api::PublicUrl;
 use ebl_api::authn::SELF_REGISTRATION;
-use ebl_api::oidc::{DescribeIssuer, GetDiscovery, Issuer};
+use ebl_api::brand::Brand;
+use ebl_api::language::Languages;
+use ebl_api::oidc::{DEVICE_GRANT, DescribeIssuer, GetDiscovery, Issuer};
 use ebl_bus::{Context, Handle, Result};
 use serde_json::{Value, json};
 
@@ -11,7 +13,14 @@ use crate::{Provider, authorize, claims, issuing_client, redirect, scope};
 impl Handle<DescribeIssuer> for Provider {
     async fn handle(&mut self, _: DescribeIssuer, cx: &Context) -> Result<Issuer> {
         let name = issuing_client(cx).await?.name;
-        Ok(Issuer::new(PublicUrl::issuer(cx)?, name, SELF_REGISTRATION.read(cx).await?))
+        let (brand, languages) = (Brand::read(cx).await?, Languages::read(cx).await?);
+        Ok(Issuer::new(
+            PublicUrl::issuer(cx)?,
+            name,
+            SELF_REGISTRATION.read(cx).await?,
+            brand,
+            languages,
+        ))
     }
 }
 
@@ -30,11 +39,14 @@ impl Handle<GetDiscovery> for Provider {
             "introspection_endpoint": format!("{issuer}/introspect"),
             "revocation_endpoint": format!("{issuer}/revoke"),
             "end_session_endpoint": format!("{issuer}/logout"),
+            "device_authorization_endpoint": format!("{issuer}/device_authorization"),
+            "backchannel_logout_supported": true,
+            "backchannel_logout_session_supported": true,
             "scopes_supported": scope::NAMED,
             "claims_supported": claims::SUPPORTED,
             "response_types_supported": ["code"],
             "response_modes_supported": redirect::MODES,
-            "grant_types_supported": ["authorization_code", "refresh_token", "client_credentials"],
+            "grant_types_supported": ["authorization_code", "refresh_token", "client_credentials", DEVICE_GRANT],
             "code_challenge_methods_supported": ["S256"],
             "prompt_values_supported": authorize::PROMPTS,
             "subject_types_supported": ["public"],

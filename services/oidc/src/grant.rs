@@ -11,11 +11,12 @@ use ebl_api::Secret;
 use ebl_api::authn::{ActiveSession, FindSession, RevokeSession, SignInMethod};
 use ebl_bus::{Address, Context, Error, Event, Resource, Result};
 use ebl_migrations::rewrite_each;
-use ebl_store::{Index, Kind, Query, Record, Records, Stored, Tx, random_secret};
+use ebl_store::{Index, Kind, Query, Record, Records, Stored, Tx, new_id, random_secret};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::policy::{CODE_LIFETIME, from_now};
 use crate::scope::Scope;
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +67,31 @@ impl Record for Grant {
 }
 
 impl Grant {
+    /// One that lasts as long as a code does.
+    pub(crate) async fn new(
+        app_id: &str,
+        scope: Scope,
+        session: &ActiveSession,
+        cx: &Context,
+    ) -> Result<Self> {
+        let id = new_id("oag");
+        Ok(Self {
+            salts: [(0, Self::new_salt(&id, cx)?)].into(),
+            id,
+            app_id: app_id.into(),
+            user_id: session.user.id.clone(),
+            sid: session.id.clone(),
+            session_id: session.id.clone(),
+            scope,
+            signed_in_at: session.signed_in_at,
+            methods: session.methods.clone(),
+            challenge: None,
+            serial: 0,
+            rotated_at: Timestamp::now(),
+            expires_at: from_now(CODE_LIFETIME.read(cx).await?),
+        })
+    }
+
     pub(crate) fn of(user_id: &str, cx: &Context) -> Query<Self> {
         cx.records().by("user").is(user_id)
     }

@@ -23,6 +23,7 @@ impl Handle<GetUserInfo> for Provider {
         })?;
         let mut info = claims::of_user(&session.user, &access, cx);
         info.extend(claims::of(json!({"act": access.act})));
+        info.extend(claims::of_app(&parties.app.app, Some(&session.user), cx).await?);
         info.extend(claims::of_rights(access.subject_id(), &access.scope, cx).await?);
         Ok(info.into())
     }
@@ -36,9 +37,11 @@ impl Handle<IntrospectToken> for Provider {
             return Err(app::unknown());
         }
         let token = required("token", &input.token)?;
-        if let Some((access, _)) = AccessClaims::at_issuer(token, cx).await? {
+        if let Some((access, parties)) = AccessClaims::at_issuer(token, cx).await? {
             let mut answer = claims::of(json!({"active": true, "token_type": "Bearer"}));
             answer.extend(access.all(cx)?);
+            let user = parties.session.as_ref().map(|session| &session.user);
+            answer.extend(claims::of_app(&parties.app.app, user, cx).await?);
             answer.extend(claims::of_rights(access.subject_id(), &access.scope, cx).await?);
             return Ok(answer.into());
         }

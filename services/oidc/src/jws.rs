@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 pub(crate) enum TokenKind {
     Id,
     Access,
+    Logout,
 }
 
 impl TokenKind {
@@ -28,6 +29,7 @@ impl TokenKind {
         match self {
             Self::Id => "JWT",
             Self::Access => "at+jwt",
+            Self::Logout => "logout+jwt",
         }
     }
 }

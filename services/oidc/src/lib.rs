@@ -12,7 +12,9 @@
 mod access;
 mod app;
 mod authorize;
+mod backchannel;
 mod claims;
+mod device;
 mod discovery;
 mod grant;
 mod inspect;
@@ -28,7 +30,9 @@ mod tokens;
 mod upkeep;
 
 use ebl_api::PublicUrl;
+use ebl_api::brand::Brand;
 use ebl_api::client::{ClientState, enter_active};
+use ebl_api::language::Languages;
 use ebl_api::oidc::*;
 use ebl_bus::{Context, Error, Manifest, Result, Service, Workers};
 
@@ -48,6 +52,7 @@ pub fn services() -> Vec<Workers> {
         Workers::pool(4 * cores, || SignIn).queue(256),
         Workers::pool(256, || Verifier).queue(4096),
         Workers::pool(4, || Upkeep),
+        Workers::pool(4, || backchannel::Notices),
     ]
 }
 
@@ -60,6 +65,9 @@ impl Service for Provider {
         for policy in policy::ALL {
             manifest.annex(policy.declaration());
         }
+        for declaration in Brand::declarations().chain(Languages::declarations()) {
+            manifest.annex(declaration);
+        }
         manifest
             .annex(LastOpened::default())
             .handle::<DescribeIssuer>()
@@ -67,6 +75,8 @@ impl Service for Provider {
             .handle::<GetJwks>()
             .handle::<RotateSigningKeys>()
             .handle::<Authorize>()
+            .handle::<AuthorizeDevice>()
+            .handle::<ReviewDevice>()
             .handle::<IssueTokens>()
             .handle::<IssueImpersonationToken>()
             .handle::<GetUserInfo>()

@@ -53,9 +53,9 @@ async fn next_step(
         step
     };
     match outcome {
-        BrowserSignIn::Refused(problem) => Ok(show(SignInNext::Password, Some(problem))),
-        BrowserSignIn::NeedsCode { ticket, enroll, problem } => {
-            Ok(show(SignInNext::Code { ticket, enroll }, problem))
+        BrowserSignIn::Refused(problem) => Ok(show(SignInNext::FirstStep, Some(problem))),
+        BrowserSignIn::NeedsMore { step, problem } => {
+            Ok(show(SignInNext::SecondStep(step), problem))
         }
         BrowserSignIn::OtherUser => {
             request.ok_or_else(not_the_hinted_user)?.refuse(&not_the_hinted_user(), cx)

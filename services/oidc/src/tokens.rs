@@ -5,7 +5,10 @@ use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
 use ebl_api::authn::{ActiveSession, CreateOfflineSession};
 use ebl_api::client::{App, AppState, SigningAlgorithm};
-use ebl_api::oidc::{DOCS_APP, IssueImpersonationToken, IssueTokens, IssuedTokens};
+use ebl_api::oidc::{
+    CLI_APP, DEVICE_GRANT, DOCS_APP, IssueImpersonationToken, IssueTokens, IssuedTokens,
+    is_built_in,
+};
 use ebl_api::user::GetUser;
 use ebl_api::{PublicUrl, Secret};
 use ebl_bus::{Context, Error, Handle, Pattern, Result};
@@ -14,14 +17,16 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::access::{AccessClaims, Act};
-use crate::claims::Claims;
 use crate::grant::{Challenge, Grant};
 use crate::jws::TokenKind;
 use crate::keyring::Keyring;
 use crate::policy;
 use crate::policy::{after, from_now};
 use crate::scope::Scope;
-use crate::{Provider, app, claims, issuing_client, refusal, required};
+use crate::{Provider, app, backchannel, claims, device, issuing_client, refusal, required};
+
+/// As long as a session by password lasts by default.
+const CLI_LIFETIME: u32 = 86_400;
 
 /// A grant that has just been moved on to its next refresh token.
 struct Advanced {
@@ -36,12 +41,24 @@ impl Handle<IssueTokens> for Provider {
         let found = app::authenticate(&input.app, cx).await?;
         let app = &found.app;
         let advanced = match required("grant_type", &input.grant_type)?.as_str() {
-            "authorization_code" => cx.transact(async |tx| redeem(&input, app, &tx).await).await?,
+            "authorization_code" => {
+                cx.transact(async |tx| redeem(&input, &found, &tx).await).await?
+            }
             "refresh_token" => cx.transact(async |tx| refresh(&input, app, &tx).await).await?,
+            DEVICE_GRANT => {
+                let poll = cx.transact(async |tx| {
+                    match device::poll(required("device_code", &input.device_code)?, app, &tx)
+                        .await?
+                    {
+                        Ok(grant) => begin(grant, None, &found, &tx).await.map(Ok),
+                        Err(refusal) => Ok(Err(refusal)),
+                    }
+                });
+                poll.await?
+            }
             "client_credentials" => return for_app(app, input.scope.as_deref(), cx).await,
             _ => {
-                let detail =
-                    "grant_type is authorization_code, refresh_token or client_credentials";
+                let detail = "grant_type is authorization_code, refresh_token, client_credentials or that of the device flow";
                 return Err(refusal("unsupported_grant_type", detail));
             }
         };
@@ -54,10 +71,10 @@ fn invalid_grant(detail: &str) -> Error {
 }
 
 /// The inner error is a refusal whose writes are to be committed all the same.
-async fn redeem(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanced>> {
+async fn redeem(input: &IssueTokens, found: &AppState, tx: &Tx) -> Result<Result<Advanced>> {
     let (cx, code) = (tx.context(), required("code", &input.code)?);
     let dead = || invalid_grant("this code is unknown, expired or used");
-    let Some((mut grant, 0)) = Grant::by_token(code, &app.id, tx.records(), cx).await? else {
+    let Some((mut grant, 0)) = Grant::by_token(code, &found.app.id, tx.records(), cx).await? else {
         return Err(dead());
     };
     let Some(challenge) = grant.challenge.take() else {
@@ -68,9 +85,26 @@ async fn redeem(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanc
         tx.delete(&grant).await?;
         return Ok(Err(mismatch));
     }
+    begin(grant, challenge.nonce, found, tx).await.map(Ok)
+}
+
+/// Moves a grant on to its first refresh token.
+async fn begin(
+    mut grant: Grant,
+    nonce: Option<String>,
+    found: &AppState,
+    tx: &Tx,
+) -> Result<Advanced> {
+    let (cx, app, dead) =
+        (tx.context(), &found.app, || invalid_grant("the user's session has ended"));
     let mut session = grant.session(true, cx).await?.ok_or_else(dead)?;
-    if grant.scope.has("offline_access") {
-        let lifetime = policy::OFFLINE_LIFETIME.read(cx).await?;
+    backchannel::note_sign_in(&session, found, tx).await?;
+    if grant.scope.has("offline_access") || app.id == CLI_APP {
+        let lifetime = if app.id == CLI_APP {
+            CLI_LIFETIME
+        } else {
+            policy::OFFLINE_LIFETIME.read(cx).await?
+        };
         let create =
             CreateOfflineSession::new(&session.id, &app.id, grant.methods.clone(), lifetime);
         session = tx.as_service().call(create).await?.ok_or_else(dead)?;
@@ -80,7 +114,7 @@ async fn redeem(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advanc
     tx.put(&grant).await?;
     tx.count_as_sign_in(&grant.user_id);
     grant.log("authn/authorized/app", tx)?;
-    Ok(Ok(Advanced { scope: grant.scope.clone(), grant, session, nonce: challenge.nonce }))
+    Ok(Advanced { scope: grant.scope.clone(), grant, session, nonce })
 }
 
 fn check(challenge: &Challenge, input: &IssueTokens) -> Result<()> {
@@ -128,9 +162,9 @@ async fn refresh(input: &IssueTokens, app: &App, tx: &Tx) -> Result<Result<Advan
 
 async fn for_user(advanced: Advanced, found: &AppState, cx: &Context) -> Result<IssuedTokens> {
     let Advanced { grant, session, scope, nonce } = advanced;
-    // The API's page cannot refresh a token, and only this server reads it.
+    // EBL's own apps refresh no token, and only this server reads it.
     let end = match &*grant.app_id {
-        DOCS_APP => session.expires_at,
+        id if is_built_in(id) => session.expires_at,
         _ => from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?).min(session.expires_at),
     };
     let (app, sub) = (&found.app, app::subject(&session.user, found, cx));
@@ -143,6 +177,7 @@ async fn for_user(advanced: Advanced, found: &AppState, cx: &Context) -> Result<
         "auth_time": grant.signed_in_at.as_second(),
         "amr": claims::amr(&grant.methods),
     })));
+    shared.extend(claims::of_app(app, Some(&session.user), cx).await?);
     let signer = &Keyring::get(cx).await?.signer;
     let mut issued = access.issue(shared.clone(), app, signer, cx)?;
     issued.refresh_token = Some(grant.token(grant.serial, cx)?);
@@ -176,8 +211,9 @@ async fn for_app(app: &App, scope: Option<&str>, cx: &Context) -> Result<IssuedT
     let scope = Scope::for_an_app(scope)?;
     let end = from_now(policy::ACCESS_TOKEN_LIFETIME.read(cx).await?);
     let access = AccessClaims::new((&app.id, &app.id), app, &issuing_client(cx).await?, scope, end);
-    let rights = claims::of_rights(&app.id, &access.scope, cx).await?;
-    access.issue(rights, app, &Keyring::get(cx).await?.signer, cx)
+    let mut more = claims::of_rights(&app.id, &access.scope, cx).await?;
+    more.extend(claims::of_app(app, None, cx).await?);
+    access.issue(more, app, &Keyring::get(cx).await?.signer, cx)
 }
 
 impl Handle<IssueImpersonationToken> for Provider {
@@ -194,6 +230,6 @@ impl Handle<IssueImpersonationToken> for Provider {
         let (sub, client) = (helper.id().into(), helper.client().id().into());
         access.act = Some(Act { sub, client, sid: input.session_id });
         let signer = &Keyring::get(cx).await?.signer;
-        Ok(access.issue(Claims::new(), app, signer, cx)?.access_token)
+        Ok(access.issue(claims::of_app(app, Some(&user), cx).await?, app, signer, cx)?.access_token)
     }
 }

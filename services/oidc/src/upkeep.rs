@@ -8,6 +8,7 @@ use ebl_store::{ManifestExt, Transfer};
 use jiff::Timestamp;
 
 use crate::access::Revocation;
+use crate::device::DeviceRequest;
 use crate::grant::Grant;
 use crate::keys::{replace_signing_keys, rotate_if_due};
 
@@ -24,7 +25,11 @@ impl Service for Upkeep {
             .annex(Migration::run(10, "list the methods of grants", Grant::upgrade))
             .annex(KeyRotation::rewrite(Grant::renew_salt))
             .annex(KeyRotation::run(replace_signing_keys));
-        manifest.expire::<Grant>().expire::<Revocation>();
+        manifest
+            .expire::<Grant>()
+            .expire::<Revocation>()
+            .expire::<DeviceRequest>()
+            .annex(Transfer::skip::<DeviceRequest>());
         // The tokens of a client end with its restore.
         manifest.annex(Transfer::skip::<Grant>()).annex(Transfer::skip::<Revocation>());
         // A context has one cursor for each pattern, and `user/deleted/user` is taken.

@@ -53,6 +53,7 @@ impl Service for Changes {
     fn declare(manifest: &mut Manifest<Self>) {
         manifest
             .handle::<CreateScimToken>()
+            .handle::<IsProvisioned>()
             .handle::<CreateResource>()
             .handle::<SetResource>()
             .handle::<UpdateResource>()
@@ -67,6 +68,12 @@ impl Changes {
     async fn forget(&mut self, event: Event, cx: &Context) -> Result<()> {
         let Some(id) = &event.record_id else { return Ok(()) };
         cx.transact(async |tx| tx.remove::<Document>(id).await).await.map(drop)
+    }
+}
+
+impl Handle<IsProvisioned> for Changes {
+    async fn handle(&mut self, ask: IsProvisioned, cx: &Context) -> Result<bool> {
+        Ok(Document::read(&ask.user_id, cx).await?.is_provisioned)
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ebl_api::client::{ClientStatus, SigningAlgorithm};
+use ebl_api::client::{ClientStatus, Domain, SigningAlgorithm};
 use ebl_api::config::SettingKey;
 use ebl_api::{Name, Slug};
 use ebl_bus::{Pattern, json};
@@ -38,6 +38,7 @@ pub(super) struct Client {
     pub(super) status: Option<ClientStatus>,
     pub(super) external_id: Option<Name>,
     attributes: Option<Map<String, Value>>,
+    domains: Option<Vec<Domain>>,
     #[serde(skip_serializing)]
     pub(super) settings: Settings,
     #[serde(skip_serializing)]
@@ -60,6 +61,9 @@ pub(super) struct App {
     access_token_alg: Option<SigningAlgorithm>,
     default_scopes: Option<Vec<String>>,
     users_only: Option<bool>,
+    claims: Option<BTreeMap<String, String>>,
+    backchannel_logout_uri: Option<String>,
+    device_flow: Option<bool>,
     #[serde(skip_serializing)]
     pub(super) grants: Grants,
 }

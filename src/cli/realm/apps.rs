@@ -136,6 +136,8 @@ impl Import {
         }
         fields.require_pkce = !client.attribute("pkce.code.challenge.method").is_empty();
         fields.users_only = !client.service_accounts_enabled;
+        fields.device_flow =
+            Some(client.attribute("oauth2.device.authorization.grant.enabled") == "true");
         if client.attribute("access.token.signed.response.alg") != "ES256" {
             fields.access_token_alg = SigningAlgorithm::Rs256;
         }
@@ -208,7 +210,7 @@ impl Import {
             ),
             (client.authorization_services_enabled, "authorization services"),
             (client.consent_required, "the consent screen"),
-            (has_logout, "logout notices to apps"),
+            (has_logout, "logout notices to apps; set their `backchannel_logout_uri`"),
             (
                 has_own_scopes || !client.protocol_mappers.is_empty(),
                 "mappers and scopes of your own; the claim `groups` has names, and includes the groups above",

@@ -9,7 +9,10 @@ use serde::Deserialize;
 /// What the server found wrong.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Refusal {
+    /// The other names are those of OAuth.
+    #[serde(alias = "error")]
     code: String,
+    #[serde(alias = "error_description")]
     detail: String,
     request_id: Option<String>,
 }

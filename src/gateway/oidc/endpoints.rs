@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Json, Router};
 use ebl_api::oidc::{
-    GetDiscovery, GetJwks, GetUserInfo, IntrospectToken, IssueTokens, RevokeToken,
+    AuthorizeDevice, GetDiscovery, GetJwks, GetUserInfo, IntrospectToken, IssueTokens, RevokeToken,
 };
 use ebl_bus::{Error, ErrorKind, Operation, Result};
 use percent_encoding::percent_decode_str;
@@ -47,6 +47,9 @@ pub(super) fn router(public_url: &Url) -> Router {
             router = router.route(&path, endpoint::<GetDiscovery>(get, open));
         }
     }
+    // A stranger's request to this one is stored.
+    let device = Router::new()
+        .route(&format!("{ISSUER}/device_authorization"), endpoint::<AuthorizeDevice>(post, basic));
     // Libraries add headers of their own.
     let cors = CorsLayer::new()
         .allow_origin(Any)
@@ -57,6 +60,11 @@ pub(super) fn router(public_url: &Url) -> Router {
     router
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(Rated::No, admit))
+        .merge(
+            device
+                .method_not_allowed_fallback(wrong_method)
+                .layer(from_fn_with_state(Rated::Yes, admit)),
+        )
         .layer(cors)
 }
 

@@ -38,7 +38,7 @@ impl Parameters {
         Self::parse(&bytes)
     }
 
-    fn parse(text: &[u8]) -> Result<Self> {
+    pub(super) fn parse(text: &[u8]) -> Result<Self> {
         let mut all = BTreeMap::new();
         for (name, value) in form_urlencoded::parse(text).filter(|(_, value)| !value.is_empty()) {
             let may_repeat = REPEATABLE.contains(&&*name);

@@ -121,11 +121,14 @@ impl Mailbox {
         Self { sent, folder: data_dir.join("mail") }
     }
 
-    /// Passes over the notices of a changed password or second factor.
+    /// Passes over the notices of a changed password, passkey or second factor.
     pub(crate) async fn next(&mut self) -> Mail {
         loop {
             let mail = self.next_of_any_kind().await;
-            if !mail.header("Subject").ends_with("was changed") {
+            if !["was changed", "were changed"]
+                .iter()
+                .any(|it| mail.header("Subject").ends_with(it))
+            {
                 return mail;
             }
         }

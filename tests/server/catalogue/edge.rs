@@ -12,12 +12,17 @@ use tower::ServiceExt;
 
 use crate::authn::support::{Mailbox, NEW_PASSWORD, set};
 use crate::oidc::support::{Browser, RelyingParty};
+use crate::sign_in::allow_loopback;
+use crate::sign_in::mock_provider::MockProvider;
+use crate::sign_in::security_key::{PUBLIC_URL, SecurityKey};
 
 /// Each has been reviewed for what a stranger can have it do.
 const REVIEWED: &[&str] = &[
     "authn/accept/invitation",
+    "authn/accept/passkey-invitation",
     "authn/authenticate/app-user",
     "authn/authorize/app",
+    "authn/authorize/device",
     "authn/create/account",
     "authn/delete/browser-session",
     "authn/describe/issuer",
@@ -28,13 +33,19 @@ const REVIEWED: &[&str] = &[
     "authn/inspect/link",
     "authn/introspect/token",
     "authn/issue/token",
+    "authn/offer/sign-in",
     "authn/request/registration",
     "authn/request/reset",
     "authn/reset/password",
+    "authn/review/device",
     "authn/revoke/token",
     "authn/verify/email",
     "client/find/client",
+    "client/find/domain",
     "client/list/app-site",
+    "federation/begin/sign-in",
+    "federation/finish/sign-in",
+    "federation/list/provider",
 ];
 
 #[derive(Default)]
@@ -82,7 +93,7 @@ fn watched(watch: Arc<Watch>) -> App {
 #[tokio::test]
 async fn the_edge_sends_only_reviewed_messages_whose_proofs_count_in_no_other_client() {
     let watch = Arc::new(Watch::default());
-    let app = TestApp::start(watched(watch.clone())).await;
+    let app = TestApp::start_with(watched(watch.clone()), &[PUBLIC_URL]).await;
     let (acme, other) = (app.client("acme").await, app.client("other").await);
     set(&acme, "ebl.authn.self_registration", true).await;
     let ada = json!({"username": "ada", "email": "ada@example.com", "password": PASSWORD});
@@ -95,6 +106,12 @@ async fn the_edge_sends_only_reviewed_messages_whose_proofs_count_in_no_other_cl
     let verification = mailbox.next().await;
     acme.post("~/invitations", json!({"email": "grace@example.com"})).await.expect(201);
     let invitation = mailbox.next().await;
+    acme.post("~/invitations", json!({"email": "mary@example.com"})).await.expect(201);
+    let (second_invitation, provider) = (mailbox.next().await, MockProvider::start().await);
+    allow_loopback(&acme).await;
+    for admin in [&acme, &other] {
+        provider.connect(admin, "staff", json!({})).await.expect(201);
+    }
     let uid = other.get("~").await.expect(200).text("uid");
     let events_before = other.list("~/events").await;
     watch.other.set(Client::new("other", uid)).unwrap();
@@ -109,8 +126,23 @@ async fn the_edge_sends_only_reviewed_messages_whose_proofs_count_in_no_other_cl
     assert!(shop.is_active(&tokens, "access_token").await);
     shop.post("revoke", &[("token", &tokens.text("refresh_token"))]).await.expect(200);
     browser.open("signed-in").await.expect(200);
+    let codes = shop.post("device_authorization", &[]).await.expect(200);
+    browser.open(&codes.text("verification_uri_complete")).await.expect(200);
+    browser.submit(&[("allow", "1")]).await.expect(200);
     browser.open("logout").await.expect(200);
     browser.submit(&[]).await.expect(200);
+    browser.open(second_invitation.link()).await.expect(200);
+    let mut key = SecurityKey::new();
+    key.use_in(&mut browser, &[]).await.expect(200);
+    browser.open("sign-in").await.expect(200);
+    key.use_in(&mut browser, &[]).await.expect(303);
+    provider
+        .sign_in(&mut browser, "sign-in?connection=staff", json!({"sub": "1"}))
+        .await
+        .expect(303);
+    browser.open("/oidc/system/find?login_hint=ada@example.com").await.expect(200);
+    browser.submit(&[("client", "acme")]).await.expect(303);
+    browser.open("/oidc/acme/sign-in").await.expect(200);
     let password = [("password", NEW_PASSWORD)];
     let mut follow = async |link: &str, fields: &[(&str, &str)]| {
         browser.open(link).await.expect(200);

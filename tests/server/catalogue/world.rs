@@ -10,6 +10,8 @@ use serde_json::Map;
 
 use crate::address::vcard;
 use crate::authn::support::{Authenticator, Mailbox, set};
+use crate::sign_in::mock_provider::MockProvider;
+use crate::sign_in::security_key::{PUBLIC_URL, SecurityKey};
 use crate::support::{column, create};
 use crate::tenants::delete;
 
@@ -24,7 +26,7 @@ pub(super) struct World {
 
 impl World {
     pub(super) async fn start() -> Self {
-        let app = TestApp::start(App::new()).await;
+        let app = TestApp::start_with(App::new(), &[PUBLIC_URL]).await;
         let admin = app.client("acme").await;
         set(&admin, "ebl.authn.self_registration", true).await;
         let loopback = json!({ "value": ["127.0.0.1/32"] });
@@ -184,6 +186,39 @@ impl Scene<'_> {
                 column(&self.user(who).await.0, "/v1/me/sessions", "id").await.remove(0)
             }
             [who, "totp"] => Authenticator::enroll(&self.user(who).await.0).await.1.remove(0),
+            [who, "passkey"] => SecurityKey::add_to(&self.user(who).await.0).await.1,
+            ["state" | "credential"] => {
+                let begun = self
+                    .caller()
+                    .await
+                    .post("/v1/me/passkey-options", json!({ "password": PASSWORD }))
+                    .await
+                    .expect(200);
+                self.made.insert("state".into(), begun.text("state"));
+                self.made.insert(
+                    "credential".into(),
+                    SecurityKey::new().answer(&begun["options"]).to_string(),
+                );
+                self.made[thing].clone()
+            }
+            ["issuer"] => MockProvider::start().await.issuer,
+            ["connection"] => MockProvider::start()
+                .await
+                .connect(admin, &name, json!({}))
+                .await
+                .expect(201)
+                .text("id"),
+            ["linked", "connection"] => {
+                let (user, connection) = (self.get("user").await, self.get("connection").await);
+                admin
+                    .put(
+                        &format!("~/users/{user}/identities/{connection}"),
+                        json!({ "subject": name }),
+                    )
+                    .await
+                    .expect(200);
+                connection
+            }
             ["code"] => {
                 let begun =
                     self.caller().await.post("/v1/me/totp", json!({ "password": PASSWORD }));

@@ -1,3 +1,4 @@
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 
 use axum::Router;
@@ -5,8 +6,9 @@ use axum::response::Redirect;
 use ebl::App;
 use ebl::testing::{PASSWORD, TestApp, json};
 
-use super::Shell;
+use super::{Outcome, Shell};
 use crate::authn::support::{Acme, Authenticator};
+use crate::oidc::support::Browser;
 
 const LOGINS: &str = ".config/ebl/logins.json";
 const WHO: &str = "call authn/get/identity";
@@ -28,6 +30,30 @@ async fn a_login_is_kept_privately_until_logout_ends_its_session() {
     assert_eq!(acme.ada.list("/v1/me/sessions").await.len(), 1);
     assert!(!shell.read(LOGINS).contains("token"));
     shell.run(WHO).await.fails(&format!("you are not signed in to {}", acme.app.url()));
+}
+
+#[tokio::test]
+async fn a_login_in_a_browser_outlasts_that_browsers_session() {
+    let acme = Acme::start().await;
+    let shell = Shell::new().with("EBL_URL", acme.app.url());
+    let mut login = shell.command("login --browser --client acme").spawn().unwrap();
+    let mut lines = BufReader::new(login.stderr.take().unwrap()).lines();
+    let advice = tokio::task::spawn_blocking(move || lines.next()).await.unwrap().unwrap().unwrap();
+    let mut browser = Browser::at(&acme.guest, "acme");
+    browser.open("sign-in").await;
+    browser.sign_in("ada").await.expect(303);
+    browser
+        .open(advice.split(' ').find(|word| word.starts_with("http")).unwrap())
+        .await
+        .expect(200);
+    browser.submit(&[("allow", "1")]).await.expect(200);
+    assert!(Outcome::of(login).await.ok().ends_with("as ada of acme.\n"));
+
+    browser.open("logout").await;
+    browser.submit(&[]).await.expect(200);
+    assert_eq!(shell.run(WHO).await.json()["id"], acme.ada.id());
+    shell.run("logout").await.ok();
+    assert_eq!(acme.ada.list("/v1/me/sessions").await.len(), 1);
 }
 
 #[tokio::test]

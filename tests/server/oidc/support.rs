@@ -47,6 +47,7 @@ pub(crate) struct Browser {
     url: Url,
     cookies: BTreeMap<String, String>,
     pub(crate) html: String,
+    pub(crate) accept_language: &'static str,
 }
 
 impl Browser {
@@ -57,6 +58,7 @@ impl Browser {
             url,
             cookies: BTreeMap::new(),
             html: String::new(),
+            accept_language: "*",
         }
     }
 
@@ -66,7 +68,8 @@ impl Browser {
 
     /// What stands between `start` and `end` in the page, without HTML's escapes.
     pub(crate) fn between(&self, start: &str, end: &str) -> Option<String> {
-        Some(self.html.split_once(start)?.1.split_once(end)?.0.replace("&amp;", "&"))
+        let text = self.html.split_once(start)?.1.split_once(end)?.0;
+        Some(text.replace("&#x2f;", "/").replace("&amp;", "&"))
     }
 
     pub(crate) async fn open(&mut self, link: &str) -> Reply {
@@ -108,6 +111,18 @@ impl Browser {
         self.open(reply.expect(303).header("location").unwrap()).await
     }
 
+    #[track_caller]
+    pub(crate) fn shows(&self, text: &str) {
+        assert!(self.html.contains(text), "{text:?} is not in {}", self.html);
+    }
+
+    /// The username of whoever has signed in.
+    pub(crate) async fn user(&self) -> Option<String> {
+        let mut browser = self.clone();
+        browser.open("signed-in?ui_locales=en").await;
+        browser.between(r#"<p class="hint">as "#, "<")
+    }
+
     pub(crate) fn authenticator_key(&self) -> String {
         self.between(r#"<code id="key">"#, "<").unwrap()
     }
@@ -121,7 +136,10 @@ impl Browser {
         let cookies =
             Vec::from_iter(self.cookies.iter().map(|(name, value)| format!("{name}={value}")));
         let path = &self.url[url::Position::BeforePath..];
-        self.server.request(method, path).header("cookie", &cookies.join("; "))
+        self.server
+            .request(method, path)
+            .header("cookie", &cookies.join("; "))
+            .header("accept-language", self.accept_language)
     }
 
     pub(crate) async fn load(&mut self, request: Pending) -> Reply {

@@ -6,6 +6,7 @@
 
 use ebl_bus::{Versioned, model, operation};
 
+use super::{Ceremony, PasskeyAnswer};
 use crate::authz::Placement;
 use crate::user::{Locale, User, Username};
 use crate::{Email, Name, Secret};
@@ -20,6 +21,8 @@ use crate::{Email, Name, Secret};
 pub struct RequestReset {
     /// A username or an e-mail address.
     pub username: String,
+    /// The language of the mail, for a user who has chosen none.
+    pub locale: Option<Locale>,
 }
 
 /// Choose a new password with the token of a reset link.
@@ -83,6 +86,16 @@ pub struct AcceptInvitation {
     pub password: Secret,
 }
 
+/// Accept an invitation with a new passkey, and no password.
+#[operation("authn/accept/passkey-invitation" -> (), internal)]
+#[non_exhaustive]
+pub struct AcceptWithPasskey {
+    /// The token from the link.
+    pub token: Secret,
+    /// To the ceremony in its [`LinkDetails`].
+    pub answer: PasskeyAnswer,
+}
+
 /// Ask for a mail with a link that verifies one's e-mail address.
 #[operation("authn/request/verification" -> (), own, post = "/v1/me/email/verification")]
 #[non_exhaustive]
@@ -108,8 +121,8 @@ pub struct SendVerification {
 pub struct ChangeEmail {
     /// The new address.
     pub email: Email,
-    /// One's password.
-    pub password: Secret,
+    /// One's password. After a sign-in by passkey or provider in the last five minutes it is not needed.
+    pub password: Option<Secret>,
 }
 
 /// Verify an e-mail address with the token of the link that it got.
@@ -131,6 +144,8 @@ pub struct VerifyEmail {
 pub struct RequestRegistration {
     /// The address of the new user.
     pub email: Email,
+    /// The language of the mail.
+    pub locale: Option<Locale>,
 }
 
 /// Create one's account with the token of a registration link.
@@ -194,4 +209,8 @@ pub struct LinkDetails {
     pub email: Email,
     /// The fewest characters that a password may have.
     pub password_min_length: usize,
+    /// The language that its user prefers.
+    pub locale: Option<Locale>,
+    /// For an invitation that can be accepted with a passkey.
+    pub new_passkey: Option<Ceremony>,
 }

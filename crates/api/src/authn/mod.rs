@@ -3,6 +3,7 @@
 mod impersonation;
 mod key;
 mod link;
+mod passkey;
 mod password;
 pub mod revocations;
 mod session;
@@ -13,6 +14,7 @@ use ebl_bus::{Actor, ActorKey, Pattern, model, operation};
 pub use impersonation::*;
 pub use key::*;
 pub use link::*;
+pub use passkey::*;
 pub use password::*;
 pub use session::*;
 pub use sign_in::*;

@@ -27,14 +27,14 @@ pub struct SetPassword {
 #[schema(examples(json!({"current_password": "…", "password": "…"})))]
 #[non_exhaustive]
 pub struct ChangePassword {
-    /// The present password.
-    pub current_password: Secret,
+    /// One's password. After a sign-in by passkey or provider in the last five minutes it is not needed.
+    pub current_password: Option<Secret>,
     /// The new one.
     pub password: Secret,
 }
 
 /// Let a locked-out user back in: give them a new password, end their sessions, remove their
-/// second factor and enable them. For someone with access to the store.
+/// second factors and enable them. For someone with access to the store.
 #[operation("authn/recover/account" -> Recovered, internal)]
 #[non_exhaustive]
 pub struct RecoverAccount {

@@ -8,7 +8,8 @@ use crate::Secret;
 /// Sign in with a password.
 ///
 /// A 401 has the code `invalid_credentials`, `mfa_required` (send `code` too), `invalid_code`, or
-/// `mfa_enrollment_required` (call `POST …/sessions/totp`, then send the first `code` here).
+/// `mfa_enrollment_required` (call `POST …/sessions/totp`, then send the first `code` here). With
+/// `passkey_required` or `provider_required`, the user must sign in in a browser.
 #[operation("authn/create/session" -> NewSession, public, post = "~/sessions")]
 #[schema(examples(json!({"username": "admin", "password": "…"})))]
 #[non_exhaustive]

@@ -3,8 +3,9 @@
 use ebl_bus::{model, operation};
 use jiff::Timestamp;
 
-use super::{TotpSecret, Verified};
+use super::{Ceremony, PasskeyAnswer, TotpSecret, Verified};
 use crate::Secret;
+use crate::federation::{Provider, ProviderReturn};
 use crate::user::User;
 
 /// A way in which a user has shown who they are.
@@ -15,14 +16,18 @@ pub enum SignInMethod {
     Password,
     /// A code from their authenticator, or a recovery code.
     Totp,
+    /// A passkey, which they have unlocked.
+    Passkey,
+    /// Their client's own identity provider.
+    Provider,
 }
 
 impl SignInMethod {
     /// Whether it satisfies a client that requires a second factor.
     pub fn is_second_factor(self) -> bool {
         match self {
-            Self::Password => false,
-            Self::Totp => true,
+            Self::Password | Self::Provider => false,
+            Self::Totp | Self::Passkey => true,
         }
     }
 
@@ -49,6 +54,46 @@ pub enum SignInProof {
     Ticket(Secret),
     /// From the authenticator, or a recovery code.
     Code(Secret),
+    /// A passkey of theirs.
+    Passkey(PasskeyAnswer),
+    /// Their first passkey, where they must have one.
+    NewPasskey(PasskeyAnswer),
+    /// What their identity provider has said of them.
+    Provider(ProviderReturn),
+}
+
+/// Say which ways there are to begin a sign-in at this client.
+#[operation("authn/offer/sign-in" -> FirstStep, internal)]
+#[non_exhaustive]
+pub struct OfferSignIn {}
+
+/// The ways to begin a sign-in, besides a password.
+#[model]
+#[non_exhaustive]
+pub struct FirstStep {
+    /// For any passkey, where the public URL has a host name.
+    #[new(required)]
+    pub passkey: Option<Ceremony>,
+    /// The client's own identity providers.
+    pub providers: Vec<Provider>,
+}
+
+/// The ways in which a user who has been recognised can go on. With none, they need a passkey and
+/// this server can make none.
+#[model]
+#[non_exhaustive]
+pub struct SecondStep {
+    /// Stands for the first step.
+    pub ticket: Secret,
+    /// Whether a code will do.
+    #[serde(default)]
+    pub takes_code: bool,
+    /// The key to set up first, for a user who must have a second factor and has none.
+    pub enroll: Option<TotpSecret>,
+    /// For a passkey of theirs.
+    pub passkey: Option<Ceremony>,
+    /// For their first passkey.
+    pub new_passkey: Option<Ceremony>,
 }
 
 /// Take a user one step through signing in in a browser.
@@ -71,12 +116,10 @@ pub enum BrowserSignIn {
     /// Nobody has been recognised.
     Refused(SignInProblem),
     /// The user must show a second factor too.
-    NeedsCode {
-        /// To be sent with the code.
-        ticket: Secret,
-        /// The key to set up first, for a user who must have one and has none.
-        enroll: Option<TotpSecret>,
-        /// What was wrong with the code, if one was sent.
+    NeedsMore {
+        /// How they can.
+        step: Box<SecondStep>,
+        /// What was wrong with the one that they have shown, if they have.
         problem: Option<SignInProblem>,
     },
     /// The proofs are right, but not those of the user who was expected.
@@ -97,8 +140,10 @@ pub enum BrowserSignIn {
 #[derive(Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SignInProblem {
-    /// The username, the password or the code.
+    /// The username, the password, the code or the passkey.
     Wrong,
+    /// The user may sign in only through their client's provider.
+    ProviderRequired,
     /// The key that the code is from has been replaced, by a set-up that began elsewhere.
     KeyReplaced,
     /// The second step came too late.
@@ -166,4 +211,14 @@ pub struct CreateOfflineSession {
 pub struct RevokeSession {
     /// Its id.
     pub id: String,
+}
+
+/// End each session of this client that has begun through a provider, or else each that has not.
+#[operation("authn/revoke/provider-session" -> (), internal)]
+#[non_exhaustive]
+pub struct RevokeSessionsByMethod {
+    /// Which of the two.
+    pub through_provider: bool,
+    /// The ids of the users whose sessions go on.
+    pub except: Vec<String>,
 }

@@ -12,8 +12,8 @@ use crate::Secret;
 #[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct CreateTotp {
-    /// One's password.
-    pub password: Secret,
+    /// One's password. After a sign-in by passkey or provider in the last five minutes it is not needed.
+    pub password: Option<Secret>,
 }
 
 /// Begin to set up a second factor where one cannot sign in without.
@@ -56,8 +56,8 @@ pub struct ConfirmTotp {
 #[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct RenewRecoveryCodes {
-    /// One's password.
-    pub password: Secret,
+    /// One's password. After a sign-in by passkey or provider in the last five minutes it is not needed.
+    pub password: Option<Secret>,
 }
 
 /// Codes that stand in for the authenticator.
@@ -101,8 +101,8 @@ pub struct TotpStatus {
 #[schema(examples(json!({"password": "…"})))]
 #[non_exhaustive]
 pub struct DisableTotp {
-    /// One's password.
-    pub password: Secret,
+    /// One's password. After a sign-in by passkey or provider in the last five minutes it is not needed.
+    pub password: Option<Secret>,
 }
 
 /// Remove the second factor of a user who has lost it.

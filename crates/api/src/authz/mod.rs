@@ -97,6 +97,14 @@ pub async fn require_rights_of<O: Operation>(subject: &str, cx: &Context) -> Res
     cx.as_service().call(CheckRightsOf::new(subject, O::SPEC.address().into())).await
 }
 
+/// Say whether a subject holds a right in any client but this one.
+#[operation("authz/check/outside-right" -> bool, internal)]
+#[non_exhaustive]
+pub struct HasOutsideRights {
+    /// The id of a user or a group.
+    pub subject: String,
+}
+
 /// Fail unless a working operator would remain without this user of `system`.
 ///
 /// The reply is the token of a guard, which the commit that removes the user must hold.

@@ -1,5 +1,7 @@
 //! Apps: programs that sign in, which OAuth calls clients.
 
+use std::collections::BTreeMap;
+
 use ebl_bus::{Address, ClientUid, MergePatch, Page, Paging, Pattern, Versioned, model, operation};
 use jiff::Timestamp;
 
@@ -40,6 +42,15 @@ pub struct AppFields {
     /// Whether it gets tokens only for users who sign in, and none in its own name.
     #[serde(default)]
     pub users_only: bool,
+    /// Further claims for its tokens and userinfo, each with its source, such as
+    /// `{"customer": "user.attributes.customer", "firm": "client.external_id"}`.
+    #[serde(default)]
+    pub claims: BTreeMap<String, String>,
+    /// Where it is told that a user's session has ended.
+    pub backchannel_logout_uri: Option<String>,
+    /// Whether it may use the device flow. Unless this says, it may if it has a secret or no
+    /// `redirect_uris`.
+    pub device_flow: Option<bool>,
 }
 
 /// An algorithm that signs tokens.

@@ -11,12 +11,20 @@ use serde_json::{Map, Value};
 
 use crate::authn::CreateInvitation;
 use crate::config::Policy;
+use crate::text::checked_text;
 use crate::{Name, Slug};
 
 /// The JSON Schema that clients' attributes must satisfy, as it is set for `system`.
 pub const ATTRIBUTES_SCHEMA: Policy<Value> = Policy::holding_schema(
     "ebl.client.attributes_schema",
     "The JSON Schema that clients' attributes must satisfy. It is read in `system`.",
+);
+
+checked_text!(
+    /// What follows the `@` of an e-mail address, such as `example.com`.
+    Domain,
+    |text| text.contains('.') && !text.contains(['@', '[']) && format!("a@{text}").parse::<crate::Email>().is_ok(),
+    "a domain is what follows the @ of an e-mail address, such as example.com"
 );
 
 /// Whether a client can be worked in.
@@ -46,6 +54,10 @@ pub struct ClientFields {
     #[serde(default)]
     #[schema(value_type = Object)]
     pub attributes: Map<String, Value>,
+    /// The domains whose people are led to it when they sign in; each belongs to one client. Only an
+    /// operator can change them.
+    #[serde(default)]
+    pub domains: Vec<Domain>,
 }
 
 /// A customer organisation of the portal.
@@ -81,6 +93,9 @@ pub struct CreateClient {
     #[serde(default)]
     #[schema(value_type = Object)]
     pub attributes: Map<String, Value>,
+    /// The domains whose people are led to it when they sign in.
+    #[serde(default)]
+    pub domains: Vec<Domain>,
     /// The id of a client whose roles, groups, settings and books it starts with.
     pub template: Option<Slug>,
     /// Whom to invite. They get the role `admin`, unless this names roles or groups.
@@ -146,6 +161,14 @@ impl From<&ClientState> for ebl_bus::Client {
 pub struct FindClient {
     /// The slug.
     pub id: String,
+}
+
+/// Find the client that an operator has given a domain to.
+#[operation("client/find/domain" -> Option<ClientState>, internal)]
+#[non_exhaustive]
+pub struct FindClientByDomain {
+    /// The domain, in any letter case.
+    pub domain: Domain,
 }
 
 /// Find a client by its lasting id, also one that is deleted and not yet purged.

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{CheckAgainstPolicy, ResolveSetting};
+use crate::ask_or_default;
 
 /// A setting that steers a service, for each client and without a restart. Changing one needs
 /// `*/*/*`, as it may lead to other people's accounts.
@@ -138,22 +139,11 @@ impl Policy<Value> {
 
     /// Fails, naming `field`, unless `value` satisfies the schema that this policy holds.
     pub async fn check(&self, field: &str, value: Value, cx: &Context) -> Result<()> {
-        ask(cx, CheckAgainstPolicy::new(self.declaration.key, field, value)).await
+        ask_or_default(CheckAgainstPolicy::new(self.declaration.key, field, value), cx).await
     }
 }
 
 /// What is set for the context's client, if anything.
 pub(super) async fn value_of(key: &str, cx: &Context) -> Result<Option<Value>> {
-    Ok(ask(cx, ResolveSetting::new(key)).await?.value)
-}
-
-/// In a program without the config service, nothing is ever set.
-async fn ask<O>(cx: &Context, question: O) -> Result<O::Reply>
-where
-    O: ebl_bus::Operation<Reply: Default + ebl_bus::Receivable>,
-{
-    match cx.as_service().call(question).await {
-        Err(error) if error.code() == "unknown_address" => Ok(Default::default()),
-        answer => answer,
-    }
+    Ok(ask_or_default(ResolveSetting::new(key), cx).await?.value)
 }

@@ -4,6 +4,9 @@ use ebl_bus::{model, operation};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::brand::Brand;
+use crate::language::Languages;
+
 /// Say what this client's pages show. Fails with `not_found` unless the client is active.
 #[operation("authn/describe/issuer" -> Issuer, internal)]
 #[non_exhaustive]
@@ -19,6 +22,10 @@ pub struct Issuer {
     pub name: String,
     /// Whether people can create their own accounts.
     pub self_registration: bool,
+    /// How its pages look.
+    pub brand: Brand,
+    /// What they say.
+    pub languages: Languages,
 }
 
 /// Get this client's discovery document.

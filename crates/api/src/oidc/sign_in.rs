@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ebl_bus::{model, operation};
 
 use crate::Secret;
-use crate::authn::{CreateBrowserSession, SignInProblem, TotpSecret};
+use crate::authn::{CreateBrowserSession, SecondStep, SignInProblem};
 
 /// The parameters of an authorization request (OpenID Connect Core, 3.1.2.1).
 #[model]
@@ -93,15 +93,10 @@ pub enum SignInNext {
     },
     /// The user has signed in, and no app waits for them.
     SignedIn,
-    /// Ask for the username and the password.
-    Password,
-    /// Ask for a code.
-    Code {
-        /// Shows for a few minutes that the password was right.
-        ticket: Secret,
-        /// The key to set up first, for a user who must have one and has none.
-        enroll: Option<TotpSecret>,
-    },
+    /// Offer each way to sign in.
+    FirstStep,
+    /// Ask for a second factor.
+    SecondStep(Box<SecondStep>),
     /// Show these recovery codes, and then authorize again.
     RecoveryCodes(Vec<Secret>),
 }

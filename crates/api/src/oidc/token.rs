@@ -24,7 +24,7 @@ pub struct IssueTokens {
     /// Who asks.
     #[serde(flatten)]
     pub app: AppCredentials,
-    /// `authorization_code`, `refresh_token` or `client_credentials`.
+    /// `authorization_code`, `refresh_token`, `client_credentials` or that of the device flow.
     pub grant_type: Option<String>,
     /// The code.
     pub code: Option<Secret>,
@@ -34,6 +34,8 @@ pub struct IssueTokens {
     pub code_verifier: Option<Secret>,
     /// The refresh token.
     pub refresh_token: Option<Secret>,
+    /// The device's code.
+    pub device_code: Option<Secret>,
     /// What is asked for; at a refresh, no more than before.
     pub scope: Option<String>,
 }

@@ -20,10 +20,10 @@ use self::origin::Origin;
 use self::unknown_parent::UnknownParent;
 use crate::credential::Credential;
 use crate::password::PasswordRecord;
+use crate::requirement::Requirements;
 use crate::time::after;
-use crate::totp::Totp;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
-use crate::{audit, policy, subject, token};
+use crate::{audit, subject, token};
 
 /// An expired key is still listed for this long, so that its owner can see why it stopped.
 const LISTED_AFTER_EXPIRY: u32 = 30 * 24 * 3600;
@@ -195,9 +195,7 @@ impl Key {
                 Standing::Ended
             } else if !subject::is_active(&account) {
                 Standing::Stopped
-            } else if policy::REQUIRE_TOTP.read(cx).await?
-                && !Totp::read(owner, cx.records()).await?.is_enabled()
-            {
+            } else if Requirements::read(cx).await?.are_unmet_by(owner, cx).await? {
                 Standing::LacksSecondFactor
             } else {
                 Standing::Works

@@ -3,10 +3,11 @@
 
 use ebl_api::Secret;
 use ebl_api::authn::{
-    AcceptInvitation, CompleteRegistration, InspectLink, LinkDetails, LinkPurpose, ResetPassword,
-    VerifyEmail,
+    AcceptInvitation, AcceptWithPasskey, CompleteRegistration, InspectLink, LinkDetails,
+    LinkPurpose, ResetPassword, VerifyEmail,
 };
-use ebl_api::user::{ConfirmEmail, CreateUser, FindLogin, User, UserFields};
+use ebl_api::client::enter_active;
+use ebl_api::user::{Account, ConfirmEmail, CreateUser, FindLogin, User, UserFields};
 use ebl_bus::{Caller, CallerKind, Context, Error, Handle, Result, Versioned};
 use ebl_store::{Record, Stored};
 
@@ -14,8 +15,11 @@ use super::request::require_registration;
 use super::templates::{PASSWORD_CHANGED, notify};
 use super::{Link, dead};
 use crate::accounts::Accounts;
+use crate::passkey::{self, Passkeys};
 use crate::password::PasswordRecord;
+use crate::session::Holder;
 use crate::sign_in::SignIn;
+use crate::totp::Totp;
 use crate::{audit, policy};
 
 /// Whoever has the link has shown that they are its user, and so events name them.
@@ -73,6 +77,42 @@ impl Handle<AcceptInvitation> for SignIn {
     }
 }
 
+/// The user of an invitation, if they may accept it with a passkey. One who has a second factor may
+/// not, or a mailbox would stand in for that.
+async fn without_factors(account: Account, cx: &Context) -> Result<Option<Holder>> {
+    let id = &account.user.id;
+    if Totp::read(id, cx.records()).await?.is_enabled()
+        || Passkeys::read(id, cx.records()).await?.has_usable(cx)
+    {
+        return Ok(None);
+    }
+    let (client, _) = enter_active(cx.client().uid(), cx).await?.ok_or_else(dead)?;
+    Ok(Some(Holder {
+        client,
+        password: PasswordRecord::read(id, cx.records(), cx).await?,
+        account,
+    }))
+}
+
+impl Handle<AcceptWithPasskey> for SignIn {
+    async fn handle(&mut self, input: AcceptWithPasskey, cx: &Context) -> Result<()> {
+        let (token, answer) = (&input.token, &input.answer);
+        let accepted = cx.atomically(|cx| async move {
+            let link = Link::open(LinkPurpose::Invitation, token, &cx).await?;
+            let holder = without_factors(link.account(&cx).await?, &cx).await?.ok_or_else(dead)?;
+            let cx = as_user(holder.user_id(), &cx);
+            cx.transact(async |tx| {
+                link.use_up(&tx).await?;
+                tx.log(audit::attempt("authn/accepted/invitation", holder.user_id(), &cx))?;
+                passkey::add(&holder, answer, None, &tx).await
+            })
+            .await?;
+            cx.call(ConfirmEmail::new(holder.user_id(), link.sent_to.clone())).await
+        });
+        accepted.await.map(drop)
+    }
+}
+
 impl Handle<VerifyEmail> for SignIn {
     async fn handle(&mut self, input: VerifyEmail, cx: &Context) -> Result<()> {
         let link = Link::open(LinkPurpose::Verification, &input.token, cx).await?;
@@ -123,10 +163,20 @@ impl Handle<CompleteRegistration> for SignIn {
 impl Handle<InspectLink> for Accounts {
     async fn handle(&mut self, input: InspectLink, cx: &Context) -> Result<LinkDetails> {
         let link = Link::open(input.purpose, &input.token, cx).await?;
-        let username = match link.user {
-            Some(_) => link.account(cx).await?.user.fields.username.to_string(),
-            None => link.sent_to.to_string(),
-        };
-        Ok(LinkDetails::new(username, link.sent_to, policy::PASSWORD_MIN_LENGTH.read(cx).await?))
+        let min_length = policy::PASSWORD_MIN_LENGTH.read(cx).await?;
+        let mut details =
+            LinkDetails::new(link.sent_to.to_string(), link.sent_to.clone(), min_length);
+        if link.user.is_some() {
+            let account = link.account(cx).await?;
+            let fields = &account.user.fields;
+            (details.username, details.locale) =
+                (fields.username.to_string(), fields.profile.locale.clone());
+            if input.purpose == LinkPurpose::Invitation
+                && let Some(holder) = without_factors(account, cx).await?
+            {
+                details.new_passkey = passkey::offer_new(&holder, cx).await?;
+            }
+        }
+        Ok(details)
     }
 }

@@ -6,7 +6,7 @@ use ebl_api::authn::{
     ChangeEmail, CreateInvitation, LinkPurpose, RequestRegistration, RequestReset,
     RequestVerification, SendInvitation, SendVerification,
 };
-use ebl_api::user::{Account, CreateUser, FindLogin, User, UserFields, UserStatus};
+use ebl_api::user::{Account, CreateUser, FindLogin, Locale, User, UserFields, UserStatus};
 use ebl_bus::{Context, Error, Handle, Manifest, Operation, Result, Service, Versioned, operation};
 use ebl_store::{Stored, caseless};
 
@@ -25,8 +25,8 @@ const FREE_MAILS: u32 = 5;
 /// Mail the link that a stranger has asked for, if there is anyone to mail it to.
 #[operation("authn/mail/link" -> (), internal)]
 pub(crate) enum MailLink {
-    Reset(String),
-    Registration(Email),
+    Reset(String, Option<Locale>),
+    Registration(Email, Option<Locale>),
 }
 
 /// The workers for what strangers can ask for, so that a flood of it holds up nothing else.
@@ -63,14 +63,14 @@ async fn hand_over(job: MailLink, cx: &Context) -> Result<()> {
 
 impl Handle<RequestReset> for Mailer {
     async fn handle(&mut self, input: RequestReset, cx: &Context) -> Result<()> {
-        hand_over(MailLink::Reset(subject::clipped(&input.username).into()), cx).await
+        hand_over(MailLink::Reset(subject::clipped(&input.username).into(), input.locale), cx).await
     }
 }
 
 impl Handle<RequestRegistration> for Mailer {
     async fn handle(&mut self, input: RequestRegistration, cx: &Context) -> Result<()> {
         require_registration(cx).await?;
-        hand_over(MailLink::Registration(input.email), cx).await
+        hand_over(MailLink::Registration(input.email, input.locale), cx).await
     }
 }
 
@@ -87,33 +87,35 @@ impl Handle<MailLink> for Mailer {
         if !cx.client().is_active() {
             return Ok(());
         }
-        let (login, template) = match &job {
-            MailLink::Reset(login) => (&**login, templates::RESET),
-            MailLink::Registration(email) => (&**email, templates::ALREADY_REGISTERED),
+        let (login, template, locale) = match &job {
+            MailLink::Reset(login, locale) => (&**login, templates::RESET, locale),
+            MailLink::Registration(email, locale) => {
+                (&**email, templates::ALREADY_REGISTERED, locale)
+            }
         };
         let account = cx.call(FindLogin::new(login)).await?;
         let (purpose, letter) = match (&account, &job) {
             (Some(account), _) => match &account.user.fields.email {
                 Some(to) if subject::is_active(account) => {
-                    (LinkPurpose::Reset, Letter { template, to, account: Some(account) })
+                    (LinkPurpose::Reset, Letter::to_user(template, to, account))
                 }
                 Some(to) if account.user.fields.status == UserStatus::Invited => {
                     let template = templates::INVITATION;
-                    (LinkPurpose::Invitation, Letter { template, to, account: Some(account) })
+                    (LinkPurpose::Invitation, Letter::to_user(template, to, account))
                 }
                 _ => return Ok(()),
             },
-            (None, MailLink::Registration(to)) => (
+            (None, MailLink::Registration(to, _)) => (
                 LinkPurpose::Registration,
-                Letter { template: templates::REGISTRATION, to, account: None },
+                Letter { template: templates::REGISTRATION, to, account: None, locale: None },
             ),
-            (None, MailLink::Reset(_)) => return Ok(()),
+            (None, MailLink::Reset(..)) => return Ok(()),
         };
         match ration_mailbox(letter.to, purpose, cx).await {
             Err(error) if error.retry_after().is_some() => Ok(()),
             rationed => {
                 rationed?;
-                Link::send(purpose, letter, cx).await
+                Link::send(purpose, Letter { locale: locale.as_deref(), ..letter }, cx).await
             }
         }
     }
@@ -136,14 +138,14 @@ async fn invite(user_id: &str, cx: &Context) -> Result<()> {
     {
         return Err(Error::conflict("this user has a password already, and can ask to reset it"));
     }
-    let letter = Letter { template: templates::INVITATION, to, account: Some(&account) };
+    let letter = Letter::to_user(templates::INVITATION, to, &account);
     Link::send(LinkPurpose::Invitation, letter, cx).await?;
     cx.transact(async |tx| audit::of_user("authn/sent/invitation", user_id, &tx)).await.map(drop)
 }
 
 async fn send_verification(account: &Account, to: &Email, cx: &Context) -> Result<()> {
     ration_mailbox(to, LinkPurpose::Verification, cx).await?;
-    let letter = Letter { template: templates::VERIFICATION, to, account: Some(account) };
+    let letter = Letter::to_user(templates::VERIFICATION, to, account);
     Link::send(LinkPurpose::Verification, letter, cx).await
 }
 
@@ -199,14 +201,13 @@ impl Handle<SendVerification> for Accounts {
 
 impl Handle<ChangeEmail> for Accounts {
     async fn handle(&mut self, input: ChangeEmail, cx: &Context) -> Result<()> {
-        let account = self.hasher.confirm_caller(&input.password, cx).await?.account;
+        let account = self.hasher.confirm_caller(input.password.as_ref(), cx).await?.account;
         ration(&["mail requests", &account.user.id], FREE_REQUESTS, cx).await?;
         // Whether the address is taken is told only to whoever reads its mail.
         send_verification(&account, &input.email, cx).await?;
         match &account.user.fields.email {
             Some(to) if *to != input.email => {
-                let notice =
-                    Letter { template: templates::EMAIL_CHANGE, to, account: Some(&account) };
+                let notice = Letter::to_user(templates::EMAIL_CHANGE, to, &account);
                 notice.post([("new_email", input.email.to_string())], cx).await
             }
             _ => Ok(()),

@@ -1,19 +1,22 @@
 //! The words of each mail, as settings that a client can override.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use ebl_api::Email;
 use ebl_api::config::{Declaration, Policy};
+use ebl_api::language::{Languages, Messages};
 use ebl_api::mail::{MailTemplate, SendMail};
 use ebl_api::user::Account;
 use ebl_bus::{Context, Result};
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::subject;
 
 /// A template, and the same in other languages by their tags.
 #[derive(Deserialize)]
-pub(crate) struct Translated {
+struct Translated {
     #[serde(flatten)]
     template: MailTemplate,
     #[serde(default)]
@@ -58,87 +61,73 @@ const WITH_LINK: &str = schema!("|link|token|expires_at", r"\\{\\{ *(link|token)
 const WITH_NEW_EMAIL: &str = schema!("|new_email", "");
 const PLAIN: &str = schema!("", "");
 
-pub(super) const RESET: Policy<Translated> = Policy::new(
-    "ebl.mail.template.reset",
-    "The mail with a link that resets a password.",
-    r#"{"subject": "Reset your password for {{ client_name }}", "text": "Hello {{ name }},\n\nTo choose a new password for your account {{ username }}, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If you did not ask for it, ignore this mail; your password stays as it is.\n"}"#,
-    WITH_LINK,
-);
+/// A mail. Unless its setting says otherwise, its words are those of the reader's language.
+#[derive(Clone, Copy)]
+pub(crate) struct Mail(&'static Policy<Option<Translated>>);
 
-pub(super) const INVITATION: Policy<Translated> = Policy::new(
-    "ebl.mail.template.invitation",
-    "The mail that invites a user.",
-    r#"{"subject": "You are invited to {{ client_name }}", "text": "Hello {{ name }},\n\n{{ client_name }} has made an account for you, with the username {{ username }}. To choose your password, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}.\n"}"#,
-    WITH_LINK,
-);
+macro_rules! mails {
+    ($($name:ident = ($key:literal, $schema:ident, $about:literal);)*) => {
+        $(pub(crate) const $name: Mail = Mail(&Policy::new(concat!("ebl.mail.template.", $key), $about, "null", $schema));)*
 
-pub(super) const VERIFICATION: Policy<Translated> = Policy::new(
-    "ebl.mail.template.verification",
-    "The mail with a link that verifies an e-mail address.",
-    r#"{"subject": "Confirm your e-mail address for {{ client_name }}", "text": "Hello,\n\nTo confirm that {{ email }} is your address at {{ client_name }}, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If you did not expect it, ignore this mail.\n"}"#,
-    WITH_LINK,
-);
+        const ALL: &[Mail] = &[$($name),*];
+    };
+}
 
-pub(super) const REGISTRATION: Policy<Translated> = Policy::new(
-    "ebl.mail.template.registration",
-    "The mail with a link that creates an account.",
-    r#"{"subject": "Create your account at {{ client_name }}", "text": "Hello,\n\nTo create your account at {{ client_name }}, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If you did not ask for it, ignore this mail; no account has been made.\n"}"#,
-    WITH_LINK,
-);
+mails! {
+    RESET = ("reset", WITH_LINK, "The mail with a link that resets a password.");
+    INVITATION = ("invitation", WITH_LINK, "The mail that invites a user.");
+    VERIFICATION = ("verification", WITH_LINK, "The mail with a link that verifies an e-mail address.");
+    REGISTRATION = ("registration", WITH_LINK, "The mail with a link that creates an account.");
+    ALREADY_REGISTERED = ("already_registered", WITH_LINK, "The mail, with a reset link, to someone who registers an address that has an account.");
+    EMAIL_CHANGE = ("email_change", WITH_NEW_EMAIL, "The notice to the old address when a user asks to change it.");
+    PASSWORD_CHANGED = ("password_changed", PLAIN, "The notice that a password was changed or reset.");
+    SECOND_FACTOR_CHANGED = ("second_factor_changed", PLAIN, "The notice that a second factor was set up or removed, or its recovery codes renewed.");
+    RECOVERY_CODE_USED = ("recovery_code_used", PLAIN, "The notice that somebody signed in with a recovery code.");
+    PASSKEYS_CHANGED = ("passkeys_changed", PLAIN, "The notice that a passkey was added or removed.");
+}
 
-pub(super) const ALREADY_REGISTERED: Policy<Translated> = Policy::new(
-    "ebl.mail.template.already_registered",
-    "The mail, with a reset link, to someone who registers an address that has an account.",
-    r#"{"subject": "You already have an account at {{ client_name }}", "text": "Hello {{ name }},\n\nSomeone asked for an account with this address, which already has one: {{ username }}. If you have forgotten its password, open this link:\n\n{{ link }}\n\nIt works once, until {{ expires_at }}. If that was not you, ignore this mail.\n"}"#,
-    WITH_LINK,
-);
+/// Each setting has the English words as its default.
+pub(crate) fn declarations() -> impl Iterator<Item = Declaration> {
+    static DEFAULTS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let english = Messages::english();
+        let words = ALL.iter().map(|mail| mail.words(&english));
+        words
+            .map(|words| json!({"subject": words.subject, "text": words.text}).to_string())
+            .collect()
+    });
+    ALL.iter().zip(&*DEFAULTS).map(|(mail, default)| {
+        let mut declaration = mail.0.declaration();
+        declaration.default = default;
+        declaration
+    })
+}
 
-pub(super) const EMAIL_CHANGE: Policy<Translated> = Policy::new(
-    "ebl.mail.template.email_change",
-    "The notice to the old address when a user asks to change it.",
-    r#"{"subject": "Your e-mail address at {{ client_name }} is being changed", "text": "Hello {{ name }},\n\nSomeone with the password of your account {{ username }} asked to change its address to {{ new_email }}. If that was not you, reset your password now, and tell {{ client_name }}.\n"}"#,
-    WITH_NEW_EMAIL,
-);
+impl Mail {
+    fn words(self, messages: &Messages) -> MailTemplate {
+        let name = self.0.declaration().key.rsplit('.').next().unwrap_or_default();
+        let [subject, text] = ["subject", "text"]
+            .map(|part| messages.get(&format!("mail.{name}.{part}")).unwrap_or_default());
+        MailTemplate::new(subject, text)
+    }
 
-pub(crate) const PASSWORD_CHANGED: Policy<Translated> = Policy::new(
-    "ebl.mail.template.password_changed",
-    "The notice that a password was changed or reset.",
-    r#"{"subject": "Your password at {{ client_name }} was changed", "text": "Hello {{ name }},\n\nThe password of your account {{ username }} was changed. If you did not expect that, tell {{ client_name }} at once.\n"}"#,
-    PLAIN,
-);
-
-pub(crate) const SECOND_FACTOR_CHANGED: Policy<Translated> = Policy::new(
-    "ebl.mail.template.second_factor_changed",
-    "The notice that a second factor was set up or removed, or its recovery codes renewed.",
-    r#"{"subject": "Your second factor at {{ client_name }} was changed", "text": "Hello {{ name }},\n\nThe second factor of your account {{ username }} was set up or removed, or got new recovery codes. If you did not expect that, tell {{ client_name }} at once.\n"}"#,
-    PLAIN,
-);
-
-pub(crate) const RECOVERY_CODE_USED: Policy<Translated> = Policy::new(
-    "ebl.mail.template.recovery_code_used",
-    "The notice that somebody signed in with a recovery code.",
-    r#"{"subject": "A recovery code was used at {{ client_name }}", "text": "Hello {{ name }},\n\nSomeone signed in to your account {{ username }} with a recovery code. If you did not expect that, tell {{ client_name }} at once.\n"}"#,
-    PLAIN,
-);
-
-pub(crate) const ALL: &[Declaration] = &[
-    RESET.declaration(),
-    INVITATION.declaration(),
-    VERIFICATION.declaration(),
-    REGISTRATION.declaration(),
-    ALREADY_REGISTERED.declaration(),
-    EMAIL_CHANGE.declaration(),
-    PASSWORD_CHANGED.declaration(),
-    SECOND_FACTOR_CHANGED.declaration(),
-    RECOVERY_CODE_USED.declaration(),
-];
+    async fn template(self, locale: Option<&str>, cx: &Context) -> Result<MailTemplate> {
+        let is_own = |set: &Translated| {
+            !set.translations.is_empty()
+                || json!(set.template) != json!(self.words(&Messages::english()))
+        };
+        Ok(match self.0.read(cx).await?.filter(is_own) {
+            Some(own) => own.for_locale(locale.unwrap_or_default()),
+            None => self.words(&Languages::read(cx).await?.choose(locale)),
+        })
+    }
+}
 
 /// Tells a user what has happened to their account. That stands, whether or not they can be told.
-pub(crate) async fn notify(template: Policy<Translated>, user_id: &str, cx: &Context) {
+pub(crate) async fn notify(template: Mail, user_id: &str, cx: &Context) {
     let posted = async {
         let account = subject::user(user_id, cx).await?;
         let Some(to) = &account.user.fields.email else { return Ok(()) };
-        Letter { template, to, account: Some(&account) }.post([], cx).await
+        Letter::to_user(template, to, &account).post([], cx).await
     };
     if let Err(error) = posted.await {
         tracing::warn!(request_id = cx.request_id(), "a notice was not sent: {error:#}");
@@ -147,12 +136,18 @@ pub(crate) async fn notify(template: Policy<Translated>, user_id: &str, cx: &Con
 
 /// A mail that is about to be written.
 pub(super) struct Letter<'a> {
-    pub(super) template: Policy<Translated>,
+    pub(super) template: Mail,
     pub(super) to: &'a Email,
     pub(super) account: Option<&'a Account>,
+    /// That of the page where it was asked for. The user's own comes first.
+    pub(super) locale: Option<&'a str>,
 }
 
-impl Letter<'_> {
+impl<'a> Letter<'a> {
+    pub(super) fn to_user(template: Mail, to: &'a Email, account: &'a Account) -> Self {
+        Self { template, to, account: Some(account), locale: None }
+    }
+
     /// Queues it, with `values` besides those that every template can name.
     pub(super) async fn post<const N: usize>(
         self,
@@ -171,9 +166,9 @@ impl Letter<'_> {
         let profile = user.map(|user| &user.fields.profile);
         let username = user.map_or(&**self.to, |user| &user.fields.username);
         let name = profile.and_then(|it| it.display_name.as_deref()).unwrap_or(username);
-        let locale = profile.and_then(|it| it.locale.as_deref()).unwrap_or_default();
-        let template = self.template.read(cx).await?.for_locale(locale);
-        let mut mail = SendMail::new(self.to.clone(), template);
+        let locale = profile.and_then(|it| it.locale.as_deref()).or(self.locale);
+        let mut mail = SendMail::new(self.to.clone(), self.template.template(locale, cx).await?);
+        mail.locale = locale.map(Into::into);
         let common = [
             ("name", name),
             ("username", username),

@@ -12,6 +12,7 @@ use super::{PasswordRecord, check_new};
 use crate::accounts::Accounts;
 use crate::credential::current_session;
 use crate::link::templates::{PASSWORD_CHANGED, notify};
+use crate::passkey::Passkeys;
 use crate::time::from_now;
 use crate::totp::Totp;
 use crate::{audit, subject, token};
@@ -21,7 +22,7 @@ const PREPARED_FOR: u32 = 2 * 3600;
 
 impl Handle<ChangePassword> for Accounts {
     async fn handle(&mut self, input: ChangePassword, cx: &Context) -> Result<()> {
-        let holder = self.hasher.confirm_caller(&input.current_password, cx).await?;
+        let holder = self.hasher.confirm_caller(input.current_password.as_ref(), cx).await?;
         let hash = self.hasher.accept(&input.password, &holder.account, cx).await?;
         let changed = cx.transact(async |tx| {
             let login = PasswordRecord::read(holder.user_id(), tx.records(), cx).await?;
@@ -44,7 +45,9 @@ impl Handle<SetPassword> for Accounts {
             let current = input.current_password.ok_or_else(|| {
                 Error::forbidden("to change your own password, send `current_password` too")
             })?;
-            return self.handle(ChangePassword::new(current, input.password), cx).await;
+            let mut change = ChangePassword::new(input.password);
+            change.current_password = Some(current);
+            return self.handle(change, cx).await;
         }
         take_control::<SetPassword>(&input.id, cx).await?;
         let hash = self.hasher.accept(&input.password, &account, cx).await?;
@@ -99,6 +102,7 @@ impl Handle<RecoverAccount> for Accounts {
         cx.transact(async |tx| {
             PasswordRecord::read(id, tx.records(), cx).await?.reset(&hash, &tx).await?;
             tx.remove::<Totp>(id).await?;
+            tx.remove::<Passkeys>(id).await?;
             audit::of_user("authn/recovered/account", id, &tx)
         })
         .await?;

@@ -11,16 +11,15 @@ mod rules;
 use ebl_api::Secret;
 use ebl_api::authn::CredentialOutcome;
 use ebl_api::user::Account;
-use ebl_bus::{ClientUid, Context, Error, Result};
+use ebl_bus::{ClientUid, Context, Result};
 use ebl_store::{Arrival, Index, Kind, Record, Records, Stored, Tx};
 pub(crate) use hasher::Hasher;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::hash::Hash;
-use crate::attempts::Attempt;
-use crate::session::{Holder, Session};
-use crate::{audit, policy, subject, token};
+use crate::session::Session;
+use crate::{audit, policy, subject};
 
 /// A user's password, if they have one.
 #[derive(Serialize, Deserialize)]
@@ -181,21 +180,5 @@ impl Hasher {
         let user = &account.user.fields;
         check_new(password, &[&user.username, user.email.as_deref().unwrap_or("")], cx).await?;
         self.hash(password, cx).await
-    }
-
-    /// The caller, if this is their password. A stolen token must not be enough to take
-    /// the account over, nor to guess at the password freely.
-    pub(crate) async fn confirm_caller(&self, password: &Secret, cx: &Context) -> Result<Holder> {
-        let id = subject::calling_user(cx)?;
-        let holder = Holder::find(cx.client().uid(), id, cx).await?.ok_or_else(token::refused)?;
-        let attempt = Attempt::begin(id, Some(&holder), cx).await?;
-        if self.verify(password, holder.password.hash(), cx).await? {
-            let success = attempt.succeed(cx).await?;
-            cx.transact(async |tx| success.note(&tx).await).await?;
-            return Ok(holder);
-        }
-        let event = audit::attempt("authn/refused/password", id, cx);
-        attempt.fail(Some(event), cx).await?;
-        Err(Error::forbidden("that is not your current password").with_code("wrong_password"))
     }
 }

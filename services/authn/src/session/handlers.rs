@@ -12,15 +12,14 @@ use super::{Holder, Session};
 use crate::accounts::Accounts;
 use crate::credential::current_session;
 use crate::password::PasswordRecord;
-use crate::{audit, policy, subject};
+use crate::requirement::Requirements;
+use crate::{audit, subject};
 
 async fn list(user_id: &str, paging: &Paging, cx: &Context) -> Result<Page<authn::Session>> {
     let epochs = Holder::find(cx.client().uid(), user_id, cx).await?.map(|it| it.epochs());
-    let (now, needs_factor) = (jiff::Timestamp::now(), policy::REQUIRE_TOTP.read(cx).await?);
+    let (now, required) = (jiff::Timestamp::now(), Requirements::read(cx).await?);
     let lasts = move |session: &Session| {
-        Some(session.epochs) == epochs
-            && now < session.ends_at()
-            && (session.has_second_factor() || !needs_factor)
+        Some(session.epochs) == epochs && now < session.ends_at() && required.are_met_by(session)
     };
     let page = Session::of(user_id, cx).filter(lasts).page(paging).await?;
     let current = current_session(cx);

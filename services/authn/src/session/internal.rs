@@ -2,12 +2,14 @@
 
 use ebl_api::authn::{
     ActiveSession, CreateOfflineSession, FindBrowserSession, FindSession, RevokeSession,
-    SessionKind,
+    RevokeSessionsByMethod, SessionKind, SignInMethod,
 };
 use ebl_bus::{Context, Handle, Manifest, Result, Service};
 use ebl_store::{Stored, random_secret};
 
 use super::{Holder, Session};
+use crate::accounts::Accounts;
+use crate::requirement::end_sessions;
 use crate::time::from_now;
 use crate::usage::note_use;
 
@@ -76,5 +78,16 @@ impl Handle<RevokeSession> for Sessions {
             None => Ok(()),
         });
         ended.await.map(drop)
+    }
+}
+
+impl Handle<RevokeSessionsByMethod> for Accounts {
+    async fn handle(&mut self, input: RevokeSessionsByMethod, cx: &Context) -> Result<()> {
+        let is_meant = move |session: &Session| {
+            session.methods.contains(&SignInMethod::Provider) == input.through_provider
+                && session.helper.is_none()
+                && !input.except.contains(&session.user_id)
+        };
+        end_sessions(is_meant, cx).await
     }
 }

@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::internal::Sessions;
-use crate::credential::Credential;
+use crate::credential::{Credential, current_session};
 use crate::impersonation::Helper;
 use crate::password::PasswordRecord;
+use crate::requirement::Requirements;
 use crate::time::after;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
@@ -173,11 +174,6 @@ impl Session {
         rewrite_each::<Self>(cx, list).await
     }
 
-    /// A helper has shown what their own client asks for, and cannot show the user's.
-    pub(crate) fn has_second_factor(&self) -> bool {
-        self.helper.is_some() || self.methods.iter().any(|method| method.is_second_factor())
-    }
-
     pub(crate) fn ends_at(&self) -> Timestamp {
         self.expires_at.min(after(self.last_used_at, self.idle_seconds))
     }
@@ -191,6 +187,18 @@ impl Session {
         tx.put(self).await?;
         let event = audit::event("authn/created/session", self.resource(), &self.id, tx.context());
         tx.log(audit::from_source(event, &self.user_id, self.source.clone()))
+    }
+
+    /// The session that sets a factor up has shown it, so it lasts when one is required.
+    pub(crate) async fn note_in_current(method: SignInMethod, tx: &Tx) -> Result<()> {
+        let Some(id) = current_session(tx.context()) else { return Ok(()) };
+        match tx.find::<Self>(&id).await? {
+            Some(mut session) if !session.methods.contains(&method) => {
+                session.methods.push(method);
+                tx.put(&session).await
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) async fn end(&self, tx: &Tx) -> Result<()> {
@@ -207,8 +215,7 @@ impl Session {
             return Ok(None);
         };
         let home = cx.in_client((&holder.client).into());
-        let is_enough = self.has_second_factor() || !policy::REQUIRE_TOTP.read(&home).await?;
-        Ok(is_enough.then_some(holder))
+        Ok(Requirements::read(&home).await?.are_met_by(self).then_some(holder))
     }
 
     /// [`holder`](Self::holder), which also counts as a use.

@@ -6,14 +6,14 @@ mod flow;
 mod ticket;
 
 use ebl_api::authn::{
-    AcceptInvitation, CompleteRegistration, CreateBrowserSession, CreateSession, EnrollTotp,
-    NewSession, ResetPassword, SessionKind, SignInProof, TotpSecret, VerifyEmail,
+    AcceptInvitation, AcceptWithPasskey, CompleteRegistration, CreateBrowserSession, CreateSession,
+    EnrollTotp, NewSession, ResetPassword, SessionKind, SignInProof, TotpSecret, VerifyEmail,
 };
 use ebl_bus::{Context, Error, Handle, Manifest, Result, Service};
-use ebl_store::Stored;
 
 use crate::password::Hasher;
-use crate::{policy, totp};
+use crate::requirement::Demand;
+use crate::totp;
 
 /// The workers for all hashing that a stranger can set off.
 pub(crate) struct SignIn {
@@ -30,6 +30,7 @@ impl Service for SignIn {
             .handle::<CreateBrowserSession>()
             .handle::<ResetPassword>()
             .handle::<AcceptInvitation>()
+            .handle::<AcceptWithPasskey>()
             .handle::<VerifyEmail>()
             .handle::<CompleteRegistration>();
     }
@@ -50,11 +51,11 @@ impl Handle<CreateSession> for SignIn {
 
 impl Handle<EnrollTotp> for SignIn {
     async fn handle(&mut self, input: EnrollTotp, cx: &Context) -> Result<TotpSecret> {
-        let holder = self.by_password(&input.username, &input.password, cx).await?.holder;
-        let is_enabled = totp::Totp::read(holder.user_id(), cx.records()).await?.is_enabled();
-        if is_enabled || !policy::REQUIRE_TOTP.read(cx).await? {
+        let EnrollTotp { username, password, .. } = input;
+        let proven = self.identify(Some(&SignInProof::Password { username, password }), cx).await?;
+        if proven.demand(cx).await? != Some(Demand::Enrollment) {
             return Err(Error::conflict("sign in, and set it up with `POST /v1/me/totp`"));
         }
-        totp::propose(&holder, cx).await
+        totp::propose(&proven.holder, cx).await
     }
 }

@@ -1,4 +1,4 @@
-//! Setting a second factor up and removing it. For one's own, that needs the password.
+//! Setting a second factor up and removing it. For one's own, that needs a fresh proof.
 
 use ebl_api::authn::{
     ConfirmTotp, CreateTotp, DeleteUserTotp, DisableTotp, GetTotp, GetUserTotp, RecoveryCodes,
@@ -11,6 +11,7 @@ use ebl_store::Stored;
 use super::{Against, Totp, judge, propose};
 use crate::accounts::Accounts;
 use crate::link::templates::{SECOND_FACTOR_CHANGED, notify};
+use crate::passkey::Passkeys;
 use crate::{audit, policy, subject};
 
 async fn remove(user_id: &str, cx: &Context) -> Result<()> {
@@ -28,7 +29,7 @@ async fn remove(user_id: &str, cx: &Context) -> Result<()> {
 
 impl Handle<CreateTotp> for Accounts {
     async fn handle(&mut self, input: CreateTotp, cx: &Context) -> Result<TotpSecret> {
-        propose(&self.hasher.confirm_caller(&input.password, cx).await?, cx).await
+        propose(&self.hasher.confirm_caller(input.password.as_ref(), cx).await?, cx).await
     }
 }
 
@@ -47,7 +48,7 @@ impl Handle<ConfirmTotp> for Accounts {
 
 impl Handle<RenewRecoveryCodes> for Accounts {
     async fn handle(&mut self, input: RenewRecoveryCodes, cx: &Context) -> Result<RecoveryCodes> {
-        let id = self.hasher.confirm_caller(&input.password, cx).await?.account.user.id;
+        let id = self.hasher.confirm_caller(input.password.as_ref(), cx).await?.account.user.id;
         let renewed = cx.transact(async |tx| {
             let mut totp = Totp::read(&id, tx.records()).await?;
             if !totp.is_enabled() {
@@ -79,8 +80,10 @@ impl Handle<GetUserTotp> for Accounts {
 
 impl Handle<DisableTotp> for Accounts {
     async fn handle(&mut self, input: DisableTotp, cx: &Context) -> Result<()> {
-        let holder = self.hasher.confirm_caller(&input.password, cx).await?;
-        if policy::REQUIRE_TOTP.read(cx).await? {
+        let holder = self.hasher.confirm_caller(input.password.as_ref(), cx).await?;
+        if policy::REQUIRE_TOTP.read(cx).await?
+            && !Passkeys::read(holder.user_id(), cx.records()).await?.has_usable(cx)
+        {
             return Err(Error::conflict(
                 "this client requires a second factor; replace yours with `POST /v1/me/totp`",
             ));

@@ -2,7 +2,6 @@
 
 mod code;
 mod handlers;
-pub(crate) mod requirement;
 
 use std::ops::RangeInclusive;
 
@@ -17,10 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::attempts::{FREE_TRIES, Tally};
-use crate::credential::current_session;
+use crate::audit;
 use crate::link::templates::{RECOVERY_CODE_USED, SECOND_FACTOR_CHANGED, notify};
 use crate::session::{Holder, Session};
-use crate::{audit, policy};
 
 const RECOVERY_CODES: usize = 10;
 /// Of a key from another system.
@@ -202,25 +200,10 @@ fn random<const N: usize>() -> Result<[u8; N]> {
         .expose())
 }
 
-/// Why a user who has shown no second factor cannot sign in, if they cannot.
-pub(crate) async fn demand(user_id: &str, cx: &Context) -> Result<Option<Error>> {
-    let (code, detail) = if Totp::read(user_id, cx.records()).await?.is_enabled() {
-        ("mfa_required", "send `code` too: from the authenticator, or a recovery code")
-    } else if policy::REQUIRE_TOTP.read(cx).await? {
-        let detail = "this client requires a second factor; set one up with `POST …/sessions/totp`";
-        ("mfa_enrollment_required", detail)
-    } else {
-        return Ok(None);
-    };
-    Ok(Some(Error::unauthenticated(detail).with_code(code)))
-}
-
 /// Judges the code of a sign-in. `None` if it is empty, or the user has no key that it could be from.
 pub(crate) async fn check(user_id: &str, code: &Secret, cx: &Context) -> Result<Option<Passed>> {
     let totp = Totp::read(user_id, cx.records()).await?;
-    let has_key =
-        totp.is_enabled() || (totp.proposed_key.is_some() && policy::REQUIRE_TOTP.read(cx).await?);
-    if !has_key || code.expose().is_empty() {
+    if (!totp.is_enabled() && totp.proposed_key.is_none()) || code.expose().is_empty() {
         return Ok(None);
     }
     let wrong = || {
@@ -255,7 +238,7 @@ async fn judge(
             tx.put(&totp).await?;
             tally.forget(&tx).await?;
             if matches!(against, Against::Proposed) {
-                note_in_current_session(&tx).await?;
+                Session::note_in_current(SignInMethod::Totp, &tx).await?;
             }
         } else {
             tally.fail(&tx).await?;
@@ -268,18 +251,6 @@ async fn judge(
         notify(notice, user_id, cx).await;
     }
     Ok(passed)
-}
-
-/// The session that confirms a key has shown the factor, so it lasts when one is required.
-async fn note_in_current_session(tx: &Tx) -> Result<()> {
-    let Some(id) = current_session(tx.context()) else { return Ok(()) };
-    match tx.find::<Session>(&id).await? {
-        Some(mut session) if !session.methods.contains(&SignInMethod::Totp) => {
-            session.methods.push(SignInMethod::Totp);
-            tx.put(&session).await
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Makes a key that waits for its first code.

@@ -9,7 +9,7 @@ use ebl_store::{Queued, Record, Stored, Tx};
 use jiff::Timestamp;
 
 use super::owner;
-use super::post::{Outcome, Poster};
+use super::post::{Outcome, post};
 use super::records::{DeliveryRecord, WebhookRecord};
 use super::throttle::Throttle;
 
@@ -56,7 +56,7 @@ async fn send(event: u64, to: &WebhookRecord, cx: &Context) -> Result<Option<Out
         return Ok(None);
     }
     let Some(event) = owner::as_owner_sees(event, to, cx).await? else { return Ok(None) };
-    Poster::of(cx)?.post(to, &event, cx).await.map(Some)
+    post(to, &event, cx).await.map(Some)
 }
 
 /// Applies what an answer says about the endpoint as a whole, if that is still the webhook's.

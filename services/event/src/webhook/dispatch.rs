@@ -7,7 +7,6 @@ use ebl_migrations::{KeyRotation, Migration};
 use ebl_store::{ManifestExt, Stored, WorkerSet};
 
 use super::delivery::RETRY_SECONDS;
-use super::post::Poster;
 use super::queue::{self, QueueWorker};
 use super::records::{DeliveryRecord, WebhookRecord};
 use super::throttle::Throttle;
@@ -31,7 +30,7 @@ impl Service for Dispatcher {
         manifest
             .annex(RETRY_SECONDS.declaration())
             .annex(QueueWorkers::default())
-            .annex(Poster::default())
+            .annex(ebl_outbound::HttpClients::default())
             .queue::<DeliveryRecord>()
             .annex(Migration::run(
                 1,

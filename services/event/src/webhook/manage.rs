@@ -12,6 +12,7 @@ use ebl_bus::{
     Address, Context, Error, Event, Handle, Manifest, Operation, Page, Result, Revision, Service,
     Versioned,
 };
+use ebl_outbound::ALLOWED_NETWORKS;
 use ebl_store::{Record, Stored, Tx, new_id, random_secret};
 use jiff::Timestamp;
 use serde_json::json;
@@ -19,7 +20,6 @@ use serde_json::json;
 use super::owner;
 use super::records::{DeliveryRecord, WebhookRecord};
 use super::selection::Selection;
-use super::target::{self, ALLOWED_NETWORKS};
 use super::throttle::Throttle;
 
 /// Somebody has asked for a delivery again. The event's `record_id` is the webhook's id.
@@ -58,7 +58,7 @@ async fn check(fields: &WebhookFields, cx: &Context) -> Result<()> {
             "a webhook delivers under your rights, which lack {reading}"
         )));
     }
-    target::check_url(&fields.url, &target::allowed_networks(cx).await?).map(drop)
+    ebl_outbound::check_url("url", &fields.url, cx).await.map(drop)
 }
 
 /// The status and the throttle can change while the record does not, so where they differ from what

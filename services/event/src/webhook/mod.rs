@@ -6,7 +6,6 @@
 
 mod delivery;
 mod dispatch;
-mod lookup;
 mod manage;
 mod migrations;
 mod owner;
@@ -14,7 +13,6 @@ mod post;
 mod queue;
 mod records;
 mod selection;
-mod target;
 mod throttle;
 mod transfer;
 

@@ -1,7 +1,5 @@
 //! One signed POST, by the Standard Webhooks scheme.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::hmac;
@@ -9,26 +7,13 @@ use data_encoding::BASE64;
 use ebl_api::event::Attempt;
 use ebl_bus::{Context, Error, Event, Result};
 use ebl_store::Stored;
-use ipnet::IpNet;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::redirect;
 
-use super::lookup;
 use super::records::WebhookRecord;
-use super::target::{self, JudgingResolver};
 
-const TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
-/// An error may quote the endpoint, as it does all names of a wrong certificate.
-const MAX_ERROR_CHARS: usize = 500;
-const MAX_CLIENTS: usize = 256;
-
-/// Keeps an HTTP client for each set of allowed networks, so that no connection serves another set.
-#[derive(Default)]
-pub(super) struct Poster(Mutex<HashMap<Vec<IpNet>, reqwest::Client>>);
 
 pub(super) struct Outcome {
     pub(super) attempt: Attempt,
@@ -45,68 +30,31 @@ impl Outcome {
     }
 }
 
-impl Poster {
-    pub(super) fn of(cx: &Context) -> Result<&Self> {
-        let poster = cx.bus().annexes().next().map(|(_, poster)| poster);
-        poster.ok_or_else(|| Error::internal("the webhooks' poster is not declared"))
-    }
-
-    /// Fails only for a fault of the server's own. The endpoint's are in the attempt.
-    pub(super) async fn post(
-        &self,
-        record: &WebhookRecord,
-        event: &Event,
-        cx: &Context,
-    ) -> Result<Outcome> {
-        let allowed = target::allowed_networks(cx).await?;
-        let key = cx.storage()?.vault().open(&record.webhook.id, &record.sealed_key)?;
-        let body = serde_json::to_string(event).map_err(Error::internal)?;
-        let (id, time) =
-            (format!("{}_{}", record.webhook.id, event.id), Timestamp::now().as_second());
-        let send = async {
-            let url = target::check_url(&record.webhook.fields.url, &allowed)
-                .map_err(|error| error.to_string())?;
-            let request = self.client(&allowed).map_err(explain)?.post(url);
-            let request = request
-                .header(CONTENT_TYPE, "application/json")
-                .header("webhook-signature", signature(&key, &id, time, &body))
-                .header("webhook-id", id)
-                .header("webhook-timestamp", time);
-            request.body(body).send().await.map_err(explain)
-        };
-        let outcome = lookup::for_client(cx.client(), send).await;
-        let (mut attempt, mut retry_after) = (Attempt::new(Timestamp::now()), None);
-        match outcome {
-            // The body is never read.
-            Ok(response) => {
-                attempt.http_status = Some(response.status().as_u16());
-                let header = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
-                retry_after = header.and_then(|text| wait_asked_by(text, attempt.time));
-            }
-            Err(error) => attempt.error = Some(error),
+/// Fails only for a fault of the server's own. The endpoint's are in the attempt.
+pub(super) async fn post(record: &WebhookRecord, event: &Event, cx: &Context) -> Result<Outcome> {
+    let key = cx.storage()?.vault().open(&record.webhook.id, &record.sealed_key)?;
+    let body = serde_json::to_string(event).map_err(Error::internal)?;
+    let (id, time) = (format!("{}_{}", record.webhook.id, event.id), Timestamp::now().as_second());
+    let request = |client: &reqwest::Client, url| {
+        (client.post(url))
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-signature", signature(&key, &id, time, &body))
+            .header("webhook-id", &id)
+            .header("webhook-timestamp", time)
+            .body(body)
+    };
+    let outcome = ebl_outbound::send(&record.webhook.fields.url, request, cx).await?;
+    let (mut attempt, mut retry_after) = (Attempt::new(Timestamp::now()), None);
+    match outcome {
+        // The body is never read.
+        Ok(response) => {
+            attempt.http_status = Some(response.status().as_u16());
+            let header = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
+            retry_after = header.and_then(|text| wait_asked_by(text, attempt.time));
         }
-        Ok(Outcome { attempt, retry_after })
+        Err(error) => attempt.error = Some(error),
     }
-
-    fn client(&self, allowed: &[IpNet]) -> reqwest::Result<reqwest::Client> {
-        let mut kept = self.0.lock();
-        if let Some(client) = kept.get(allowed) {
-            return Ok(client.clone());
-        }
-        // A proxy or a redirect would reach an address that has not been judged.
-        let client = reqwest::Client::builder()
-            .dns_resolver(Arc::new(JudgingResolver(allowed.into())))
-            .no_proxy()
-            .redirect(redirect::Policy::none())
-            .timeout(TIMEOUT)
-            .user_agent(concat!("EBL/", env!("CARGO_PKG_VERSION")))
-            .build()?;
-        if kept.len() == MAX_CLIENTS {
-            kept.clear();
-        }
-        kept.insert(allowed.into(), client.clone());
-        Ok(client)
-    }
+    Ok(Outcome { attempt, retry_after })
 }
 
 /// `Retry-After` is a number of seconds, or a date.
@@ -127,15 +75,6 @@ fn signature(key: &[u8], id: &str, time: i64, body: &str) -> String {
         "v1,{}",
         BASE64.encode(hmac::sign(&key, format!("{id}.{time}.{body}").as_bytes()).as_ref())
     )
-}
-
-/// The deepest cause, which is the one that tells the endpoint's owner something.
-fn explain(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-    cause.chars().take(MAX_ERROR_CHARS).collect()
 }
 
 #[cfg(test)]

@@ -4,37 +4,39 @@
 use axum::response::Response;
 use ebl_api::Email;
 use ebl_api::authn::{
-    AcceptInvitation, CompleteRegistration, InspectLink, LinkPurpose, RequestRegistration,
-    RequestReset, ResetPassword, VerifyEmail,
+    AcceptInvitation, AcceptWithPasskey, CompleteRegistration, InspectLink, LinkDetails,
+    LinkPurpose, RequestRegistration, RequestReset, ResetPassword, VerifyEmail,
 };
-use ebl_bus::{Context, Error, ErrorKind, Operation, Result};
+use ebl_api::user::Locale;
+use ebl_bus::{Context, Error, Operation, Result};
 use serde_json::json;
 
-use super::Page;
+use super::page::mistake;
 use super::visit::Visit;
+use super::{Page, passkeys};
 use crate::gateway::oidc::parameters::Parameters;
 
-/// `form` again, if `error` is something that the visitor can put right.
-fn try_again(form: Page, error: Error) -> Result<Page> {
-    match error.kind() {
-        ErrorKind::Invalid | ErrorKind::Conflict | ErrorKind::RateLimited => {
-            Ok(form.with_problem(&error))
-        }
-        _ => Err(error),
-    }
-}
-
 pub(super) async fn forgot(visit: Visit) -> Result<Response> {
-    let done = "If there is such an account with an e-mail address, a link is on its way to it.";
-    ask(visit, "username", done, |typed| Ok(RequestReset::new(typed))).await
+    ask(visit, "username", "forgot.sent", |typed, locale| {
+        let mut request = RequestReset::new(typed);
+        request.locale = locale;
+        Ok(request)
+    })
+    .await
 }
 
 pub(super) async fn register(visit: Visit) -> Result<Response> {
     if !visit.issuer.self_registration {
-        return Err(Error::not_found("accounts are made by invitation here"));
+        return Err(Error::not_found("accounts are made by invitation here")
+            .with_code("registration_closed"));
     }
-    let done = "A link is on its way to you. Open it to go on.";
-    ask(visit, "email", done, |typed| typed.parse::<Email>().map(RequestRegistration::new)).await
+    ask(visit, "email", "register.sent", |typed, locale| {
+        let mut request =
+            RequestRegistration::new(typed.parse::<Email>().map_err(|_| mistake("invalid_email"))?);
+        request.locale = locale;
+        Ok(request)
+    })
+    .await
 }
 
 /// The form with this one `field`, from which `request` asks for a link.
@@ -42,7 +44,7 @@ async fn ask<O: Operation<Reply = ()>>(
     visit: Visit,
     field: &str,
     done: &str,
-    request: fn(&str) -> Result<O>,
+    request: fn(&str, Option<Locale>) -> Result<O>,
 ) -> Result<Response> {
     let form = visit.form()?;
     let typed = form.map_or(visit.query.text("login_hint"), |form| form.text(field)).trim();
@@ -51,18 +53,20 @@ async fn ask<O: Operation<Reply = ()>>(
     let page = Page::new("ask_for_link.html", values);
     let Some(form) = form else { return visit.show(page) };
     // The mail cannot be held back, so neither is the count of requests for it.
-    let call = |_held| async { visit.cx.call(request(typed)?).await };
+    let call = |_held| async {
+        visit.cx.call(request(typed, visit.look.messages().language().parse().ok())?).await
+    };
     let page = match visit.submit_once(form, |()| true, call).await {
-        Ok(_) => Page::message("Check your mail", done).leading_to("Back to sign-in", back),
-        Err(error) => try_again(page, error)?,
+        Ok(_) => Page::message("check_mail", done).leading_to("back_to_sign_in", back),
+        Err(error) => page.try_again(error)?,
     };
     visit.show(page)
 }
 
-pub(super) async fn follow(purpose: LinkPurpose, visit: Visit) -> Result<Response> {
-    let page = match page_of_link(purpose, &visit).await {
+pub(super) async fn follow(purpose: LinkPurpose, mut visit: Visit) -> Result<Response> {
+    let page = match page_of_link(purpose, &mut visit).await {
         Err(error) if error.code() == "invalid_link" => {
-            let mut page = Page::failure(&error).leading_to("Sign in", "sign-in".into());
+            let mut page = Page::failure(&error).leading_to("sign_in", "sign-in".into());
             page.values["new_link"] = json!(match purpose {
                 LinkPurpose::Reset | LinkPurpose::Invitation => Some("forgot"),
                 LinkPurpose::Registration if visit.issuer.self_registration => Some("register"),
@@ -75,37 +79,44 @@ pub(super) async fn follow(purpose: LinkPurpose, visit: Visit) -> Result<Respons
     visit.show(page)
 }
 
-async fn page_of_link(purpose: LinkPurpose, visit: &Visit) -> Result<Page> {
-    let token = visit.query.text("token");
-    let (template, title) = match purpose {
-        LinkPurpose::Verification => ("verification.html", "Your address is confirmed"),
-        LinkPurpose::Reset => ("choose_password.html", "Your password is changed"),
-        _ => ("choose_password.html", "Your account is ready"),
-    };
-    let inspect = || InspectLink::new(purpose, token);
-    let Some(form) = visit.form()? else {
-        let link = visit.cx.call(inspect()).await?;
-        return Ok(Page::new(template, json!({ "purpose": purpose, "link": link })));
-    };
-    let use_link = |held: Context| async move {
-        let link = held.call(inspect()).await?;
-        Ok(redeem(purpose, token, form, &held).await?.unwrap_or(link.username))
-    };
-    match visit.submit_once(form, |_| true, use_link).await {
-        Ok(submitted) => {
-            let username = submitted.reply;
-            let done = Page::message(title, &format!("You can sign in as {username}."));
-            Ok(done.leading_to("Sign in", visit.link("sign-in", &username)?))
+async fn page_of_link(purpose: LinkPurpose, visit: &mut Visit) -> Result<Page> {
+    let token = &visit.query.text("token").to_owned();
+    let (template, done) = match purpose {
+        LinkPurpose::Verification => {
+            ("verification.html", Page::message("verification.done", "account.sign_in_as"))
         }
-        Err(error) => {
-            let link = visit.cx.call(inspect()).await?;
-            let typed =
-                json!({ "username": form.get("username"), "name": form.get("display_name") });
-            try_again(
-                Page::new(template, json!({ "purpose": purpose, "link": link, "typed": typed })),
-                error,
-            )
+        LinkPurpose::Reset => {
+            ("choose_password.html", Page::message("reset.done", "account.sign_in_as"))
         }
+        _ => ("choose_password.html", Page::message("account.done", "account.sign_in_as")),
+    };
+    let inspect = || InspectLink::new(purpose, &**token);
+    let (mut typed, mut problem) = (json!({}), None);
+    if let Some(form) = visit.form()? {
+        let use_link = |held: Context| async move {
+            let mut link = held.call(inspect()).await?;
+            link.username = redeem(purpose, token, form, &held).await?.unwrap_or(link.username);
+            Ok(link)
+        };
+        match visit.submit_once(form, |_| true, use_link).await {
+            Ok(submitted) => {
+                let LinkDetails { username, locale, .. } = submitted.reply;
+                visit.look.user_locale = locale.as_deref().map(Into::into);
+                let mut done = done.leading_to("sign_in", visit.link("sign-in", &username)?);
+                done.values["username"] = username.into();
+                return Ok(done);
+            }
+            Err(error) => problem = Some(error),
+        }
+        typed = json!({ "username": form.get("username"), "name": form.get("display_name") });
+    }
+    let link = visit.cx.call(inspect()).await?;
+    visit.look.user_locale = link.locale.as_deref().map(Into::into);
+    let page = Page::new(template, json!({ "purpose": purpose, "link": link, "typed": typed }));
+    let page = page.with_passkey(link.new_passkey.as_ref());
+    match problem {
+        Some(error) => page.try_again(error),
+        None => Ok(page),
     }
 }
 
@@ -119,7 +130,10 @@ async fn redeem(
     let password = form.text("password");
     match purpose {
         LinkPurpose::Reset => cx.call(ResetPassword::new(token, password)).await?,
-        LinkPurpose::Invitation => cx.call(AcceptInvitation::new(token, password)).await?,
+        LinkPurpose::Invitation => match passkeys::answer_in(form) {
+            Some(answer) => cx.call(AcceptWithPasskey::new(token, answer)).await?,
+            None => cx.call(AcceptInvitation::new(token, password)).await?,
+        },
         LinkPurpose::Registration => {
             let typed = |name| form.get(name).map(str::trim).filter(|text| !text.is_empty());
             let mut complete = CompleteRegistration::new(token, password);

@@ -6,7 +6,8 @@ use axum::response::Response;
 use data_encoding::BASE64;
 use ebl_api::Secret;
 use ebl_api::authn::{
-    CreateBrowserSession, FindBrowserSession, SignInProblem, SignInProof, TotpSecret,
+    CreateBrowserSession, FindBrowserSession, OfferSignIn, SecondStep, SignInProblem, SignInProof,
+    TotpSecret,
 };
 use ebl_api::client::ListAppSites;
 use ebl_api::oidc::{Authorize, SignInNext, SignInStep, SignInToApp};
@@ -15,9 +16,10 @@ use qrcode::QrCode;
 use qrcode::render::svg;
 use serde_json::{Value, json};
 
+use super::page::mistake;
 use super::repeat::Submitted;
 use super::visit::{Visit, see_other};
-use super::{LEADS_TO_APP, POSTS_TO_APP, Page};
+use super::{Page, passkeys, provider};
 use crate::gateway::oidc::parameters::Parameters;
 
 pub(super) async fn authorize(visit: Visit) -> Result<Response> {
@@ -26,7 +28,23 @@ pub(super) async fn authorize(visit: Visit) -> Result<Response> {
         return Ok(see_other(&format!("authorize?{}", posted.to_query())));
     }
     let step = step_for(&visit.query, visit.session(), &visit.cx).await?;
-    respond(&visit, step, visit.query.text("login_hint"))
+    begin(&visit, step).await
+}
+
+/// Goes on to the provider that the query names, or else shows `step`.
+async fn begin(visit: &Visit, step: SignInStep) -> Result<Response> {
+    let problem = match visit
+        .query
+        .get(provider::CONNECTION)
+        .filter(|_| matches!(step.next, SignInNext::FirstStep))
+    {
+        Some(connection) => match provider::set_out(connection, visit).await {
+            Err(error) if error.code().starts_with("provider_") => Some(error),
+            response => return response,
+        },
+        None => None,
+    };
+    respond(visit, step, visit.query.text("login_hint"), problem).await
 }
 
 async fn step_for(
@@ -50,24 +68,17 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
     if form.get("forgot").is_some() {
         return Ok(see_other(&visit.link("forgot", username)?));
     }
-    let proofs = match form.get("ticket") {
-        Some(ticket) => {
-            vec![SignInProof::Ticket(ticket.into()), SignInProof::Code(form.text("code").into())]
-        }
-        None => vec![SignInProof::Password {
-            username: username.into(),
-            password: form.text("password").into(),
-        }],
+    let (proofs, wrong) = proofs_in(form);
+    let has_password = matches!(proofs[0], SignInProof::Password { .. });
+    let sign_in = request_with(proofs, &visit)?;
+    let has_used_a_try = |step: &SignInStep| {
+        let has_passed_code =
+            matches!(&step.next, SignInNext::SecondStep(next) if next.new_passkey.is_some());
+        step.session.is_some() || step.problem == Some(SignInProblem::Wrong) || has_passed_code
     };
-    let mut create = CreateBrowserSession::new(proofs, visit.browser());
-    create.session = visit.session();
-    let request = visit.is_for_app().then(|| visit.query.read()).transpose()?;
-    let sign_in = SignInToApp::new(request, create);
-    let has_used_a_try =
-        |step: &SignInStep| step.session.is_some() || step.problem == Some(SignInProblem::Wrong);
     let call = |held: Context| {
         // A password is not used up, and if it were held back, each conflict would cost a hash.
-        let cx = if form.get("ticket").is_some() { held } else { visit.cx.clone() };
+        let cx = if has_password { visit.cx.clone() } else { held };
         let sign_in = sign_in.clone();
         async move { cx.call(sign_in).await }
     };
@@ -84,31 +95,60 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
                 step_for(&after_sign_in(&visit), step.session.clone(), &visit.cx).await?.next;
         }
     }
-    respond(&visit, step, username)
+    let problem = step.problem.map(|problem| as_error(problem, wrong));
+    respond(&visit, step, username, problem).await
+}
+
+/// What a form shows, and the error in case that is wrong.
+fn proofs_in(form: &Parameters) -> (Vec<SignInProof>, Error) {
+    let ticket = form.get("ticket").map(|ticket| SignInProof::Ticket(ticket.into()));
+    let (proof, wrong) = match passkeys::answer_in(form) {
+        Some(answer) if form.get("creates").is_some() => {
+            (SignInProof::NewPasskey(answer), mistake("invalid_passkey"))
+        }
+        Some(answer) => (SignInProof::Passkey(answer), mistake("invalid_passkey")),
+        None if ticket.is_some() => {
+            (SignInProof::Code(form.text("code").into()), mistake("invalid_code"))
+        }
+        None => {
+            let (username, password) = (form.text("username").into(), form.text("password").into());
+            (SignInProof::Password { username, password }, mistake("invalid_credentials"))
+        }
+    };
+    (ticket.into_iter().chain([proof]).collect(), wrong)
+}
+
+pub(super) fn request_with(proofs: Vec<SignInProof>, visit: &Visit) -> Result<SignInToApp> {
+    let mut create = CreateBrowserSession::new(proofs, visit.browser());
+    create.session = visit.session();
+    Ok(SignInToApp::new(visit.is_for_app().then(|| visit.query.read()).transpose()?, create))
 }
 
 async fn start(visit: Visit) -> Result<Response> {
     if visit.is_for_app() {
         return authorize(visit).await;
     }
-    respond(&visit, SignInStep::new(SignInNext::Password), visit.query.text("login_hint"))
+    begin(&visit, SignInStep::new(SignInNext::FirstStep)).await
 }
 
 /// Where a sign-in ends that no app has asked for.
-pub(super) async fn signed_in(visit: Visit) -> Result<Response> {
-    let Some(session) = visit.cx.call(FindBrowserSession::new(visit.session())).await? else {
-        return Ok(see_other("sign-in"));
-    };
+pub(super) async fn signed_in(mut visit: Visit) -> Result<Response> {
+    let Some(session) = visit.user().await? else { return Ok(see_other("sign-in")) };
     let sites = visit.cx.call(ListAppSites::new()).await?;
     let values = json!({ "username": session.user.fields.username, "sites": sites, "client": visit.cx.client().id() });
     visit.show(Page::new("signed_in.html", values))
 }
 
-fn respond(visit: &Visit, step: SignInStep, username: &str) -> Result<Response> {
-    let form = |template, values, wrong| {
-        let page = Page { policy: LEADS_TO_APP, ..Page::new(template, values) };
-        visit.show(match step.problem {
-            Some(problem) => page.with_problem(&in_words(problem, wrong)),
+pub(super) async fn respond(
+    visit: &Visit,
+    step: SignInStep,
+    username: &str,
+    problem: Option<Error>,
+) -> Result<Response> {
+    let show = |page: Page| {
+        let page = page.leading_elsewhere();
+        visit.show(match &problem {
+            Some(problem) => page.with_problem(problem),
             None => page,
         })
     };
@@ -116,25 +156,18 @@ fn respond(visit: &Visit, step: SignInStep, username: &str) -> Result<Response> 
         SignInNext::Redirect(url) => see_other(url),
         SignInNext::Post { url, fields } => {
             let values = json!({ "app": step.app_name, "url": url, "fields": fields });
-            visit.show(Page { policy: POSTS_TO_APP, ..Page::new("form_post.html", values) })?
+            show(Page::new("form_post.html", values).with_script("document.forms[0].submit()"))?
         }
         SignInNext::SignedIn => see_other(&visit.destination()),
-        SignInNext::Code { ticket, enroll } => {
-            let enroll = enroll.as_ref().map(enrollment);
-            let wrong = "that code is wrong or has been used; try the next one";
-            form("code.html", json!({ "ticket": ticket, "enroll": enroll }), wrong)?
-        }
+        SignInNext::SecondStep(next) => show(second_step(next))?,
         SignInNext::RecoveryCodes(codes) => {
             let next = match visit.is_for_app() {
                 true => format!("authorize?{}", after_sign_in(visit).to_query()),
                 false => visit.destination(),
             };
-            form("recovery_codes.html", json!({ "codes": codes, "next": next }), "")?
+            show(Page::new("recovery_codes.html", json!({ "codes": codes, "next": next })))?
         }
-        _ => {
-            let values = json!({ "app": step.app_name, "username": username });
-            form("sign_in.html", values, "the username or the password is wrong")?
-        }
+        _ => show(first_step(visit, step.app_name.as_deref(), username).await?)?,
     };
     match &step.session {
         Some(session) => visit.keep_session(Some(session), response),
@@ -142,21 +175,39 @@ fn respond(visit: &Visit, step: SignInStep, username: &str) -> Result<Response> 
     }
 }
 
-fn in_words(problem: SignInProblem, wrong: &str) -> Error {
+async fn first_step(visit: &Visit, app: Option<&str>, username: &str) -> Result<Page> {
+    let offer = visit.cx.call(OfferSignIn::new()).await?;
+    let has_form = !offer.providers.iter().any(|it| it.is_exclusive)
+        || visit.query.get(provider::OTHERWISE).is_some();
+    let values = json!({
+        "app": app,
+        "username": username,
+        "providers": offer.providers,
+        "has_form": has_form,
+        "query": provider::query_without_choice(visit),
+    });
+    Ok(Page::new("sign_in.html", values).with_passkey(offer.passkey.as_ref().filter(|_| has_form)))
+}
+
+fn second_step(step: &SecondStep) -> Page {
+    let values = json!({
+        "ticket": step.ticket,
+        "takes_code": step.takes_code,
+        "enroll": step.enroll.as_ref().map(enrollment),
+        "has_passkey": step.passkey.is_some(),
+    });
+    Page::new("second_step.html", values)
+        .with_passkey(step.passkey.as_ref().or(step.new_passkey.as_ref()))
+}
+
+pub(super) fn as_error(problem: SignInProblem, wrong: Error) -> Error {
     match problem {
-        SignInProblem::Wait(seconds) => {
-            let wait = match seconds {
-                ..=90 => format!("{} seconds", seconds.max(2)),
-                _ => format!("{} minutes", seconds.div_ceil(60)),
-            };
-            Error::rate_limited(format!("there have been too many attempts; try again in {wait}"))
-                .with_retry_after(Duration::from_secs(seconds))
-        }
-        SignInProblem::KeyReplaced => Error::invalid(
-            "a set-up that began elsewhere has replaced your key; use the new one below",
-        ),
-        SignInProblem::Expired => Error::invalid("that took too long; sign in again"),
-        _ => Error::invalid(wrong),
+        SignInProblem::Wait(seconds) => Error::rate_limited("there have been too many attempts")
+            .with_retry_after(Duration::from_secs(seconds)),
+        SignInProblem::KeyReplaced => mistake("key_replaced"),
+        SignInProblem::Expired => mistake("ticket_expired"),
+        SignInProblem::ProviderRequired => mistake("provider_required"),
+        _ => wrong,
     }
 }
 

@@ -1,29 +1,33 @@
 //! One request for a page: its parameters and cookies, and the defence against forged forms.
 
 use axum::body::Body;
+use axum::extract::OriginalUri;
 use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::SameSite;
 use ebl_api::Secret;
+use ebl_api::authn::{ActiveSession, FindBrowserSession};
 use ebl_api::oidc::{DescribeIssuer, Issuer};
 use ebl_bus::{Context, Error, Result};
 use ebl_store::{Stored, random_secret};
 use serde_json::json;
 use url::Url;
 
-use super::{Page, below_issuer, root_of};
+use super::{Look, Page, below_issuer, root_of};
 use crate::gateway::oidc::at_issuer;
 use crate::gateway::oidc::parameters::Parameters;
 use crate::gateway::request::header;
 
 /// The parameter that names the page to go on to after a sign-in.
 pub(super) const RETURN_TO: &str = "return_to";
+pub(super) const UI_LOCALES: &str = "ui_locales";
 
 pub(super) struct Visit {
     pub(super) cx: Context,
     pub(super) issuer: Issuer,
+    pub(super) look: Look,
     pub(super) path: String,
     pub(super) query: Parameters,
     /// What was posted, by whichever site.
@@ -47,8 +51,37 @@ impl Visit {
             _ => None,
         };
         let query = Parameters::of_query(parts)?;
-        let (path, headers) = (parts.uri.path().into(), std::mem::take(&mut parts.headers));
-        Ok(Self { cx, issuer, path, query, posted, headers })
+        // A nested router has cut its part off `uri`.
+        let whole = parts.extensions.get().map_or(&parts.uri, |OriginalUri(whole)| whole);
+        let (path, headers) = (whole.path().into(), std::mem::take(&mut parts.headers));
+        let mut look = Look::of(&issuer, &headers);
+        look.ui_locales = query.text(UI_LOCALES).into();
+        Ok(Self { cx, issuer, look, path, query, posted, headers })
+    }
+
+    /// Who has signed in in this browser, if anybody has. The page is then in their language.
+    pub(super) async fn user(&mut self) -> Result<Option<ActiveSession>> {
+        let session = self.cx.call(FindBrowserSession::new(self.session())).await?;
+        self.look.user_locale = session
+            .as_ref()
+            .and_then(|it| it.user.fields.profile.locale.as_deref())
+            .map(Into::into);
+        Ok(session)
+    }
+
+    /// The way through the sign-in and back to this page.
+    pub(super) fn sign_in_first(&self) -> Result<Response> {
+        let mut query = self.carried_on(&[UI_LOCALES])?;
+        let page =
+            format!("{}?{}", below_issuer(&self.path).unwrap_or_default(), self.query.to_query());
+        query.add(RETURN_TO, page.trim_end_matches('?').into())?;
+        Ok(see_other(&format!("{}/sign-in?{}", self.issuer.url, query.to_query())))
+    }
+
+    fn carried_on(&self, names: &[&str]) -> Result<Parameters> {
+        let mut query = Parameters::default();
+        names.iter().try_for_each(|name| query.add(name, self.query.text(name).into()))?;
+        Ok(query)
     }
 
     /// What was posted, if anything. Fails unless it came from one of these pages in this browser.
@@ -66,7 +99,8 @@ impl Visit {
         {
             return Ok(Some(form));
         }
-        Err(Error::forbidden("this form has expired; allow cookies, go back and load it again"))
+        Err(Error::forbidden("this form has expired; allow cookies, go back and load it again")
+            .with_code("form_expired"))
     }
 
     /// Whether an app's request travels in the query.
@@ -78,7 +112,7 @@ impl Visit {
     pub(super) fn link(&self, page: &str, username: &str) -> Result<String> {
         let mut query = match self.is_for_app() {
             true => self.query.clone().without(&["login_hint"]),
-            false => Parameters::default(),
+            false => self.carried_on(&[RETURN_TO, UI_LOCALES])?,
         };
         query.add("login_hint", username.into())?;
         Ok(format!("{page}?{}", query.to_query()).trim_end_matches('?').into())
@@ -97,6 +131,16 @@ impl Visit {
         self.cookie(Cookie::Csrf).unwrap_or_default().into()
     }
 
+    /// The same for a browser that may have none yet, and must then be told to [keep](Self::keep_browser) it.
+    pub(super) fn browser_or_new(&self) -> Result<String> {
+        let kept = self.cookie(Cookie::Csrf).filter(|it| it.bytes().all(|b| b.is_ascii_hexdigit()));
+        kept.map_or_else(random_secret, Ok)
+    }
+
+    pub(super) fn keep_browser(&self, browser: &str, response: Response) -> Result<Response> {
+        self.set_cookie(Cookie::Csrf, Some(browser), response)
+    }
+
     pub(super) fn session(&self) -> Option<Secret> {
         self.cookie(Cookie::Session).map(Into::into)
     }
@@ -111,17 +155,15 @@ impl Visit {
     }
 
     pub(super) fn show(&self, page: Page) -> Result<Response> {
-        let kept = self.cookie(Cookie::Csrf).filter(|it| it.bytes().all(|b| b.is_ascii_hexdigit()));
-        let csrf = kept.map_or_else(random_secret, Ok)?;
-        let response = page.render(&json!({
-            "client": self.issuer.name,
+        let browser = self.browser_or_new()?;
+        let visit = json!({
             "self_registration": self.issuer.self_registration,
             "root": below_issuer(&self.path).map(root_of).unwrap_or_default(),
             "query": self.query.to_query(),
             // What follows the cookie tells this showing of a form from the next.
-            "csrf": format!("{csrf}{}", random_secret()?),
-        }))?;
-        self.set_cookie(Cookie::Csrf, Some(&csrf), response)
+            "csrf": format!("{browser}{}", random_secret()?),
+        });
+        self.keep_browser(&browser, page.render(&self.look, visit)?)
     }
 
     fn is_secure(&self) -> bool {

@@ -1,18 +1,17 @@
 //! Pages that a program adds, behind the sign-in pages' session and their guard against forged forms.
 
-use axum::extract::{FromRequest, OriginalUri, Request};
+use axum::extract::{FromRequest, Request};
 use axum::http::Method;
 use axum::response::{IntoResponse, Response};
-use ebl_api::authn::FindBrowserSession;
 use ebl_bus::{Context, Error, Operation, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use super::visit::{RETURN_TO, Visit, see_other};
-use super::{Page, Template, below_issuer};
+use super::page::Template;
+use super::visit::see_other;
+use super::{Look, Page, Visit, below_issuer};
 use crate::gateway::input;
 use crate::gateway::mounted::Failure;
-use crate::gateway::oidc::parameters::Parameters;
 
 /// A user who has signed in on a client's pages, in this browser. Whoever has not is led through
 /// the sign-in and back.
@@ -59,27 +58,17 @@ impl Visitor {
     /// `Err` holds the way to the sign-in.
     async fn of(request: Request) -> Result<Result<Self, Response>> {
         let (mut parts, body) = request.into_parts();
-        // A nested router has cut its part off.
-        if let Some(OriginalUri(whole)) = parts.extensions.get() {
-            parts.uri = whole.clone();
-        }
-        let target = parts.uri.path_and_query().map_or("", |it| it.as_str());
-        let page = below_issuer(target)
-            .ok_or_else(|| Error::internal("a Visitor's route must lie below /oidc/{client}/"))?
-            .to_owned();
         let only_reads = matches!(parts.method, Method::GET | Method::HEAD);
-        let visit = Visit::new(&mut parts, body).await?;
+        let mut visit = Visit::new(&mut parts, body).await?;
+        if below_issuer(&visit.path).is_none() {
+            return Err(Error::internal("a Visitor's route must lie below /oidc/{client}/"));
+        }
         if visit.form()?.is_none() && !only_reads {
             return Err(Error::forbidden("a page takes only GET, and forms by POST"));
         }
-        let Some(session) = visit.cx.call(FindBrowserSession::new(visit.session())).await? else {
-            let mut query = Parameters::default();
-            query.add(RETURN_TO, if only_reads { page } else { String::new() })?;
-            return Ok(Err(see_other(&format!(
-                "{}/sign-in?{}",
-                visit.issuer.url,
-                query.to_query()
-            ))));
+        let Some(session) = visit.user().await? else {
+            let afresh = || Ok(see_other(&format!("{}/sign-in", visit.issuer.url)));
+            return if only_reads { visit.sign_in_first() } else { afresh() }.map(Err);
         };
         Ok(Ok(Self { cx: visit.cx.as_caller(session.verified.into()), visit }))
     }
@@ -97,5 +86,5 @@ impl<S: Sync> FromRequest<S> for Visitor {
 pub(in crate::gateway) fn error_page(error: &Error, path: &str, cx: &Context) -> Option<Response> {
     let root = super::root_of(below_issuer(path)?);
     super::log_if_internal(error, Some(cx));
-    Page::failure(error).render(&json!({ "root": root })).ok()
+    Page::failure(error).in_own_words().render(&Look::default(), json!({ "root": root })).ok()
 }

@@ -1,4 +1,4 @@
-//! Which addresses a webhook may reach. A client's administrator must not be able to use the
+//! Which addresses a request may reach. A client's administrator must not be able to use the
 //! server to call into its own network.
 //!
 //! A name is judged by the addresses that it resolves to for the connection itself, so it cannot
@@ -17,9 +17,10 @@ use super::lookup;
 
 const MAX_URL_BYTES: usize = 2000;
 
-pub(super) const ALLOWED_NETWORKS: Policy<Vec<String>> = Policy::new(
+/// The private networks that an operator has opened to a client.
+pub const ALLOWED_NETWORKS: Policy<Vec<String>> = Policy::new(
     "ebl.webhook.allowed_networks",
-    "Private networks, such as 10.1.0.0/16, that webhooks may reach. Only operators set it: as the default for all clients, or for one.",
+    "Private networks, such as 10.1.0.0/16, that webhooks, identity providers and logout notices may reach. Only operators set it: as the default for all clients, or for one.",
     "[]",
     r#"{"type": "array", "maxItems": 100, "items": {"type": "string", "pattern": "^[0-9A-Fa-f.:]+/[0-9]{1,3}$"}}"#,
 )
@@ -40,9 +41,7 @@ pub(super) async fn allowed_networks(cx: &Context) -> Result<Vec<IpNet>> {
     let networks = ALLOWED_NETWORKS.read(cx).await?;
     let parse = |text: &String| {
         text.parse()
-            .inspect_err(|_| {
-                tracing::warn!("`{text}` is not a network, and allows webhooks nothing")
-            })
+            .inspect_err(|_| tracing::warn!("`{text}` is not a network, and allows nothing"))
             .ok()
     };
     Ok(networks.iter().filter_map(parse).collect())
