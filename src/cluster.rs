@@ -80,7 +80,12 @@ impl Node {
         if self.services.is_empty() {
             return cluster.attach(bus);
         }
-        cluster.attach(bus).run_only([&self.services[..], &ON_EVERY_NODE.map(Into::into)].concat())
+        let mut contexts = [&self.services[..], &ON_EVERY_NODE.map(Into::into)].concat();
+        // No sign-in succeeds without it, as a client may have made its provider the only way in.
+        if contexts.iter().any(|context| context == "authn") {
+            contexts.push("federation".into());
+        }
+        cluster.attach(bus).run_only(contexts)
     }
 
     pub(crate) fn report_to(&self, readiness: &mut Readiness) {

@@ -61,7 +61,7 @@ async fn renew(tls: Arc<Tls>, mut hangup: Signal) {
 fn greeting(server: &Server) -> String {
     let url = server.public_url.as_str().trim_end_matches('/');
     let mut lines = format!("EBL is listening on {}\n", server.local_url);
-    lines += &format!("Manage it at {url}/docs: sign in to the client `system` as `{ADMIN}`.\n");
+    lines += &format!("Manage it at {url}/console: sign in as `{ADMIN}`.\n");
     if let Some(password) = &server.new_password {
         lines += &format!("Its password, shown only this once: {}\n", password.expose());
     }

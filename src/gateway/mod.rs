@@ -3,6 +3,7 @@
 
 mod admission;
 mod body;
+mod console;
 pub(crate) mod cors;
 mod dav;
 mod docs;
@@ -59,6 +60,7 @@ pub(crate) fn router(
     let mut api = routes::router(bus.catalogue(), &rest)?
         .merge(health::router(readiness, stopping))
         .merge(docs::router())
+        .merge(console::router())
         .method_not_allowed_fallback(wrong_method)
         .merge(outside::router(rest));
     if !cors_origins.is_empty() {

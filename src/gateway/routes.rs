@@ -20,6 +20,8 @@ const RESERVED: &[&str] = &[
     "/healthz",
     "/readyz",
     "/docs",
+    "/console",
+    "/account",
     "/openapi.json",
     "/oidc",
     "/dav",

@@ -7,24 +7,11 @@ import Provider from "oidc-provider";
 import * as oidc from "openid-client";
 
 import {
-  ACME, PASSWORD, PHONE, allowLoopback, arrive, freePort, mailedLink, openPage, serve, signIn, startWithAcme,
+  ACME, PASSWORD, PHONE, allowLoopback, arrive, mailedLink, openPage, plugIn, serve, signIn, startAtHostName,
 } from "./support.mjs";
 
-/** Acme at a host name, as passkeys need one, and a browser. */
 async function start(t, options = {}) {
-  const port = await freePort("127.0.0.1");
-  const origin = `http://localhost:${port}`;
-  const acme = await startWithAcme(t, {}, `--listen=127.0.0.1:${port}`, `--public-url=${origin}`);
-  return { ...acme, ...(await openPage(t, { ...PHONE, ...options })), origin, issuer: `${origin}/oidc/acme` };
-}
-
-/** Gives the browser an authenticator. */
-async function plugIn(page) {
-  const devtools = await page.context().newCDPSession(page);
-  await devtools.send("WebAuthn.enable");
-  await devtools.send("WebAuthn.addVirtualAuthenticator", {
-    options: { protocol: "ctap2", transport: "internal", hasResidentKey: true, hasUserVerification: true, isUserVerified: true },
-  });
+  return { ...(await startAtHostName(t)), ...(await openPage(t, { ...PHONE, ...options })) };
 }
 
 /** The browser logs each page that is refused, as those for a wrong entry are. */
@@ -36,7 +23,7 @@ test("a passkey is added, signs in by autofill and by its button, and is refused
   await page.goto(`${issuer}/passkeys`);
   await arrive(page, "Sign in", "sign-in-with-passkey");
   await signIn(page, "ada");
-  await page.getByLabel("Name of a new one").fill("Laptop");
+  await page.getByLabel("Name of a new passkey").fill("Laptop");
   await plugIn(page);
   await page.getByRole("button", { name: "Add a passkey" }).click();
   await page.getByRole("form", { name: "Laptop" }).waitFor();

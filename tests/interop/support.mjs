@@ -20,9 +20,11 @@ export const ACME = "/v1/clients/acme";
 export const APP_HOST = "127.0.0.2";
 
 /** A server for the test `t`. `call` acts as its first administrator, with `~` for `system`. */
-export async function startServer(t, ...flags) {
+export const startServer = (t, ...flags) => startProgram(t, process.env.EBL_BINARY, ...flags);
+
+export async function startProgram(t, program, ...flags) {
   const dataDir = await mkdtemp(join(tmpdir(), "ebl-"));
-  const server = spawn(process.env.EBL_BINARY, ["serve", `--data-dir=${dataDir}`, ...flags], {
+  const server = spawn(program, ["serve", `--data-dir=${dataDir}`, ...flags], {
     env: { EBL_ADMIN_PASSWORD: PASSWORD, EBL_LISTEN: "127.0.0.1:0" },
     stdio: ["ignore", "pipe", "inherit"],
   });
@@ -46,7 +48,7 @@ export async function startServer(t, ...flags) {
   }
   const { token } = await call("POST", "~/sessions", { username: "admin", password: PASSWORD });
   headers.authorization = `Bearer ${token}`;
-  return { url, dataDir, call };
+  return { url, dataDir, token, call };
 }
 
 /** A server with the client Acme and its user Ada. */
@@ -55,6 +57,14 @@ export async function startWithAcme(t, more = {}, ...flags) {
   await server.call("POST", "/v1/clients", { id: "acme", name: "Acme Ltd" });
   const user = { username: "ada", email: "ada@example.com", password: PASSWORD, ...more };
   return { server, ada: await server.call("POST", `${ACME}/users`, user), issuer: `${server.url}/oidc/acme` };
+}
+
+/** The same at a host name, as passkeys need one. */
+export async function startAtHostName(t) {
+  const port = await freePort("127.0.0.1");
+  const origin = `http://localhost:${port}`;
+  const acme = await startWithAcme(t, {}, `--listen=127.0.0.1:${port}`, `--public-url=${origin}`);
+  return { ...acme, origin, issuer: `${origin}/oidc/acme` };
 }
 
 export async function freePort(host) {
@@ -118,6 +128,15 @@ export async function openPage(t, options = {}) {
   context.on("console", (message) => message.type() === "error" && faults.push(message.text()));
   context.on("weberror", (error) => faults.push(String(error.error())));
   return { page: await context.newPage(), faults };
+}
+
+/** Gives the browser an authenticator. */
+export async function plugIn(page) {
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send("WebAuthn.enable");
+  await devtools.send("WebAuthn.addVirtualAuthenticator", {
+    options: { protocol: "ctap2", transport: "internal", hasResidentKey: true, hasUserVerification: true, isUserVerified: true },
+  });
 }
 
 export function screenshot(page, name) {

@@ -110,7 +110,7 @@ def test_bash_completes_commands_flags_and_addresses(environment, tmp_path, name
             $(complete -p | grep -Po '(?<=-F )[^ ]+') "$0" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
         return subprocess.check_output(["bash", "-c", script, program, *words], env=environment, text=True).split()
 
-    assert complete("imp") == ["import"]
+    assert complete("imp") == ["import", "import-realm"]
     assert complete("apply", "--dry") == ["--dry-run"]
     assert complete("call", "user/list/u") == ["user/list/user"]
 

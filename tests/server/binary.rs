@@ -110,7 +110,9 @@ async fn all_that_was_acknowledged_is_there_after_sigkill() {
     assert_eq!(acme.get("~").await.expect(200)["name"], "Acme");
     assert_eq!(acme.list("~/users").await, [user.json().clone()]);
     assert_eq!(acme.get("~/roles/clerk").await["permissions"], permissions);
-    assert_eq!(acme.list("~/grants").await, [grant.json().clone()]);
+    let mut grant = grant.json().clone();
+    grant["subject_name"] = json!("Ada");
+    assert_eq!(acme.list("~/grants").await, [grant]);
     let ada = server.anonymous.within("acme").with_token(ada.token());
     ada.get("~/users").await.expect(403);
     assert_eq!(ada.get("~/config/shop.currency").await.expect(200)["value"], "CHF");

@@ -123,7 +123,7 @@ async fn health_and_docs_are_open_to_all() {
     for path in ["/healthz", "/readyz", "/openapi.json", "/docs", "/docs/swagger-ui-bundle.js"] {
         app.anonymous().get(path).await.expect(200);
     }
-    assert_eq!(app.anonymous().get("/").await.header("location"), Some("docs"));
+    assert_eq!(app.anonymous().get("/").await.header("location"), Some("console"));
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ mod catalogue;
 mod cli;
 mod clients;
 mod config;
+mod console;
 mod costs;
 mod delegation;
 mod durability;

@@ -1,9 +1,11 @@
 //! How a client's pages and mails look.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use ebl_bus::{Context, Result, model};
+use ebl_bus::{Context, Result, model, operation};
 
+use crate::client::AppSite;
 use crate::config::{Declaration, Policy};
 
 const COLOR: &str = r#"{"type": "string", "pattern": "^(#[0-9A-Fa-f]{6})?$"}"#;
@@ -31,6 +33,43 @@ const SETTINGS: [Policy<String>; 6] = [
 
 /// What WCAG asks of text.
 const MIN_CONTRAST: f64 = 4.5;
+
+/// The ground of text in the dark scheme, which the style sheets call `--card`.
+const DARK_CARD: Color = Color { rgb: [0x1c, 0x1f, 0x26] };
+
+/// Get the brand and the messages of one's own client, for a page.
+#[operation("authn/get/appearance" -> Appearance, own, get = "/v1/me/appearance")]
+#[non_exhaustive]
+pub struct GetAppearance {
+    /// The tags of the languages that one reads, the best first, between spaces.
+    pub languages: Option<String>,
+    /// A colour to try in place of the brand's, such as `#1f56c7`. An empty one is none.
+    pub color: Option<String>,
+    /// The same for its background.
+    pub background: Option<String>,
+}
+
+/// How a client's pages look, and what they say.
+#[model]
+#[non_exhaustive]
+pub struct Appearance {
+    /// The client's name.
+    pub name: String,
+    /// The server's public URL.
+    pub public_url: String,
+    /// A `data:` URL.
+    pub logo: Option<String>,
+    /// Colours that can be read on each other, by the names of CSS variables.
+    pub palette: BTreeMap<String, String>,
+    /// URLs, by the key of their label's message.
+    pub links: BTreeMap<String, String>,
+    /// The client's apps on the web.
+    pub sites: Vec<AppSite>,
+    /// The tag of the language that was chosen.
+    pub language: String,
+    /// Its messages, by their keys.
+    pub messages: BTreeMap<String, String>,
+}
 
 /// A client's logo, colours and links.
 #[model]
@@ -70,6 +109,24 @@ impl Brand {
         })
     }
 
+    /// What it sets of the style sheets' variables. The colour of each text is worked out from its ground.
+    pub fn palette(&self) -> BTreeMap<String, String> {
+        let page = self
+            .background
+            .into_iter()
+            .flat_map(|page| [("page", page), ("on-page", page.for_text())]);
+        let accent = self.color.into_iter().flat_map(|accent| {
+            let (light, dark) = (accent.readable_on(Color::WHITE), accent.readable_on(DARK_CARD));
+            [
+                ("accent", accent),
+                ("on-accent", accent.for_text()),
+                ("light-link", light),
+                ("dark-link", dark),
+            ]
+        });
+        page.chain(accent).map(|(name, color)| (format!("--{name}"), color.to_string())).collect()
+    }
+
     /// Whether nothing of it is set.
     pub fn is_plain(&self) -> bool {
         self.logo.is_none()
@@ -92,8 +149,12 @@ impl Color {
     pub const WHITE: Self = Self { rgb: [255; 3] };
     const BLACK: Self = Self { rgb: [0; 3] };
 
-    fn parse(text: &str) -> Option<Self> {
-        let [_, rgb @ ..] = u32::from_str_radix(text.strip_prefix('#')?, 16).ok()?.to_be_bytes();
+    /// That of `#rrggbb`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let [_, rgb @ ..] =
+            u32::from_str_radix(text.strip_prefix('#').filter(|digits| digits.len() == 6)?, 16)
+                .ok()?
+                .to_be_bytes();
         Some(Self { rgb })
     }
 

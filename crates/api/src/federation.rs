@@ -255,6 +255,8 @@ pub struct ProviderStanding {
     pub is_linked: bool,
     /// Whether they can in no other way.
     pub is_required: bool,
+    /// Whether a person at one could still be taken for them by their username.
+    pub is_matched_by_name: bool,
 }
 
 /// Begin a sign-in through a provider.

@@ -264,6 +264,7 @@ impl Bus {
         // Metered here and not in a layer, which would cost each call an allocation.
         let entry = envelope.entry().clone();
         let _run = entry.meter().start();
+        entry.meter().count_sender(envelope.context().service());
         let outcome = match &self.0.layers {
             Some(layers) => layers.send(envelope).await,
             None => envelope.deliver().await,

@@ -1,6 +1,7 @@
 //! Counts how often something is done, how long it takes and how it fails, with no lock and no
 //! allocation.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -11,18 +12,34 @@ use crate::ErrorKind;
 const BOUNDS: [u64; 11] =
     [25, 100, 500, 2_500, 10_000, 25_000, 100_000, 250_000, 1_000_000, 5_000_000, 30_000_000];
 
+const MAX_SENDERS: usize = 16;
+
 /// A histogram of how long something took, and its errors by kind.
 #[derive(Debug, Default)]
 pub struct Meter {
     buckets: [AtomicU64; BOUNDS.len() + 1],
     nanoseconds: AtomicU64,
     errors: [AtomicU64; ErrorKind::ALL.len()],
+    senders: [(OnceLock<&'static str>, AtomicU64); MAX_SENDERS],
 }
 
 impl Meter {
     /// Counts one run when the result is dropped, so also a run that is given up halfway.
     pub fn start(&self) -> impl Sized {
         Run { meter: self, started: Instant::now() }
+    }
+
+    pub(crate) fn count_sender(&self, service: &'static str) {
+        if let Some((_, count)) =
+            self.senders.iter().find(|(name, _)| *name.get_or_init(|| service) == service)
+        {
+            count.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// How many calls each of the first 16 [services](crate::Context::service) that called has sent.
+    pub fn senders(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.senders.iter().map_while(|(name, count)| Some((*name.get()?, count.load(Relaxed))))
     }
 
     /// Counts the error of a run.

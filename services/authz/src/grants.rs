@@ -120,11 +120,17 @@ impl Handle<ListGrants> for Grants {
             (None, Some(role)) => grants.by("role").is(role),
             (None, None) => grants.by("client"),
         };
-        let role = list.role;
+        let (role, resource) = (list.role, list.resource);
         let query = query.is(cx.client().uid()).filter(move |record| {
-            record.is_live() && role.as_ref().is_none_or(|role| *role == record.grant.role)
+            record.is_live()
+                && role.as_ref().is_none_or(|role| *role == record.grant.role)
+                && (resource.is_none() || resource == record.grant.resource)
         });
-        Ok(query.page(&list.paging).await?.map(|record| record.view(cx)))
+        let mut page = query.page(&list.paging).await?.map(|record| record.view(cx));
+        for grant in &mut page.items {
+            grant.subject_name = subject::name(&grant.subject, cx).await?;
+        }
+        Ok(page)
     }
 }
 

@@ -6,7 +6,7 @@ use ebl_api::authz::{
     CreateGroup, DeleteGroup, FindGroup, GetGroup, Group, ListGroups, UpdateGroup,
     require_rights_of,
 };
-use ebl_bus::{Context, Handle, Manifest, Page, Result, Service, Versioned};
+use ebl_bus::{Context, Error, Handle, Manifest, Page, Result, Service, Versioned};
 use ebl_migrations::Migration;
 use ebl_store::{Names, Stored, caseless, new_id};
 use jiff::Timestamp;
@@ -50,9 +50,17 @@ impl Handle<ListGroups> for Groups {
     async fn handle(&mut self, list: ListGroups, cx: &Context) -> Result<Page<Group>> {
         let groups = cx.records::<GroupRecord>();
         let Some(member) = &list.member else {
-            let page = groups.by("client").is(cx.client().uid()).page(&list.paging).await?;
+            let page = groups
+                .by("client")
+                .is(cx.client().uid())
+                .containing(list.q.as_deref(), |it| &it.group.fields.name)
+                .page(&list.paging)
+                .await?;
             return Ok(page.map(|record| record.group));
         };
+        if list.q.is_some() {
+            return Err(Error::invalid("give `q` or `member`, and not both"));
+        }
         let mut found = BTreeMap::new();
         for id in View::Now(cx).with_groups(member).await?.into_iter().skip(1) {
             if let Some(record) =

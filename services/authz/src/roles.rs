@@ -118,17 +118,23 @@ async fn get(name: &str, client: Option<&Client>, cx: &Context) -> Result<Versio
     View::Now(cx).role(name, client).await?.ok_or_else(|| Error::not_found("there is no such role"))
 }
 
-async fn list(client: Option<&Client>, paging: &Paging, cx: &Context) -> Result<Page<Role>> {
+async fn list(
+    client: Option<&Client>,
+    part: Option<&str>,
+    paging: &Paging,
+    cx: &Context,
+) -> Result<Page<Role>> {
     let mut roles = Vec::new();
     for name in BUILT_IN
         .into_iter()
         .filter(|name| cx.allowed_resources().covers(&Resource::new(["roles", name])))
+        .filter(|name| part.is_none_or(|part| name.contains(&part.trim().to_lowercase())))
     {
         roles.push(get(name, None, cx).await?.value);
     }
-    roles.extend(stored::<true>(paging, cx).await?);
+    roles.extend(stored::<true>(part, paging, cx).await?);
     if client.is_some() {
-        roles.extend(stored::<false>(paging, cx).await?);
+        roles.extend(stored::<false>(part, paging, cx).await?);
     }
     // Of two with one name the later stays, which is the client's own.
     page_of(
@@ -138,9 +144,17 @@ async fn list(client: Option<&Client>, paging: &Paging, cx: &Context) -> Result<
 }
 
 /// As many of one layer as could be on the page, and one more to show that there is a next.
-async fn stored<const SERVER_WIDE: bool>(paging: &Paging, cx: &Context) -> Result<Vec<Role>> {
+async fn stored<const SERVER_WIDE: bool>(
+    part: Option<&str>,
+    paging: &Paging,
+    cx: &Context,
+) -> Result<Vec<Role>> {
     let (after, allowed) = (paging.position()?.unwrap_or_default(), cx.allowed_resources().clone());
-    let roles = cx.records::<RoleRecord<SERVER_WIDE>>().all().beyond(&after);
+    let roles = cx
+        .records::<RoleRecord<SERVER_WIDE>>()
+        .all()
+        .beyond(&after)
+        .containing(part, |role| &role.name);
     let roles = roles.filter(move |role| allowed.covers(&Resource::new(["roles", &role.name])));
     roles.stream().take(paging.size()? + 1).map_ok(|role| role.value.view()).try_collect().await
 }
@@ -208,7 +222,7 @@ impl Handle<GetRole> for Roles {
 
 impl Handle<ListRoles> for Roles {
     async fn handle(&mut self, roles: ListRoles, cx: &Context) -> Result<Page<Role>> {
-        list(Some(cx.client()), &roles.paging, cx).await
+        list(Some(cx.client()), roles.q.as_deref(), &roles.paging, cx).await
     }
 }
 
@@ -233,7 +247,7 @@ impl Handle<GetServerRole> for Roles {
 
 impl Handle<ListServerRoles> for Roles {
     async fn handle(&mut self, roles: ListServerRoles, cx: &Context) -> Result<Page<Role>> {
-        list(None, &roles.paging, cx).await
+        list(None, None, &roles.paging, cx).await
     }
 }
 

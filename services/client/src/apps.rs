@@ -257,7 +257,13 @@ impl Handle<CreateApp> for Apps {
 
 impl Handle<ListApps> for Apps {
     async fn handle(&mut self, list: ListApps, cx: &Context) -> Result<Page<App>> {
-        Ok(cx.records::<AppRecord>().page(&list.paging).await?.map(|record| record.app))
+        Ok(cx
+            .records::<AppRecord>()
+            .all()
+            .containing(list.q.as_deref(), |it| &it.app.fields.name)
+            .page(&list.paging)
+            .await?
+            .map(|record| record.app))
     }
 }
 

@@ -117,6 +117,12 @@ impl Layers {
             }
             (None, None) => return Ok(None),
         };
+        if setting.schema.is_none() {
+            let of_client = self.client_in_effect().and_then(|entry| entry.schema.clone());
+            let declared = self.declared.map(|declared| parse(declared.schema)).transpose()?;
+            setting.inherited_schema =
+                of_client.or_else(|| self.default.as_ref()?.schema.clone()).or(declared);
+        }
         (setting.locked, setting.open_to_users) = (self.is_locked(), self.is_open_to_users());
         setting.description = self.declared.map(|declared| declared.about.into());
         Ok(Some(setting))
@@ -177,8 +183,8 @@ pub(crate) async fn list(
                 let next_cursor = settings.last().map(|setting| setting.key.to_string());
                 return Ok(Page::new(settings, next_cursor));
             }
-            weight +=
-                setting.schema.iter().chain([&setting.value]).map(json::weight_of).sum::<usize>();
+            let schemas = setting.schema.iter().chain(&setting.inherited_schema);
+            weight += schemas.chain([&setting.value]).map(json::weight_of).sum::<usize>();
             settings.push(setting);
         }
     }

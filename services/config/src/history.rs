@@ -1,5 +1,6 @@
 //! The earlier versions of a key, written in the same commit as each change.
 
+use ebl_api::Subject;
 use ebl_api::config::{Setting, SettingKey, SettingVersion};
 use ebl_bus::{Actor, Context, Operation, Page, Paging, Resource, Result, Versioned};
 use ebl_migrations::KeyRotation;
@@ -87,11 +88,16 @@ pub(crate) async fn list<L: Layer>(
     cx: &Context,
 ) -> Result<Page<SettingVersion>> {
     let page = newest_first::<L>(&cx.records(), key).page(paging).await?;
-    Ok(page.map(|Version { number, entry, actor, time, .. }| {
+    let mut page = page.map(|Version { number, entry, actor, time, .. }| {
         let mut version = SettingVersion::new(number, actor, time);
         version.setting = entry.as_ref().map(Entry::masked);
         version
-    }))
+    });
+    for version in &mut page.items {
+        // A restored file can name any id, so people of other clients get no name.
+        Subject::name(&mut version.actor, Some(cx.client().uid()), &cx.as_service()).await?;
+    }
+    Ok(page)
 }
 
 /// Erases the clear values of the versions before this one, and their schemas, which may spell them out.

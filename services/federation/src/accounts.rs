@@ -88,17 +88,18 @@ async fn create(connection: &Connection, person: &Person, cx: &Context) -> Resul
     if !connection.fields.create_users {
         return Err(no_account("no user matches, and the connection creates none"));
     }
+    // Whoever has the mailbox could otherwise reset a password here, and share the account.
+    let email = person.email.clone().filter(|_| person.email_verified);
     let last_resort = || format!("{}-{:.60}", connection.id, &*person.subject).parse();
-    let mut fields = UserFields::new(
-        parsed(&person.username).or(parsed(&person.email)).map_or_else(last_resort, Ok)?,
-    );
+    let mut fields =
+        UserFields::new(parsed(&person.username).or(parsed(&email)).map_or_else(last_resort, Ok)?);
     let profile = &mut fields.profile;
     (profile.display_name, profile.locale) = (parsed(&person.name), parsed(&person.locale));
     (profile.given_name, profile.family_name) =
         (parsed(&person.given_name), parsed(&person.family_name));
-    fields.email = parsed(&person.email);
+    fields.email = parsed(&email);
     let mut create = CreateUser::new(fields);
-    create.email_verified = person.email_verified && create.fields.email.is_some();
+    create.email_verified = create.fields.email.is_some();
     cx.call(create).await.map(|created| created.value).map_err(|error| match error.code() {
         "already_exists" => {
             fault("provider_address_taken", "another user has the person's address or username")

@@ -295,6 +295,7 @@ impl Handle<GetProviderStanding> for Records {
         let mut exclusive = connections.iter().filter(|it| it.fields.exclusive).peekable();
         let is_required = exclusive.peek().is_some()
             && !exclusive.any(|it| it.fields.exceptions.contains(&user_id));
-        Ok(ProviderStanding::new(is_linked, is_required))
+        let by_name = connections.iter().any(|it| it.fields.match_by == MatchBy::ScimUsername);
+        Ok(ProviderStanding::new(is_linked, is_required, by_name && !is_linked))
     }
 }

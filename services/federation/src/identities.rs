@@ -4,6 +4,7 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::HEXLOWER;
 use ebl_api::Name;
+use ebl_api::authn::RevokeSessionsByMethod;
 use ebl_api::authz::take_control;
 use ebl_api::federation::{DeleteIdentity, LinkedIdentity, ListIdentities, SetIdentity};
 use ebl_api::user::GetUser;
@@ -96,6 +97,13 @@ async fn admit<O: Operation>(user_id: &str, connection: &str, cx: &Context) -> R
     Ok(cx.records::<ConnectionRecord>().get(connection).await?.value.connection.issuer)
 }
 
+/// The person who is no longer this user may have signed in as them.
+async fn end_sessions(user_id: &str, cx: &Context) -> Result<()> {
+    let mut revoke = RevokeSessionsByMethod::new(true, Vec::new());
+    revoke.only = Some(user_id.into());
+    cx.as_service().call(revoke).await
+}
+
 impl Handle<ListIdentities> for Records {
     async fn handle(
         &mut self,
@@ -111,6 +119,7 @@ impl Handle<SetIdentity> for Records {
     async fn handle(&mut self, set: SetIdentity, cx: &Context) -> Result<LinkedIdentity> {
         let issuer = admit::<SetIdentity>(&set.id, &set.connection, cx).await?;
         let new = IdentityRecord::new(&set.id, &issuer, set.subject);
+        let former = IdentityRecord::at(&issuer, &set.id, cx).await?;
         let linked = cx.transact(async |tx| {
             match tx.find::<IdentityRecord>(&new.id()).await? {
                 Some(known) if known.user_id == set.id => return Ok(known.identity),
@@ -121,12 +130,16 @@ impl Handle<SetIdentity> for Records {
                 }
                 None => {}
             }
-            if let Some(old) = IdentityRecord::at(&issuer, &set.id, cx).await? {
+            if let Some(old) = &former {
                 tx.remove::<IdentityRecord>(&old.id()).await?;
             }
             tx.insert(&new).await.map(|()| new.identity.clone())
         });
-        Ok(linked.await?.value)
+        let identity = linked.await?.value;
+        if former.is_some_and(|former| former.id() != new.id()) {
+            end_sessions(&set.id, cx).await?;
+        }
+        Ok(identity)
     }
 }
 
@@ -136,6 +149,7 @@ impl Handle<DeleteIdentity> for Records {
         let linked = IdentityRecord::at(&issuer, &delete.id, cx).await?;
         let linked =
             linked.ok_or_else(|| Error::not_found("this user is not linked to this provider"))?;
-        cx.records::<IdentityRecord>().delete(&linked.id()).await
+        cx.records::<IdentityRecord>().delete(&linked.id()).await?;
+        end_sessions(&delete.id, cx).await
     }
 }

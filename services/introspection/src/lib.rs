@@ -2,7 +2,9 @@
 //!
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
+mod allowed;
 mod describe;
+mod traffic;
 
 use ebl_bus::{
     Access, Address, Context, Entry, Handle, Load, Manifest, Result, Service, Workers, operation,
@@ -17,7 +19,7 @@ pub fn services() -> Vec<Workers> {
     vec![Workers::pool(4, || Introspection)]
 }
 
-/// List the operations on the bus, and each service's workers and queue.
+/// List the operations on the bus, each service's workers and queue, and the calls between them.
 #[operation("bus/list/operation" -> Operations, operator, get = "/v1/bus")]
 struct ListOperations {}
 
@@ -30,6 +32,8 @@ struct Operations {
     next_cursor: Option<String>,
     /// How busy each service is.
     services: Vec<Load>,
+    /// The calls to each context on this node since its start, internal ones included.
+    traffic: Vec<traffic::Traffic>,
 }
 
 /// One operation on the bus.
@@ -51,7 +55,10 @@ impl Service for Introspection {
     const ABOUT: &str = "The message bus itself.";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.handle::<ListOperations>().handle::<DescribeOperations>();
+        manifest
+            .handle::<ListOperations>()
+            .handle::<DescribeOperations>()
+            .handle::<allowed::ListAllowedOperations>();
     }
 }
 
@@ -65,7 +72,12 @@ impl Handle<ListOperations> for Introspection {
             route: route(entry),
             service: entry.service(),
         });
-        Ok(Operations { items: items.collect(), next_cursor: None, services: cx.bus().loads() })
+        Ok(Operations {
+            items: items.collect(),
+            next_cursor: None,
+            services: cx.bus().loads(),
+            traffic: traffic::of(&catalogue),
+        })
     }
 }
 

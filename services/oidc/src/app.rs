@@ -3,7 +3,7 @@
 
 use ebl_api::Secret;
 use ebl_api::client::{App, AppFields, AppState, FindApp};
-use ebl_api::oidc::{AppCredentials, CLI_APP, DOCS_APP, is_built_in};
+use ebl_api::oidc::{AppCredentials, CLI_APP, CONSOLE_APP, is_built_in};
 use ebl_api::user::User;
 use ebl_bus::{Client, Context, Error, Pattern, Result};
 use jiff::Timestamp;
@@ -52,14 +52,20 @@ pub(crate) fn unknown() -> Error {
 }
 
 fn built_in(id: &str, cx: &Context) -> Result<AppState> {
-    let name = if id == CLI_APP { "ebl login" } else { "the API documentation" };
+    let (name, paths): (_, &[_]) = match id {
+        CLI_APP => ("ebl login", &[]),
+        CONSOLE_APP => ("the console", &["console", "account"]),
+        _ => ("the API documentation", &["docs/oauth2-redirect.html"]),
+    };
     let mut fields = AppFields::new(name.parse()?);
-    if id == DOCS_APP {
-        let page = format!("{}/docs/oauth2-redirect.html", public_url(cx)?);
-        fields.redirect_uris = match LOOPBACK.iter().find(|host| page.contains(*host)) {
-            Some(host) => LOOPBACK.map(|alias| page.replacen(host, alias, 1)).into(),
-            None => vec![page],
-        };
+    for path in paths {
+        let page = format!("{}/{path}", public_url(cx)?);
+        match LOOPBACK.iter().find(|host| page.contains(*host)) {
+            Some(host) => {
+                fields.redirect_uris.extend(LOOPBACK.map(|alias| page.replacen(host, alias, 1)))
+            }
+            None => fields.redirect_uris.push(page),
+        }
     }
     fields.permissions = vec![Pattern::ALL];
     Ok(AppState::new(App::new(id, fields, true, Timestamp::UNIX_EPOCH), Client::SYSTEM, false))

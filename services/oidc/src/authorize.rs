@@ -4,7 +4,9 @@ use ebl_api::PublicUrl;
 use ebl_api::Secret;
 use ebl_api::authn::{ActiveSession, FindBrowserSession};
 use ebl_api::client::App;
-use ebl_api::oidc::{AuthorizationRequest, Authorize, DOCS_APP, SignInNext, SignInStep};
+use ebl_api::oidc::{
+    AuthorizationRequest, Authorize, CONSOLE_APP, SignInNext, SignInStep, is_built_in,
+};
 use ebl_bus::{ClientUid, Context, Error, Handle, Result};
 use ebl_store::Stored;
 use jiff::Timestamp;
@@ -62,7 +64,9 @@ impl<'a> Request<'a> {
         let redirect_uri = required("redirect_uri", &parameters.redirect_uri)?;
         if !redirect::is_among(redirect_uri, &app.fields.redirect_uris, &app) {
             let detail = match &*app.id {
-                DOCS_APP => "open /docs at the server's public URL, which --public-url sets",
+                id if is_built_in(id) => {
+                    "open this page at the server's public URL, which --public-url sets"
+                }
                 _ => "redirect_uri is not exactly one of the app's redirect_uris",
             };
             return Err(refusal("invalid_request", detail));
@@ -126,7 +130,8 @@ impl<'a> Request<'a> {
 
     pub(crate) fn step(&self, next: SignInNext) -> SignInStep {
         let mut step = SignInStep::new(next);
-        step.app_name = Some(self.app.fields.name.to_string());
+        // The account page is the client's own, and no place that one continues to.
+        step.app_name = (self.app.id != CONSOLE_APP).then(|| self.app.fields.name.to_string());
         step
     }
 

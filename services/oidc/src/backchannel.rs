@@ -29,6 +29,9 @@ const TOKEN_LIFETIME_SECONDS: u32 = 120;
 #[derive(Clone, Serialize, Deserialize)]
 struct AppSession {
     user_id: String,
+    /// The browser's session, or the one that `offline_access` has made of it.
+    session_id: String,
+    /// That of the ID token.
     sid: String,
     app_id: String,
     sub: String,
@@ -39,7 +42,7 @@ impl Record for AppSession {
     const KIND: Kind = Kind::new("app-session").silent().exempt_from_quota();
 
     fn id(&self) -> String {
-        format!("{} {}", self.sid, self.app_id)
+        format!("{} {}", self.session_id, self.app_id)
     }
 
     fn index(&self, index: &mut Index) {
@@ -51,7 +54,12 @@ impl Record for AppSession {
     }
 }
 
-pub(crate) async fn note_sign_in(session: &ActiveSession, found: &AppState, tx: &Tx) -> Result<()> {
+pub(crate) async fn note_sign_in(
+    session: &ActiveSession,
+    sid: &str,
+    found: &AppState,
+    tx: &Tx,
+) -> Result<()> {
     if found.app.fields.backchannel_logout_uri.is_none() {
         return Ok(());
     }
@@ -59,7 +67,8 @@ pub(crate) async fn note_sign_in(session: &ActiveSession, found: &AppState, tx: 
         (session.user.id.clone(), app::subject(&session.user, found, tx.context()).into());
     tx.put(&AppSession {
         user_id,
-        sid: session.id.clone(),
+        session_id: session.id.clone(),
+        sid: sid.into(),
         app_id: found.app.id.clone(),
         sub,
         expires_at: from_now(KEPT_SECONDS),
@@ -111,7 +120,7 @@ fn may_end_sessions(event: &Event) -> bool {
 async fn tell_of_ended(candidates: Query<AppSession>, cx: &Context) -> Result<()> {
     let mut candidates = candidates.stream();
     while let Some(found) = candidates.try_next().await? {
-        if cx.call(FindSession::new(&found.sid, false)).await?.is_none() {
+        if cx.call(FindSession::new(&found.session_id, false)).await?.is_none() {
             let scheduled = cx.transact(async |tx| {
                 let Some(ended) = tx.remove::<AppSession>(&found.id()).await? else {
                     return Ok(());

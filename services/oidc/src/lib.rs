@@ -11,6 +11,7 @@
 
 mod access;
 mod app;
+mod appearance;
 mod authorize;
 mod backchannel;
 mod claims;
@@ -30,7 +31,7 @@ mod tokens;
 mod upkeep;
 
 use ebl_api::PublicUrl;
-use ebl_api::brand::Brand;
+use ebl_api::brand::{Brand, GetAppearance};
 use ebl_api::client::{ClientState, enter_active};
 use ebl_api::language::Languages;
 use ebl_api::oidc::*;
@@ -75,6 +76,7 @@ impl Service for Provider {
             .handle::<GetJwks>()
             .handle::<RotateSigningKeys>()
             .handle::<Authorize>()
+            .handle::<GetAppearance>()
             .handle::<AuthorizeDevice>()
             .handle::<ReviewDevice>()
             .handle::<IssueTokens>()

@@ -1,14 +1,14 @@
 //! The way back to an app: which URIs are its own, and how an answer travels to one.
 
 use ebl_api::client::App;
-use ebl_api::oidc::{AuthorizationRequest, DOCS_APP, SignInNext};
+use ebl_api::oidc::{AuthorizationRequest, SignInNext, is_built_in};
 
 const LOOPBACK: [&str; 3] = ["http://127.0.0.1", "http://[::1]", "http://localhost"];
 
 /// Whether `uri` is one of `registered`. On loopback the port may differ, as a native app listens
 /// on whichever is free (RFC 8252, 7.3). The API's page is no such app: its port is the server's.
 pub(crate) fn is_among(uri: &str, registered: &[String], app: &App) -> bool {
-    let on_loopback = without_port(uri).filter(|_| app.id != DOCS_APP);
+    let on_loopback = without_port(uri).filter(|_| !is_built_in(&app.id));
     registered
         .iter()
         .any(|it| it == uri || (on_loopback.is_some() && on_loopback == without_port(it)))

@@ -98,7 +98,7 @@ async fn begin(
     let (cx, app, dead) =
         (tx.context(), &found.app, || invalid_grant("the user's session has ended"));
     let mut session = grant.session(true, cx).await?.ok_or_else(dead)?;
-    backchannel::note_sign_in(&session, found, tx).await?;
+    backchannel::note_sign_in(&session, &grant.sid, found, tx).await?;
     if grant.scope.has("offline_access") || app.id == CLI_APP {
         let lifetime = if app.id == CLI_APP {
             CLI_LIFETIME
@@ -108,6 +108,7 @@ async fn begin(
         let create =
             CreateOfflineSession::new(&session.id, &app.id, grant.methods.clone(), lifetime);
         session = tx.as_service().call(create).await?.ok_or_else(dead)?;
+        backchannel::note_sign_in(&session, &grant.sid, found, tx).await?;
     }
     (grant.session_id, grant.expires_at) = (session.id.clone(), session.expires_at);
     (grant.serial, grant.rotated_at) = (1, Timestamp::now());

@@ -1,6 +1,8 @@
 //! Users: which attributes are their fields, and what a directory may do to them.
 
+use ebl_api::ask_or_default;
 use ebl_api::authz::{CheckControl, Group, ListGroups, NoteControl, is_control_noted};
+use ebl_api::federation::GetProviderStanding;
 use ebl_api::scim::{ResourceType, UpdateResource};
 use ebl_api::user::{
     Account, CreateUser, DeleteUser, FindAccount, UpdateUser, UserFields, UserStatus,
@@ -171,11 +173,15 @@ pub(crate) async fn edit(id: &str, edit: &Edit, cx: &Context) -> Result<()> {
     if differs("email") {
         require_control(id, true, "change their e-mail address", cx).await?;
     }
-    // Another user could then be given what apps and imports know this one by.
-    let is_renamed =
-        differs("username") || (differs("external_id") && user.fields.external_id.is_some());
-    if is_renamed && !document.is_provisioned {
-        require_control(id, false, "change their `userName` or `externalId`", cx).await?;
+    // A person at the client's provider is taken for the user who has their id, or their name.
+    if before["external_id"] != after["external_id"]
+        || (differs("username")
+            && ask_or_default(GetProviderStanding::new(id), cx).await?.is_matched_by_name)
+    {
+        require_control(id, true, "change their `userName` or `externalId`", cx).await?;
+    } else if differs("username") && !document.is_provisioned {
+        // Another user could then be given what apps and imports know this one by.
+        require_control(id, false, "change their `userName`", cx).await?;
     }
     match active.filter(|is_active| *is_active != was_active) {
         Some(true) if document.deactivated_in != Some(epoch) => {

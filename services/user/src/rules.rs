@@ -1,6 +1,8 @@
 //! What must hold for any change of a user, by whichever operation.
 
+use ebl_api::ask_or_default;
 use ebl_api::authz::{self, GuardOperators};
+use ebl_api::federation::GetProviderStanding;
 use ebl_api::user::{ATTRIBUTES_SCHEMA, Profile, UpdateUser, User, UserChanges, UserStatus};
 use ebl_bus::{Context, Error, MergePatch, Result, json};
 use ebl_store::{Guard, Tx};
@@ -63,6 +65,13 @@ pub(crate) async fn change(record: &mut UserRecord, new: User, tx: &Tx) -> Resul
                 "changing or verifying your own `email` needs your password; use PUT /v1/me/email";
             return Err(Error::forbidden(detail).with_code("password_required"));
         }
+        authz::take_control::<UpdateUser>(id, cx).await?;
+    }
+    // A person at the client's provider is taken for the user who has their id, or their name.
+    if new.fields.external_id != old.fields.external_id
+        || (new.fields.username != old.fields.username
+            && ask_or_default(GetProviderStanding::new(id), cx).await?.is_matched_by_name)
+    {
         authz::take_control::<UpdateUser>(id, cx).await?;
     }
     if new.fields.status != old.fields.status {

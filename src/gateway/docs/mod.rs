@@ -59,7 +59,6 @@ pub(super) fn router() -> Router {
     };
     let page = async || ([(CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("index.html")));
     Router::new()
-        .route("/", get(async |uri: Uri| Redirect::temporary(&with_query("docs", &uri))))
         .route("/openapi.json", get(document))
         .route("/docs", get(page))
         .route("/docs/", get(async |uri: Uri| Redirect::temporary(&with_query("../docs", &uri))))
@@ -67,7 +66,7 @@ pub(super) fn router() -> Router {
 }
 
 /// The query names the client.
-fn with_query(path: &str, uri: &Uri) -> String {
+pub(super) fn with_query(path: &str, uri: &Uri) -> String {
     uri.query().map_or_else(|| path.into(), |query| format!("{path}?{query}"))
 }
 

@@ -43,6 +43,7 @@ const OWN: &[&str] = &[
     "authn/delete/session",
     "authn/disable/totp",
     "authn/end/session",
+    "authn/get/appearance",
     "authn/get/identity",
     "authn/get/totp",
     "authn/list/impersonation",
@@ -54,6 +55,7 @@ const OWN: &[&str] = &[
     "authn/renew/recovery-code",
     "authn/request/verification",
     "authz/list/workplace",
+    "bus/list/allowed-operation",
     "config/delete/preference",
     "config/get/preference",
     "config/list/preference",
@@ -61,6 +63,7 @@ const OWN: &[&str] = &[
     "config/set/preference",
     "store/get/own-usage",
     "user/get/profile",
+    "user/reveal/profile",
     "user/update/profile",
 ];
 

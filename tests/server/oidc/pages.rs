@@ -110,7 +110,7 @@ async fn opening_a_link_does_not_use_it_up_but_its_form_does() {
 }
 
 #[tokio::test]
-async fn a_link_leads_on_to_a_sign_in_and_then_to_the_clients_apps() {
+async fn a_link_leads_on_to_a_sign_in_and_then_to_the_account_page() {
     let (acme, shop, mut browser) = shop(json!({})).await;
     let operator = acme.app.operator();
     for (admin, name, uri, more) in [
@@ -133,7 +133,9 @@ async fn a_link_leads_on_to_a_sign_in_and_then_to_the_clients_apps() {
     assert!(browser.html.contains(r#"value="grace""#) && !browser.html.contains("ebl_lnk_"));
 
     let signed_in = browser.sign_in("grace").await;
-    browser.follow(signed_in).await.expect(200);
+    let account = browser.follow(signed_in).await.expect(303);
+    assert!(account.header("location").unwrap().ends_with("/account?client=acme"));
+    browser.open("signed-in").await.expect(200);
     let sites = browser.html.split("Go to ").skip(1).map(|it| it.split('<').next().unwrap());
     assert_eq!(Vec::from_iter(sites), ["Shop", "Portal"]);
     assert!(returned(&browser.open(&shop.link(&[])).await, "code").is_some());

@@ -281,7 +281,8 @@ async fn groups_are_claimed_up_to_a_thousand_and_never_cut_short() {
         let member = format!("~/groups/{group}/members/{}", shop.id);
         acme.admin.request("PUT", &member).await.expect(201);
     };
-    stream::iter(0..1000).for_each_concurrent(32, join).await;
+    // In turn, as changes of one client's rights conflict with each other.
+    stream::iter(0..1000).for_each(join).await;
     let token = shop.as_itself("groups").await.expect(200).text("access_token");
     assert_eq!(part(&token, 1)["groups"].as_array().unwrap().len(), 1000);
     join(1000).await;

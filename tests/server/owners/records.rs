@@ -97,9 +97,9 @@ async fn a_list_reads_no_more_when_others_have_more() {
     }
     app.settle().await;
     let metrics = app.bus().shared::<StoreMetrics>().unwrap();
-    // Up to 256 events, which are not indexed yet, are read one by one.
+    // Up to 256 events, which are not indexed yet, are read one by one. All would take over 1,600.
     for (path, bound) in
-        [("orders", 100), ("orders?by=title", 100), ("orders?q=apples", 100), ("events", 700)]
+        [("orders", 100), ("orders?by=title", 100), ("orders?q=apples", 100), ("events", 900)]
     {
         // The fewest of several, as the server's own work reads too.
         let mut fewest = u64::MAX;

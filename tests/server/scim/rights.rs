@@ -124,8 +124,7 @@ async fn a_directory_gives_only_what_an_administrator_has_put_on_its_groups() {
     directory.patch(&boss, replace("title", json!("Owner"))).await.expect(200);
     expect_error(directory.patch(&boss, replace("userName", json!("gone"))).await, 403, None);
     directory.patch(&boss, replace("userName", json!("Boss"))).await.expect(200);
-    directory.patch(&boss, replace("externalId", json!("b1"))).await.expect(200);
-    expect_error(directory.patch(&boss, replace("externalId", json!("b2"))).await, 403, None);
+    expect_error(directory.patch(&boss, replace("externalId", json!("b1"))).await, 403, None);
 
     let own = directory.create("/Groups", json!({"displayName": "IT"})).await;
     admin.put(&format!("~/groups/{local}/members/{}", id(&own)), json!({})).await;

@@ -67,13 +67,17 @@ async fn an_app_is_told_of_each_way_in_which_a_session_ends() {
     acme.admin.post("~/apps", fields.clone()).await.expect(422);
     allow_loopback(&acme.admin).await;
     let app = RelyingParty::register(&acme.admin, "acme", fields).await;
-    for way in ["sign out", "end all", "disable", "suspend", "new password", "delete"] {
+    // The last leaves a browser's session, which a suspension would end too.
+    for way in
+        ["sign out", "end all", "disable", "suspend", "new password", "delete", "end offline"]
+    {
         let user = acme.app.user("acme", &way.replace(' ', "-")).await;
         let (path, mut browser) =
             (format!("~/users/{}", user.id()), Browser::at(&acme.guest, "acme"));
         browser.open("sign-in").await;
         browser.sign_in(&way.replace(' ', "-")).await.expect(303);
-        let id_token = part(&app.tokens(&mut browser, "openid").await.text("id_token"), 1);
+        let scope = if way == "end offline" { "openid offline_access" } else { "openid" };
+        let id_token = part(&app.tokens(&mut browser, scope).await.text("id_token"), 1);
         acme.admin.patch(&path, json!({ "display_name": "No reason to tell" })).await.expect(200);
         acme.app.settle().await;
         assert!(told.is_empty());
@@ -81,6 +85,13 @@ async fn an_app_is_told_of_each_way_in_which_a_session_ends() {
             "sign out" => {
                 browser.open("logout").await;
                 browser.submit(&[]).await
+            }
+            "end offline" => {
+                let sessions = acme.admin.list(&format!("{path}/sessions")).await;
+                let offline = sessions.iter().find(|it| it["kind"] == "offline").unwrap();
+                acme.admin
+                    .delete(&format!("{path}/sessions/{}", offline["id"].as_str().unwrap()))
+                    .await
             }
             "end all" => acme.admin.delete(&format!("{path}/sessions")).await,
             "disable" => acme.admin.patch(&path, json!({ "status": "disabled" })).await,

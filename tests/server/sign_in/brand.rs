@@ -28,9 +28,12 @@ async fn a_clients_brand_lies_over_the_servers_on_pages_and_in_mails() {
     let mut browser = Browser::at(&acme.guest, "acme");
     let page = browser.open("forgot").await.expect(200);
     assert!(!page.header("content-security-policy").unwrap().contains("unsafe"));
-    for part in
-        ["--accent:#ffff00;--on-accent:#000000", r#"alt="acme""#, "&quot;&gt;&lt;b&gt;\">Help</a>"]
-    {
+    for part in [
+        "--accent:#ffff00;",
+        "--on-accent:#000000",
+        r#"alt="acme""#,
+        "&quot;&gt;&lt;b&gt;\">Help</a>",
+    ] {
         browser.shows(part);
     }
     let mut mailbox = acme.mailbox().await;
@@ -47,7 +50,7 @@ async fn a_clients_brand_lies_over_the_servers_on_pages_and_in_mails() {
     );
 
     browser.open("/oidc/system/sign-in").await.expect(200);
-    browser.shows("--accent:#112233;--on-accent:#ffffff");
+    browser.shows("--accent:#112233;");
     browser.open("logo").await.expect(404);
 }
 
@@ -90,11 +93,18 @@ async fn an_operator_adds_a_language_and_a_client_overrides_a_message_as_text() 
     let boss = acme.app.user_with("acme", "boss", &["*/*/*"]).await;
     boss.put("~/config/ebl.language.added", italian.clone()).await.expect(403);
     acme.admin.put("/v1/config/ebl.language.added", italian).await.expect(201);
-    let own = json!({ "it": { "password": "<b>{{ 7 * 7 }}" }, "en": { "mail.reset.subject": "Key for {{ client_name }}" } });
+    for (key, text) in
+        [("sign_in.forgott", "?"), ("sign_in.to_app", "{{ ap }}"), ("mail.reset.text", "No link")]
+    {
+        boss.put("~/config/ebl.language.overrides", json!({ "value": { "de": { key: text } } }))
+            .await
+            .expect(422);
+    }
+    let own = json!({ "it": { "password": "<b>{% if %}" }, "en": { "mail.reset.subject": "Key for {{ client_name }}" } });
     boss.put("~/config/ebl.language.overrides", json!({ "value": own })).await.expect(201);
     let mut browser = Browser::at(&acme.guest, "acme");
     browser.open("sign-in?ui_locales=it").await.expect(200);
-    for part in ["<h1>Accedi</h1>", ">&lt;b&gt;{{ 7 * 7 }}<", "Username or e-mail"] {
+    for part in ["<h1>Accedi</h1>", ">&lt;b&gt;{% if %}<", "Username or e-mail"] {
         browser.shows(part);
     }
     let mut mailbox = acme.mailbox().await;

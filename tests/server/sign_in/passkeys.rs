@@ -135,6 +135,10 @@ async fn an_invited_user_never_needs_a_password() {
     browser.open(mail.link()).await.expect(200);
     key.use_in(&mut browser, &[]).await.expect(200);
     browser.clone().open(mail.link()).await.expect(400);
+    for username in ["grace", "ada"] {
+        acme.guest.post("~/password-resets", json!({ "username": username })).await.expect(204);
+    }
+    assert!(mailbox.next().await.header("To").contains("ada@"));
 
     let shop =
         RelyingParty::register(&acme.admin, "acme", json!({ "permissions": ["*/*/*"] })).await;

@@ -201,7 +201,7 @@ async fn a_trial_shows_what_would_happen_and_changes_nothing() {
     let (admin, mut browser) = (&company.acme.admin, company.browser());
     browser.open("sign-in").await.expect(200);
     assert!(!browser.html.contains("Staff"));
-    browser.open(LINK).await.expect(404);
+    browser.open(LINK).await.expect(200);
     let url = admin.post("~/connections/staff/trial", json!({})).await.expect(200).text("url");
     browser
         .open(
@@ -238,6 +238,10 @@ async fn an_exclusive_provider_is_the_only_way_in_but_for_named_users() {
     company.link_ada().await;
     company.provider.sign_in(&mut browser, LINK, json!({ "sub": "ada-there" })).await.expect(303);
     assert_eq!(browser.user().await.unwrap(), "ada");
+
+    boss.post("~/invitations", json!({ "email": "joe@example.com" }))
+        .await
+        .expect_problem(409, "provider_required");
 
     company.change(json!({ "enabled": false })).await;
     assert_eq!(browser.user().await, None);
@@ -315,4 +319,58 @@ async fn an_issuer_that_is_private_or_shared_by_strangers_is_refused() {
     acme.admin.delete("/v1/config/ebl.webhook.allowed_networks").await.expect(204);
     browser.open(LINK).await;
     browser.shows("cannot be reached");
+}
+
+#[tokio::test]
+async fn what_a_person_is_matched_by_is_changed_only_by_one_who_may_become_that_user() {
+    let company = Company::start(json!({})).await;
+    let (acme, admin) = (&company.acme, &company.acme.admin);
+    let directory = admin.with_token(&admin.post("~/scim-tokens", json!({})).await.text("token"));
+    let clerk = acme.app.user_with("acme", "clerk", &["user/*/user"]).await;
+    for (name, is_chief) in [("chief", true), ("joan", false)] {
+        let id = create(&directory, "/scim/acme/v2/Users", json!({ "userName": name })).await;
+        if is_chief {
+            admin.grant(&id, &["*/*/*"], None).await;
+        }
+        let by_both = async |field: &str, attribute: &str| {
+            let patch = json!({ "Operations": [{ "op": "replace", "path": attribute, "value": format!("{name}-2") }] });
+            let by_clerk =
+                clerk.patch(&format!("~/users/{id}"), json!({ field: format!("{name}-1") })).await;
+            [
+                by_clerk.status(),
+                directory.patch(&format!("/scim/acme/v2/Users/{id}"), patch).await.status(),
+            ]
+        };
+        let expected = if is_chief { [403; 2] } else { [200; 2] };
+        assert_eq!(by_both("external_id", "externalId").await, expected);
+        company.change(json!({ "match_by": "scim_id" })).await;
+        assert_eq!(by_both("username", "userName").await, [200; 2]);
+        admin.patch(&format!("~/users/{id}"), json!({ "username": name })).await.expect(200);
+        company.change(json!({ "match_by": "scim_username" })).await;
+        assert_eq!(by_both("username", "userName").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_mailbox_gives_no_way_into_a_providers_user_and_unlinking_ends_their_sessions() {
+    let company = Company::start(json!({})).await;
+    let (acme, mut browser) = (&company.acme, company.browser());
+    assert_eq!(
+        company.arrive(json!({ "sub": "eve", "email": "joan@example.com" })).await,
+        "staff-eve"
+    );
+    assert!(acme.admin.list("~/users?q=eve").await[0]["email"].is_null());
+
+    let grace = json!({ "sub": "1", "email": "grace@example.com", "email_verified": true });
+    company.provider.sign_in(&mut browser, LINK, grace).await.expect(303);
+    let mut mailbox = acme.mailbox().await;
+    for username in ["grace@example.com", "ada"] {
+        acme.guest.post("~/password-resets", json!({ "username": username })).await.expect(204);
+    }
+    assert!(mailbox.next().await.header("To").contains("ada@"));
+    assert_eq!(acme.events("mail/queued/message").await.len(), 1);
+
+    let id = column(&acme.admin, "~/users?q=grace", "id").await.remove(0);
+    acme.admin.delete(&format!("~/users/{id}/identities/staff")).await.expect(204);
+    assert_eq!(browser.user().await, None);
 }

@@ -52,6 +52,8 @@ pub struct CreateBook {
 #[derive(Default)]
 #[non_exhaustive]
 pub struct ListBooks {
+    /// Only those whose name has this in it.
+    pub q: Option<String>,
     /// Which page.
     #[new(required)]
     pub paging: Paging,

@@ -221,4 +221,6 @@ pub struct RevokeSessionsByMethod {
     pub through_provider: bool,
     /// The ids of the users whose sessions go on.
     pub except: Vec<String>,
+    /// The id of the only user whose sessions end.
+    pub only: Option<String>,
 }

@@ -14,6 +14,9 @@ pub struct Grant {
     pub client: String,
     /// The id of the user, group or app that holds it.
     pub subject: String,
+    /// In a list: what its subject is called now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject_name: Option<String>,
     /// The role's name.
     pub role: String,
     /// The path that it is narrowed to, with all that lies below.
@@ -64,6 +67,8 @@ pub struct ListGrants {
     pub subject: Option<String>,
     /// Only those of this role.
     pub role: Option<String>,
+    /// Only those that are narrowed to just this path.
+    pub resource: Option<Resource>,
     /// Which page.
     pub paging: Paging,
 }

@@ -45,6 +45,8 @@ pub struct CreateGroup {
 #[operation("authz/list/group" -> Page<Group>, get = "~/groups", filtered)]
 #[non_exhaustive]
 pub struct ListGroups {
+    /// Only those whose name has this in it.
+    pub q: Option<String>,
     /// Only those that this subject is in, directly or through other groups.
     pub member: Option<String>,
     /// Which page.

@@ -83,6 +83,8 @@ pub struct GetRole {
 #[operation("authz/list/role" -> Page<Role>, get = "~/roles", filtered)]
 #[non_exhaustive]
 pub struct ListRoles {
+    /// Only those whose name has this in it.
+    pub q: Option<String>,
     /// Which page.
     pub paging: Paging,
 }

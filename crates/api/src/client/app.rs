@@ -122,6 +122,8 @@ pub struct CreateApp {
 #[operation("client/list/app" -> Page<App>, get = "~/apps", filtered)]
 #[non_exhaustive]
 pub struct ListApps {
+    /// Only those whose name has this in it.
+    pub q: Option<String>,
     /// Which page.
     pub paging: Paging,
 }

@@ -61,6 +61,9 @@ pub struct Setting {
     pub open_to_users: bool,
     /// The JSON Schema that this layer sets for the key's values.
     pub schema: Option<Value>,
+    /// If it sets none, that of the nearest layer above, which its values must satisfy too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_schema: Option<Value>,
     /// What the key means, if a service has declared it.
     pub description: Option<String>,
 }

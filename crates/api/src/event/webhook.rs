@@ -83,6 +83,8 @@ pub struct CreateWebhook {
 #[operation("event/list/webhook" -> Page<Webhook>, get = "~/webhooks", filtered)]
 #[non_exhaustive]
 pub struct ListWebhooks {
+    /// Only those whose URL has this in it.
+    pub q: Option<String>,
     /// Which page.
     pub paging: Paging,
 }

@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use ebl_bus::{Context, Result, model};
+use ebl_bus::{Context, Error, Result, model};
+use serde_json::Value;
 
-use crate::config::{Declaration, Policy};
+use crate::config::{Declaration, Policy, Verdict};
 
 /// To add a language, put its file beside this one and name it here.
 const FILES: [(&str, &str); 4] = [
@@ -46,13 +47,51 @@ const ADDED: Policy<Files> = Policy::new(
     "{}",
     FILES_SCHEMA,
 )
-.for_operators();
+.for_operators()
+.guarded_by(guard);
 const OVERRIDES: Policy<Files> = Policy::new(
     "ebl.language.overrides",
     "Messages in place of the usual ones, by the language's tag.",
     "{}",
     FILES_SCHEMA,
-);
+)
+.guarded_by(guard);
+
+/// A misspelt key would change nothing, and a misspelt value would be shown as it is.
+fn guard(files: Value, _: &Context) -> Verdict<'_> {
+    let check = |(key, text): (&String, &String)| {
+        let english = BUILT_IN["en"]
+            .get(key)
+            .ok_or_else(|| Error::invalid(format!("there is no message `{key:.80}`")))?;
+        let is_common = |name: &str| {
+            key.starts_with("mail.")
+                && ["name", "username", "email", "client", "client_name"].contains(&name)
+        };
+        match names_in(text)
+            .find(|name| !is_common(name) && !names_in(english).any(|it| it == *name))
+        {
+            Some(name) => {
+                Err(Error::invalid(format!("the message `{key}` has no value `{name:.80}`")))
+            }
+            None if names_in(english).any(|it| it == "link")
+                && !names_in(text).any(|it| it == "link") =>
+            {
+                Err(Error::invalid(format!("the message `{key}` needs its {{{{ link }}}}")))
+            }
+            None => Ok(()),
+        }
+    };
+    let verdict = serde_json::from_value::<Files>(files)
+        .unwrap_or_default()
+        .values()
+        .flatten()
+        .try_for_each(check);
+    Box::pin(std::future::ready(verdict))
+}
+
+fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split("{{").skip(1).filter_map(|piece| Some(piece.split_once("}}")?.0.trim()))
+}
 
 /// What is set for a client's languages.
 #[model]
@@ -116,6 +155,11 @@ impl Messages {
     /// Its tag.
     pub fn language(&self) -> &str {
         &self.language
+    }
+
+    /// All of them, by their keys.
+    pub fn into_texts(self) -> BTreeMap<String, String> {
+        self.texts
     }
 
     /// A message as it is written.

@@ -18,12 +18,15 @@ pub use token::*;
 /// The id of the built-in app by which `/docs` signs in, at any issuer.
 pub const DOCS_APP: &str = "ebl-docs";
 
+/// The id of the built-in app by which `/console` and `/account` sign in, at any issuer.
+pub const CONSOLE_APP: &str = "ebl-console";
+
 /// The id of the built-in app by which `ebl login` signs in through a browser, at any issuer.
 pub const CLI_APP: &str = "ebl-cli";
 
 /// Whether an app with this id is EBL's own, whose tokens the user holds.
 pub fn is_built_in(app_id: &str) -> bool {
-    [DOCS_APP, CLI_APP].contains(&app_id)
+    [DOCS_APP, CONSOLE_APP, CLI_APP].contains(&app_id)
 }
 
 /// The scope that asks for all the power over EBL's API that the app is allowed.

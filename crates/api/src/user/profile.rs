@@ -64,6 +64,13 @@ pub struct ExportPerson {
     pub id: String,
 }
 
+/// Export all that the services hold about oneself.
+///
+/// A key or a token needs `*/*/*` among its permissions for this.
+#[operation("user/reveal/profile" -> JsonStream, own, in_person, get = "/v1/me/export")]
+#[non_exhaustive]
+pub struct ExportOwnData {}
+
 /// Declares the operation by which the service of a context joins in [`ExportPerson`]: the internal
 /// `{context}/export/person`, which takes a `user_id` and replies with any JSON. A service that
 /// can hold very much names [`JsonStream`] as a third argument, and replies with that.

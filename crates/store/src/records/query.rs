@@ -129,6 +129,13 @@ impl<T: Record> Query<T> {
         self
     }
 
+    /// Keeps those whose `text` has `part` in it, in any letter case; without a `part`, all. It reads
+    /// each record, so for a kind that can have very many, [`search`](Self::search) an index.
+    pub fn containing(self, part: Option<&str>, text: fn(&T) -> &str) -> Self {
+        let Some(part) = part.map(|part| crate::caseless(part.trim())) else { return self };
+        self.filter(move |record| crate::caseless(text(record)).contains(&part))
+    }
+
     /// Only those that the caller's grants cover. A [`page`](Self::page) has no others anyway.
     pub fn visible(self) -> Self {
         let allowed = self.records.cx.allowed_resources().clone();

@@ -25,8 +25,20 @@ fn checked(mut fields: BookFields) -> Result<BookFields> {
     Ok(fields)
 }
 
-async fn list(owner: &str, paging: &Paging, cx: &Context) -> Result<Page<Book>> {
-    Ok(cx.records::<BookRecord>().by("owner").is(owner).page(paging).await?.map(BookRecord::view))
+async fn list(
+    owner: &str,
+    part: Option<&str>,
+    paging: &Paging,
+    cx: &Context,
+) -> Result<Page<Book>> {
+    Ok(cx
+        .records::<BookRecord>()
+        .by("owner")
+        .is(owner)
+        .containing(part, |it| &it.fields.name)
+        .page(paging)
+        .await?
+        .map(BookRecord::view))
 }
 
 impl Handle<CreateBook> for Addresses {
@@ -63,13 +75,13 @@ impl Handle<CreatePersonalBook> for Addresses {
 
 impl Handle<ListBooks> for Addresses {
     async fn handle(&mut self, input: ListBooks, cx: &Context) -> Result<Page<Book>> {
-        list(BookRecord::SHARED, &input.paging, cx).await
+        list(BookRecord::SHARED, input.q.as_deref(), &input.paging, cx).await
     }
 }
 
 impl Handle<ListPersonalBooks> for Addresses {
     async fn handle(&mut self, input: ListPersonalBooks, cx: &Context) -> Result<Page<Book>> {
-        list(own_user(cx)?, &input.paging, cx).await
+        list(own_user(cx)?, None, &input.paging, cx).await
     }
 }
 

@@ -2,10 +2,12 @@
 //! answer nor its time tells whether there is one.
 
 use ebl_api::Email;
+use ebl_api::ask_or_default;
 use ebl_api::authn::{
     ChangeEmail, CreateInvitation, LinkPurpose, RequestRegistration, RequestReset,
     RequestVerification, SendInvitation, SendVerification,
 };
+use ebl_api::federation::GetProviderStanding;
 use ebl_api::user::{Account, CreateUser, FindLogin, Locale, User, UserFields, UserStatus};
 use ebl_bus::{Context, Error, Handle, Manifest, Operation, Result, Service, Versioned, operation};
 use ebl_store::{Stored, caseless};
@@ -14,6 +16,7 @@ use super::Link;
 use super::templates::{self, Letter};
 use crate::accounts::Accounts;
 use crate::attempts::{Tally, source_of};
+use crate::passkey::Passkeys;
 use crate::password::PasswordRecord;
 use crate::{audit, policy, subject};
 
@@ -95,6 +98,7 @@ impl Handle<MailLink> for Mailer {
         };
         let account = cx.call(FindLogin::new(login)).await?;
         let (purpose, letter) = match (&account, &job) {
+            (Some(account), _) if !is_open_to_mail(&account.user.id, cx).await? => return Ok(()),
             (Some(account), _) => match &account.user.fields.email {
                 Some(to) if subject::is_active(account) => {
                     (LinkPurpose::Reset, Letter::to_user(template, to, account))
@@ -121,6 +125,17 @@ impl Handle<MailLink> for Mailer {
     }
 }
 
+/// Whether a mailbox may give this user a password. It must not get round the passkey or the provider
+/// of one who has never had one.
+async fn is_open_to_mail(user_id: &str, cx: &Context) -> Result<bool> {
+    let standing = ask_or_default(GetProviderStanding::new(user_id), cx).await?;
+    let has_other_way =
+        standing.is_linked || Passkeys::read(user_id, cx.records()).await?.has_usable(cx);
+    Ok(!standing.is_required
+        && (!has_other_way
+            || PasswordRecord::read(user_id, cx.records(), cx).await?.hash().is_some()))
+}
+
 fn address_of(account: &Account) -> Result<&Email> {
     match &account.user.fields {
         fields if fields.status == UserStatus::Disabled => {
@@ -131,6 +146,11 @@ fn address_of(account: &Account) -> Result<&Email> {
 }
 
 async fn invite(user_id: &str, cx: &Context) -> Result<()> {
+    if ask_or_default(GetProviderStanding::new(user_id), cx).await?.is_required {
+        let detail =
+            "this client's users sign in through its own provider alone, which needs no invitation";
+        return Err(Error::conflict(detail).with_code("provider_required"));
+    }
     let account = subject::user(user_id, cx).await?;
     let to = address_of(&account)?;
     if subject::is_active(&account)

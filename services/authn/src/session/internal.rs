@@ -86,6 +86,7 @@ impl Handle<RevokeSessionsByMethod> for Accounts {
         let is_meant = move |session: &Session| {
             session.methods.contains(&SignInMethod::Provider) == input.through_provider
                 && session.helper.is_none()
+                && input.only.as_ref().is_none_or(|only| *only == session.user_id)
                 && !input.except.contains(&session.user_id)
         };
         end_sessions(is_meant, cx).await

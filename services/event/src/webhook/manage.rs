@@ -116,7 +116,12 @@ impl Handle<CreateWebhook> for Webhooks {
 
 impl Handle<ListWebhooks> for Webhooks {
     async fn handle(&mut self, list: ListWebhooks, cx: &Context) -> Result<Page<Webhook>> {
-        let page = cx.records::<WebhookRecord>().page(&list.paging).await?;
+        let page = cx
+            .records::<WebhookRecord>()
+            .all()
+            .containing(list.q.as_deref(), |it| &it.webhook.fields.url)
+            .page(&list.paging)
+            .await?;
         let mut webhooks = Vec::new();
         for record in page.items {
             webhooks.push(view(Versioned::new(record, Revision::default()), cx).await?.value);

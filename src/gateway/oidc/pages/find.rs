@@ -13,10 +13,12 @@ use super::provider::CONNECTION;
 use super::visit::see_other;
 use super::{Page, Visit};
 
-pub(super) async fn find(visit: Visit) -> Result<Response> {
+pub(super) async fn find(mut visit: Visit) -> Result<Response> {
     if !visit.cx.client().is_system() {
         return Err(Error::not_found("this page is at the issuer of `system` alone"));
     }
+    // Its name means nothing to the people who come here.
+    visit.look.client = None;
     let form = visit.form()?;
     let email = form.map_or(visit.query.text("login_hint"), |form| form.text("email")).trim();
     let id = form.and_then(|form| form.get("client")).map(|id| id.trim().to_lowercase());

@@ -12,7 +12,7 @@ use ebl_bus::{Context, Error, Operation, Result};
 use serde_json::json;
 
 use super::page::mistake;
-use super::visit::Visit;
+use super::visit::{RETURN_TO, Visit};
 use super::{Page, passkeys};
 use crate::gateway::oidc::parameters::Parameters;
 
@@ -102,6 +102,8 @@ async fn page_of_link(purpose: LinkPurpose, visit: &mut Visit) -> Result<Page> {
             Ok(submitted) => {
                 let LinkDetails { username, locale, .. } = submitted.reply;
                 visit.look.user_locale = locale.as_deref().map(Into::into);
+                visit.query = visit.query.clone().without(&[RETURN_TO]);
+                visit.query.add(RETURN_TO, "account".into())?;
                 let mut done = done.leading_to("sign_in", visit.link("sign-in", &username)?);
                 done.values["username"] = username.into();
                 return Ok(done);

@@ -7,16 +7,13 @@ use axum::http::HeaderMap;
 use axum::http::header::{ACCEPT_LANGUAGE, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use data_encoding::BASE64;
-use ebl_api::brand::{Brand, Color};
+use ebl_api::brand::Brand;
 use ebl_api::language::{Languages, Messages};
 use ebl_api::oidc::Issuer;
 use ebl_bus::{Error, Result};
 
 use super::Visit;
 use crate::gateway::request::header;
-
-/// `--card` of the dark scheme in `style.css`.
-const DARK_CARD: Color = Color { rgb: [0x1c, 0x1f, 0x26] };
 
 #[derive(Clone, Default)]
 pub(super) struct Look {
@@ -50,17 +47,16 @@ impl Look {
         )
     }
 
-    /// What the brand changes of `style.css`. The colour of each text is worked out from its ground.
+    /// What the brand changes of `style.css`.
     pub(super) fn style(&self) -> Option<String> {
-        let brand = self.brand.as_ref()?;
-        let page = brand
-            .background
-            .map(|page| format!(":root{{--page:{page};--on-page:{}}}", page.for_text()));
-        let accent = brand.color.map(|accent| {
-            let (text, light, dark) = (accent.for_text(), accent.readable_on(Color::WHITE), accent.readable_on(DARK_CARD));
-            format!(":root{{--accent:{accent};--on-accent:{text};--link:{light}}}@media(prefers-color-scheme:dark){{:root{{--link:{dark}}}}}")
-        });
-        page.into_iter().chain(accent).reduce(|first, second| first + &second)
+        let variables = Vec::from_iter(
+            self.brand
+                .as_ref()?
+                .palette()
+                .into_iter()
+                .map(|(name, color)| format!("{name}:{color}")),
+        );
+        (!variables.is_empty()).then(|| format!(":root{{{}}}", variables.join(";")))
     }
 }
 

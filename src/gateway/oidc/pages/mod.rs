@@ -48,6 +48,7 @@ pub(super) fn router() -> Router {
         .route("/sign-in", page(either, sign_in::sign_in))
         .route("/callback", page(read, provider::callback))
         .route("/signed-in", page(read, sign_in::signed_in))
+        .route("/account", page(read, sign_in::account))
         .route("/passkeys", page(either, passkeys::passkeys))
         .route("/device", page(either, device::device))
         .route("/logout", page(either, sign_out::logout))

@@ -159,6 +159,7 @@ impl Page {
         let (messages, style) = (Arc::new(look.messages()), look.style());
         if let Some(problem) = &self.problem {
             self.values["problem"] = problem.in_words(&messages, self.status).into();
+            self.values["problem_code"] = json!(problem.code);
         }
         (visit["client"], visit["language"]) = (json!(look.client), json!(messages.language()));
         (visit["brand"], visit["style"], visit["script"]) =

@@ -54,8 +54,13 @@ pub(super) async fn callback(mut visit: Visit) -> Result<Response> {
     visit.query = Parameters::parse(outcome.query.as_bytes())?;
     visit.look.ui_locales = visit.query.text(UI_LOCALES).into();
     if let Some(code) = outcome.problem {
-        return respond(&visit, SignInStep::new(SignInNext::FirstStep), "", Some(mistake(code)))
-            .await;
+        return respond(
+            &visit,
+            SignInStep::new(SignInNext::FirstStep),
+            visit.query.text("login_hint"),
+            Some(mistake(code)),
+        )
+        .await;
     }
     let step = visit.cx.call(request_with(vec![SignInProof::Provider(returned)], &visit)?).await?;
     let problem = step.problem.map(|problem| as_error(problem, mistake("provider_no_account")));

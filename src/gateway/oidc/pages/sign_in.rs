@@ -11,7 +11,7 @@ use ebl_api::authn::{
 };
 use ebl_api::client::ListAppSites;
 use ebl_api::oidc::{Authorize, SignInNext, SignInStep, SignInToApp};
-use ebl_bus::{Context, Error, Result};
+use ebl_bus::{Context, Error, ErrorKind, Result};
 use qrcode::QrCode;
 use qrcode::render::svg;
 use serde_json::{Value, json};
@@ -40,6 +40,8 @@ async fn begin(visit: &Visit, step: SignInStep) -> Result<Response> {
     {
         Some(connection) => match provider::set_out(connection, visit).await {
             Err(error) if error.code().starts_with("provider_") => Some(error),
+            // The app may name one that has been disabled since.
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
             response => return response,
         },
         None => None,
@@ -137,6 +139,14 @@ pub(super) async fn signed_in(mut visit: Visit) -> Result<Response> {
     let sites = visit.cx.call(ListAppSites::new()).await?;
     let values = json!({ "username": session.user.fields.username, "sites": sites, "client": visit.cx.client().id() });
     visit.show(Page::new("signed_in.html", values))
+}
+
+/// Where the pages of mailed links lead.
+pub(super) async fn account(mut visit: Visit) -> Result<Response> {
+    match visit.user().await? {
+        Some(_) => Ok(see_other(&format!("../../account?client={}", visit.cx.client().id()))),
+        None => visit.sign_in_first(),
+    }
 }
 
 pub(super) async fn respond(

@@ -1,0 +1,45 @@
+// Each view's URL is in the fragment, as in `#/acme/users?q=ada`.
+
+import { useEffect, useState } from "preact/hooks";
+
+import { withQuery } from "./api";
+
+export function useRoute(): { segments: string[]; query: URLSearchParams } {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => {
+    const update = () => setHash(location.hash);
+    addEventListener("hashchange", update);
+    update();
+    return () => removeEventListener("hashchange", update);
+  }, []);
+  const [segments = "", query] = hash.slice(1).split("?");
+  // A segment of dots would climb out of its place in a request's path.
+  return {
+    segments: segments
+      .split("/")
+      .map(decoded)
+      .filter((it) => !/^\.*$/.test(it)),
+    query: new URLSearchParams(query),
+  };
+}
+
+/** Unlike `decodeURIComponent`, it takes a stray `%`. */
+const decoded = (segment: string): string => new URLSearchParams(`it=${segment}`).get("it") ?? "";
+
+export function go(link: string): void {
+  location.hash = link;
+}
+
+/** A search or a filter, which the URL keeps without a step in the history. */
+export function useParameter(name: string): [string, (value?: string) => void] {
+  function set(value?: string) {
+    const [base = "", query] = location.hash.split("?");
+    history.replaceState(
+      null,
+      "",
+      withQuery(base || "#/", { ...Object.fromEntries(new URLSearchParams(query)), [name]: value }),
+    );
+    dispatchEvent(new HashChangeEvent("hashchange"));
+  }
+  return [useRoute().query.get(name) ?? "", set];
+}
