@@ -72,7 +72,7 @@ export class Api {
     try {
       return await this.write("PUT", target, body, undefined, { "if-none-match": "*" });
     } catch (error) {
-      throw hasCode(error, "stale") ? new ApiError("already_exists", "there is one of this `name` already") : error;
+      throw hasCode(error, "stale") ? new ApiError("already_exists", "this `name` or `key` is taken") : error;
     }
   }
 

@@ -4,26 +4,14 @@ import { useMemo, useState } from "preact/hooks";
 import { Account } from "./account/account";
 import { Api } from "./api";
 import { useLoad } from "./load";
-import { setMessages, t } from "./messages";
+import { setMessages } from "./messages";
 import type { Session } from "./place";
 import { isAccountPage, leaveToSignIn, signIn } from "./sign-in";
 import "./style.css";
 import type { Schemas } from "./types";
-import { Overlays, openDialog } from "./ui/overlays";
+import { Overlays } from "./ui/overlays";
 import { Loaded, Problem } from "./ui/status";
 import { Console } from "./views/console";
-
-/** It does not leave by itself, so that what has been typed can still be copied. */
-function offerSignIn(): void {
-  openDialog(
-    t("ui.session_ended"),
-    <p class="buttons">
-      <button class="primary" onClick={() => leaveToSignIn()}>
-        {t("sign_in_again")}
-      </button>
-    </p>,
-  );
-}
 
 async function languagesOf(api: Api): Promise<string> {
   if (!isAccountPage) return "en";
@@ -47,10 +35,7 @@ function SignedIn({ api, actAs, helperToken }: Pick<Session, "api" | "actAs" | "
 
 function Root({ token }: { token: string }): VNode {
   const [helperToken, actAs] = useState<string>();
-  const api = useMemo(
-    () => new Api(helperToken ?? token, "", helperToken ? () => actAs(undefined) : offerSignIn),
-    [helperToken],
-  );
+  const api = useMemo(() => new Api(helperToken ?? token, "", () => actAs(undefined)), [helperToken]);
   return (
     <>
       <SignedIn key={helperToken} api={api} actAs={actAs} helperToken={helperToken} />

@@ -3,6 +3,23 @@
 import { useEffect, useState } from "preact/hooks";
 
 import { withQuery } from "./api";
+import { t } from "./messages";
+
+const guards = new Set<() => boolean>();
+const hasUnsaved = (): boolean => [...guards].some((guard) => guard());
+
+// These come before any view's, which so never learns of a step that is taken back.
+addEventListener("beforeunload", (event) => hasUnsaved() && event.preventDefault());
+addEventListener("hashchange", (event) => {
+  if (!event.oldURL || !hasUnsaved() || confirm(t("ui.unsaved"))) return;
+  history.pushState(null, "", event.oldURL);
+  event.stopImmediatePropagation();
+});
+
+/** Asks before the view is left while this holds. */
+export function useLeaveGuard(isUnsaved: () => boolean): void {
+  useEffect(() => (guards.add(isUnsaved), () => guards.delete(isUnsaved)), []);
+}
 
 export function useRoute(): { segments: string[]; query: URLSearchParams } {
   const [hash, setHash] = useState(location.hash);

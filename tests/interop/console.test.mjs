@@ -135,12 +135,16 @@ test("an administrator manages users, groups, roles and grants", async (t) => {
   await ui.row("grace").waitFor({ state: "hidden" });
 
   await ui.follow("Ada Lovelace");
-  await ui.fill({ "First name": "Augusta" });
-  await server.call("PATCH", `${ACME}/users/${ada.id}`, { family_name: "King" });
+  await ui.press("Add: Attributes");
+  await ui.fill({ "First name": "Augusta", Name: "desk", Value: "12" });
+  const asked = ui.page.waitForEvent("dialog").then((question) => question.dismiss());
+  await Promise.all([asked, ui.follow("History")]);
+  await server.call("PATCH", `${ACME}/users/${ada.id}`, { family_name: "King", attributes: { floor: 3 } });
   await ui.press("Save");
-  await ui.see("Somebody has changed this meanwhile (Last name: King)");
+  await ui.see("Somebody has changed this meanwhile (Last name: King; Attributes: floor: 3)");
   await ui.look("Ada Lovelace", "stale-edit");
   await ui.save();
+  assert.deepEqual((await server.call("GET", `${ACME}/users/${ada.id}`)).attributes, { desk: "12", floor: 3 });
   await ui.follow("Groups and rights");
   await ui.row("user/list/user").getByText("Helpdesk").waitFor();
   await ui.look("Augusta King", "user-rights");
@@ -174,7 +178,13 @@ test("an administrator sets up sign-in, brand, settings and webhooks, and watche
   });
 
   await ui.open("Sign-in");
-  await ui.save({ "Characters in a password, at least": "16" });
+  await ui.fill({ "Anybody can create an account": true, "Characters in a password, at least": "2" });
+  await ui.press("Save");
+  await ui.main.locator("[aria-invalid]").waitFor();
+  await ui.fill({ "Anybody can create an account": false, "Characters in a password, at least": "16" });
+  await ui.press("Save");
+  await ui.see("Saved.", ui.page);
+  assert.equal(await setting("ebl.authn.self_registration"), false);
   assert.equal(await setting("ebl.authn.password_min_length"), 16);
   await ui.look("Sign-in", "policy");
   await ui.follow("SCIM");
@@ -206,18 +216,20 @@ test("an administrator sets up sign-in, brand, settings and webhooks, and watche
   await server.call("PUT", "/v1/config/shop.shipping", { value: { days: 3, carrier: "DHL" }, schema });
   await ui.open("Settings");
   await ui.act("Add a setting", { Key: "shop.token", Value: "hush-hush", Secret: true });
+  await ui.save({ Kind: "Number", "New value": "1234" });
+  assert.equal((await server.call("POST", `${ACME}/config/shop.token/reveal`)).value, 1234);
   await ui.open("Settings");
   await ui.main.getByRole("searchbox").fill("shop");
   await ui.row("shop.shipping").getByText("Default").waitFor();
   await ui.look("Settings", "settings");
-  assert.doesNotMatch(await ui.page.content(), /hush-hush/);
+  assert.doesNotMatch(await ui.page.content(), /hush-hush|1234</);
   await ui.follow("shop.shipping");
   await ui.save({ Days: "5" });
   await ui.see("This client");
   await ui.save({ Carrier: "UPS" });
   await ui.row("UPS").waitFor();
   await ui.look("shop.shipping", "setting");
-  await ui.press("Go back to this", ui.row("DHL"));
+  await ui.act("Go back to this", {}, ui.row("DHL"));
   await ui.row("DHL").nth(1).waitFor();
   assert.deepEqual(await setting("shop.shipping"), { days: 5, carrier: "DHL" });
 
@@ -302,7 +314,7 @@ test("a limited administrator sees only their people, and a plain user nothing",
   const buyers = await server.call("POST", `${ACME}/groups`, { name: "Buyers" });
   await server.call("PUT", `${ACME}/groups/${buyers.id}/members/${ada.id}`, {});
   await server.call("POST", `${ACME}/users`, { username: "outsider", password: PASSWORD });
-  await userWith(server, "lead", ["user/list/user", "user/get/user", "user/update/user"], `users/${buyers.id}`);
+  const { id } = await userWith(server, "lead", ["user/list/user", "user/get/user", "user/update/user", "user/create/user"], `users/${buyers.id}`);
   const url = `${server.url}/console?client=acme`;
 
   const lead = await visit(t, url, "lead");
@@ -311,13 +323,27 @@ test("a limited administrator sees only their people, and a plain user nothing",
   assert.equal(await lead.main.getByRole("row").count(), 2);
   const menu = await lead.page.getByRole("navigation").getByRole("link").allTextContents();
   assert.deepEqual(menu, ["Users", "Your account", "API documentation"]);
+  await lead.act("Add a user", { Username: "newcomer" });
+  await lead.row("newcomer").waitFor();
   await lead.follow("ada");
   await lead.save({ "First name": "Ada" });
   assert.deepEqual(await lead.main.getByRole("button", { name: /Delete|Disable|Act as/ }).allTextContents(), ["Disable"]);
   await lead.act("Disable");
   assert.equal((await server.call("GET", `${ACME}/users/${ada.id}`)).status, "disabled");
   await lead.page.goto(`${url}#/acme/roles`);
-  await lead.see("This page is not open to you");
+  await lead.see("is not open to you");
+
+  // A dialog does not outlast its view, and its input outlasts the session.
+  await lead.open("Users");
+  await lead.press("Add a user");
+  await lead.page.goBack();
+  await lead.dialog.waitFor({ state: "hidden" });
+  await lead.open("Users");
+  await lead.press("Add a user");
+  await server.call("DELETE", `${ACME}/users/${id}/sessions`);
+  await lead.send({ Username: "late" });
+  await lead.see("Your session has ended.", lead.dialog);
+  assert.equal(await lead.dialog.getByLabel("Username").inputValue(), "late");
 
   const plain = await visit(t, url, "outsider");
   await plain.look("There is nothing here for you to manage", "plain-user");

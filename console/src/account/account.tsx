@@ -1,6 +1,7 @@
 // The account page: a user's own data, in their client's brand and language.
 
 import type { VNode } from "preact";
+import { useLayoutEffect } from "preact/hooks";
 
 import type { Api } from "../api";
 import { Books } from "../books/books";
@@ -55,8 +56,13 @@ export function Account({ session }: { session: Session }): VNode {
   const { api, me, appearance } = session;
   const { segments } = useRoute();
   const place = useLoad("place", () => enter(session, me.client, "#"), { followsWrites: false });
+  // On the root, so that dialogs have it too.
+  useLayoutEffect(() => {
+    for (const [name, color] of Object.entries(appearance.palette))
+      document.documentElement.style.setProperty(name, color);
+  }, [appearance]);
   return (
-    <div class="account" style={appearance.palette}>
+    <div class="account">
       <header>{appearance.logo ? <img src={appearance.logo} alt={appearance.name} /> : appearance.name}</header>
       <main>
         <Loaded from={place}>

@@ -12,6 +12,7 @@ import { Action } from "../ui/action";
 import { type Field, Form } from "../ui/form";
 import { newPassword, text } from "../ui/inputs";
 import { List } from "../ui/list";
+import { closeDialog } from "../ui/overlays";
 import { Copy, Section, When } from "../ui/parts";
 import { Loaded } from "../ui/status";
 import { Keys, Passkeys, Sessions } from "./credentials";
@@ -133,6 +134,7 @@ function Enrolment({ secret, uri }: Schemas["TotpSecret"]): VNode {
       <Form
         fields={[code]}
         label={t("continue")}
+        cancel={closeDialog}
         submit={async (values) => setCodes(await api.post(`${ME}/totp/confirm`, values))}
       />
     </>

@@ -4,7 +4,7 @@ import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 
 import { path } from "../api";
-import { t } from "../messages";
+import { inWords, t } from "../messages";
 import { usePlace } from "../place";
 import type { Schemas } from "../types";
 import { group, rows } from "../ui/composite";
@@ -22,12 +22,19 @@ export const contactPath = ({ book, id }: Pick<Contact, "book" | "id">): string 
 const kinds = (...types: ("home" | "work" | "cell" | "fax")[]): Kinds =>
   types.map((it) => [[it], t(`ui.contact.${it}`)]);
 
-const kindField = (options: Kinds): Field => ({
-  name: "types",
-  label: t("ui.contact.kind"),
-  input: choice([[[], ""], ...options]),
-  isHalf: true,
-});
+/** Files bring other kinds, and several at once. */
+function kindField(options: Kinds): Field {
+  const labelOf = (type: string) => options.find(([it]) => String(it) === type)?.[1] ?? inWords(type);
+  const render: Input<string[]>["render"] = (props) => {
+    const types = props.value ?? [];
+    const own: Kinds =
+      options.some(([it]) => String(it) === String(types)) || types.length === 0
+        ? []
+        : [[types, types.map(labelOf).join(", ")]];
+    return choice([[[], ""], ...own, ...options]).render({ ...props, value: types });
+  };
+  return { name: "types", label: t("ui.contact.kind"), input: { render }, isHalf: true };
+}
 
 function points(name: string, label: string, input: Input, options: Kinds): Field {
   return {
@@ -38,7 +45,9 @@ function points(name: string, label: string, input: Input, options: Kinds): Fiel
 }
 
 export function postalAddresses(options: Kinds): Field {
-  const part = (name: "recipient" | "postal_code" | "locality" | "region" | "country"): Field => ({
+  const part = (
+    name: "recipient" | "extended" | "po_box" | "postal_code" | "locality" | "region" | "country",
+  ): Field => ({
     name,
     label: t(`ui.address.${name}`),
     isHalf: true,
@@ -51,6 +60,8 @@ export function postalAddresses(options: Kinds): Field {
       kindField(options),
       part("recipient"),
       street,
+      part("extended"),
+      part("po_box"),
       part("postal_code"),
       part("locality"),
       part("region"),
@@ -66,6 +77,11 @@ export const contactFields = (): Field[] => [
     input: group([
       { name: "given", label: t("ui.given_name"), isHalf: true },
       { name: "family", label: t("ui.family_name"), isHalf: true },
+      ...(["prefix", "additional", "suffix"] as const).map((name) => ({
+        name,
+        label: t(`ui.name_${name}`),
+        isHalf: true,
+      })),
     ]),
   },
   { name: "full_name", label: t("ui.display_name"), isHalf: true },
@@ -88,6 +104,7 @@ export const contactFields = (): Field[] => [
     hint: t("ui.contact.categories_hint"),
     isHalf: true,
   },
+  { name: "nicknames", label: t("ui.nicknames"), input: lines(), hint: t("ui.contact.categories_hint"), isHalf: true },
   { name: "note", label: t("ui.contact.note"), input: area() },
 ];
 

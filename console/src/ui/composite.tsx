@@ -52,10 +52,14 @@ function Rows({ first, set, label, fields }: RowsProps): VNode {
   );
 }
 
+const hasContent = (row: Values): boolean => Object.values(row).some((it) => it !== undefined);
+
 /** A list of objects. What an object has besides these `fields` stays. */
 export const rows = (fields: Field[]): Input<Values[]> => ({
   layout: "group",
-  render: ({ value, set, label }) => <Rows first={value ?? []} set={set} label={label} fields={fields} />,
+  render: ({ value, set, label }) => (
+    <Rows first={value ?? []} set={(all) => set(all.filter(hasContent))} label={label} fields={fields} />
+  ),
 });
 
 /** An object whose names are typed too. */

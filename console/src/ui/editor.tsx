@@ -7,6 +7,7 @@ import { ApiError, type Versioned, hasCode } from "../api";
 import { useLoad } from "../load";
 import { t } from "../messages";
 import { usePlace } from "../place";
+import { useLeaveGuard } from "../route";
 import type { Values } from "../types";
 import { type Field, Form, type FormProps } from "./form";
 import { notify } from "./overlays";
@@ -37,30 +38,54 @@ export function asPatch(changes: Values, latest: Values): Values {
   return Object.fromEntries(Object.entries(changes).map(([name, value]) => [name, mergePatch(latest[name], value)]));
 }
 
+/** `theirs`, with what was changed from `base` to `mine`. */
+function merged(base: unknown, mine: unknown, theirs: unknown): unknown {
+  if (isSame(base, mine)) return theirs;
+  if (isSame(base, theirs)) return mine;
+  if (isObject(mine) && isObject(theirs)) {
+    const before = isObject(base) ? base : {};
+    return Object.fromEntries(
+      Object.keys({ ...theirs, ...mine }).map((name) => [name, merged(before[name], mine[name], theirs[name])]),
+    );
+  }
+  if (!Array.isArray(mine) || !Array.isArray(theirs)) return mine;
+  const has = (list: unknown, item: unknown) => Array.isArray(list) && list.some((it) => isSame(it, item));
+  return [
+    ...theirs.filter((it) => has(mine, it) || !has(base, it)),
+    ...mine.filter((it) => !has(base, it) && !has(theirs, it)),
+  ];
+}
+
 export function Editor({ id, fields, preview, canEdit = true, load, save }: EditorProps): VNode {
   const loaded = useLoad(id, load);
   /** The version that the edits began from, and the last that this user has been told of. */
-  const editing = useRef<{ base: Versioned<Values>; seen: Versioned<Values> }>(undefined);
+  const editing = useRef<{ key: string; base: Versioned<Values>; seen: Versioned<Values> }>(undefined);
   const [, redraw] = useState({});
+  useLeaveGuard(() => Boolean(editing.current));
 
-  async function submit(values: Values) {
-    if (!editing.current) return notify(t("ui.saved"));
-    const { base, seen } = editing.current;
-    const changes = Object.fromEntries(
-      Object.entries(values).filter(([name, value]) => !isSame(value, base.value[name])),
-    );
+  async function write(values: Values, edit: NonNullable<typeof editing.current>, triesLeft = 2): Promise<void> {
+    const { base, seen } = edit;
+    const edited = Object.keys(values).filter((name) => !isSame(values[name], base.value[name]));
     try {
-      await save(changes, seen);
+      await save(
+        Object.fromEntries(edited.map((name) => [name, merged(base.value[name], values[name], seen.value[name])])),
+        seen,
+      );
     } catch (error) {
       if (!hasCode(error, "stale")) throw error;
-      const latest = await load();
-      editing.current = { base, seen: latest };
-      const theirs = fields.filter(({ name }) => !isSame(latest.value[name], seen.value[name]));
-      const changed = theirs
-        .map(({ name, label }: Field) => `${label}: ${plain(latest.value[name]) || "–"}`)
-        .join("; ");
-      throw new ApiError("stale", t("ui.stale", { changed: changed || "–" }));
+      const latest = (edit.seen = await load());
+      // A change that this form does not show, or already has, is no conflict.
+      const isInForm = (name: string) =>
+        isSame(merged(seen.value[name], latest.value[name], values[name]), values[name]);
+      const theirs = fields.filter(({ name }) => name in values && !isInForm(name));
+      if (theirs.length === 0 && triesLeft > 0) return write(values, edit, triesLeft - 1);
+      const changed = theirs.map(({ name, label }: Field) => `${label}: ${plain(latest.value[name]) || "–"}`);
+      throw new ApiError("stale", t("ui.stale", { changed: changed.join("; ") || "–" }));
     }
+  }
+
+  async function submit(values: Values) {
+    if (editing.current) await write(values, editing.current);
     editing.current = undefined;
     redraw({});
     notify(t("ui.saved"));
@@ -69,10 +94,10 @@ export function Editor({ id, fields, preview, canEdit = true, load, save }: Edit
   return (
     <Loaded from={loaded}>
       {(latest) => {
-        const base = editing.current?.base ?? latest;
-        const onEdit = () => void (editing.current ??= { base, seen: base });
+        const { key, base } = editing.current ?? { key: JSON.stringify(latest), base: latest };
+        const onEdit = () => void (editing.current ??= { key, base, seen: base });
         const label = canEdit ? t("ui.save") : undefined;
-        return <Form key={JSON.stringify(base)} initial={base.value} {...{ fields, preview, label, submit, onEdit }} />;
+        return <Form key={key} initial={base.value} {...{ fields, preview, label, submit, onEdit }} />;
       }}
     </Loaded>
   );

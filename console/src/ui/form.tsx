@@ -3,9 +3,8 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useId, useRef, useState } from "preact/hooks";
 
-import { ApiError, hasCode } from "../api";
+import { ApiError } from "../api";
 import { describe, t } from "../messages";
-import { leaveToSignIn } from "../sign-in";
 import type { Values } from "../types";
 import { type Input, text } from "./inputs";
 import { Problem } from "./status";
@@ -151,16 +150,7 @@ export function Form({
         <fieldset disabled={!label} role="none">
           <Controls fields={fields} values={values} mark={mark} set={(next) => (setValues(next), onEdit?.())} />
         </fieldset>
-        {hasCode(error, "fresh_proof_required") ? (
-          <p class="problem" role="alert">
-            {t("ui.needs_proof")}{" "}
-            <button type="button" class="link" onClick={() => leaveToSignIn("login")}>
-              {t("sign_in_again")}
-            </button>
-          </p>
-        ) : (
-          error !== undefined && !mark && <Problem error={error} />
-        )}
+        {error !== undefined && !mark && <Problem error={error} />}
         {label && (
           <p class="buttons">
             <button class={`${kind} solid`} aria-busy={isBusy}>

@@ -34,6 +34,12 @@ export function Overlays(): VNode {
     const timer = setTimeout(setNotice, NOTICE_MILLISECONDS);
     return () => clearTimeout(timer);
   }, [notice]);
+  useEffect(() => {
+    // A form belongs to its view, which may have been in another client.
+    const closeForm = () => element.current?.querySelector("input, .solid") && closeDialog();
+    addEventListener("hashchange", closeForm);
+    return () => removeEventListener("hashchange", closeForm);
+  }, []);
   return (
     <>
       <dialog ref={element} aria-labelledby="dialog-title" onClose={() => element.current?.open || closeDialog()}>

@@ -133,7 +133,7 @@ function Switcher(): VNode {
 function Frame({ section, segments }: ViewProps & { section?: string }): VNode {
   const place = usePlace();
   const { me, api, helperToken, link } = place;
-  const menu = menuOf(place);
+  const menu = place.allowed.client_name ? menuOf(place) : [];
   const sections = menu.flatMap(([, it]) => it);
   const [open, , View] = sections.find(([segment]) => segment === (section ?? segment)) ?? [];
   const [isMenuOpen, setMenuOpen] = useState(false);
@@ -183,7 +183,9 @@ function Frame({ section, segments }: ViewProps & { section?: string }): VNode {
         ) : (
           <>
             <Heading
-              title={sections.length > 0 ? "This page is not open to you" : "There is nothing here for you to manage"}
+              title={
+                section ? "This page does not exist, or is not open to you" : "There is nothing here for you to manage"
+              }
             />
             <p>
               An administrator can give you a role. Your own data is in <a href={account}>your account</a>.

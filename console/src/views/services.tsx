@@ -17,9 +17,10 @@ import { Control, type Field } from "../ui/form";
 import { check, choice, day, file, json, lines, number, text } from "../ui/inputs";
 import { type Column, Paged, Table, usePages, useSearch } from "../ui/list";
 import { Facts, Heading, Section, Tabs, When, clipped, plain } from "../ui/parts";
+import { pick } from "../ui/picker";
 import { Loaded } from "../ui/status";
 import type { ViewProps } from "./console";
-import { Named, type Operation, catalogue } from "./names";
+import { Named, type Operation, catalogue, users } from "./names";
 import { Events } from "./trail";
 
 const BUILT_IN = [
@@ -65,7 +66,9 @@ function fieldOf({ name, kind, list, required, choices, description }: Schemas["
     ? many
     : choices.length > 0
       ? choice([[undefined, ""], ...choices.map((it): [string, string] => [it, inWords(it)])])
-      : time || single;
+      : /user[’']s id|id of (a|the) user/i.test(description ?? "")
+        ? pick(users)
+        : time || single;
   return { name, label: inWords(name), hint: description || undefined, required, input };
 }
 
@@ -75,7 +78,10 @@ function fieldsOf(operation: Operation, ...without: string[]): Field[] {
 
 function shown(value: unknown): ComponentChildren {
   if (typeof value === "boolean") return value ? "Yes" : "No";
-  if (typeof value !== "string") return plain(value);
+  if (typeof value !== "string")
+    return plain(
+      JSON.parse(JSON.stringify(value ?? null, (name, it) => (name === "id" || it === false ? undefined : it))),
+    );
   return /^\d{4}-\d\d-\d\dT\d\d:/.test(value) ? <When time={value} /> : value && <Named id={value} />;
 }
 
@@ -174,7 +180,9 @@ function Record({ operations, id, back }: { operations: Operation[]; id: string;
               <Call operation={it} id={id} after={partOf(it, 1) === "delete" ? () => go(back) : undefined} />
             ))}
           </Heading>
-          <Fields of={value} />
+          <div class="record">
+            <Fields of={value} />
+          </div>
           {get && update && (
             <Section title="Change" about={`${update.summary}.`}>
               <Editor
@@ -224,7 +232,7 @@ export function Service({ segments: [context = "", noun, id] }: ViewProps): VNod
           const buttons = of(name).filter((it) => it !== list && (!list || !needsId(it)));
           return (
             <Section
-              title={list?.summary ?? inWords(name)}
+              title={list?.summary.split(". ")[0] ?? inWords(name)}
               actions={buttons.map((it) => (
                 <Call operation={it} />
               ))}

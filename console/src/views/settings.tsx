@@ -9,7 +9,7 @@ import type { Schemas, Values } from "../types";
 import { Action } from "../ui/action";
 import { Editor, type EditorProps } from "../ui/editor";
 import type { Field } from "../ui/form";
-import { check, choice, json, lines, number, text, word } from "../ui/inputs";
+import { type Input, check, choice, json, lines, number, text, word } from "../ui/inputs";
 import { List } from "../ui/list";
 import { Badge, Copy, Heading, Section, When, clipped, plain } from "../ui/parts";
 import { Loaded } from "../ui/status";
@@ -60,7 +60,9 @@ export function SettingsEditor({
       const value = change ?? emptyLike(latest.value[name]);
       if (JSON.stringify(value) === JSON.stringify(latest.value[name])) continue;
       await api.put(target(name), { value }, etags[name]).catch((error: Error) => {
-        error.message = error.message.replace("`value`", `\`${name}\``);
+        error.message = error.message
+          .replace(/`(value|ebl\.[\w.]+)`/, `\`${name}\``)
+          .replace(/breaks its schema: .*does not match.*/, "is not of the right form");
         throw error;
       });
       // So that it is not sent again if a later one is refused.
@@ -94,6 +96,31 @@ function flags(layer: Layer): Field[] {
   ];
 }
 
+const KINDS: Record<string, [Input, empty: unknown]> = {
+  Text: [text(), ""],
+  Number: [number(), null],
+  "Yes or no": [check, false],
+  "List of texts": [lines(), []],
+  JSON: [json, null],
+};
+
+/** For a value whose kind neither a schema nor an earlier value tells. */
+function valueFields(label: string): Field[] {
+  const inputs = Object.entries(KINDS).map(([name, [input, empty]]): Field => ({
+    name,
+    label,
+    input,
+    required: empty === null,
+    when: (values) => values.kind === name,
+  }));
+  return [
+    { name: "kind", label: "Kind", input: choice(Object.keys(KINDS).map((it) => [it, it])), required: true },
+    ...inputs,
+  ];
+}
+
+const valueOf = (values: Values): unknown => values[values.kind] ?? KINDS[values.kind]?.[1];
+
 function Setting({ layer, name }: { layer: Layer; name: string }): VNode {
   const { api, may, link, allowed } = usePlace();
   const [target, isPolicy] = [layer.base + path`/${name}`, name.startsWith("ebl.")];
@@ -104,14 +131,21 @@ function Setting({ layer, name }: { layer: Layer; name: string }): VNode {
       .versioned<SettingRecord>(target)
       .then(({ value, etag }) => ({ value: { ...value, value: value.secret ? undefined : value.value }, etag }));
   const save: EditorProps["save"] = (changes, { value: latest, etag }) => {
-    const value = "value" in changes ? (changes.value ?? emptyLike(latest.value)) : latest.value;
-    return api.put(target, { ...changes, value }, etag);
+    const { secret, open_to_users, locked } = changes;
+    const value = changes.kind
+      ? valueOf(changes)
+      : "value" in changes
+        ? (changes.value ?? emptyLike(latest.value))
+        : latest.value;
+    return api.put(target, { value, secret, open_to_users, locked }, etag);
   };
   return (
     <Loaded from={useGet<SettingRecord>(target)}>
       {(it) => {
-        const input = inputFor(name, it.schema ?? it.inherited_schema, it.secret ? "" : it.value);
-        const value = { name: "value", label: it.secret ? "New value" : "Value", input, required: it.secret };
+        const [schema, label] = [it.schema ?? it.inherited_schema, it.secret ? "New value" : "Value"];
+        const input = inputFor(name, schema, it.secret ? "" : it.value);
+        const required = it.secret || typeof it.value === "number";
+        const value = it.secret && !schema ? valueFields(label) : [{ name: "value", label, input, required }];
         const isOwn = it.source === layer.source;
         return (
           <>
@@ -138,7 +172,7 @@ function Setting({ layer, name }: { layer: Layer; name: string }): VNode {
             </Heading>
             <Editor
               id={target}
-              fields={isPolicy ? [value] : [value, ...flags(layer)]}
+              fields={isPolicy ? value : [...value, ...flags(layer)]}
               canEdit={can("set") && (layer === SERVER || !it.locked || allowed.is_operator)}
               {...{ load, save }}
             />
@@ -154,6 +188,7 @@ function Setting({ layer, name }: { layer: Layer; name: string }): VNode {
                   <Action
                     label="Go back to this"
                     when={can("restore")}
+                    warning="This value holds again at once. The present one stays in the history."
                     run={() => api.post(`${target}/rollback`, { version })}
                   />
                 )}
@@ -170,27 +205,14 @@ function Setting({ layer, name }: { layer: Layer; name: string }): VNode {
 function Layered({ layer, name }: { layer: Layer; name?: string }): VNode {
   const { api, may, link } = usePlace();
   if (name) return <Setting layer={layer} name={name} />;
-  const kinds = {
-    Text: [text(), ""],
-    Number: [number(), null],
-    "Yes or no": [check, false],
-    "List of texts": [lines(), []],
-    JSON: [json, null],
-  } as const;
   const fields: Field[] = [
     { name: "key", label: "Key", input: word, required: true, hint: "Words between dots, such as shop.currency." },
-    { name: "kind", label: "Kind", input: choice(Object.keys(kinds).map((it) => [it, it])) },
-    ...Object.entries(kinds).map(([name, [input]]) => ({
-      name,
-      label: "Value",
-      input,
-      when: (values: Values) => values.kind === name,
-    })),
+    ...valueFields("Value"),
     ...flags(layer),
   ];
-  async function create({ key, kind, secret, open_to_users, locked, ...values }: Values) {
+  async function create({ key, secret, open_to_users, locked, ...values }: Values) {
     await api.create(layer.base + path`/${key}`, {
-      value: values[kind] ?? kinds[kind as keyof typeof kinds][1],
+      value: valueOf(values),
       secret,
       open_to_users,
       locked,

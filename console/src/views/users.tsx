@@ -12,15 +12,24 @@ import { type Column, List } from "../ui/list";
 import { Heading } from "../ui/parts";
 import { pick, pickMany } from "../ui/picker";
 import type { ViewProps } from "./console";
-import { groups, nameOf, roles } from "./names";
+import { Named, groups, nameOf, roles } from "./names";
 import { Status, User } from "./user";
 
 export function AddUsers(): VNode {
-  const { api, may } = usePlace();
+  const { api, may, allowed } = usePlace();
+  // One who manages the members of a group can add users only to that.
+  const narrowed = allowed.items.find((it) => it.address === "user/create/user")?.resources ?? [];
+  const managed = narrowed.flatMap((it) => /^users\/(grp_\w+)$/.exec(it)?.[1] ?? []);
+  const initial = { groups: managed.length > 0 ? managed : undefined };
   const common: Field[] = [
     { name: "given_name", label: "First name", isHalf: true },
     { name: "family_name", label: "Last name", isHalf: true },
-    { name: "groups", label: "Groups", input: pickMany(groups), when: () => may("authz/list/group") },
+    {
+      name: "groups",
+      label: "Groups",
+      input: pickMany(groups),
+      when: () => may("authz/list/group") || managed.length > 1,
+    },
     {
       name: "roles",
       label: "Roles",
@@ -39,7 +48,8 @@ export function AddUsers(): VNode {
           { name: "password", label: "Password", input: newPassword },
           ...common,
         ]}
-        run={(values) => api.post("~/users", values)}
+        initial={initial}
+        run={(values) => api.post("~/users", { ...initial, ...values })}
         done="The user is added."
       />
       <Action
@@ -56,7 +66,8 @@ export function AddUsers(): VNode {
           },
           ...common,
         ]}
-        run={(values) => api.post("~/invitations", values)}
+        initial={initial}
+        run={(values) => api.post("~/invitations", { ...initial, ...values })}
         done="The invitation is on its way."
       />
     </>
@@ -139,7 +150,7 @@ export function Users({ segments: [id, tab] }: ViewProps): VNode {
             <Control field={{ name: "group", label: "Group", input: pick(groups) }} value={group} set={setGroup} />
           ),
         ]}
-        columns={[["Name", (it) => <a href={link("users", it.id)}>{nameOf(it)}</a>], ...PREVIEW.slice(1)]}
+        columns={[["Name", (it) => <Named id={it.id} name={nameOf(it)} />], ...PREVIEW.slice(1)]}
         empty={status || group ? "No user is like that." : "There is no user yet."}
       />
     </>
