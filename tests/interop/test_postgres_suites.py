@@ -18,7 +18,16 @@ LEFT_OUT += ["catalogue::", "delegation::model::", "groups_are_claimed_up_to_a_t
 @pytest.mark.parametrize(("selection", "least"), [(["--lib", "kv::tests"], 10), (["--test", "server"], 100)])
 def test_the_suite_passes(postgres, selection, least):
     url = postgres.new_database()
-    command = ["cargo", "test", "--locked", "--quiet", *selection, "--", "--test-threads=4", *(f"--skip={it}" for it in LEFT_OUT)]
+    command = [
+        "cargo",
+        "test",
+        "--locked",
+        "--quiet",
+        *selection,
+        "--",
+        "--test-threads=4",
+        *(f"--skip={it}" for it in LEFT_OUT),
+    ]
     subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | {"EBL_TEST_POSTGRES": url}, check=True)
     stores = postgres.sql("SELECT count(*) FROM pg_tables WHERE tablename = 'ebl_cell'", url)
     assert int(stores) >= least, "the tests did not run on PostgreSQL"
