@@ -21,7 +21,7 @@ async function execute(page, tag, operation, fill = async () => {}) {
 test("the docs page signs in, stays signed in over a reload, creates a user and moves files", async (t) => {
   const server = await startServer(t);
   const { page, faults } = await openPage(t);
-  await page.goto(`${server.url}/?client=system`);
+  await page.goto(`${server.url}/docs/?client=system`);
   await page.getByRole("heading", { name: "Start here" }).waitFor();
   await screenshot(page, "docs-start");
   const boxes = await page.locator(".info code").evaluateAll((codes) =>

@@ -154,7 +154,7 @@ async function doubleClick(page, name) {
   const box = await page.getByRole("button", { name }).boundingBox();
   const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
   let posts = 0;
-  const count = (request) => (posts += Number(request.method() === "POST"));
+  const count = (request) => (posts += Number(request.method() === "POST" && request.isNavigationRequest()));
   page.on("request", count);
   const loaded = page.waitForEvent("load");
   await page.mouse.click(x, y);
