@@ -121,6 +121,8 @@ export class Api {
   /** Calls `onEvents` whenever a stream brings any, until it ends. */
   async watch(target: string, signal: AbortSignal, onEvents: () => void): Promise<void> {
     const response = await this.fetch("GET", target, undefined, { accept: "text/event-stream" }, signal);
+    // Some may have come before the stream began.
+    onEvents();
     const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
     for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
       if (piece.value.includes("data:")) onEvents();

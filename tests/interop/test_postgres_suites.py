@@ -12,7 +12,9 @@ LEFT_OUT += [f"durability::{it}::" for it in ["crash", "damage", "fixtures", "fo
 # Here each idle stream reads its token every second, which hides what one write makes 200 of them read.
 LEFT_OUT += ["growth::a_write_is_read_once"]
 # Thousands of requests each. The test of the OpenAPI examples calls each operation here.
-LEFT_OUT += ["catalogue::", "delegation::model::", "groups_are_claimed_up_to_a_thousand"]
+LEFT_OUT += ["catalogue::", "delegation::model::", "rights_model::", "groups_are_claimed_up_to_a_thousand"]
+# The command line only speaks HTTP.
+LEFT_OUT += ["cli::"]
 
 
 @pytest.mark.parametrize(("selection", "least"), [(["--lib", "kv::tests"], 10), (["--test", "server"], 100)])
