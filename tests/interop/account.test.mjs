@@ -48,7 +48,7 @@ test("an invited user lands in their account, and manages all of it", async (t) 
   assert.equal((await fetch(dav.replace("localhost", "127.0.0.1"), { method: "PROPFIND", headers })).status, 207);
 
   await ui.follow("Security");
-  await plugIn(ui.page);
+  const unplug = await plugIn(ui.page);
   await ui.act("Add a passkey", { "Name of a new passkey (optional)": "Laptop", "Your password": PASSWORD });
   await ui.act("Rename", { Name: "Old laptop" });
   await ui.row("Old laptop").waitFor();
@@ -60,6 +60,8 @@ test("an invited user lands in their account, and manages all of it", async (t) 
   await ui.act("Delete", {}, ui.row("Script"));
   await ui.act("Remove", { "Your password": PASSWORD });
   await ui.row("Old laptop").waitFor({ state: "hidden" });
+  // It would answer each sign-in page's autofill with the removed passkey.
+  await unplug();
 
   await ui.press("Set it up");
   await ui.send({ "Your password": PASSWORD });

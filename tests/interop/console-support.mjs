@@ -23,7 +23,7 @@ export async function userWith(server, username, permissions, resource) {
 export async function visit(t, url, username, options = {}) {
   const { page, faults } = await openPage(t, { viewport: DESKTOP, ...options });
   // The browser logs each refusal, which the tests provoke, and each request that a stopping server drops.
-  t.after(() => assert.deepEqual(faults.filter((fault) => !/status of 4(0[0139]|12|22)|net::ERR_/.test(fault)), []));
+  t.after(() => assert.deepEqual(faults.filter((fault) => !/status of 4(0[139]|12|22)|net::ERR_/.test(fault)), []));
   await page.goto(url);
   if (username) await signIn(page, username);
   return new Screen(page);

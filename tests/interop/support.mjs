@@ -130,13 +130,14 @@ export async function openPage(t, options = {}) {
   return { page: await context.newPage(), faults };
 }
 
-/** Gives the browser an authenticator. */
+/** Gives the browser an authenticator, and returns what takes it away. */
 export async function plugIn(page) {
   const devtools = await page.context().newCDPSession(page);
   await devtools.send("WebAuthn.enable");
   await devtools.send("WebAuthn.addVirtualAuthenticator", {
     options: { protocol: "ctap2", transport: "internal", hasResidentKey: true, hasUserVerification: true, isUserVerified: true },
   });
+  return () => devtools.send("WebAuthn.disable");
 }
 
 export function screenshot(page, name) {
