@@ -8,10 +8,13 @@ import { t } from "./messages";
 const guards = new Set<() => boolean>();
 const hasUnsaved = (): boolean => [...guards].some((guard) => guard());
 
+/** Asks, if edits would be lost. */
+export const mayLeave = (): boolean => !hasUnsaved() || confirm(t("ui.unsaved"));
+
 // These come before any view's, which so never learns of a step that is taken back.
 addEventListener("beforeunload", (event) => hasUnsaved() && event.preventDefault());
 addEventListener("hashchange", (event) => {
-  if (!event.oldURL || !hasUnsaved() || confirm(t("ui.unsaved"))) return;
+  if (!event.oldURL || mayLeave()) return;
   history.pushState(null, "", event.oldURL);
   event.stopImmediatePropagation();
 });

@@ -205,12 +205,21 @@ test("an administrator sets up sign-in, brand, settings and webhooks, and watche
   assert.equal(await setting("ebl.brand.color"), "#14532d");
   await ui.look("Brand and mails", "brand");
   await ui.follow("Mails");
-  await ui.save({ Subject: "Welcome to {{ client_name }}" });
+  await ui.fill({ Subject: "Welcome to {{ client_name }}" });
+  const asked = ui.page.waitForEvent("dialog").then((question) => question.dismiss());
+  await Promise.all([asked, ui.fill({ Mail: "Password reset" })]);
+  await ui.save();
+  assert.equal(await ui.main.getByLabel("Mail", { exact: true }).inputValue(), '"invitation"');
   await ui.see("Welcome to Acme Ltd");
   await ui.look("Brand and mails", "mails");
   await ui.follow("Language");
   await ui.save({ "For a reader of another language": "Deutsch" });
   assert.equal(await setting("ebl.language.default"), "de");
+  await ui.look("Brand and mails", "language");
+  for (const name of ["Apps", "Address books", "Webhooks"]) {
+    await ui.open(name);
+    await ui.look(name, `list-${name.toLowerCase().replace(" ", "-")}`);
+  }
 
   const schema = { type: "object", properties: { days: { type: "integer", minimum: 1 }, carrier: { enum: ["DHL", "UPS"] } } };
   await server.call("PUT", "/v1/config/shop.shipping", { value: { days: 3, carrier: "DHL" }, schema });

@@ -1,13 +1,14 @@
 // A client's brand, its words and its mails, each with a preview.
 
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 
 import { LANGUAGES } from "../account/profile";
 import { withQuery } from "../api";
 import { useSettled } from "../load";
 import { fill, messageKeys } from "../messages";
 import { useGet, usePlace } from "../place";
-import { useParameter } from "../route";
+import { mayLeave, useParameter } from "../route";
 import type { Schemas, Values } from "../types";
 import { Action } from "../ui/action";
 import { entries, group } from "../ui/composite";
@@ -122,6 +123,8 @@ const TEMPLATE: Field[] = [
 function Mails(): VNode {
   const { api, allowed, appearance } = usePlace();
   const [chosen, choose] = useParameter("mail");
+  // Redrawing puts the select back when the user stays.
+  const [, redraw] = useState({});
   const target = `~/config/ebl.mail.template.${MAILS.find(([name]) => name === chosen)?.[0] ?? "invitation"}`;
   const samples = {
     name: "Ada",
@@ -147,7 +150,7 @@ function Mails(): VNode {
         <Control
           field={{ name: "mail", label: "Mail", input: choice(MAILS) }}
           value={chosen || "invitation"}
-          set={choose}
+          set={(mail) => (mayLeave() ? choose(mail) : redraw({}))}
         />
         <Action
           label="Use the default"
