@@ -69,6 +69,10 @@ pub enum Error {
     #[error("the workbook {0}; save the table as CSV")]
     WorkbookTooLarge(String),
     #[error(
+        "row {0} has a formula that was saved without its result; open the workbook in a spreadsheet program and save it again"
+    )]
+    Uncalculated(u64),
+    #[error(
         "only the workbook's first sheet was read; import `{name:.80}` and any other as files of their own"
     )]
     SecondSheet { line: u64, name: String },

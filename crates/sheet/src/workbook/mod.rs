@@ -27,6 +27,7 @@ pub(crate) fn read<T>(
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(broken)?;
     let mut filled = filled_sheets(&mut workbook)?.into_iter();
     let (first, second) = (filled.next().ok_or(Error::Empty)?, filled.next());
+    require_results(&mut workbook, &first)?;
     let mut reader = workbook.worksheet_cells_reader(&first).map_err(broken)?;
     let cells = iter::from_fn(|| {
         let next = reader.next_cell_with_style_id().map_err(broken).transpose()?;
@@ -40,6 +41,17 @@ pub(crate) fn read<T>(
 
 fn broken(error: XlsxError) -> Error {
     Error::BrokenWorkbook(error.to_string())
+}
+
+/// Libraries write formulas that nothing has calculated, which would read as empty cells.
+fn require_results(workbook: &mut Workbook, sheet: &str) -> Result<(), Error> {
+    let mut reader = workbook.worksheet_cells_reader(sheet).map_err(broken)?;
+    while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(broken)? {
+        if cell.formula.is_some() && cell.value == DataRef::Empty {
+            return Err(Error::Uncalculated(u64::from(cell.pos.0) + 1));
+        }
+    }
+    Ok(())
 }
 
 /// The names of the first two sheets that are shown and have a value.
