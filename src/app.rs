@@ -5,15 +5,16 @@ use std::process::ExitCode;
 use axum::Router;
 use ebl_api::client::FindClientByUid;
 use ebl_bus::{Builder, Client, ClientUid, Context, Workers};
-use ebl_store::ClientLookup;
+use ebl_store::{ClientLookup, Unreplaced};
 
-use crate::rights::GrantedRights;
+use crate::rights::{Bearers, GrantedRights};
 use crate::{cli, gateway};
 
 /// A set of services, to be run as a server with EBL's command line.
 #[must_use]
 pub struct App {
     services: Vec<Workers>,
+    has_left_any_out: bool,
     pub(crate) routes: Router,
     adjustments: Vec<Box<dyn FnOnce(Builder) -> Builder + Send>>,
 }
@@ -43,6 +44,7 @@ impl App {
         ];
         Self {
             services: services.into_iter().flatten().collect(),
+            has_left_any_out: false,
             routes: Router::new(),
             adjustments: Vec::new(),
         }
@@ -66,6 +68,7 @@ impl App {
     /// one, add yours afterwards. Something must answer for `client`, `user`, `authn` and `authz`.
     pub fn without(mut self, context: &str) -> Self {
         self.services.retain(|workers| workers.context() != context);
+        self.has_left_any_out = true;
         self
     }
 
@@ -82,7 +85,9 @@ impl App {
 
     /// Puts the services on `bus`, behind the access check.
     pub(crate) fn install(self, bus: Builder) -> Builder {
-        let bus = bus.rights(GrantedRights).share(ClientLookup::new(find_client));
+        let bus = bus.rights(GrantedRights::new()).share(Bearers::new());
+        let bus = bus.share(ClientLookup::new(find_client));
+        let bus = if self.has_left_any_out { bus } else { bus.share(Unreplaced) };
         let bus = self.services.into_iter().fold(bus, Builder::service);
         self.adjustments.into_iter().fold(bus, |bus, adjust| adjust(bus))
     }

@@ -26,7 +26,7 @@ names = parser.parse_args().parts or list(PARTS)
 for unknown in set(names) - set(PARTS):
     parser.error(f"there is no part `{unknown}`")
 
-print("| Work | EBL | Beside | Ratio | Aim |\n|---|---|---|---|---|")
+print("| Work | EBL | Beside | Ratio |\n|---|---|---|---|")
 for name in names:
     for row in PARTS[name]():
         print(row, flush=True)

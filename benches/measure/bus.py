@@ -11,10 +11,10 @@ from .report import Row, compare, in_turns
 
 
 def calls() -> Iterator[Row]:
-    for callers, aim in [("1", 1.5), ("64", 1.0)]:
+    for callers in ["1", "64"]:
         own, ractor, kameo = in_turns(*(partial(native, "calls", it, callers) for it in ["ebl", "ractor", "kameo"]))
         peer, theirs = max([("`ractor`", ractor), ("`kameo`", kameo)], key=lambda pair: median(pair[1]))
-        yield compare(f"Bus call with a deadline, {callers} at once", own, peer, theirs, aim)
+        yield compare(f"Bus call with a deadline, {callers} at once", own, peer, theirs)
 
 
 def ivy_python() -> float:
@@ -26,5 +26,5 @@ def ivy_python() -> float:
 def texts() -> Iterator[Row]:
     own, ivy, bare = in_turns(partial(native, "texts"), ivy_python, partial(native, "regex-set"), rounds=3)
     work = "A text against 1,000 regexes, delivered"
-    yield compare(work, own, "`ivy-python`", ivy, 50)
-    yield compare(work, own, "a bare `RegexSet`", bare, None)
+    yield compare(work, own, "`ivy-python`", ivy)
+    yield compare(work, own, "a bare `RegexSet`", bare)

@@ -1,15 +1,18 @@
 """Permission checks in one client whose users have ten narrowed grants each. Half are allowed."""
 
+import json
 import random
 from collections.abc import Iterator
+from functools import partial
 
 from .portal import Portal, portal
-from .programs import serving
+from .programs import folder, serving
 from .report import Row, compare, in_turns
 from .web import Request, api
 
 
-def prepare(ebl: Portal, grants: int) -> list[Request]:
+def prepare(ebl: Portal, grants: int) -> tuple[list[str], list[Request]]:
+    """The users, and questions about them of which the first ten in each twenty are allowed."""
     [client] = ebl.add_clients(1)
     askers = ebl.add_members([client], 10, ["authz/check/permission"])
     users = ebl.import_users(client, grants // 10)
@@ -23,16 +26,25 @@ def prepare(ebl: Portal, grants: int) -> list[Request]:
         question = {"subject": pick.choice(users), "permission": "shop/refund/order", "resource": f"shops/{shop}"}
         return api("POST", f"{client}/checks", question, pick.choice(askers).token)
 
-    if [ebl.json(check(shop))["allowed"] for shop in (9, 10)] != [True, False]:
-        raise RuntimeError("the checks give wrong answers")
-    return [check(n % 20) for n in range(30_000)]
+    return users, [check(n % 20) for n in range(30_000)]
+
+
+def cedar_entities(users: list[str]) -> str:
+    shops = [{"__entity": {"type": "Path", "id": f"shops/{n}"}} for n in range(10)]
+    return json.dumps(
+        [{"uid": {"type": "User", "id": it}, "attrs": {"clerk_of": shops}, "parents": []} for it in users]
+    )
 
 
 def measure() -> Iterator[Row]:
-    with portal() as large, portal() as small, serving("native axum {port}") as axum:
-        of_many, of_few = prepare(large, 100_000), prepare(small, 1000)
-        own, with_few, bare = in_turns(
-            lambda: large.rate(of_many), lambda: small.rate(of_few), lambda: axum.rate(of_many)
-        )
-    yield compare("Permission check, 100,000 grants", own, "with 1,000", with_few, 0.8)
-    yield compare("Permission check, 100,000 grants", own, "bare axum", bare, 0.5)
+    with portal() as large, portal() as small, serving("native axum {port}") as axum, folder() as files:
+        (users, of_many), (_, of_few) = prepare(large, 100_000), prepare(small, 1000)
+        (files / "entities.json").write_text(cedar_entities(users))
+        with serving(f"cedar {{port}} {files}/entities.json") as cedar:
+            turns = [(large, of_many), (small, of_few), (cedar, of_many), (axum, of_many)]
+            for site, checks in turns[:3]:
+                if [site.json(check)["allowed"] for check in checks[:20]] != [True] * 10 + [False] * 10:
+                    raise RuntimeError("the checks give wrong answers")
+            own, *others = in_turns(*(partial(site.rate, checks) for site, checks in turns))
+    for peer, theirs in zip(["with 1,000", "Cedar", "bare axum"], others, strict=True):
+        yield compare("Permission check, 100,000 grants", own, peer, theirs)

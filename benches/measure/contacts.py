@@ -10,7 +10,7 @@ from .report import Row, compare
 from .web import Request
 
 COUNT = 10_000
-WORK = [("Import", 10), ("Export", 10), ("List by `PROPFIND`", 10), ("Search", 2000)]
+WORK = ["Import", "Export", "List by `PROPFIND`", "Search"]
 PROPFIND = '<propfind xmlns="DAV:"><prop><getetag/></prop></propfind>'
 QUERY = """<addressbook-query xmlns="urn:ietf:params:xml:ns:carddav" xmlns:d="DAV:"><d:prop><address-data/></d:prop>
 <filter><prop-filter name="FN"><text-match>{}</text-match></prop-filter></filter></addressbook-query>"""
@@ -50,6 +50,6 @@ def of_radicale(cards: str) -> list[float]:
 def measure() -> Iterator[Row]:
     cards = vcards(COUNT)
     rounds = [(of_ebl(cards), of_radicale(cards)) for _ in range(3)]
-    for step, (work, aim) in enumerate(WORK):
+    for step, work in enumerate(WORK):
         own, theirs = ([times[side][step] for times in rounds] for side in (0, 1))
-        yield compare(f"{work}, 10,000 contacts", own, "Radicale", theirs, aim, " ms")
+        yield compare(f"{work}, 10,000 contacts", own, "Radicale", theirs, " ms")

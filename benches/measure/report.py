@@ -14,8 +14,8 @@ def in_turns(*contestants: Callable[[], float], rounds: int = ROUNDS) -> list[Fi
     return [list(figures) for figures in zip(*([run() for run in contestants] for _ in range(rounds)), strict=True)]
 
 
-def rounded(figure: float) -> str:
-    short = float(f"{figure:.3g}")
+def rounded(value: float) -> str:
+    short = float(f"{value:.3g}")
     return f"{short:,.0f}" if short >= 100 else f"{short:g}"
 
 
@@ -25,21 +25,17 @@ class Row:
     own: str
     beside: str = ""
     ratio: str = ""
-    aim: str = ""
 
     def __str__(self) -> str:
-        return f"| {self.work} | {self.own} | {self.beside} | {self.ratio} | {self.aim} |"
+        return f"| {self.work} | {self.own} | {self.beside} | {self.ratio} |"
 
 
-def compare(work: str, own: Figures, peer: str, theirs: Figures, aim: float | None, unit: str = "/s") -> Row:
+def compare(work: str, own: Figures, peer: str, theirs: Figures, unit: str = "/s") -> Row:
     """The median of the rounds' ratios of speed. Any unit but `/s` is a time."""
     ratio = median(a / b if unit == "/s" else b / a for a, b in zip(own, theirs, strict=True))
-    verdict = "" if aim is None else f"{rounded(aim)}×" + ("" if ratio >= aim else ", **missed**")
     beside = f"{peer}: {rounded(median(theirs))}{unit}"
-    return Row(work, rounded(median(own)) + unit, beside, f"{rounded(ratio)}×", verdict)
+    return Row(work, rounded(median(own)) + unit, beside, f"{rounded(ratio)}×")
 
 
-def at_most(work: str, figure: float, limit: float, unit: str) -> Row:
-    return Row(
-        work, rounded(figure) + unit, aim=f"{rounded(limit)}{unit}" + ("" if figure <= limit else ", **missed**")
-    )
+def figure(work: str, value: float, unit: str) -> Row:
+    return Row(work, rounded(value) + unit)

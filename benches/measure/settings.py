@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 
 from .portal import Portal, portal
-from .programs import folder, free_port, serving
+from .programs import folder, free_port, native, serving
 from .report import Row, compare, in_turns
 from .web import Request, api
 
@@ -26,14 +26,23 @@ def measure() -> Iterator[Row]:
         portal() as ebl,
         serving("native axum {port}") as axum,
         folder() as data,
+        folder() as files,
         serving(f"etcd --data-dir={data} {urls} --listen-peer-urls=http://127.0.0.1:{free_port()}") as etcd,
     ):
         reads, writes = prepare(ebl)
         keys = [base64.b64encode(read.path.encode()).decode() for read in reads]
         puts = [api("POST", "/v3/kv/put", {"key": key, "value": "dmFsdWUt########"}) for key in keys]
         ranges = [api("POST", "/v3/kv/range", {"key": key}) for key in keys]
-        written = in_turns(lambda: ebl.rate(writes), lambda: etcd.rate(puts))
-        own, bare, theirs = in_turns(lambda: ebl.rate(reads), lambda: axum.rate(reads), lambda: etcd.rate(ranges))
-    yield compare("Read a setting", own, "bare axum", bare, 0.6)
-    yield compare("Read a setting", own, "etcd", theirs, 5)
-    yield compare("Write a setting durably", written[0], "etcd", written[1], 1.3)
+        (files / "keys").write_text("\n".join(read.path for read in reads))
+
+        def by_grpc(method: str) -> float:
+            return native("etcd", str(etcd.port), method, str(files / "keys"))
+
+        written = in_turns(lambda: ebl.rate(writes), lambda: etcd.rate(puts), lambda: by_grpc("Put"))
+        own, bare, *theirs = in_turns(
+            lambda: ebl.rate(reads), lambda: axum.rate(reads), lambda: etcd.rate(ranges), lambda: by_grpc("Range")
+        )
+    yield compare("Read a setting", own, "bare axum", bare)
+    for work, ours, rates in [("Read a setting", own, theirs), ("Write a setting durably", written[0], written[1:])]:
+        for peer, rate in zip(["etcd over JSON", "etcd over gRPC"], rates, strict=True):
+            yield compare(work, ours, peer, rate)

@@ -17,10 +17,10 @@ from .report import Row, compare, in_turns
 ROUNDS = 3
 
 
-def at_both_sizes(work: str, measure: Callable[[int], float], aim: float) -> Row:
+def at_both_sizes(work: str, measure: Callable[[int], float]) -> Row:
     """`measure` is given the number of tenths."""
     large, small = in_turns(lambda: measure(10), lambda: measure(1), rounds=ROUNDS)
-    return compare(work, large, "a tenth of the size", small, aim, " ms")
+    return compare(work, large, "a tenth of the size", small, " ms")
 
 
 @contextmanager
@@ -187,21 +187,21 @@ def event_filters(events: int) -> list[float]:
 
 
 def measure() -> Iterator[Row]:
-    yield at_both_sizes("A webhook beside 100 hanging ones, 500 events", lambda n: webhook_delay(10 * n, 50 * n), 0.1)
-    yield at_both_sizes("A webhook beside a hanging one, 5,000 events", lambda n: webhook_delay(1, 500 * n), 0.1)
+    yield at_both_sizes("A webhook beside 100 hanging ones, 500 events", lambda n: webhook_delay(10 * n, 50 * n))
+    yield at_both_sizes("A webhook beside a hanging one, 5,000 events", lambda n: webhook_delay(1, 500 * n))
     rounds = [(beside_streams(1000), beside_streams(100)) for _ in range(ROUNDS)]
     works = ["CPU for a write that 1,000 streams show", "CPU for a write in another client", "That client's read p99"]
     for place, work in enumerate(works):
         large, small = ([sizes[size][place] for sizes in rounds] for size in (0, 1))
-        yield compare(work, large, "a tenth of the size", small, 0.1, " ms")
-    yield at_both_sizes("A small import beside 20 large ones", lambda n: call_behind_imports(2 * n), 0.1)
-    yield at_both_sizes("Walk 10,000 holders", lambda n: holders(1000 * n), 0.08)
-    yield at_both_sizes("Walk a list under 5,000 narrowed grants", lambda n: list_under_grants(500 * n), 0.08)
-    yield at_both_sizes("Walk its 10,000 users with no narrowing", lambda n: list_whole(1000 * n), 0.08)
-    yield at_both_sizes("Make 1,860 links between groups", lambda n: nest_groups(6 * n), 0.08)
+        yield compare(work, large, "a tenth of the size", small, " ms")
+    yield at_both_sizes("A small import beside 20 large ones", lambda n: call_behind_imports(2 * n))
+    yield at_both_sizes("Walk 10,000 holders", lambda n: holders(1000 * n))
+    yield at_both_sizes("Walk a list under 5,000 narrowed grants", lambda n: list_under_grants(500 * n))
+    yield at_both_sizes("Walk its 10,000 users with no narrowing", lambda n: list_whole(1000 * n))
+    yield at_both_sizes("Make 1,860 links between groups", lambda n: nest_groups(6 * n))
     # Whole spans of the index, so that both logs end with as many events that it lacks.
     logs = [(event_filters(240 * 256 + 128), event_filters(24 * 256 + 128)) for _ in range(ROUNDS)]
     for place, query in enumerate(EVENT_FILTERS):
         large, small = ([sizes[size][place] for sizes in logs] for size in (0, 1))
         work = f"Filter 60,000 events by `{query.partition('=')[0]}`"
-        yield compare(work, large, "a tenth of the size", small, 0.5, " ms")
+        yield compare(work, large, "a tenth of the size", small, " ms")

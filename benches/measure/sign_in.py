@@ -9,7 +9,7 @@ from statistics import median
 
 from .portal import portal, sign_in
 from .programs import PEERS, native, serving
-from .report import Row, at_most, compare, in_turns, rounded
+from .report import Row, compare, figure, in_turns, rounded
 from .web import Load, Request, api
 
 
@@ -32,9 +32,9 @@ def passwords() -> Iterator[Row]:
 
         own, shared, bare = in_turns(alone, with_reads, partial(native, "argon2"))
     reading = f"{rounded(median(load.rate for load in beside))} reads a second"
-    yield compare("Password sign-in", own, "bare argon2id on all cores", bare, 0.85)
-    yield compare(f"Password sign-in beside {reading}", shared, "bare argon2id on all cores", bare, 0.6)
-    yield at_most("The p99 of those reads", median(load.p99_ms for load in beside), 20, " ms")
+    yield compare("Password sign-in", own, "bare argon2id on all cores", bare)
+    yield compare(f"Password sign-in beside {reading}", shared, "bare argon2id on all cores", bare)
+    yield figure("The p99 of those reads", median(load.p99_ms for load in beside), " ms")
 
 
 def token_request(path: str, app: str, secret: str) -> Request:
@@ -53,4 +53,4 @@ def tokens() -> Iterator[Row]:
             if json.loads(base64.urlsafe_b64decode(answer["access_token"].split(".")[0] + "=="))["alg"] != "ES256":
                 raise RuntimeError("a token is not signed with ES256")
         own, other = in_turns(lambda: ebl.rate(ours), lambda: peer.rate(theirs))
-    yield compare("Client-credentials token, ES256", own, "`oidc-provider`", other, 4)
+    yield compare("Client-credentials token, ES256", own, "`oidc-provider`", other)

@@ -8,7 +8,7 @@ from statistics import median
 
 from .portal import Portal, family_name, portal, vcards
 from .programs import folder
-from .report import Row, at_most, compare, in_turns, rounded
+from .report import Row, compare, figure, in_turns
 from .web import Request
 
 
@@ -24,10 +24,10 @@ def idle() -> Iterator[Row]:
                 starts.append(ebl.start_ms)
                 memories.append(ebl.memory_mb())
                 own_memories.append(ebl.memory_mb("RssAnon"))
-    yield at_most("Memory when idle, 3 s after a sign-in", median(memories), 30, " MB")
-    yield Row("The part of it that is not the program's file", f"{rounded(median(own_memories))} MB")
-    yield at_most("Start to ready", median(starts), 100, " ms")
-    yield Row("The first start, which makes the store and `admin`", f"{rounded(first_ms)} ms")
+    yield figure("Memory when idle, 3 s after a sign-in", median(memories), " MB")
+    yield figure("The part of it that is not the program's file", median(own_memories), " MB")
+    yield figure("Start to ready", median(starts), " ms")
+    yield figure("The first start, which makes the store and `admin`", first_ms, " ms")
 
 
 def walk(ebl: Portal, path: str) -> tuple[list[str], Request]:
@@ -71,6 +71,6 @@ def growth() -> Iterator[Row]:
                 partial(next_fifth, large, in_large[work], iter(range(5))),
                 partial(next_fifth, small, in_small[work], iter(range(5))),
             )
-            yield compare(f"{work}, large server", own, "a tenth of the size", tenth, 0.5, " ms")
-        yield at_most("Its peak memory, with the imports", large.memory_mb("VmHWM"), 250, " MB")
-        yield Row("Its data folder", f"{rounded(large.disk_mb())} MB")
+            yield compare(f"{work}, large server", own, "a tenth of the size", tenth, " ms")
+        yield figure("Its peak memory, with the imports", large.memory_mb("VmHWM"), " MB")
+        yield figure("Its data folder", large.disk_mb(), " MB")

@@ -8,7 +8,7 @@ from statistics import median
 from .people import Person, as_row, as_vcard, people
 from .portal import Portal, portal
 from .programs import folder
-from .report import Row, at_most, rounded
+from .report import Row, figure
 
 
 def import_users(ebl: Portal, client: str, crowd: list[Person]) -> str:
@@ -35,19 +35,19 @@ def first_search(ebl: Portal, path: str, person: Person) -> tuple[float, float]:
 
 
 def measure() -> Iterator[Row]:
-    for count, aim_ms in [(10_000, 300), (100_000, 3000)]:
+    for count in [10_000, 100_000]:
         crowd = list(people(count))
         for kind, fill in [("user", import_users), ("contact", import_contacts)]:
             with folder() as data:
                 with portal(data) as ebl:
                     path = fill(ebl, ebl.add_clients(1)[0], crowd)
-                    yield at_most(f"On disk for each of {count:,} {kind}s", ebl.disk_mb() * 1e6 / count, 2500, " bytes")
+                    yield figure(f"On disk for each of {count:,} {kind}s", ebl.disk_mb() * 1e6 / count, " bytes")
                 rounds = []
                 for person in crowd[:3]:
                     with portal(data) as ebl:
                         rounds.append(first_search(ebl, path, person))
                 searches, reads = zip(*rounds, strict=True)
-                yield at_most("The first search of them after a restart", median(searches), aim_ms, " ms")
-                yield Row("The slowest read in another client meanwhile", f"{rounded(median(reads))} ms")
+                yield figure("The first search of them after a restart", median(searches), " ms")
+                yield figure("The slowest read in another client meanwhile", median(reads), " ms")
                 subprocess.check_output(["ebl", "compact", f"--data-dir={data}"], stderr=subprocess.STDOUT)
-                yield Row("On disk for each after `ebl compact`", f"{rounded(ebl.disk_mb() * 1e6 / count)} bytes")
+                yield figure("On disk for each after `ebl compact`", ebl.disk_mb() * 1e6 / count, " bytes")

@@ -1,6 +1,7 @@
 //! Measures one thing and prints how often it is done in a second, or serves as bare axum.
 
 mod calls;
+mod etcd;
 mod nodes;
 mod texts;
 
@@ -9,6 +10,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use argon2::{Argon2, Block, Params};
 use futures_util::future::try_join_all;
+
+/// The one that EBL is shipped with, for every contestant in here.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SPELL: Duration = Duration::from_secs(1);
 
@@ -23,6 +28,7 @@ async fn main() -> Result<()> {
         ["regex-set"] => texts::regex_set().await,
         ["across", nats, callers, store] => nodes::ebl(nats, callers.parse()?, store).await,
         ["nats", nats, callers] => nodes::nats(nats, callers.parse()?).await,
+        ["etcd", port, method, keys] => etcd::load(port.parse()?, method, keys).await,
         ["argon2"] => argon2().await,
         ["axum", port] => return axum(port.parse()?).await,
         _ => bail!("this is for benches/run to call"),
@@ -36,12 +42,20 @@ async fn rate<F: Future<Output = Result<()>> + Send>(
     tasks: usize,
     work: impl Fn(u32) -> F + Clone + Send + 'static,
 ) -> Result<f64> {
+    rate_over(SPELL, tasks, work).await
+}
+
+async fn rate_over<F: Future<Output = Result<()>> + Send>(
+    time: Duration,
+    tasks: usize,
+    work: impl Fn(u32) -> F + Clone + Send + 'static,
+) -> Result<f64> {
     let started = Instant::now();
     let repeat = |_| {
         let work = work.clone();
         tokio::spawn(async move {
             let mut count = 0;
-            while count % 64 != 0 || started.elapsed() < SPELL {
+            while count % 64 != 0 || started.elapsed() < time {
                 work(count).await?;
                 count += 1;
             }

@@ -21,6 +21,10 @@ pub(crate) async fn ebl(nats: &str, callers: usize, store: &str) -> Result<f64> 
         cluster.join(&bus).await?;
         nodes.push(bus);
     }
+    // A node takes another's calls only once it has seen that one's heartbeat.
+    for _ in 0..3 {
+        call_rate(&nodes[0], 1).await?;
+    }
     call_rate(&nodes[0], callers).await
 }
 

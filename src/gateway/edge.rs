@@ -101,12 +101,8 @@ impl Edge {
 
     fn context(&self, request: &Request, peer: IpAddr) -> Context {
         let source = self.proxies.source(peer, request.headers());
-        let cx =
-            self.bus.context_of("gateway").as_caller(self.stranger.clone()).with_source(source);
-        match header(request.headers(), REQUEST_ID).filter(|id| is_fit_for_a_log(id)) {
-            Some(id) => cx.with_request_id(id),
-            None => cx,
-        }
+        let id = header(request.headers(), REQUEST_ID).filter(|id| is_fit_for_a_log(id));
+        Context::arriving(&self.bus, "gateway", self.stranger.clone(), source, id)
     }
 }
 

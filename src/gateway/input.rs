@@ -135,11 +135,12 @@ impl Input<'_> {
 
     /// A list is given by repeating its name.
     fn add_text(&mut self, name: &str, text: &str) -> Result<()> {
-        let schema = self.entry.fields().get(name).unwrap_or(&Value::Null);
-        if self.schemas.type_of(schema) != FieldType::Array {
-            return self.add(name.into(), self.typed(schema, text));
+        let field_type = self.entry.type_of(name);
+        if field_type != FieldType::Array {
+            return self.add(name.into(), typed(field_type, text));
         }
-        let item = self.typed(&self.schemas.resolve(schema)["items"], text);
+        let items = &self.schemas.resolve(&self.entry.fields()[name])["items"];
+        let item = typed(self.schemas.type_of(items), text);
         match self.fields.get_mut(name) {
             Some(Value::Array(items)) => items.push(item),
             _ => self.add(name.into(), vec![item].into())?,
@@ -147,28 +148,31 @@ impl Input<'_> {
         Ok(())
     }
 
-    /// Text that is not of the field's type stays text, for the decoder to report.
-    fn typed(&self, schema: &Value, text: &str) -> Value {
-        match self.schemas.type_of(schema) {
-            FieldType::String | FieldType::Any => text.into(),
-            _ => json::parse(text.as_bytes(), MAX_PARAMETER_VALUES)
-                .ok()
-                .filter(|v: &Value| !v.is_null())
-                .unwrap_or_else(|| text.into()),
-        }
-    }
-
     /// A browser that reconnects repeats the URL and adds the header, so the header wins.
     fn add_stream_headers(&mut self, head: &Parts) {
+        if self.entry.reply().item.is_none() {
+            return;
+        }
         let wants_events =
             header(&head.headers, ACCEPT).is_some_and(|types| types.contains(EVENT_STREAM));
         let last_event_id = header(&head.headers, "last-event-id").map(Value::from);
         if wants_events && let Some(live) = self.entry.live_field() {
             self.fields.insert(live.into(), true.into());
         }
-        if self.entry.reply().item.is_some() && self.entry.fields().contains_key("last_event_id") {
+        if self.entry.fields().contains_key("last_event_id") {
             self.fields.extend(last_event_id.map(|id| ("last_event_id".into(), id)));
         }
+    }
+}
+
+/// Text that is not of the field's type stays text, for the decoder to report.
+fn typed(field_type: FieldType, text: &str) -> Value {
+    match field_type {
+        FieldType::String | FieldType::Any => text.into(),
+        _ => json::parse(text.as_bytes(), MAX_PARAMETER_VALUES)
+            .ok()
+            .filter(|v: &Value| !v.is_null())
+            .unwrap_or_else(|| text.into()),
     }
 }
 

@@ -5,9 +5,10 @@ use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use data_encoding::BASE64;
-use ebl_api::authn::VerifyToken;
 use ebl_api::client;
-use ebl_bus::{Client, Context, Error, Result};
+use ebl_bus::{Context, Error, Result};
+
+use crate::rights::Bearers;
 
 /// A header that is there and is ASCII.
 pub(super) fn header(
@@ -62,9 +63,7 @@ pub(super) fn not_signed_in() -> Error {
 
 /// The context of whoever holds `token`.
 pub(super) async fn with_token(cx: &Context, token: &str) -> Result<Context> {
-    let verified =
-        cx.as_service().in_client(Client::system()).call(VerifyToken::new(token)).await?;
-    Ok(cx.as_caller(verified.into()))
+    Ok(cx.as_caller(Bearers::find(token, cx).await?))
 }
 
 /// The same context in the client that `{client}` in the route names, if the route has that.

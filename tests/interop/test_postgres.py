@@ -117,6 +117,25 @@ def test_a_token_a_grant_and_their_ends_hold_on_the_other_node_at_once(nodes):
     assert one.request("GET", "/v1/me", headers=token).status_code == 401
 
 
+def test_what_a_node_has_cached_gives_way_to_the_other_nodes_next_change(nodes):
+    one, other = nodes.start(2)
+    acme = "/v1/clients/" + one.call("POST", "/v1/clients", json={"id": "acme", "name": "Acme"})["id"]
+    app = one.call("POST", f"{acme}/apps", json={"name": "Robot"})
+
+    def token_status(secret):
+        grant = {"grant_type": "client_credentials"}
+        return one.request("POST", "/oidc/acme/token", data=grant, auth=(app["id"], secret)).status_code
+
+    for value, layer in enumerate(["/v1", "/v1", acme, acme]):
+        other.call("PUT", f"{layer}/config/shop.vat", json={"value": value})
+        assert at_once([lambda: one.call("GET", f"{acme}/config/shop.vat")["value"]] * 8) == [value] * 8
+    assert token_status(app["secret"]) == 200
+    secret = other.call("POST", f"{acme}/apps/{app['id']}/secret")["secret"]
+    assert (token_status(app["secret"]), token_status(secret)) == (401, 200)
+    other.call("PATCH", acme, json={"status": "suspended"})
+    assert token_status(secret) == 401
+
+
 def test_a_stream_has_the_other_nodes_events_and_resumes_from_its_ids(nodes):
     one, other = nodes.start(2)
     one.call("POST", "~/users", json={"username": "before"})

@@ -9,8 +9,6 @@ import pytest
 # These start the binary on sled whatever is set, or are about sled's folder.
 LEFT_OUT = ["binary::", "costs::", "tenants::kills::"]
 LEFT_OUT += [f"durability::{it}::" for it in ["crash", "damage", "fixtures", "format_1", "key_rotation", "upgrades"]]
-# Here each idle stream reads its token every second, which hides what one write makes 200 of them read.
-LEFT_OUT += ["growth::a_write_is_read_once"]
 # Thousands of requests each. The test of the OpenAPI examples calls each operation here.
 LEFT_OUT += ["catalogue::", "delegation::model::", "rights_model::", "groups_are_claimed_up_to_a_thousand"]
 # The command line only speaks HTTP.

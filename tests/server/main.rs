@@ -5,6 +5,7 @@
 mod address;
 mod authn;
 mod binary;
+mod caches;
 mod carddav;
 mod catalogue;
 mod cli;

@@ -3,7 +3,6 @@
 //! The client comes from the envelope alone, and the resource from the decoded input.
 
 use std::sync::Arc;
-use std::task::{self, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -258,24 +257,13 @@ async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
     Ok(answer)
 }
 
-/// Lets through what the caller may do.
-#[derive(Clone)]
-pub(crate) struct AccessCheck(pub(crate) Dispatch);
-
-impl tower::Service<Envelope> for AccessCheck {
-    type Response = Answer;
-    type Error = Error;
-    type Future = BoxFuture<'static, Result<Answer>>;
-
-    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, envelope: Envelope) -> Self::Future {
+/// Lets through to `inner` what the caller may do.
+pub(crate) fn checking_access(inner: Dispatch) -> Dispatch {
+    Dispatch::new(move |envelope| {
         if envelope.cx.has_service_authority() {
-            self.0.send(envelope)
+            inner.send(envelope)
         } else {
-            check(envelope, self.0.clone()).boxed()
+            check(envelope, inner.clone()).boxed()
         }
-    }
+    })
 }

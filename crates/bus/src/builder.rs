@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use crate::access::AccessCheck;
+use crate::access::checking_access;
 use crate::bus::{Hosted, Parts};
 use crate::envelope::{Addressee, Destination};
 use crate::remote::{Link, Target};
@@ -80,13 +80,15 @@ impl Builder {
         L::Service: Clone + Send + Sync + 'static,
     {
         self.layers.push(Box::new(move |inner| Dispatch::through(layer.layer(inner))));
+        self.parts.has_own_layers = true;
         self
     }
 
     /// Checks access, as a layer at this place among the others. Without it, anyone may call anything.
     pub fn rights(mut self, rights: impl Rights) -> Self {
         self.parts.rights = Some(Box::new(rights));
-        self.layer(tower::layer::layer_fn(AccessCheck))
+        self.layers.push(Box::new(checking_access));
+        self
     }
 
     /// Adds a source of messages, which starts and stops with the bus.

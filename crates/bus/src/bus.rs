@@ -1,6 +1,7 @@
 //! The running bus: what is on it, and its start and stop.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,8 +17,8 @@ use crate::remote::{Guests, Link};
 use crate::run::{Recipient, Runner, Task, not_owner};
 use crate::text::TextRouter;
 use crate::{
-    Answer, Builder, Catalogue, Context, Dispatch, Entry, Envelope, Error, Key, Load, Ownership,
-    Result, Rights, States, Subscription,
+    Builder, Catalogue, Context, Dispatch, Entry, Error, Key, Load, Ownership, Result, Rights,
+    States, Subscription,
 };
 
 /// A handle on a set of running services. Clones share them.
@@ -29,7 +30,7 @@ type StartAdaptor = Box<dyn FnOnce(Bus) -> BoxFuture<'static, ()> + Send>;
 #[derive(Default)]
 pub(crate) struct Parts {
     pub(crate) catalogue: Arc<Catalogue>,
-    pub(crate) destinations: HashMap<&'static str, Arc<Destination>>,
+    pub(crate) destinations: HashMap<&'static str, Arc<Destination>, foldhash::fast::FixedState>,
     guests: RwLock<Guests>,
     /// By their names, for other nodes.
     pub(crate) callbacks: HashMap<String, Arc<Recipient>>,
@@ -41,6 +42,7 @@ pub(crate) struct Parts {
     pub(crate) link: Option<Box<dyn Link>>,
     pub(crate) adaptors: Mutex<Vec<StartAdaptor>>,
     pub(crate) layers: Option<Dispatch>,
+    pub(crate) has_own_layers: bool,
     pub(crate) rights: Option<Box<dyn Rights>>,
     pub(crate) states: Option<Box<dyn States>>,
     pub(crate) ownership: Option<Box<dyn Ownership>>,
@@ -120,6 +122,11 @@ impl Bus {
     pub fn live_keys(&self, context: &str) -> Vec<Key> {
         let services = self.0.services.iter().filter(|service| service.context == context);
         services.flat_map(|service| service.runner.live_keys()).collect()
+    }
+
+    /// Whether any layer was [added](Builder::layer), besides the access check.
+    pub fn has_own_layers(&self) -> bool {
+        self.0.has_own_layers
     }
 
     /// The value of this type that was given to [`Builder::share`].
@@ -251,25 +258,17 @@ impl Bus {
         self.0.callbacks.get(name).ok_or_else(|| unknown_address(name))
     }
 
-    pub(crate) fn destination(&self, address: &str) -> Result<Arc<Destination>> {
-        let of_guest = || self.0.guests.read().destinations.get(address).cloned();
-        let found = self.0.destinations.get(address).cloned().or_else(of_guest);
+    pub(crate) fn destination(&self, address: &str) -> Result<Cow<'_, Arc<Destination>>> {
+        let of_guest = || self.0.guests.read().destinations.get(address).cloned().map(Cow::Owned);
+        let found = self.0.destinations.get(address).map(Cow::Borrowed).or_else(of_guest);
         found.ok_or_else(|| {
             let context = address.split('/').next().unwrap_or_default();
             self.require_not_away(context).err().unwrap_or_else(|| unknown_address(address))
         })
     }
 
-    pub(crate) async fn dispatch(&self, envelope: Envelope) -> Result<Answer> {
-        // Metered here and not in a layer, which would cost each call an allocation.
-        let entry = envelope.entry().clone();
-        let _run = entry.meter().start();
-        entry.meter().count_sender(envelope.context().service());
-        let outcome = match &self.0.layers {
-            Some(layers) => layers.send(envelope).await,
-            None => envelope.deliver().await,
-        };
-        outcome.inspect_err(|error| entry.meter().fail(error.kind()))
+    pub(crate) fn layers(&self) -> Option<&Dispatch> {
+        self.0.layers.as_ref()
     }
 }
 

@@ -76,6 +76,10 @@ impl Client {
         self.status == ClientStatus::Active
     }
 
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        (&self.id, &self.uid, self.status) == (&other.id, &other.uid, other.status)
+    }
+
     /// Whether this is the operators' own client.
     pub fn is_system(&self) -> bool {
         self.uid() == Self::SYSTEM

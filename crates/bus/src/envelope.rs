@@ -95,10 +95,20 @@ impl Envelope {
         Some(Resource::new(segments.iter().map(String::as_str)))
     }
 
-    pub(crate) async fn deliver(self) -> Result<Answer> {
-        let Self { destination, cx, mut message, wants_reply } = self;
-        let address = destination.entry.spec.address;
-        let away = match &destination.addressee {
+    async fn deliver(self) -> Result<Answer> {
+        self.destination.deliver(self.cx, self.message, self.wants_reply).await
+    }
+}
+
+impl Destination {
+    pub(crate) async fn deliver(
+        &self,
+        cx: Context,
+        mut message: Box<dyn Message>,
+        wants_reply: bool,
+    ) -> Result<Answer> {
+        let address = self.entry.spec.address;
+        let away = match &self.addressee {
             Addressee::Service(recipient) => match recipient.elsewhere(&*message, &cx)? {
                 None if wants_reply => {
                     return recipient.admit(address, message, cx)?.answer().await;
@@ -112,7 +122,7 @@ impl Envelope {
             },
             // A guest tells of no acceptance, so a `send` waits for its reply too.
             Addressee::Guest(forwarder) => {
-                forwarder(cx.with_timeout(destination.entry.spec.timeout), message.to_json())
+                forwarder(cx.with_timeout(self.entry.spec.timeout), message.to_json())
             }
         };
         away.await?.into_answer()
@@ -196,8 +206,14 @@ pub(crate) fn downcast<T: Any>(value: Box<dyn Any + Send>) -> Result<T> {
 pub struct Dispatch(Arc<dyn Fn(Envelope) -> BoxFuture<'static, Result<Answer>> + Send + Sync>);
 
 impl Dispatch {
+    pub(crate) fn new(
+        send: impl Fn(Envelope) -> BoxFuture<'static, Result<Answer>> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(send))
+    }
+
     pub(crate) fn direct() -> Self {
-        Self(Arc::new(|envelope| envelope.deliver().boxed()))
+        Self::new(|envelope| envelope.deliver().boxed())
     }
 
     pub(crate) fn through<S>(service: S) -> Self
@@ -205,9 +221,7 @@ impl Dispatch {
         S: tower::Service<Envelope, Response = Answer, Error = Error, Future: Send>,
         S: Clone + Send + Sync + 'static,
     {
-        Self(Arc::new(move |envelope| {
-            tower::ServiceExt::oneshot(service.clone(), envelope).boxed()
-        }))
+        Self::new(move |envelope| tower::ServiceExt::oneshot(service.clone(), envelope).boxed())
     }
 
     pub(crate) fn send(&self, envelope: Envelope) -> BoxFuture<'static, Result<Answer>> {

@@ -2,8 +2,8 @@
 //! allocation.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::ErrorKind;
@@ -13,14 +13,23 @@ const BOUNDS: [u64; 11] =
     [25, 100, 500, 2_500, 10_000, 25_000, 100_000, 250_000, 1_000_000, 5_000_000, 30_000_000];
 
 const MAX_SENDERS: usize = 16;
+const STRIPES: usize = 4;
 
 /// A histogram of how long something took, and its errors by kind.
 #[derive(Debug, Default)]
 pub struct Meter {
-    buckets: [AtomicU64; BOUNDS.len() + 1],
-    nanoseconds: AtomicU64,
+    stripes: [Stripe; STRIPES],
     errors: [AtomicU64; ErrorKind::ALL.len()],
-    senders: [(OnceLock<&'static str>, AtomicU64); MAX_SENDERS],
+    senders: [OnceLock<&'static str>; MAX_SENDERS],
+}
+
+/// What some of the threads have counted. Cores that write to one cache line wait for each other.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct Stripe {
+    nanoseconds: AtomicU64,
+    buckets: [AtomicU64; BOUNDS.len() + 1],
+    sent: [AtomicU64; MAX_SENDERS],
 }
 
 impl Meter {
@@ -29,17 +38,27 @@ impl Meter {
         Run { meter: self, started: Instant::now() }
     }
 
+    fn own_stripe(&self) -> &Stripe {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static OWN: usize = THREADS.fetch_add(1, Relaxed) % STRIPES);
+        &self.stripes[OWN.with(|own| *own)]
+    }
+
+    fn sum(&self, count: impl Fn(&Stripe) -> &AtomicU64) -> u64 {
+        self.stripes.iter().map(|stripe| count(stripe).load(Relaxed)).sum()
+    }
+
     pub(crate) fn count_sender(&self, service: &'static str) {
-        if let Some((_, count)) =
-            self.senders.iter().find(|(name, _)| *name.get_or_init(|| service) == service)
-        {
-            count.fetch_add(1, Relaxed);
+        let is_own = |name: &OnceLock<_>| *name.get_or_init(|| service) == service;
+        if let Some(place) = self.senders.iter().position(is_own) {
+            self.own_stripe().sent[place].fetch_add(1, Relaxed);
         }
     }
 
     /// How many calls each of the first 16 [services](crate::Context::service) that called has sent.
     pub fn senders(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        self.senders.iter().map_while(|(name, count)| Some((*name.get()?, count.load(Relaxed))))
+        let names = self.senders.iter().map_while(OnceLock::get).enumerate();
+        names.map(|(place, name)| (*name, self.sum(|stripe| &stripe.sent[place])))
     }
 
     /// Counts the error of a run.
@@ -50,12 +69,13 @@ impl Meter {
     /// How many runs took up to each bound, and longer than the one before. The last has no bound.
     pub fn buckets(&self) -> impl Iterator<Item = (Option<Duration>, u64)> {
         let bounds = BOUNDS.map(|micros| Some(Duration::from_micros(micros)));
-        bounds.into_iter().chain([None]).zip(self.buckets.iter().map(|count| count.load(Relaxed)))
+        let bounds = bounds.into_iter().chain([None]).enumerate();
+        bounds.map(|(place, bound)| (bound, self.sum(|stripe| &stripe.buckets[place])))
     }
 
     /// The time of all runs together.
     pub fn time(&self) -> Duration {
-        Duration::from_nanos(self.nanoseconds.load(Relaxed))
+        Duration::from_nanos(self.sum(|stripe| &stripe.nanoseconds))
     }
 
     /// Each kind of error that there has been, with its count.
@@ -74,7 +94,8 @@ impl Drop for Run<'_> {
     fn drop(&mut self) {
         let nanoseconds = self.started.elapsed().as_nanos() as u64;
         let bucket = BOUNDS.iter().take_while(|micros| nanoseconds > *micros * 1000).count();
-        self.meter.buckets[bucket].fetch_add(1, Relaxed);
-        self.meter.nanoseconds.fetch_add(nanoseconds, Relaxed);
+        let stripe = self.meter.own_stripe();
+        stripe.buckets[bucket].fetch_add(1, Relaxed);
+        stripe.nanoseconds.fetch_add(nanoseconds, Relaxed);
     }
 }

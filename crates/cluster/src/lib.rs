@@ -26,6 +26,7 @@ pub use outside::services;
 
 use self::events::Events;
 use self::lanes::Lanes;
+use self::members::Directory;
 use self::shards::{Shard, Shards};
 use self::texts::SubscriptionFeed;
 use self::wire::Wire;
@@ -48,6 +49,7 @@ impl Cluster {
             lanes: Lanes::new(&wire),
             events: Events::new(&wire),
             feed: Arc::default(),
+            directory: Arc::default(),
             wire,
         };
         Ok(Self { shards: Shards::default(), link: Some(link) })
@@ -100,6 +102,7 @@ impl Cluster {
 #[derive(Clone)]
 struct NatsLink {
     wire: Wire,
+    directory: Arc<Directory>,
     lanes: Lanes,
     events: Events,
     feed: Arc<SubscriptionFeed>,
@@ -107,7 +110,7 @@ struct NatsLink {
 
 impl Link for NatsLink {
     fn call(&self, call: Call) -> BoxFuture<'static, Result<WireReply>> {
-        calls::send(self.wire.clone(), call).boxed()
+        calls::send(self.wire.clone(), self.directory.clone(), call).boxed()
     }
 
     fn post(&self, call: Call) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Keeps what was worked out from records, for as long as none of them changes.
 
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ebl_bus::{Context, Result, Revision, json};
 use futures_util::future::BoxFuture;
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use quick_cache::Weighter;
 use tokio::sync::watch;
 
-use crate::keys::{self, Key};
+use crate::keys::Key;
 use crate::kv::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Stamp, Store};
 use crate::view::View;
 use crate::{Storage, Stored};
@@ -28,14 +28,13 @@ const PLAIN_WEIGHT: usize = 24 << 10;
 ///
 /// A cache notes all that is read while a value is worked out, in any service that is called, and
 /// works it out again after a write to any of that. So the request after a write sees the write.
-/// Work that depends on the time must ask [`Stored::is_past`].
+/// That holds for the writes of other nodes too, at the price of a question to the database which
+/// requests share. Work that depends on the time must ask [`Stored::is_past`], and work that depends
+/// on anything else outside the store must call [`Stored::cache_at_most`].
 ///
-/// Nothing is kept where other nodes write to the same store, unless the cache is
-/// [`guarded`](Self::guarded). A cache serves one bus, and clones share what it holds.
+/// The work may itself use caches. A cache serves one bus, and clones share what it holds.
 pub struct Cache<K, V> {
     kept: Arc<quick_cache::sync::Cache<K, Arc<Kept<V>>, ByBytesRead>>,
-    lifetime: Option<Duration>,
-    is_guarded: bool,
 }
 
 struct Kept<V> {
@@ -46,11 +45,31 @@ struct Kept<V> {
 /// What a value was worked out from.
 #[derive(Default)]
 struct Sources {
+    /// They are few. While they stand, no write elsewhere that shares a count with one of the many
+    /// `stamps` can outdate the value.
+    area_stamps: BTreeSet<Stamp>,
     stamps: Vec<Stamp>,
-    /// On a shared store, which has no stamps.
-    guards: Vec<(Key, Option<Revision>)>,
     bytes: u64,
     until: Option<Timestamp>,
+}
+
+impl Sources {
+    fn are_current(&self, changes: &Changes) -> bool {
+        let stands = |stamp: &Stamp| changes.is_current(*stamp);
+        (self.area_stamps.iter().all(stands) || self.stamps.iter().all(stands))
+            && self.until.is_none_or(|until| Timestamp::now() < until)
+    }
+
+    fn end_by(&mut self, time: Option<Timestamp>) {
+        self.until = self.until.into_iter().chain(time).min();
+    }
+
+    fn include(&mut self, other: &Self) {
+        self.area_stamps.extend(&other.area_stamps);
+        self.stamps.extend(&other.stamps);
+        self.bytes += other.bytes;
+        self.end_by(other.until);
+    }
 }
 
 #[derive(Clone)]
@@ -64,7 +83,7 @@ impl<K, V> Weighter<K, Arc<Kept<V>>> for ByBytesRead {
 
 impl<K, V> Clone for Cache<K, V> {
     fn clone(&self) -> Self {
-        Self { kept: self.kept.clone(), ..*self }
+        Self { kept: self.kept.clone() }
     }
 }
 
@@ -73,32 +92,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     pub fn new(bytes: u64) -> Self {
         let entries = usize::try_from(bytes / (8 * OVERHEAD_BYTES)).unwrap_or(usize::MAX);
         let kept = Arc::new(quick_cache::sync::Cache::with_weighter(entries, bytes, ByBytesRead));
-        Self { kept, lifetime: None, is_guarded: false }
-    }
-
-    /// Keeps no value for longer than this: for work that calls a service which may have its data
-    /// somewhere else than in the store.
-    #[must_use]
-    pub fn lasting(self, lifetime: Duration) -> Self {
-        Self { lifetime: Some(lifetime), ..self }
-    }
-
-    /// Keeps values on a shared store too. There each use reads only the guards that the work
-    /// [depends on](Self::depend_on), so every commit that changes a value must touch one of those.
-    #[must_use]
-    pub fn guarded(self) -> Self {
-        Self { is_guarded: true, ..self }
-    }
-
-    /// Makes the value that is being worked out in `cx` last only until one of these guards of its
-    /// client is touched. Call it before reading the records that they stand for.
-    pub async fn depend_on(guards: impl IntoIterator<Item = String>, cx: &Context) -> Result<()> {
-        let Some(recorder) = View::recorder(cx) else { return Ok(()) };
-        let key = |name: String| keys::guard(cx.client().uid(), cx.service(), &name);
-        let keys = Vec::from_iter(guards.into_iter().map(key));
-        let revisions = revisions(&keys, &*recorder.base).await?;
-        recorder.sources.lock().guards.extend(keys.into_iter().zip(revisions));
-        Ok(())
+        Self { kept }
     }
 
     /// The value for `key`, which must name all that it depends on besides records and the time.
@@ -112,22 +106,22 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     where
         F: Future<Output = Result<V>>,
     {
-        let store = cx.storage()?.store();
-        // Held-back writes are unknown here, and an outer cache must see every read.
-        let is_plain = View::held_back(cx).is_none() && View::recorder(cx).is_none();
-        // What one owner sees is not what another does.
-        let is_plain = is_plain && cx.allowed_resources().owner().is_none();
-        let current = match store.changes() {
-            Some(changes) if is_plain => self.current(&key, changes),
-            None if is_plain && self.is_guarded => Box::pin(self.by_guards(&key, &**store)).await?,
-            _ => return Box::pin(work(cx.clone())).await.map(Arc::new),
+        let (storage, store) = (cx.storage()?, Storage::store_for(cx)?);
+        // What one owner sees is not what another does, and a client in transit has other keys.
+        let is_plain = cx.allowed_resources().owner().is_none() && !storage.is_for_one_client();
+        // There are none to go by in a scope that holds writes back, or in a snapshot.
+        let Some(changes) = store.changes().filter(|_| is_plain) else {
+            return Box::pin(work(cx.clone())).await.map(Arc::new);
         };
-        if let Some(value) = current {
-            return Ok(value);
+        if let Some(kept) = self.kept.get(&key) {
+            storage.catch_up(cx).await?;
+            if kept.sources.are_current(changes) {
+                Recorder::all_of(cx).for_each(|outer| outer.sources.lock().include(&kept.sources));
+                return Ok(kept.value.clone());
+            }
         }
-        let until = self.lifetime.and_then(|lifetime| Timestamp::now().checked_add(lifetime).ok());
-        let sources = Mutex::new(Sources { until, ..Sources::default() });
-        let recorder = Arc::new(Recorder { base: Storage::store_for(cx)?.clone(), sources });
+        let (base, outer) = (store.clone(), View::recorder(cx).cloned());
+        let recorder = Arc::new(Recorder { base, outer, sources: Mutex::default() });
         let recording = View::layered(cx, |view| {
             view.store = recorder.clone();
             view.recorder = Some(recorder.clone());
@@ -135,50 +129,51 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         // Boxed, so that a caller's future has the size of a hit and not of a miss.
         let value = Arc::new(Box::pin(work(recording)).await?);
         let sources = std::mem::take(&mut *recorder.sources.lock());
-        self.kept.insert(key, Arc::new(Kept { value: value.clone(), sources }));
+        if sources.are_current(changes) {
+            self.kept.insert(key, Arc::new(Kept { value: value.clone(), sources }));
+        } else {
+            self.kept.remove(&key);
+        }
         Ok(value)
     }
-
-    fn current(&self, key: &K, changes: &Changes) -> Option<Arc<V>> {
-        let kept = self.kept.get(key)?;
-        let is_current = kept.sources.stamps.iter().all(|&stamp| changes.is_current(stamp));
-        kept.value_in_time().filter(|_| is_current)
-    }
-
-    async fn by_guards(&self, key: &K, store: &dyn Store) -> Result<Option<Arc<V>>> {
-        let kept = self.kept.get(key).filter(|kept| !kept.sources.guards.is_empty());
-        let Some(kept) = kept else { return Ok(None) };
-        let (keys, then): (Vec<_>, Vec<_>) = kept.sources.guards.iter().cloned().unzip();
-        let is_current = revisions(&keys, store).await? == then;
-        Ok(kept.value_in_time().filter(|_| is_current))
-    }
 }
 
-impl<V> Kept<V> {
-    fn value_in_time(&self) -> Option<Arc<V>> {
-        self.sources.until.is_none_or(|until| Timestamp::now() < until).then(|| self.value.clone())
-    }
-}
+/// [Shared](ebl_bus::Builder::share) by a program whose built-in services are all EBL's own.
+pub struct Unreplaced;
 
-async fn revisions(keys: &[Key], store: &dyn Store) -> Result<Vec<Option<Revision>>> {
-    Ok(store.get_many(keys).await?.into_iter().map(|cell| Some(cell?.revision)).collect())
+impl Unreplaced {
+    /// Whether the built-in services answer from the store alone, so that a [`Cache`] notices each
+    /// change of an answer. A replacement, or a layer on the bus, may know of other things.
+    pub fn holds(cx: &Context) -> bool {
+        cx.bus().shared::<Self>().is_ok() && !cx.bus().has_own_layers()
+    }
 }
 
 /// The store, noting what is read from it.
 pub(crate) struct Recorder {
     base: Arc<dyn Store>,
+    /// That of the cache whose work has asked this one. It lies below `base`, so it sees the reads.
+    outer: Option<Arc<Recorder>>,
     sources: Mutex<Sources>,
 }
 
 impl Recorder {
-    pub(crate) fn holds_until(&self, time: Timestamp) {
-        let until = &mut self.sources.lock().until;
-        *until = Some(until.map_or(time, |earlier| earlier.min(time)));
+    /// One for each value that the work of `cx` goes into.
+    fn all_of(cx: &Context) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(View::recorder(cx), |recorder| recorder.outer.as_ref())
+    }
+
+    /// Has those values last until `time` at most.
+    pub(crate) fn end_by(time: Timestamp, cx: &Context) {
+        Self::all_of(cx).for_each(|recorder| recorder.sources.lock().end_by(Some(time)));
     }
 
     fn about_to_read(&self, prefix: &Key) {
         let mut sources = self.sources.lock();
-        sources.stamps.extend(self.base.changes().map(|changes| changes.stamp(prefix)));
+        if let Some(changes) = self.base.changes() {
+            sources.area_stamps.insert(changes.area_stamp(prefix));
+            sources.stamps.push(changes.stamp(prefix));
+        }
         sources.bytes += prefix.as_bytes().len() as u64;
     }
 
@@ -217,6 +212,10 @@ impl Store for Recorder {
 
     fn last_event(&self) -> watch::Receiver<u64> {
         self.base.last_event()
+    }
+
+    fn changes(&self) -> Option<&Changes> {
+        self.base.changes()
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {

@@ -26,6 +26,7 @@
 //! | `SPACE "" quotas` | the quotas that are set for this client, or for all |
 //! | `c UID "" blob ID NUMBER` | a chunk of a large value |
 //! | `m loose TIME ID` | the prefix of chunks that no record holds |
+//! | `m feed REVISION` | on PostgreSQL, the hashes of the keys that the commits after this revision wrote, up to the cell's own |
 //! | `m lease node ID` | what a node has announced, written anew each second while it lives |
 //! | `m lease name NAME` | the id of the node that holds this lease |
 //! | `m renewal CONTEXT KIND INDEX` | nothing: a migration is renewing this index, so records may lack their entries |
@@ -254,6 +255,10 @@ pub(crate) fn cursors() -> Key {
 
 pub(crate) fn cursor(subscriber: &str) -> Key {
     cursors().part(subscriber)
+}
+
+pub(crate) fn feed() -> Key {
+    Key::of(["m", "feed"])
 }
 
 /// The prefix of all heartbeats and leases.

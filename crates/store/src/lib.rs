@@ -60,7 +60,7 @@ mod view;
 
 pub use backup::client::{Arrival, ClientBackup, ClientRestore, LeftOut, Origin, Transfer};
 pub use blob::Blob;
-pub use cache::Cache;
+pub use cache::{Cache, Unreplaced};
 pub use deferred::Deferred;
 pub use jobs::{ClientLookup, Job, ManifestExt, Queued};
 pub use kv::metered::StoreMetrics;

@@ -2,11 +2,15 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ebl_bus::{Builder, ClientUid, Context, LeaderCheck, Result, Versioned, Workers};
 use futures_util::{FutureExt, TryStreamExt};
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
+use crate::cache::Recorder;
 use crate::housekeeping::Housekeeping;
 use crate::jobs::Scheduler;
 use crate::kv::metered::{Metered, StoreMetrics};
@@ -22,6 +26,9 @@ use crate::view::View;
 use crate::{Deferred, Leases, Log, OpenError, Record, Records, SledOptions, Tx, Vault};
 use crate::{blob, keys};
 
+/// For this long after its arrival, a request needs no news of what other nodes have written since.
+const QUICK_REQUEST: Duration = Duration::from_millis(100);
+
 /// An open store, with the key that its secrets are encrypted under. Clones share it.
 #[derive(Clone)]
 pub struct Storage {
@@ -32,6 +39,8 @@ pub struct Storage {
     pub(crate) terms: Arc<TermIndexes>,
     vault: Vault,
     only_client: Option<ClientUid>,
+    /// When a call from here to another process last ended.
+    last_remote_call: Arc<Mutex<Instant>>,
 }
 
 impl Storage {
@@ -61,7 +70,8 @@ impl Storage {
         if let Some(changes) = store.changes() {
             changes.observe(&terms);
         }
-        Self { store, log, leases, duties: Duties::default(), terms, vault, only_client: None }
+        let (duties, last_remote_call) = (Duties::default(), Arc::new(Instant::now().into()));
+        Self { store, log, leases, duties, terms, vault, only_client: None, last_remote_call }
     }
 
     /// The same store for work on one client alone, which logs no events.
@@ -214,6 +224,27 @@ impl Storage {
         Ok(uids)
     }
 
+    /// Call it when another process has answered a call from `cx`. No cache here has seen what it
+    /// read, or knows yet what it wrote.
+    #[doc(hidden)]
+    pub fn note_remote_call(cx: &Context) {
+        cx.cache_at_most(Duration::ZERO);
+        if let Ok(storage) = cx.storage() {
+            *storage.last_remote_call.lock() = Instant::now();
+        }
+    }
+
+    /// Learns of the writes of other nodes that the work of `cx` must see.
+    pub(crate) async fn catch_up(&self, cx: &Context) -> Result<()> {
+        if !self.store.is_shared() {
+            return Ok(());
+        }
+        let now = Instant::now();
+        let arrival = cx.arrival().filter(|arrival| now - *arrival < QUICK_REQUEST);
+        let time = arrival.unwrap_or(now).max(*self.last_remote_call.lock());
+        self.store.catch_up(time).await
+    }
+
     pub(crate) fn store(&self) -> &Arc<dyn Store> {
         &self.store
     }
@@ -265,6 +296,10 @@ pub trait Stored: sealed::Sealed {
     /// Whether `time` has come. A [`Cache`](crate::Cache) keeps no value past a time that was asked about.
     fn is_past(&self, time: Timestamp) -> bool;
 
+    /// Has a [`Cache`](crate::Cache) keep the value that is being worked out for no longer than
+    /// this: for work that depends on something outside the store.
+    fn cache_at_most(&self, lifetime: Duration);
+
     /// The store as a whole.
     fn storage(&self) -> Result<&Storage>;
 }
@@ -302,10 +337,14 @@ impl Stored for Context {
 
     fn is_past(&self, time: Timestamp) -> bool {
         let is_past = time <= Timestamp::now();
-        if let Some(recorder) = View::recorder(self).filter(|_| !is_past) {
-            recorder.holds_until(time);
+        if !is_past {
+            Recorder::end_by(time, self);
         }
         is_past
+    }
+
+    fn cache_at_most(&self, lifetime: Duration) {
+        Recorder::end_by(Timestamp::now().checked_add(lifetime).unwrap_or(Timestamp::MAX), self);
     }
 
     fn storage(&self) -> Result<&Storage> {

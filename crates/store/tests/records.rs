@@ -239,6 +239,49 @@ async fn a_cache_ends_at_a_time_that_its_work_asked_about() {
     assert!(titles.read(until, &cx).await.0.is_empty());
 }
 
+#[tokio::test]
+async fn a_value_made_from_a_cached_one_ends_with_it() {
+    let fixture = Fixture::new();
+    let (cx, inner) = (fixture.notes(), Titles(Cache::new(1 << 20), AtomicUsize::new(0)));
+    // The first finds the inner cache empty, and the second finds it filled.
+    let outers = [Cache::new(1 << 20), Cache::new(1 << 20)];
+    let soon = Duration::from_millis(500);
+    let read_both = async |until| {
+        let mut all = Vec::new();
+        for outer in &outers {
+            let work = async |cx: Context| Ok(inner.read(until, &cx).await.0.concat());
+            all.push(outer.get((), &cx, work).await.unwrap().to_string());
+        }
+        all
+    };
+    cx.records().create(note("1", "a")).await.unwrap();
+    assert_eq!(read_both(Timestamp::MAX).await, ["a", "a"]);
+    assert_eq!(inner.1.load(Relaxed), 1);
+    cx.records().create(note("2", "b")).await.unwrap();
+    let until = Timestamp::now() + soon;
+    assert_eq!(read_both(until).await, ["ab", "ab"]);
+    tokio::time::sleep(soon).await;
+    assert_eq!(read_both(until).await, ["", ""]);
+}
+
+#[tokio::test]
+async fn a_cache_keeps_nothing_that_another_node_had_a_hand_in() {
+    let fixture = Fixture::new();
+    let (cx, runs) = (fixture.notes(), AtomicUsize::new(0));
+    for (is_remote, expected) in [(false, 1), (true, 3)] {
+        let cache = Cache::new(1 << 20);
+        let work = async |cx: Context| {
+            if is_remote {
+                ebl_store::Storage::note_remote_call(&cx);
+            }
+            Ok(runs.fetch_add(1, Relaxed))
+        };
+        cache.get((), &cx, work).await.unwrap();
+        cache.get((), &cx, work).await.unwrap();
+        assert_eq!(runs.load(Relaxed), expected);
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cache_never_gives_what_an_acknowledged_write_has_replaced() {
     let fixture = Fixture::new();

@@ -1,4 +1,4 @@
-//! What must hold for any file at all. Compiled only for the fuzzer.
+//! What must hold for any file at all. Only the fuzzer calls it.
 
 use crate::vcard::{Card, Version};
 use crate::{file, form};

@@ -15,7 +15,7 @@ mod date;
 mod file;
 mod form;
 mod format;
-#[cfg(fuzzing)]
+#[doc(hidden)]
 pub mod fuzz;
 mod ldif;
 mod likeness;

@@ -1,5 +1,7 @@
 //! When a session or a key was last used. That is stored only now and then, so most requests write nothing.
 
+use std::time::Duration;
+
 use ebl_bus::{Client, ClientUid, Context};
 use ebl_store::{Record, Stored};
 use jiff::{SignedDuration, Timestamp};
@@ -8,7 +10,8 @@ pub(crate) trait Used: Record {
     /// The uid of the client that it is kept in.
     fn client_uid(&self) -> &ClientUid;
 
-    fn is_use_worth_noting(&self, now: Timestamp) -> bool;
+    /// From when on another use is worth noting.
+    fn next_note_at(&self) -> Timestamp;
 
     fn set_last_use(&mut self, now: Timestamp);
 }
@@ -17,13 +20,15 @@ pub(crate) const NOTE_USE_EVERY: SignedDuration = SignedDuration::from_mins(1);
 
 /// A failure is only logged: a store that refuses writes must still let people read.
 pub(crate) async fn note_use<T: Used>(used: &T, cx: &Context) {
-    let now = Timestamp::now();
-    if !used.is_use_worth_noting(now) {
+    if !cx.is_past(used.next_note_at()) {
         return;
     }
+    // The write outdates what is cached. If it fails, it is tried again after this.
+    cx.cache_at_most(Duration::from_secs(1));
+    let now = Timestamp::now();
     let (cx, id) = (cx.in_client(Client::from(used.client_uid())), used.id());
     let noted = cx.transact(async |tx| match tx.find::<T>(&id).await? {
-        Some(mut record) if record.is_use_worth_noting(now) => {
+        Some(mut record) if record.next_note_at() <= now => {
             record.set_last_use(now);
             tx.exempt_from_quota();
             tx.exempt_from_shares();

@@ -9,7 +9,7 @@ use ebl_api::authn::{
 use ebl_api::oidc::{TokenBearer, VerifyAccessToken};
 use ebl_api::{Secret, Subject};
 use ebl_bus::{Client, ClientUid, Context, ErrorKind, Handle, Manifest, Result, Service};
-use ebl_store::{Cache, Record, Stored};
+use ebl_store::{Cache, Record, Stored, Unreplaced};
 use futures_util::future::BoxFuture;
 
 use crate::credential::Credential;
@@ -18,6 +18,9 @@ use crate::password::PasswordRecord;
 use crate::session::Session;
 use crate::{impersonation, token};
 
+/// A token is looked at afresh this often, where the store would not tell of its end.
+const RECHECK: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
 pub(crate) struct Verifier {
     /// By a token's digest, or by a credential's handle.
@@ -25,9 +28,8 @@ pub(crate) struct Verifier {
 }
 
 impl Default for Verifier {
-    /// A token in use is looked at afresh each second, which also notes its use.
     fn default() -> Self {
-        Self { verified: Cache::new(32 << 20).lasting(Duration::from_secs(1)) }
+        Self { verified: Cache::new(32 << 20) }
     }
 }
 
@@ -53,7 +55,14 @@ impl Handle<VerifyToken> for Verifier {
     }
 }
 
+fn limit_caching(cx: &Context) {
+    if !Unreplaced::holds(cx) {
+        cx.cache_at_most(RECHECK);
+    }
+}
+
 async fn by_token(shown: &Secret, cx: &Context) -> Result<Verified> {
+    limit_caching(cx);
     let verified = if shown.expose().starts_with(token::SESSION) {
         by_session(token::find(shown, cx).await?, cx).await?
     } else if shown.expose().starts_with(token::KEY) {
@@ -74,6 +83,7 @@ impl Handle<VerifyCredential> for Verifier {
 }
 
 async fn by_handle(handle: &str, cx: &Context) -> Result<Verified> {
+    limit_caching(cx);
     let verified = match Credential::from_handle(handle) {
         Some(Credential::Session { client_uid, id }) => {
             by_session(find(&client_uid, &id, cx).await?, cx).await?
@@ -123,6 +133,8 @@ fn with_helper(
     cx: &Context,
 ) -> BoxFuture<'_, Result<Option<Verified>>> {
     Box::pin(async move {
+        // Whether the helper controls the user depends on the time.
+        cx.cache_at_most(RECHECK);
         let session = find::<Session>(&user.client.uid, &session_id, cx).await?;
         let Some(helper) = session.and_then(|session| session.helper) else { return Ok(None) };
         let in_client = cx.in_client((&user.client).into());

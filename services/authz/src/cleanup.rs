@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::delegation::Controllers;
 use crate::records::{GrantRecord, GroupRecord, MemberRecord};
 use crate::rights::View;
-use crate::{guards, transfer};
+use crate::transfer;
 
 person_export!(ExportRights, "authz");
 
@@ -41,7 +41,6 @@ impl Cleanup {
         members.by("group").is(&event.client_uid).is(subject).delete_all().await?;
         let over = cx.records::<GrantRecord>().by("over").is(&event.client_uid).is(subject);
         over.delete_all().await?;
-        cx.transact(async |tx| guards::note_change(&tx)).await?;
         cx.transact(async |tx| tx.remove::<Controllers>(subject).await).await.map(drop)
     }
 
@@ -50,12 +49,7 @@ impl Cleanup {
         cx.records::<GrantRecord>().by("client").is(uid).delete_all().await?;
         cx.records::<GrantRecord>().by("guest_from").is(uid).delete_all().await?;
         cx.records::<MemberRecord>().by("group").is(uid).delete_all().await?;
-        cx.records::<GroupRecord>().by("client").is(uid).delete_all().await?;
-        let forget = async |tx| {
-            guards::forget(uid, &tx);
-            Ok(())
-        };
-        cx.transact(forget).await.map(drop)
+        cx.records::<GroupRecord>().by("client").is(uid).delete_all().await
     }
 
     async fn sweep_expired(&mut self, _: Timestamp, cx: &Context) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::delegation::{self, Assigning};
 use crate::held::Held;
 use crate::records::{GrantRecord, Home, edit_here, get_here};
 use crate::rights::View;
-use crate::{escalation, guards, operators, roles, subject};
+use crate::{escalation, operators, roles, subject};
 
 pub(crate) struct Grants;
 
@@ -76,7 +76,6 @@ impl Handle<CreateGrant> for Grants {
                 delegation::require_stranger(subject, &record.subject_home, &tx).await?;
             }
             tx.in_client(Client::system()).touch(&roles::use_guard(role));
-            guards::note_change(&tx)?;
             tx.put(&record).await
         });
         Ok(written.await?.map(|()| record.grant))
@@ -144,7 +143,6 @@ impl Handle<DeleteGrant> for Grants {
     async fn handle(&mut self, delete: DeleteGrant, cx: &Context) -> Result<()> {
         cx.transact(async |tx| {
             tx.delete(&edit_here::<GrantRecord>(&tx, &delete.id).await?).await?;
-            guards::note_change(&tx)?;
             operators::keep_one(&tx).await
         })
         .await

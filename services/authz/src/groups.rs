@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use crate::paging::page_of;
 use crate::records::{GroupRecord, Home, MemberRecord, edit_here, get_here, is_visible};
 use crate::rights::View;
-use crate::{guards, operators, subject};
+use crate::{operators, subject};
 
 pub(crate) struct Groups;
 
@@ -108,7 +108,6 @@ impl Handle<DeleteGroup> for Groups {
             let record: GroupRecord = edit_here(&tx, &delete.id).await?;
             require_rights_of::<DeleteGroup>(&delete.id, cx).await?;
             tx.delete(&record).await?;
-            guards::note_change(&tx)?;
             operators::keep_one(&tx).await
         })
         .await

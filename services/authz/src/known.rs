@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::{AllowedResources, ClientUid, Context, Pattern, Result};
-use ebl_store::Cache;
+use ebl_store::{Cache, Stored, Unreplaced};
 
 use crate::held::{HeldGrants, Target};
 use crate::rights::View;
-use crate::{guards, subject};
+use crate::subject;
 
 /// From so few grants, the allowed resources are worked out faster than they are looked up.
 const FEW_GRANTS: usize = 16;
@@ -35,17 +35,16 @@ impl Holding {
 }
 
 async fn read_grants(subject: &str, cx: Context) -> Result<HeldGrants> {
-    guards::depend_on_rights_of(subject, &cx).await?;
     View::Now(&cx).held_in(subject, cx.client()).await.map(HeldGrants::new)
 }
 
 impl Default for Known {
     fn default() -> Self {
-        let is_active = Cache::new(32 << 20).lasting(Duration::from_secs(1));
+        let large = 128 << 20;
         Self {
-            held: Cache::new(128 << 20).guarded(),
-            allowed: Cache::new(128 << 20).guarded(),
-            is_active,
+            held: Cache::new(large),
+            allowed: Cache::new(large),
+            is_active: Cache::new(32 << 20),
         }
     }
 }
@@ -80,6 +79,12 @@ impl Known {
 
     /// See [`subject::is_active`].
     pub(crate) async fn is_active(&self, id: &str, cx: &Context) -> Result<bool> {
-        Ok(*self.is_active.get(id.into(), cx, async |cx| subject::is_active(id, &cx).await).await?)
+        let work = async |cx: Context| {
+            if !Unreplaced::holds(&cx) {
+                cx.cache_at_most(Duration::from_secs(1));
+            }
+            subject::is_active(id, &cx).await
+        };
+        Ok(*self.is_active.get(id.into(), cx, work).await?)
     }
 }

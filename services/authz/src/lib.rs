@@ -13,7 +13,6 @@ mod delegation;
 mod escalation;
 mod grants;
 mod groups;
-mod guards;
 mod held;
 mod holders;
 mod known;

@@ -21,7 +21,7 @@ use crate::records::{
     GrantRecord, GroupRecord, Home, MemberRecord, edit_here, get_here, is_visible,
 };
 use crate::rights::View;
-use crate::{escalation, guards, nesting, operators, subject};
+use crate::{escalation, nesting, operators, subject};
 
 /// For one user at once, of groups and of roles.
 const MAX_PLACED: usize = 100;
@@ -57,7 +57,6 @@ async fn add(group: &str, member: &str, is_new: bool, tx: &Tx) -> Result<Member>
     }
     require_entitled(group, member, is_new, tx).await?;
     let record = MemberRecord { membership: Member::new(group, member), home: Home::of(cx) };
-    guards::note_change(tx)?;
     tx.put(&record).await.map(|()| record.membership)
 }
 
@@ -139,7 +138,6 @@ impl Handle<DeleteMember> for Members {
         let id = MemberRecord::id_of(&delete.member, &delete.id);
         cx.transact(async |tx| {
             tx.delete(&edit_here::<MemberRecord>(&tx, &id).await?).await?;
-            guards::note_change(&tx)?;
             operators::keep_one(&tx).await
         })
         .await

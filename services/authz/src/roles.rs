@@ -17,7 +17,7 @@ use crate::held::Held;
 use crate::paging::page_of;
 use crate::records::{ClientRole, GrantRecord, RoleRecord, ServerRole};
 use crate::rights::{BUILT_IN, View};
-use crate::{escalation, guards, operators, subject};
+use crate::{escalation, operators, subject};
 
 const MAX_PERMISSIONS: usize = 500;
 const MAX_ASSIGNED: usize = 100;
@@ -87,7 +87,6 @@ async fn set<const SERVER_WIDE: bool>(
         if let Some(permission) = escalation::lacking(given, "", cx).await? {
             return Err(escalation::cannot_pass_on(&permission));
         }
-        guards::note_change(&tx)?;
         operators::keep_one(&tx).await
     });
     Ok(written.await?.map(|()| role.view()))
@@ -181,7 +180,6 @@ async fn delete<const SERVER_WIDE: bool>(name: &str, cx: &Context) -> Result<()>
             let detail = format!("a client's role `{}` assigns `{name}`; change that first", other.name);
             return Err(Error::conflict(detail).with_code("in_use"));
         }
-        guards::note_change(&tx)?;
         tx.delete(&role).await
     })
     .await

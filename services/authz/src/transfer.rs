@@ -9,7 +9,7 @@ use ebl_store::{Arrival, Stored, Transfer, is_id};
 use crate::delegation::Controllers;
 use crate::records::{ClientRole, GrantRecord, GroupRecord, Home, MemberRecord, ServerRole};
 use crate::rights::View;
-use crate::{guards, nesting, roles, subject};
+use crate::{nesting, roles, subject};
 
 pub(crate) fn declare<S: Service>(manifest: &mut Manifest<S>) {
     manifest
@@ -85,7 +85,6 @@ async fn member(record: MemberRecord, arrival: Arrival) -> Result<Option<MemberR
     if subject::is_group(member) {
         nesting::admit(group, member, arrival.tx()).await?;
     }
-    guards::note_change(arrival.tx())?;
     Ok(Some(MemberRecord { home: Home::of(cx), ..record }))
 }
 
@@ -112,7 +111,6 @@ async fn grant(mut record: GrantRecord, arrival: Arrival) -> Result<Option<Grant
     if View::Now(cx).role(&grant.role, Some(cx.client())).await?.is_none() {
         return arrival.leave(&format!("this server has no role `{:.63}`", grant.role));
     }
-    guards::note_change(arrival.tx())?;
     (record.home, record.subject_home) = (Home::of(cx), cx.client().uid().into());
     Ok(Some(record))
 }

@@ -4,11 +4,11 @@ use std::future::ready;
 
 use ebl_api::PublicUrl;
 use ebl_api::client::{
-    App, AppFields, AppSite, AppState, AppWithSecret, CreateApp, DeleteApp, FindApp, GetApp,
-    ListAppSites, ListApps, LocateApp, RotateAppSecret, UpdateApp,
+    App, AppFields, AppSite, AppWithSecret, CreateApp, DeleteApp, GetApp, ListAppSites, ListApps,
+    RotateAppSecret, UpdateApp,
 };
 use ebl_api::oidc::is_built_in;
-use ebl_api::{Name, Secret, authz};
+use ebl_api::{Secret, authz};
 use ebl_bus::{
     Client, ClientUid, Context, Error, Handle, Manifest, Page, Pattern, Result, Service, Versioned,
 };
@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::{Host, Url};
 
-const ID_PREFIX: &str = "app";
+pub(crate) const ID_PREFIX: &str = "app";
 const MAX_REDIRECT_URIS: usize = 32;
 const MAX_PERMISSIONS: usize = 100;
 const MAX_URI_BYTES: usize = 2000;
@@ -31,10 +31,10 @@ const DEFAULTABLE_SCOPES: [&str; 4] = ["profile", "email", "groups", "roles"];
 const MAX_SITES: usize = 50;
 
 #[derive(Serialize, Deserialize)]
-struct AppRecord {
-    app: App,
-    client_uid: ClientUid,
-    secret_digest: Option<SecretHash>,
+pub(crate) struct AppRecord {
+    pub(crate) app: App,
+    pub(crate) client_uid: ClientUid,
+    pub(crate) secret_digest: Option<SecretHash>,
 }
 
 impl Record for AppRecord {
@@ -208,8 +208,6 @@ impl Service for Apps {
             .handle::<RotateAppSecret>()
             .handle::<DeleteApp>()
             .handle::<ListAppSites>()
-            .handle::<FindApp>()
-            .handle::<LocateApp>()
             .annex(Names::of(|record: &AppRecord| Some(record.app.fields.name.to_string())))
             .annex(KeyRotation::rewrite(AppRecord::reseal))
             .annex(Transfer::check(AppRecord::arrive));
@@ -323,30 +321,5 @@ impl Handle<ListAppSites> for Apps {
         }
         let sites = apps.try_filter_map(|record| ready(Ok(site(&record.app))));
         sites.take(MAX_SITES).try_collect().await
-    }
-}
-
-impl Handle<LocateApp> for Apps {
-    async fn handle(&mut self, locate: LocateApp, cx: &Context) -> Result<Option<ClientUid>> {
-        let found = cx.records::<AppRecord>().across_clients("id").is(&locate.id).first().await?;
-        Ok(found.map(|record| record.value.client_uid))
-    }
-}
-
-impl Handle<FindApp> for Apps {
-    async fn handle(&mut self, find: FindApp, cx: &Context) -> Result<Option<AppState>> {
-        let apps = cx.records::<AppRecord>();
-        let found = match find.id.parse::<Name>() {
-            Ok(id) if is_id(ID_PREFIX, &id) => apps.across_clients("id").is(&id).first().await?,
-            Ok(client_id) => apps.find_by("client_id", [client_id]).await?,
-            Err(_) => None,
-        };
-        let Some(record) = found.map(|record| record.value) else { return Ok(None) };
-        let vault = cx.storage()?.vault();
-        let shown = record.secret_digest.as_ref().zip(find.secret);
-        let matches =
-            shown.map(|(hash, secret)| hash.matches(&record.app.id, secret.expose(), vault));
-        let secret_matches = matches.transpose()?.unwrap_or(false);
-        Ok(Some(AppState::new(record.app, record.client_uid, secret_matches)))
     }
 }

@@ -1,16 +1,16 @@
-//! Finding, renaming and suspending clients.
+//! Listing, renaming and suspending clients.
 
 use ebl_api::Lookup;
 use ebl_api::client::{
-    ATTRIBUTES_SCHEMA, Client, ClientFields, ClientState, ClientStatus, EnsureSystem, FindClient,
-    FindClientByDomain, FindClientByUid, GetClient, ListClients, UpdateClient,
+    ATTRIBUTES_SCHEMA, Client, ClientFields, ClientStatus, EnsureSystem, GetClient, ListClients,
+    UpdateClient,
 };
 use ebl_bus::{Context, Handle, Manifest, Operation, Page, Result, Service, Versioned};
 use ebl_migrations::Migration;
-use ebl_store::{Stored, caseless};
+use ebl_store::Stored;
 use jiff::Timestamp;
 
-use crate::record::{ClientRecord, DeletedRecord};
+use crate::record::ClientRecord;
 use crate::rules::{check_attributes, require_not_system, require_same};
 
 const SYSTEM: &str = ebl_bus::Client::SYSTEM;
@@ -26,9 +26,6 @@ impl Service for Clients {
             .handle::<ListClients>()
             .handle::<GetClient>()
             .handle::<UpdateClient>()
-            .handle::<FindClient>()
-            .handle::<FindClientByUid>()
-            .handle::<FindClientByDomain>()
             .handle::<EnsureSystem>()
             .annex(ATTRIBUTES_SCHEMA.declaration())
             .annex(Migration::reindex::<ClientRecord>(1, "index the words of clients", &["word"]))
@@ -81,36 +78,6 @@ impl Handle<UpdateClient> for Clients {
             Ok(record.client)
         })
         .await
-    }
-}
-
-impl Handle<FindClient> for Clients {
-    async fn handle(&mut self, find: FindClient, cx: &Context) -> Result<Option<ClientState>> {
-        Ok(cx.records::<ClientRecord>().find(&find.id).await?.map(|found| found.value.state()))
-    }
-}
-
-impl Handle<FindClientByDomain> for Clients {
-    async fn handle(
-        &mut self,
-        find: FindClientByDomain,
-        cx: &Context,
-    ) -> Result<Option<ClientState>> {
-        let found =
-            cx.records::<ClientRecord>().find_by("domains", [caseless(&find.domain)]).await?;
-        Ok(found.map(|found| found.value.state()))
-    }
-}
-
-impl Handle<FindClientByUid> for Clients {
-    async fn handle(&mut self, find: FindClientByUid, cx: &Context) -> Result<Option<ClientState>> {
-        let found = cx.records::<ClientRecord>().find_by("uid", [&find.uid]).await?;
-        match found.filter(|record| record.client.uid == find.uid) {
-            Some(found) => Ok(Some(found.value.state())),
-            None => {
-                Ok(cx.records::<DeletedRecord>().find(&find.uid).await?.map(|it| it.value.state()))
-            }
-        }
     }
 }
 

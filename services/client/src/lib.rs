@@ -10,6 +10,7 @@ mod claims;
 mod clients;
 mod creation;
 mod deletion;
+mod lookup;
 mod record;
 mod rules;
 mod template;
@@ -19,8 +20,10 @@ use ebl_bus::Workers;
 
 /// The workers of this context.
 pub fn services() -> Vec<Workers> {
+    let lookup = lookup::Lookup::default();
     vec![
-        Workers::pool(256, || clients::Clients),
+        Workers::pool(64, || clients::Clients),
+        Workers::pool(256, move || lookup.clone()),
         // Apart, as the services that it calls look clients up.
         Workers::pool(32, || creation::Creation),
         Workers::pool(8, || deletion::Deletion),

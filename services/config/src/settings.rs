@@ -6,7 +6,7 @@ use ebl_api::config::{
     GetSetting, ListSettingHistory, ListSettings, ResolveSetting, Resolved, RevealSetting, Setting,
     SettingKey, SettingVersion, WatchSettings,
 };
-use ebl_bus::{Context, Handle, Manifest, Page, Result, Service, Versioned};
+use ebl_bus::{ClientUid, Context, Handle, Manifest, Page, Result, Service, Versioned};
 use ebl_store::Cache;
 use serde_json::Value;
 
@@ -17,12 +17,14 @@ use crate::{history, quota, secrecy, transfer};
 #[derive(Clone)]
 pub(crate) struct Settings {
     /// By the client's uid, the user and the key.
-    in_effect: Cache<(String, Option<String>, SettingKey), Versioned<Setting>>,
+    in_effect: Cache<(ClientUid, Option<String>, SettingKey), Versioned<Setting>>,
+    /// By the client's uid and the key.
+    resolved: Cache<(ClientUid, String), Option<Value>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { in_effect: Cache::new(16 << 20) }
+        Self { in_effect: Cache::new(16 << 20), resolved: Cache::new(4 << 20) }
     }
 }
 
@@ -97,6 +99,8 @@ pub(crate) async fn resolve(key: &str, cx: &Context) -> Result<Option<Value>> {
 
 impl Handle<ResolveSetting> for Settings {
     async fn handle(&mut self, ask: ResolveSetting, cx: &Context) -> Result<Resolved> {
-        resolve(&ask.key, cx).await.map(Resolved::new)
+        let place = (cx.client().uid().into(), ask.key.clone());
+        let value = self.resolved.get(place, cx, async |cx| resolve(&ask.key, &cx).await).await?;
+        Ok(Resolved::new(Arc::unwrap_or_clone(value)))
     }
 }

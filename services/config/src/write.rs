@@ -251,14 +251,11 @@ async fn check_value<L: Layer>(
         return Ok(());
     }
     let holds_schema = layers.declared.is_some_and(|declared| declared.holds_schema);
-    let type_check = layers.declared.and_then(|declared| declared.type_check);
+    let check = layers.declared.and_then(|declared| declared.check);
     let (key, value) = (key.to_owned(), value.clone());
     in_turn(cx, move || {
         schemas.iter().try_for_each(|schema| schema::check(&key, &value, schema))?;
-        // The reason is left out, as it would quote a secret.
-        if type_check.is_some_and(|check| check(&value).is_err()) {
-            return Err(Error::invalid(format!("`value` is out of range for the type of `{key}`")));
-        }
+        check.map_or(Ok(()), |check| check(&value))?;
         if holds_schema { schema::compile("value", &value).map(drop) } else { Ok(()) }
     })
     .await

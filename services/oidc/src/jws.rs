@@ -2,17 +2,19 @@
 //! and its `typ` keeps one kind from passing for another.
 
 use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::error::Unspecified;
+use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{self, KeySize};
 use aws_lc_rs::signature::{
-    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RsaPublicKeyComponents,
+    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RSA_PKCS1_SHA256,
+    RsaPublicKeyComponents,
 };
 use data_encoding::BASE64URL_NOPAD as BASE64;
 use ebl_api::Secret;
 use ebl_api::client::SigningAlgorithm::{self, Es256, Rs256};
 use ebl_bus::{Context, Error, Result};
 use ebl_store::{Stored, Vault, new_id};
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use pkcs8::PrivateKeyInfo;
+use jsonwebtoken::{Algorithm, DecodingKey, Header, Validation};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -90,6 +92,9 @@ impl Generation {
     }
 
     pub(crate) fn public_key(&self, algorithm: SigningAlgorithm) -> Result<PublicKey> {
+        // Unless told, the library panics where a program's own dependencies enable a second
+        // provider. One that the program has installed serves as well.
+        let _ = jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER.install_default();
         let (key, algorithm) = match algorithm {
             Rs256 => (DecodingKey::from_rsa_components(&self.n, &self.e), Algorithm::RS256),
             Es256 => (DecodingKey::from_ec_components(&self.x, &self.y), Algorithm::ES256),
@@ -114,25 +119,23 @@ impl PublicKey {
     }
 }
 
-/// The private keys of a generation.
+/// The private keys of a generation. The library would parse them anew for each token, which costs
+/// as much as the signature.
 pub(crate) struct Signer {
     generation: Generation,
-    rsa: EncodingKey,
-    ecdsa: EncodingKey,
+    rsa: rsa::KeyPair,
+    ecdsa: EcdsaKeyPair,
 }
 
 impl Signer {
     pub(crate) fn open(generation: &Generation, vault: &Vault) -> Result<Self> {
-        // Unless told, the library panics where a program's own dependencies enable a second
-        // provider. One that the program has installed serves as well.
-        let _ = jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER.install_default();
-        let rsa = vault.open(&generation.id, &generation.rsa)?;
-        let pkcs1 = PrivateKeyInfo::try_from(&rsa[..]);
-        let pkcs1 = pkcs1.map_err(|error| Error::internal(error.to_string()))?.private_key;
+        let unseal = |key| vault.open(&generation.id, key);
+        let (rsa, ecdsa) = (unseal(&generation.rsa)?, unseal(&generation.ecdsa)?);
         Ok(Self {
             generation: generation.clone(),
-            rsa: EncodingKey::from_rsa_der(pkcs1),
-            ecdsa: EncodingKey::from_ec_der(&vault.open(&generation.id, &generation.ecdsa)?),
+            rsa: rsa::KeyPair::from_pkcs8(&rsa).map_err(Error::internal)?,
+            ecdsa: EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &ecdsa)
+                .map_err(Error::internal)?,
         })
     }
 
@@ -142,11 +145,28 @@ impl Signer {
         algorithm: SigningAlgorithm,
         claims: &Value,
     ) -> Result<Secret> {
-        let (mut header, key) = match algorithm {
-            Rs256 => (Header::new(Algorithm::RS256), &self.rsa),
-            Es256 => (Header::new(Algorithm::ES256), &self.ecdsa),
-        };
+        let mut header = Header::new(match algorithm {
+            Rs256 => Algorithm::RS256,
+            Es256 => Algorithm::ES256,
+        });
         (header.typ, header.kid) = (Some(kind.typ().into()), Some(self.generation.kid(algorithm)));
-        Ok(jsonwebtoken::encode(&header, claims, key).map_err(Error::internal)?.into())
+        let signed = [encoded(&header)?, encoded(claims)?].join(".");
+        let signature = self.signature(algorithm, signed.as_bytes()).map_err(Error::internal)?;
+        Ok([signed, BASE64.encode(&signature)].join(".").into())
     }
+
+    fn signature(&self, algorithm: SigningAlgorithm, text: &[u8]) -> Result<Vec<u8>, Unspecified> {
+        match algorithm {
+            Rs256 => {
+                let mut signature = vec![0; self.rsa.public_modulus_len()];
+                self.rsa.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), text, &mut signature)?;
+                Ok(signature)
+            }
+            Es256 => Ok(self.ecdsa.sign(&SystemRandom::new(), text)?.as_ref().into()),
+        }
+    }
+}
+
+fn encoded(part: &impl Serialize) -> Result<String> {
+    Ok(BASE64.encode(&serde_json::to_vec(part).map_err(Error::internal)?))
 }

@@ -38,9 +38,9 @@ impl Record for KeySet {
 }
 
 impl KeySet {
-    pub(crate) const ID: &str = "set";
+    const ID: &str = "set";
 
-    async fn find(cx: &Context) -> Result<Option<Versioned<Self>>> {
+    pub(crate) async fn find(cx: &Context) -> Result<Option<Versioned<Self>>> {
         cx.records().find(Self::ID).await
     }
 

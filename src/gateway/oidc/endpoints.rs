@@ -1,5 +1,6 @@
 //! The endpoints that programs call. They read no cookie, so a page of any origin may call them.
 
+use std::any::TypeId;
 use std::time::Duration;
 
 use axum::extract::Request;
@@ -81,8 +82,10 @@ where
             let operation = parameters.read::<O>()?;
             cx.call(operation).await
         };
-        match reply.await.map(|reply| json!(reply)) {
-            Ok(reply) if reply.is_null() => StatusCode::OK.into_response(),
+        match reply.await {
+            Ok(_) if TypeId::of::<O::Reply>() == TypeId::of::<()>() => {
+                StatusCode::OK.into_response()
+            }
             Ok(reply) => Json(reply).into_response(),
             Err(error) => refusal(&error, &parts),
         }

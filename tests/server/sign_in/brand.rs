@@ -96,9 +96,10 @@ async fn an_operator_adds_a_language_and_a_client_overrides_a_message_as_text() 
     for (key, text) in
         [("sign_in.forgott", "?"), ("sign_in.to_app", "{{ ap }}"), ("mail.reset.text", "No link")]
     {
-        boss.put("~/config/ebl.language.overrides", json!({ "value": { "de": { key: text } } }))
-            .await
-            .expect(422);
+        let wrong = json!({ "value": { "de": { key: text } } });
+        for author in [&boss, &acme.admin] {
+            author.put("~/config/ebl.language.overrides", wrong.clone()).await.expect(422);
+        }
     }
     let own = json!({ "it": { "password": "<b>{% if %}" }, "en": { "mail.reset.subject": "Key for {{ client_name }}" } });
     boss.put("~/config/ebl.language.overrides", json!({ "value": own })).await.expect(201);

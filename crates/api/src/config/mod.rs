@@ -9,7 +9,7 @@ mod typed;
 use ebl_bus::{model, operation};
 pub use history::*;
 pub use layers::*;
-pub use policy::{Declaration, Guard, Policy, TypeCheck, Verdict};
+pub use policy::{Check, Declaration, Guard, Policy, Verdict};
 use serde_json::Value;
 pub use typed::TypedSetting;
 

@@ -53,8 +53,8 @@ pub struct Declaration {
     pub needs_all_rights: bool,
     /// Whether its values are always secret.
     pub is_secret: bool,
-    /// What refuses the values that its schema takes and its type does not.
-    pub type_check: Option<TypeCheck>,
+    /// What refuses the values that its schema takes and its service cannot use.
+    pub check: Option<Check>,
 }
 
 impl Declaration {
@@ -74,13 +74,13 @@ impl Declaration {
             for_operators: false,
             needs_all_rights: true,
             is_secret: false,
-            type_check: None,
+            check: None,
         }
     }
 }
 
-/// Fails unless a value can be read as a setting's type.
-pub type TypeCheck = fn(&Value) -> serde_json::Result<()>;
+/// Judges a value that satisfies a setting's schema.
+pub type Check = fn(&Value) -> Result<()>;
 
 /// Judges a change of a [`Policy`] before it is committed: see [`Policy::guarded_by`].
 pub type Guard = fn(Value, &Context) -> Verdict<'_>;
@@ -97,6 +97,13 @@ impl<T: DeserializeOwned> Policy<T> {
         schema: &'static str,
     ) -> Self {
         Self { declaration: Declaration::new(key, about, default, schema), value: PhantomData }
+    }
+
+    /// Refuses the values that `check` does, in any layer and whoever sets them.
+    #[must_use]
+    pub const fn checked_by(mut self, check: Check) -> Self {
+        self.declaration.check = Some(check);
+        self
     }
 
     /// Keeps people from harming themselves with it. `guard` is called for each change that

@@ -48,7 +48,11 @@ impl<T: Clone + Serialize + DeserializeOwned + ToSchema> TypedSetting<T> {
         Declaration {
             needs_all_rights: false,
             is_secret: self.is_secret,
-            type_check: Some(|value| T::deserialize(value).map(drop)),
+            // The reason is left out, as it would quote a secret.
+            check: Some(|value| {
+                let refusal = |_| Error::invalid("`value` is out of range for this setting's type");
+                T::deserialize(value).map(drop).map_err(refusal)
+            }),
             ..Declaration::new(self.key, self.about, default, schema)
         }
     }

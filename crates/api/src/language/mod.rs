@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use ebl_bus::{Context, Error, Result, model};
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::{Declaration, Policy, Verdict};
+use crate::config::{Declaration, Policy};
 
 /// To add a language, put its file beside this one and name it here.
 const FILES: [(&str, &str); 4] = [
@@ -48,17 +49,17 @@ const ADDED: Policy<Files> = Policy::new(
     FILES_SCHEMA,
 )
 .for_operators()
-.guarded_by(guard);
+.checked_by(check_files);
 const OVERRIDES: Policy<Files> = Policy::new(
     "ebl.language.overrides",
     "Messages in place of the usual ones, by the language's tag.",
     "{}",
     FILES_SCHEMA,
 )
-.guarded_by(guard);
+.checked_by(check_files);
 
 /// A misspelt key would change nothing, and a misspelt value would be shown as it is.
-fn guard(files: Value, _: &Context) -> Verdict<'_> {
+fn check_files(files: &Value) -> Result<()> {
     let check = |(key, text): (&String, &String)| {
         let english = BUILT_IN["en"]
             .get(key)
@@ -81,12 +82,7 @@ fn guard(files: Value, _: &Context) -> Verdict<'_> {
             None => Ok(()),
         }
     };
-    let verdict = serde_json::from_value::<Files>(files)
-        .unwrap_or_default()
-        .values()
-        .flatten()
-        .try_for_each(check);
-    Box::pin(std::future::ready(verdict))
+    Files::deserialize(files).unwrap_or_default().values().flatten().try_for_each(check)
 }
 
 fn names_in(text: &str) -> impl Iterator<Item = &str> {

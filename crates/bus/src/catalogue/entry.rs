@@ -8,7 +8,8 @@ use crate::envelope::{Message, Untyped};
 use crate::operation::placeholder;
 use crate::payload::from_json;
 use crate::{
-    Access, Address, Meter, Operation, Pattern, Reply, ReplyShape, Result, Route, Spec, StartError,
+    Access, Address, FieldType, Meter, Operation, Pattern, Reply, ReplyShape, Result, Route, Spec,
+    StartError,
 };
 
 /// One operation as the catalogue knows it: enough to document it, route to it and decode for it.
@@ -22,6 +23,8 @@ pub struct Entry {
     documentation: String,
     example: Option<Map<String, Value>>,
     fields: Map<String, Value>,
+    /// Worked out once, as each request asks.
+    types: Vec<(String, FieldType)>,
     required: Vec<String>,
     is_open: bool,
     reply: ReplyShape,
@@ -81,6 +84,7 @@ impl Entry {
             example: input["examples"][0].as_object().cloned(),
             required: object.required.into_iter().map(Into::into).collect(),
             is_open: object.is_open,
+            types: fields.iter().map(|(name, it)| (name.clone(), schemas.type_of(it))).collect(),
             fields,
             reply,
             meter: Meter::default(),
@@ -164,6 +168,12 @@ impl Entry {
         &self.fields
     }
 
+    /// The JSON type of this field of its input. That of an unknown one is any.
+    pub fn type_of(&self, field: &str) -> FieldType {
+        let found = self.types.iter().find(|(name, _)| name == field);
+        found.map_or(FieldType::Any, |(_, field_type)| *field_type)
+    }
+
     /// Whether the input must have this field.
     pub fn requires(&self, field: &str) -> bool {
         self.required.iter().any(|required| required == field)
@@ -203,7 +213,10 @@ impl Entry {
         input: Map<String, Value>,
         schemas: &Schemas,
     ) -> Result<Box<dyn Message>> {
-        for (name, value) in &input {
+        // Most fields are texts, of which a schema has nothing more to say here.
+        let is_text =
+            |name, value: &Value| value.is_string() && self.type_of(name) == FieldType::String;
+        for (name, value) in input.iter().filter(|(name, value)| !is_text(name, value)) {
             match self.fields.get(name) {
                 Some(field) => schemas.check(field, value, name)?,
                 None if self.is_open => {}

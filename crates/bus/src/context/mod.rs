@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 pub use self::wire::WireContext;
 use crate::access::Claim;
-use crate::envelope::{Envelope, Message};
+use crate::envelope::{Destination, Envelope, Message};
 use crate::{
     Address, AllowedResources, Answer, Bus, ByteStream, Caller, CallerKind, Client, Error,
     ErrorKind, Event, Operation, Precondition, Receivable, Result,
@@ -27,7 +27,6 @@ const MAX_DEPTH: u8 = 16;
 /// that hosts the bus starts from [`Bus::context`].
 #[derive(Clone)]
 pub struct Context {
-    bus: Bus,
     request: Arc<Request>,
     service: &'static str,
     has_service_authority: bool,
@@ -45,18 +44,25 @@ pub struct Context {
 
 #[derive(Clone)]
 struct Request {
+    /// Here, so that a clone of the context touches no count that all cores share.
+    bus: Bus,
     client: Client,
     caller: Caller,
     id: Arc<str>,
     source: Option<IpAddr>,
+    arrival: Option<Instant>,
     baggage: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Request {
-    fn of_service(service: &'static str, client: Client, id: Arc<str>) -> Self {
+    fn of_service(bus: Bus, service: &'static str, client: Client, id: Arc<str>) -> Self {
         let caller = Caller::new(CallerKind::Service, service, Client::system());
-        Self { client, caller, id, source: None, baggage: None }
+        Self { bus, client, caller, id, source: None, arrival: None, baggage: None }
     }
+}
+
+fn new_request_id() -> Arc<str> {
+    Arc::from(&*uuid::Uuid::now_v7().simple().encode_lower(&mut uuid::Uuid::encode_buffer()))
 }
 
 /// The single workers and keys that wait, further up, for the present call.
@@ -67,13 +73,33 @@ struct Occupied {
 
 impl Context {
     pub(crate) fn root(bus: Bus, service: &'static str) -> Self {
-        let id = uuid::Uuid::now_v7().simple().to_string().into();
-        Self::new(bus, service, Request::of_service(service, Client::system(), id))
+        Self::new(service, Request::of_service(bus, service, Client::system(), new_request_id()))
     }
 
-    fn new(bus: Bus, service: &'static str, request: Request) -> Self {
+    /// For a request that `caller` has just sent to the edge `service`. It gets an id unless it
+    /// brings one.
+    pub fn arriving(
+        bus: &Bus,
+        service: &'static str,
+        caller: Caller,
+        source: IpAddr,
+        id: Option<&str>,
+    ) -> Self {
+        let has_service_authority = caller.kind() == CallerKind::Service;
+        let request = Request {
+            bus: bus.clone(),
+            client: Client::system(),
+            caller,
+            id: id.map_or_else(new_request_id, Into::into),
+            source: Some(source),
+            arrival: Some(Instant::now()),
+            baggage: None,
+        };
+        Self { has_service_authority, ..Self::new(service, request) }
+    }
+
+    fn new(service: &'static str, request: Request) -> Self {
         Self {
-            bus,
             request: Arc::new(request),
             service,
             has_service_authority: true,
@@ -89,7 +115,7 @@ impl Context {
 
     /// The bus.
     pub fn bus(&self) -> &Bus {
-        &self.bus
+        &self.request.bus
     }
 
     /// The client in which the work is done.
@@ -110,6 +136,11 @@ impl Context {
     /// The network address that the request came from.
     pub fn source(&self) -> Option<IpAddr> {
         self.request.source
+    }
+
+    /// When the request reached this node, if it came through an edge and is still waited for.
+    pub fn arrival(&self) -> Option<Instant> {
+        self.request.arrival
     }
 
     /// The context of the service that does the work, such as `user`.
@@ -164,6 +195,9 @@ impl Context {
     /// Acts in another client.
     #[must_use]
     pub fn in_client(&self, client: Client) -> Self {
+        if client.is_same_as(self.client()) {
+            return self.clone();
+        }
         self.with_request(|request| request.client = client)
     }
 
@@ -171,12 +205,6 @@ impl Context {
     #[must_use]
     pub fn with_request_id(&self, id: impl Into<Arc<str>>) -> Self {
         self.with_request(|request| request.id = id.into())
-    }
-
-    /// Records the network address that the request came from.
-    #[must_use]
-    pub fn with_source(&self, source: IpAddr) -> Self {
-        self.with_request(|request| request.source = Some(source))
     }
 
     /// Attaches a value that all nested calls see, in place of any other. Work that outlives the
@@ -204,7 +232,7 @@ impl Context {
     /// without the deadline, and with nobody waiting for it.
     #[must_use]
     pub fn detached(&self) -> Self {
-        let cx = self.with_request(|request| request.baggage = None);
+        let cx = self.with_request(|request| (request.baggage, request.arrival) = (None, None));
         Self { deadline: None, depth: 0, occupied: None, ..cx }
     }
 
@@ -218,19 +246,19 @@ impl Context {
     ///
     /// Once the message is accepted it is handled to its end, even if this future is dropped.
     pub async fn call<O: Operation<Reply: Receivable>>(&self, operation: O) -> Result<O::Reply> {
-        let envelope = self.envelope(O::SPEC.address, Box::new(operation), true)?;
-        self.bus.dispatch(envelope).await?.downcast()
+        let destination = self.bus().destination(O::SPEC.address)?;
+        self.dispatch(&destination, Box::new(operation), true).await?.downcast()
     }
 
     /// Hands `operation` to one service, and returns as soon as it is accepted. A failure after
     /// that is logged. A processor whose key has gone to another node can hand over nothing more.
     pub async fn send<O: Operation>(&self, operation: O) -> Result<()> {
         // The fence does not go with the message, or a handover would lose what was sent before it.
-        if let Some(ownership) = self.bus.ownership() {
+        if let Some(ownership) = self.bus().ownership() {
             ownership.check_fence(self).await?;
         }
-        let envelope = self.detached().envelope(O::SPEC.address, Box::new(operation), false)?;
-        self.bus.dispatch(envelope).await.map(drop)
+        let destination = self.bus().destination(O::SPEC.address)?;
+        self.detached().dispatch(&destination, Box::new(operation), false).await.map(drop)
     }
 
     /// [`call`](Self::call) for an edge, which knows an operation only by its address.
@@ -241,10 +269,10 @@ impl Context {
         input: Map<String, Value>,
         upload: Option<ByteStream>,
     ) -> Result<Answer> {
-        let destination = self.bus.destination(address.as_str())?;
+        let destination = self.bus().destination(address.as_str())?;
         let entry = &destination.entry;
         let claim = Claim::of(entry, &input);
-        let mut message = match entry.decode(input, self.bus.catalogue().schemas()) {
+        let mut message = match entry.decode(input, self.bus().catalogue().schemas()) {
             Ok(message) => message,
             Err(invalid) => {
                 let _run = entry.meter().start();
@@ -256,7 +284,7 @@ impl Context {
         if let Some((inflow, upload)) = message.inflow().zip(upload) {
             inflow.fill(upload);
         }
-        self.bus.dispatch(self.envelope(address.as_str(), message, true)?).await
+        self.dispatch(&destination, message, true).await
     }
 
     /// Hands `event` to every subscriber whose pattern matches, and returns how many there were.
@@ -264,36 +292,46 @@ impl Context {
     /// The event is not stored. If a subscriber's queue is full, the others still get the event
     /// and the error is `overloaded`. Those on other nodes get it too, and are not counted.
     pub fn publish(&self, event: &Event) -> Result<usize> {
-        let sent = self.bus.other_nodes().map_or(Ok(()), |link| link.publish(event));
+        let sent = self.bus().other_nodes().map_or(Ok(()), |link| link.publish(event));
         self.publish_here(event).and_then(|count| sent.map(|()| count))
     }
 
     /// [`publish`](Self::publish) on this node alone.
     #[doc(hidden)]
     pub fn publish_here(&self, event: &Event) -> Result<usize> {
-        let matching = self.bus.subscriptions().filter(|s| s.pattern().matches(&event.address));
+        let matching = self.bus().subscriptions().filter(|s| s.pattern().matches(&event.address));
         let outcomes: Vec<_> =
             matching.map(|subscription| subscription.offer(event, self)).collect();
         outcomes.into_iter().try_fold(0, |count, outcome| Ok(count + usize::from(outcome?)))
     }
 
-    fn envelope(
+    /// Takes a message through the layers to its worker.
+    async fn dispatch(
         &self,
-        address: &str,
+        destination: &Arc<Destination>,
         message: Box<dyn Message>,
         wants_reply: bool,
-    ) -> Result<Envelope> {
-        let destination = self.bus.destination(address)?;
+    ) -> Result<Answer> {
+        let spec = &destination.entry.spec;
         if self.depth >= MAX_DEPTH {
-            let cause = format!("calls to {address} nest more than {MAX_DEPTH} deep");
+            let cause = format!("calls to {} nest more than {MAX_DEPTH} deep", spec.address);
             return Err(Error::internal(cause).with_code("call_cycle"));
         }
-        let mut cx = self.clone();
-        cx.allowed_resources = AllowedResources::ALL;
-        if wants_reply && cx.deadline.is_none() {
-            cx.deadline = Instant::now().checked_add(destination.entry.spec.timeout);
-        }
-        Ok(Envelope { destination, cx, message, wants_reply })
+        // Metered here and not in a layer, which would cost each call an allocation.
+        let meter = destination.entry.meter();
+        let _run = meter.start();
+        meter.count_sender(self.service);
+        let by_default = || Instant::now().checked_add(spec.timeout).filter(|_| wants_reply);
+        let deadline = self.deadline.or_else(by_default);
+        let cx = Self { deadline, allowed_resources: AllowedResources::ALL, ..self.clone() };
+        let outcome = match self.bus().layers() {
+            Some(layers) => {
+                let destination = destination.clone();
+                layers.send(Envelope { destination, cx, message, wants_reply }).await
+            }
+            None => destination.deliver(cx, message, wants_reply).await,
+        };
+        outcome.inspect_err(|error| meter.fail(error.kind()))
     }
 }
 
@@ -313,7 +351,7 @@ impl Context {
 
     /// A context of the service's own for work that this one set off.
     pub(crate) fn for_service(&self, service: &'static str) -> Self {
-        Self { is_accepted: self.is_accepted, ..Self::root(self.bus.clone(), service) }
+        Self { is_accepted: self.is_accepted, ..Self::root(self.bus().clone(), service) }
     }
 
     pub(crate) fn with_baggage_of(mut self, other: &Self) -> Self {
@@ -323,8 +361,9 @@ impl Context {
 
     /// For a subscriber to what is sent from here: its own, in this client and request.
     pub(crate) fn for_subscriber(&self, service: &'static str) -> Self {
-        let request = Request::of_service(service, self.client().clone(), self.request.id.clone());
-        Self { is_accepted: self.is_accepted, ..Self::new(self.bus.clone(), service, request) }
+        let Request { bus, client, id, .. } = &*self.request;
+        let request = Request::of_service(bus.clone(), service, client.clone(), id.clone());
+        Self { is_accepted: self.is_accepted, ..Self::new(service, request) }
     }
 
     /// Logs the cause of an internal error, which its caller is never shown.

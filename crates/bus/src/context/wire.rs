@@ -47,10 +47,12 @@ impl WireContext {
     /// The sender's context, on this node's bus.
     pub fn resume(self, bus: &Bus) -> Context {
         let request = Request {
+            bus: bus.clone(),
             client: self.client,
             caller: self.caller,
             id: self.request_id.into(),
             source: self.source,
+            arrival: None,
             baggage: None,
         };
         let within = |outer, worker| Some(Arc::new(Occupied { worker, outer }));
@@ -61,7 +63,7 @@ impl WireContext {
             next_precondition: self.precondition,
             depth: self.depth,
             occupied: self.occupied.into_iter().fold(None, within),
-            ..Context::new(bus.clone(), "bus", request)
+            ..Context::new("bus", request)
         }
     }
 }

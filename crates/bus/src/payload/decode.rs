@@ -8,23 +8,29 @@ use serde_path_to_error::Segment;
 
 use crate::{Error, Result};
 
+type Fault = serde_path_to_error::Error<serde_json::Error>;
+
+/// It is compiled for each operation, so it has one decoder and leaves all else to [`explain`].
 pub(crate) fn from_json<T: DeserializeOwned>(json: Value) -> Result<T> {
-    serde_path_to_error::deserialize(&json).map_err(|error| {
-        let fault = error.inner().to_string();
-        let mut path = Vec::from_iter(error.path().iter().cloned());
-        let fault_of = |json: &Value| Some(T::deserialize(json).err()?.to_string());
-        while let Some(key) = culprit(&json, &path, &fault, fault_of) {
-            path.push(Segment::Map { key });
-        }
-        let field = String::from_iter(path.iter().map(|segment| match segment {
-            Segment::Seq { .. } => segment.to_string(),
-            _ => format!(".{segment}"),
-        }));
-        match field.strip_prefix('.').filter(|field| !fault.starts_with(&format!("`{field}`"))) {
-            Some(field) => Error::invalid(format!("`{field}`: {fault}")),
-            None => Error::invalid(fault),
-        }
-    })
+    let decode: fn(&Value) -> Result<T, Fault> = |json| serde_path_to_error::deserialize(json);
+    decode(&json).map_err(|error| explain(&error, &json, &|json| decode(json).err()))
+}
+
+fn explain(error: &Fault, json: &Value, try_again: &dyn Fn(&Value) -> Option<Fault>) -> Error {
+    let fault = error.inner().to_string();
+    let mut path = Vec::from_iter(error.path().iter().cloned());
+    let fault_of = |json: &Value| Some(try_again(json)?.inner().to_string());
+    while let Some(key) = culprit(json, &path, &fault, fault_of) {
+        path.push(Segment::Map { key });
+    }
+    let field = String::from_iter(path.iter().map(|segment| match segment {
+        Segment::Seq { .. } => segment.to_string(),
+        _ => format!(".{segment}"),
+    }));
+    match field.strip_prefix('.').filter(|field| !fault.starts_with(&format!("`{field}`"))) {
+        Some(field) => Error::invalid(format!("`{field}`: {fault}")),
+        None => Error::invalid(fault),
+    }
 }
 
 /// The member of the object at `path` that causes `fault`.

@@ -68,7 +68,7 @@ pub(crate) struct Job {
     handler: Handler,
     input: Input,
     pub(super) cx: Context,
-    pub(super) in_hand: TaskTrackerToken,
+    in_hand: TaskTrackerToken,
 }
 
 impl Job {
@@ -97,7 +97,7 @@ impl Job {
 
     /// Has the worker whose state this is handle it.
     pub(super) async fn run(self, state: &mut dyn Instance) -> Handled {
-        let Self { label, handler, input, cx, .. } = self;
+        let Self { label, handler, input, cx, in_hand } = self;
         let handling = async {
             let outcome = async { (handler.call)(state, input, &cx)?.await }.await;
             (
@@ -111,13 +111,24 @@ impl Job {
         if let Err(error) = &outcome {
             cx.log_fault(label, error);
         }
-        Handled { outcome, fate, cx }
+        Handled { outcome, fate, remains: Remains { cx, _in_hand: in_hand } }
+    }
+
+    /// For a job that will not run.
+    pub(super) fn into_remains(self) -> Remains {
+        Remains { cx: self.cx, _in_hand: self.in_hand }
     }
 
     /// What remains for the sender once a runner has taken the job.
     pub(super) fn receipt(&self) -> Receipt {
         Receipt { label: self.label, deadline: self.cx.deadline() }
     }
+}
+
+/// What is left of a job that has ended. The bus does not finish stopping while this exists either.
+pub(super) struct Remains {
+    pub(super) cx: Context,
+    _in_hand: TaskTrackerToken,
 }
 
 pub(super) struct Receipt {

@@ -4,9 +4,19 @@
 //! as one lane may fill, and a lane grows only while it is shorter than the number that are free.
 
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 
-/// A keyed hash of a client's uid, which costs a call less to keep than the text.
+use foldhash::fast::FixedState;
+
+use crate::Client;
+
+/// A hash of a client's uid, which costs a call less to keep than the text.
 pub(super) type Lane = u64;
+
+/// Nobody chooses a uid, so a quick hash will do.
+pub(super) fn lane_of(client: &Client) -> Lane {
+    FixedState::default().hash_one(client.uid())
+}
 
 pub(super) struct Lanes<T> {
     /// In the order of their turns. None is empty.

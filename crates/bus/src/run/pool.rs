@@ -18,9 +18,9 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::job::{Progress, overdue, stopping, too_busy};
-use super::lanes::{Lane, Lanes};
-use super::worker::{Factory, Worker, WorkerOutcome};
+use super::job::{Progress, Remains, overdue, stopping, too_busy};
+use super::lanes::{Lane, Lanes, lane_of};
+use super::worker::{Factory, Handled, Worker, WorkerOutcome};
 use super::{Admitted, Backoff, Handler, Job, Load, Runner};
 use crate::{Answer, Bus, Client, Context, Error, Result};
 
@@ -39,7 +39,6 @@ pub(super) struct Pool {
     sizing: Sizing,
     /// Tells it from every other, also on other nodes.
     id: u64,
-    hasher: RandomState,
     state: Mutex<State>,
 }
 
@@ -109,9 +108,8 @@ impl Pool {
         factory: Factory,
         sizing: Sizing,
     ) -> Self {
-        let hasher = RandomState::new();
-        let id = hasher.hash_one(name);
-        Self { name, context, factory, sizing, id, hasher, state: Mutex::default() }
+        let id = RandomState::new().hash_one(name);
+        Self { name, context, factory, sizing, id, state: Mutex::default() }
     }
 
     /// Whether a client that has no worker can borrow one.
@@ -126,9 +124,8 @@ impl Pool {
         worker: Option<Worker>,
         job: Job,
     ) -> Result<Answer> {
-        let (bus, _in_hand) = (job.cx.bus().clone(), job.in_hand.clone());
-        let (outcome, worker) = self.handle(worker, job).await;
-        self.pass_on(place, worker, &bus);
+        let (outcome, worker, remains) = self.handle(worker, job).await;
+        self.pass_on(place, worker, remains.cx.bus());
         outcome
     }
 
@@ -137,8 +134,8 @@ impl Pool {
     async fn serve_queue(self: Arc<Self>, first: Turn, bus: Bus, _in_hand: TaskTrackerToken) {
         let mut next = Some(first);
         while let Some(Turn(Waiting { job, reply }, place, worker)) = next {
-            let (outcome, worker) = match job.is_overdue() {
-                true => (Err(overdue()), worker),
+            let (outcome, worker, _) = match job.is_overdue() {
+                true => (Err(overdue()), worker, job.into_remains()),
                 false => self.handle(worker, job).await,
             };
             next = self.release(place, worker, &bus);
@@ -148,22 +145,26 @@ impl Pool {
     }
 
     /// Returns the outcome, and the worker unless it has not started, has panicked or has finished.
-    async fn handle(&self, worker: Option<Worker>, job: Job) -> (Result<Answer>, Option<Worker>) {
+    async fn handle(
+        &self,
+        worker: Option<Worker>,
+        job: Job,
+    ) -> (Result<Answer>, Option<Worker>, Remains) {
         let mut worker = match worker {
             Some(worker) => worker,
             // Boxed, as it is rare and would make every job's future larger.
             None => match Box::pin(self.start_worker(&job.cx)).await {
                 Ok(worker) => worker,
-                Err(error) => return (Err(error), None),
+                Err(error) => return (Err(error), None, job.into_remains()),
             },
         };
-        let handled = worker.handle(job).await;
-        match handled.fate {
-            WorkerOutcome::Lives => return (handled.outcome, Some(worker)),
-            WorkerOutcome::Finished => Box::pin(worker.end(&own_context(&handled.cx))).await,
+        let Handled { outcome, fate, remains } = worker.handle(job).await;
+        match fate {
+            WorkerOutcome::Lives => return (outcome, Some(worker), remains),
+            WorkerOutcome::Finished => Box::pin(worker.end(&own_context(&remains.cx))).await,
             WorkerOutcome::Broken => worker.discard(),
         }
-        (handled.outcome, None)
+        (outcome, None, remains)
     }
 
     async fn start_worker(&self, cx: &Context) -> Result<Worker> {
@@ -284,7 +285,7 @@ impl Runner for Pool {
         job.cx.enter(self.context);
         let receipt = job.receipt();
         // A single worker keeps the order of all its messages, so it has one lane.
-        let lane = self.sizing.reserve.map_or(0, |_| self.hasher.hash_one(job.cx.client().uid()));
+        let lane = self.sizing.reserve.map_or(0, |_| lane_of(job.cx.client()));
 
         let mut state = self.state.lock();
         if state.is_stopped {

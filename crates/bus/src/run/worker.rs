@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::Job;
+use super::job::{Job, Remains};
 use crate::{Answer, Context, Error, Result, Service};
 
 /// A [`Service`] without its type.
@@ -39,8 +39,8 @@ pub(super) struct Worker(Box<dyn Instance>);
 pub(super) struct Handled {
     pub(super) outcome: Result<Answer>,
     pub(super) fate: WorkerOutcome,
-    /// The job's context, whose caller still waits.
-    pub(super) cx: Context,
+    /// With the job's context, whose caller still waits.
+    pub(super) remains: Remains,
 }
 
 /// What is to become of a worker after a job.

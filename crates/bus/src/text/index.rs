@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::hybrid::dfa::{Cache, DFA, OverlappingState};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
-use regex_automata::{Input, MatchKind, PatternSet};
+use regex_automata::{Input, MatchError, MatchKind, PatternID};
 
 use super::Subscriber;
 use super::spares::CachePool;
@@ -25,7 +25,8 @@ pub(super) struct RegexIndex {
 /// Regexes that are tried in one pass.
 struct Combined {
     dfa: DFA,
-    caches: CachePool<Cache>,
+    /// Each with a mark for every member, which is clear between searches.
+    caches: CachePool<(Cache, Vec<bool>)>,
     members: Vec<Arc<Subscriber>>,
     steps: usize,
 }
@@ -62,18 +63,40 @@ impl RegexIndex {
     pub(super) fn candidates(&self, text: &str) -> Vec<&Subscriber> {
         let mut candidates = Vec::from_iter(self.loose.iter().map(Arc::as_ref));
         for Combined { dfa, caches, members, .. } in &*self.combined {
-            let mut cache = caches.take_or(|| dfa.create_cache());
-            let mut matched = PatternSet::new(members.len());
-            match dfa.try_which_overlapping_matches(&mut cache, &Input::new(text), &mut matched) {
-                Ok(()) => candidates.extend(matched.iter().map(|id| &*members[id.as_usize()])),
+            let new_search = || (dfa.create_cache(), vec![false; members.len()]);
+            let mut search = caches.take_or(new_search);
+            match matching(dfa, &mut search, text) {
+                Ok(ids) => candidates.extend(ids.iter().map(|id| &*members[id.as_usize()])),
                 // It gives up on a word boundary beyond ASCII, and when its cache is of no use.
                 Err(_) => candidates.extend(members.iter().map(Arc::as_ref)),
             }
-            caches.put_back(cache);
+            caches.put_back(search);
         }
         candidates.sort_by_key(|subscriber| subscriber.id);
         candidates
     }
+}
+
+/// The regexes that match. The library's own way would look at each regex once more for each text.
+fn matching(
+    dfa: &DFA,
+    (cache, seen): &mut (Cache, Vec<bool>),
+    text: &str,
+) -> Result<Vec<PatternID>, MatchError> {
+    let (input, mut state, mut ids) = (Input::new(text), OverlappingState::start(), Vec::new());
+    let outcome = loop {
+        match dfa.try_search_overlapping_fwd(cache, &input, &mut state).map(|()| state.get_match())
+        {
+            Ok(Some(found)) if ids.len() < seen.len() => {
+                if !std::mem::replace(&mut seen[found.pattern()], true) {
+                    ids.push(found.pattern());
+                }
+            }
+            outcome => break outcome,
+        }
+    };
+    ids.iter().for_each(|id| seen[*id] = false);
+    outcome.map(|_| ids)
 }
 
 fn steps_of(subscribers: &[Arc<Subscriber>]) -> usize {

@@ -1,16 +1,17 @@
 //! Takes a call to the node that can handle it.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::remote::{Body, Call, WireContext, WireReply};
 use ebl_bus::{Context, Error, Result};
-use ebl_store::{Fence, HeldBack, Stored};
+use ebl_store::{Fence, HeldBack, Storage, Stored};
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{NO_NODE, Outcome, Request, Response, STALL, Upload, join, node_topic, split};
-use crate::members::members;
+use crate::members::Directory;
 use crate::shards::Shard;
 use crate::wire::{Wire, to_json};
 
@@ -20,7 +21,7 @@ const WAIT_FOR_SERVICE: Duration = Duration::from_secs(3);
 const WAIT_FOR_OWNER: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(200);
 
-pub(crate) async fn send(wire: Wire, call: Call) -> Result<WireReply> {
+pub(crate) async fn send(wire: Wire, directory: Arc<Directory>, call: Call) -> Result<WireReply> {
     let Call { target, context, key, cx, input, upload: stream, wants_reply } = call;
     wire.check()?;
     let (input, shard) = (to_json(&input)?, key.map(|key| Shard::of(context, &key)));
@@ -38,10 +39,8 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<WireReply> {
     }
 
     loop {
-        let mut refusal =
-            Error::unavailable(format!("no node serves `{context}` now; try again shortly"))
-                .with_code(NO_NODE);
-        for node in candidates(context, shard, &cx)? {
+        let mut refusal = None;
+        for node in candidates(context, shard, &directory, &cx)? {
             let request = Request {
                 sender: cx.storage()?.leases().node().into(),
                 target: target.clone(),
@@ -51,9 +50,9 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<WireReply> {
                 held_back: HeldBack::writes_of(&cx),
                 fence: Fence::of(&cx),
             };
-            let answer =
-                in_time(&cx, wire.ask(&node_topic(&node), join(&request, &input)?)).await?;
-            let Some(answer) = answer else { continue };
+            let answer = in_time(&cx, wire.ask(&node_topic(&node), join(&request, &input)?)).await;
+            Storage::note_remote_call(&cx);
+            let Some(answer) = answer? else { continue };
             match read(&answer, &wire, &cx)? {
                 Ok(reply) => {
                     // The handler, or its reply, may still be reading.
@@ -63,27 +62,32 @@ pub(crate) async fn send(wire: Wire, call: Call) -> Result<WireReply> {
                     return Ok(reply);
                 }
                 Err(passing) if matches!(passing.code(), NO_NODE | "not_owner" | "stopping") => {
-                    refusal = passing;
+                    refusal = Some(passing);
                 }
                 Err(lasting) => return Err(lasting),
             }
         }
         if Instant::now() + 2 * RETRY >= last_try {
-            return Err(refusal);
+            let detail = format!("no node serves `{context}` now; try again shortly");
+            return Err(refusal.unwrap_or_else(|| Error::unavailable(detail).with_code(NO_NODE)));
         }
         sleep(RETRY).await;
     }
 }
 
 /// The nodes to try, in order: the shard's owner, or else those that run the service, from any of them on.
-fn candidates(context: &str, shard: Option<Shard>, cx: &Context) -> Result<Vec<String>> {
-    let roster = cx.storage()?.leases().roster();
-    let roster = roster.borrow();
+fn candidates(
+    context: &str,
+    shard: Option<Shard>,
+    directory: &Directory,
+    cx: &Context,
+) -> Result<Vec<String>> {
+    let leases = cx.storage()?.leases();
     if let Some(shard) = shard {
-        return Ok(Vec::from_iter(roster.holder(&shard.to_string()).map(Into::into)));
+        let roster = leases.roster();
+        return Ok(Vec::from_iter(roster.borrow().holder(&shard.to_string()).map(Into::into)));
     }
-    let running = members(&roster).filter(|(_, member)| member.contexts.contains(context));
-    let mut nodes = Vec::from_iter(running.map(|(id, _)| id.to_owned()));
+    let mut nodes = directory.running(context, leases);
     let random = RandomState::new().hash_one(()) as usize;
     let first = random.checked_rem(nodes.len()).unwrap_or_default();
     nodes.rotate_left(first);

@@ -6,7 +6,7 @@ use async_nats::{Request, RequestErrorKind};
 use ebl_api::json_schema::{Schema, in_turn};
 use ebl_bus::remote::{Body, Fault, Form, Forwarder, WireReply, away, overdue};
 use ebl_bus::{Address, Context, Error, Result};
-use ebl_store::new_id;
+use ebl_store::{Storage, new_id};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -58,8 +58,9 @@ impl Recipient {
             "timeout_ms": (deadline - Instant::now()).as_millis() as u64,
         }))?;
         let asking = self.line.gone.run_until_cancelled(self.ask(call));
-        let answer = timeout_at(deadline, asking).await.map_err(|_| overdue())?;
-        match answer.ok_or_else(lost)?? {
+        let answer = timeout_at(deadline, asking).await.map_err(|_| overdue());
+        Storage::note_remote_call(&cx);
+        match answer?.ok_or_else(lost)?? {
             Answer { error: Some(fault), .. } => Err(fault.into()),
             Answer { reply, .. } if self.has_reply => {
                 let form = Form::Json { revision: None, created: false };

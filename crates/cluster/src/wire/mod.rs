@@ -7,6 +7,7 @@
 mod connect;
 mod pull;
 
+use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,9 +38,20 @@ const OFFERED: u8 = b'>';
 
 /// A node's connection to the others. Clones share it.
 #[derive(Clone)]
-pub(crate) struct Wire {
+pub(crate) struct Wire(Arc<Connection>);
+
+impl Deref for Wire {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.0
+    }
+}
+
+/// Behind one count, as each call clones the wire several times and a token's clone takes a lock.
+pub(crate) struct Connection {
     pub(crate) client: Client,
-    root: Arc<str>,
+    root: String,
     tasks: TaskTracker,
     /// Cancelled when the bus begins to stop.
     leaving: CancellationToken,
@@ -49,13 +61,13 @@ pub(crate) struct Wire {
 impl Wire {
     pub(crate) async fn connect(urls: &str, authority: Option<&Path>, name: &str) -> Result<Self> {
         let root = format!("ebl.nodes.{name}");
-        Ok(Self {
+        Ok(Self(Arc::new(Connection {
             client: connect::connect(urls, authority, format!("{root}.inbox")).await?,
-            root: root.into(),
+            root,
             tasks: TaskTracker::new(),
             leaving: CancellationToken::new(),
             closed: CancellationToken::new(),
-        })
+        })))
     }
 
     /// The whole subject for a topic of this cluster.

@@ -8,6 +8,9 @@ use parking_lot::RwLock;
 use crate::keys::Key;
 
 const SLOTS: usize = 1 << 17;
+/// The leading parts of a key that name its area: a kind of server-wide record, or a service's
+/// records in one client.
+const AREA_PARTS: usize = 3;
 
 /// A count of writes for each row of leading parts. Rows share counts by their hash, so a write
 /// may be reported that did not happen, and none is ever missed.
@@ -19,7 +22,7 @@ pub(crate) trait Observer: Send + Sync + 'static {
 }
 
 /// One count, as it stood.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
     slot: u32,
     count: u32,
@@ -42,23 +45,48 @@ impl Changes {
     /// The writer calls this before readers see the write.
     pub(crate) fn note<'a>(&self, written: impl IntoIterator<Item = &'a Key>) {
         let observers = Vec::from_iter(self.1.read().iter().filter_map(Weak::upgrade));
+        let tell = |key: &&Key| observers.iter().for_each(|observer| observer.written(key));
+        self.note_hashes(Self::hashes_of(written.into_iter().inspect(tell)));
+    }
+
+    /// All that is needed to note these keys. Nodes send it to each other.
+    pub(crate) fn hashes_of<'a>(written: impl IntoIterator<Item = &'a Key>) -> Vec<u32> {
         // Neighbours share their leading parts, whose counts need to change only once.
-        let mut noted = Vec::new();
-        for key in written {
-            observers.iter().for_each(|observer| observer.written(key));
-            for (depth, slot) in slots(key).enumerate() {
-                if noted.get(depth) != Some(&slot) {
-                    noted.truncate(depth);
-                    noted.push(slot);
-                    self.0[slot as usize].fetch_add(1, Ordering::SeqCst);
-                }
+        let (mut all, mut last_row) = (Vec::new(), Vec::new());
+        for (depth, hash) in written.into_iter().flat_map(|key| hashes(key).enumerate()) {
+            if last_row.get(depth) != Some(&hash) {
+                last_row.truncate(depth);
+                last_row.push(hash);
+                all.push(hash);
             }
         }
+        all
+    }
+
+    /// Observers are not told.
+    pub(crate) fn note_hashes(&self, hashes: impl IntoIterator<Item = u32>) {
+        for hash in hashes {
+            self.0[hash as usize % SLOTS].fetch_add(1, Ordering::SeqCst);
+        }
+    }
+
+    /// For writes of which nothing more is known.
+    pub(crate) fn note_everything(&self) {
+        self.note_hashes(0..SLOTS as u32);
     }
 
     /// Take it before reading the keys that start with `prefix`.
     pub(crate) fn stamp(&self, prefix: &Key) -> Stamp {
-        let slot = slots(prefix).last().unwrap_or_default();
+        self.stamp_of(hashes(prefix))
+    }
+
+    /// The stamp of the whole area that `prefix` lies in.
+    pub(crate) fn area_stamp(&self, prefix: &Key) -> Stamp {
+        self.stamp_of(hashes(prefix).take(1 + AREA_PARTS))
+    }
+
+    fn stamp_of(&self, row: impl Iterator<Item = u32>) -> Stamp {
+        let slot = row.last().unwrap_or_default() % SLOTS as u32;
         Stamp { slot, count: self.0[slot as usize].load(Ordering::SeqCst) }
     }
 
@@ -67,14 +95,15 @@ impl Changes {
     }
 }
 
-/// The slot of the empty row, and of each longer one that `key` holds whole, by FNV-1a.
-fn slots(key: &Key) -> impl Iterator<Item = u32> {
+/// The hash of the empty row, and of each longer one that `key` holds whole, by FNV-1a. The nodes
+/// of a shared store must agree on it.
+fn hashes(key: &Key) -> impl Iterator<Item = u32> {
     let parts = key.as_bytes().split_inclusive(|&byte| byte == 0).filter(|it| it.ends_with(&[0]));
     let hashes = parts.scan(0x811c_9dc5_u32, |hash, part| {
         *hash = part.iter().fold(*hash, |h, &byte| (h ^ u32::from(byte)).wrapping_mul(0x0100_0193));
         Some(*hash ^ (*hash >> 15))
     });
-    std::iter::once(0).chain(hashes).map(|hash| hash % SLOTS as u32)
+    std::iter::once(0).chain(hashes)
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use ebl_bus::{ErrorKind, Meter, Result, Revision};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store, Writes};
 use crate::keys::Key;
@@ -76,8 +77,8 @@ impl Store for Metered {
         self.0.is_shared()
     }
 
-    fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
-        self.0.catch_up()
+    fn catch_up(&self, time: Instant) -> BoxFuture<'_, Result<()>> {
+        self.0.catch_up(time)
     }
 
     fn identity(&self) -> &str {

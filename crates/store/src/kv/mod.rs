@@ -19,6 +19,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 pub(crate) use staged::Staged;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::keys::Key;
 use crate::quota::Charges;
@@ -52,8 +53,9 @@ pub(crate) trait Store: Send + Sync + 'static {
         false
     }
 
-    /// Brings [`last_event`](Self::last_event) up to what those have committed so far.
-    fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
+    /// Brings [`last_event`](Self::last_event) and [`changes`](Self::changes) up to all that those
+    /// had acknowledged at `time`, and to this process's own last commit.
+    fn catch_up(&self, _time: Instant) -> BoxFuture<'_, Result<()>> {
         future::ok(()).boxed()
     }
 
@@ -72,7 +74,7 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// revision than this. `None` ends that.
     fn pin_keyring(&self, _revision: Option<Revision>) {}
 
-    /// What has been written, if this process sees every write.
+    /// What has been written, unless it shows something else than the present commits.
     fn changes(&self) -> Option<&Changes> {
         None
     }

@@ -7,11 +7,12 @@ use ebl_bus::{Error, Revision};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use tempfile::TempDir;
+use tokio::time::Instant;
 
-use super::postgres::PostgresStore;
+use super::postgres::{PostgresStore, REVISIONS_IN_FEED};
 use super::sled::SledStore;
 use super::{Cell, Commit, Counters, Range, Snapshot, Staged, Store};
-use crate::keys::Key;
+use crate::keys::{self, Key};
 use crate::quota::Charges;
 use crate::{OpenError, SledOptions, Storage, Vault, new_id};
 
@@ -183,6 +184,64 @@ async fn a_scan_never_sees_half_a_commit() {
         assert!(cells.iter().all(|(_, cell)| *cell == cells[0].1));
     }
     writer.await.unwrap();
+}
+
+/// Whether each of `names` may have been written between two moments, as `reader` knows it.
+async fn noticed<const N: usize>(
+    reader: &dyn Store,
+    names: [&str; N],
+    write: impl Future<Output = ()>,
+) -> [bool; N] {
+    reader.catch_up(Instant::now()).await.unwrap();
+    let changes = reader.changes().unwrap();
+    let stamps = names.map(|name| changes.stamp(&key(name)));
+    write.await;
+    reader.catch_up(Instant::now()).await.unwrap();
+    stamps.map(|stamp| !changes.is_current(stamp))
+}
+
+#[tokio::test]
+async fn every_handle_learns_of_each_write_and_of_no_other() {
+    let (stores, _folder) = open_twice().await;
+    for (reader, writer) in [(0, 1), (0, 0), (1, 0), (1, 1)].repeat(10) {
+        let write = async {
+            stores[writer].commit(putting(&["a"], "")).await.unwrap();
+            stores[1 - writer].commit(putting(&["b"], "")).await.unwrap();
+        };
+        assert_eq!(noticed(&*stores[reader], ["a", "b", "c"], write).await, [true, true, false]);
+    }
+}
+
+#[tokio::test]
+async fn after_its_own_commit_a_handle_knows_all_earlier_ones() {
+    let ([reader, other], _folder) = open_twice().await;
+    let long_ago = Instant::now();
+    for _ in 0..20 {
+        reader.catch_up(Instant::now()).await.unwrap();
+        let stamp = reader.changes().unwrap().stamp(&key("a"));
+        other.commit(putting(&["a"], "")).await.unwrap();
+        reader.commit(putting(&["b"], "")).await.unwrap();
+        reader.catch_up(long_ago).await.unwrap();
+        assert!(!reader.changes().unwrap().is_current(stamp));
+    }
+}
+
+#[tokio::test]
+async fn the_feed_is_bounded_and_a_handle_that_missed_a_part_of_it_misses_no_write() {
+    let ([reader, writer], _folder) = open_twice().await;
+    let lose_an_entry = async {
+        let revision = writer.commit(putting(&["a"], "")).await.unwrap().unwrap();
+        let mut loss = Commit::default();
+        loss.delete(keys::feed().numbered(revision.0 - 1));
+        writer.commit(loss).await.unwrap();
+    };
+    assert_eq!(noticed(&*reader, ["a"], lose_an_entry).await, [true]);
+
+    let many = (0..REVISIONS_IN_FEED + 10).map(|_| writer.commit(putting(&["b"], "")));
+    let last = join_all(many).await.into_iter().filter_map(Result::unwrap).max().unwrap();
+    let entries = writer.range(&Range::of(keys::feed())).await.unwrap();
+    assert_eq!(entries.is_empty(), !writer.is_shared());
+    assert!(entries.iter().all(|(key, _)| key.number().unwrap() + REVISIONS_IN_FEED >= last.0));
 }
 
 /// All that a snapshot holds, read in steps of three.

@@ -263,7 +263,7 @@ async fn a_fence_holds_under_a_scope_and_a_cache() {
         cx.transact(touch).await.map(drop)
     };
     let attempts = async || {
-        let cache = || crate::Cache::new(1 << 20).guarded();
+        let cache = || crate::Cache::new(1 << 20);
         [
             fenced.dry_run(async |cx| Fence::check(&cx).await).await,
             fenced.atomically(touch).await.map(drop),

@@ -19,6 +19,7 @@ pub use entry::LogEntry;
 pub use index::EventSearch;
 pub(crate) use restore::Restore;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Range, Store};
@@ -55,7 +56,7 @@ impl Log {
 
     /// The number of the last event that any node has acknowledged, or of a later one.
     pub async fn latest(&self) -> Result<u64> {
-        self.store.catch_up().await?;
+        self.store.catch_up(Instant::now()).await?;
         Ok(self.last())
     }
 

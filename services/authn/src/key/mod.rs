@@ -98,8 +98,9 @@ impl Used for Key {
         &self.client_uid
     }
 
-    fn is_use_worth_noting(&self, now: Timestamp) -> bool {
-        self.shown.last_used_at.is_none_or(|last| now.duration_since(last) >= NOTE_USE_EVERY)
+    fn next_note_at(&self) -> Timestamp {
+        let next = |last: Timestamp| last.checked_add(NOTE_USE_EVERY).unwrap_or(Timestamp::MAX);
+        self.shown.last_used_at.map_or(Timestamp::MIN, next)
     }
 
     fn set_last_use(&mut self, now: Timestamp) {

@@ -257,9 +257,9 @@ impl Used for Session {
         &self.client_uid
     }
 
-    fn is_use_worth_noting(&self, now: Timestamp) -> bool {
+    fn next_note_at(&self) -> Timestamp {
         let a_tenth_of_idle = SignedDuration::from_secs(self.idle_seconds.into()) / 10;
-        now.duration_since(self.last_used_at) >= NOTE_USE_EVERY.min(a_tenth_of_idle)
+        self.last_used_at.checked_add(NOTE_USE_EVERY.min(a_tenth_of_idle)).unwrap_or(Timestamp::MAX)
     }
 
     fn set_last_use(&mut self, now: Timestamp) {

@@ -4,7 +4,7 @@
 use ebl_api::authn::KEY_DELETED;
 use ebl_bus::{Address, Context, Error, Event, Manifest, Pattern, Result, Service};
 use ebl_migrations::{KeyRotation, Migration};
-use ebl_store::{ManifestExt, Stored, WorkerSet};
+use ebl_store::{Cache, ManifestExt, Stored, WorkerSet};
 
 use super::delivery::RETRY_SECONDS;
 use super::queue::{self, QueueWorker};
@@ -57,7 +57,8 @@ fn workers(cx: &Context) -> Result<&WorkerSet<String>> {
 async fn run(cx: Context) -> Result<()> {
     let workers = workers(&cx)?;
     queue::sources(&cx).await?.into_iter().for_each(|source| workers.wake(source));
-    workers.run(|source| QueueWorker::new(source, &cx)).await
+    let has_webhooks = Cache::new(1 << 20);
+    workers.run(|source| QueueWorker::new(source, has_webhooks.clone(), &cx)).await
 }
 
 impl Dispatcher {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ebl_bus::{Client, ClientUid, Context, Result};
-use ebl_store::{Kind, LogEntry, Next, Record, Stored, Tx, Worker};
+use ebl_store::{Cache, Kind, LogEntry, Next, Record, Stored, Tx, Worker};
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -77,6 +77,8 @@ pub(crate) async fn queued_by_all(cx: &Context) -> Result<u64> {
 pub(super) struct QueueWorker {
     source: String,
     cx: Context,
+    /// By source. Most have no webhook, and are woken for each of their events all the same.
+    has_webhooks: Cache<String, bool>,
     /// `None` until it is read.
     position: Option<u64>,
     /// Set while `position` is ahead of the stored cursor.
@@ -84,9 +86,16 @@ pub(super) struct QueueWorker {
 }
 
 impl QueueWorker {
-    pub(super) fn new(source: &str, cx: &Context) -> Self {
+    pub(super) fn new(source: &str, has_webhooks: Cache<String, bool>, cx: &Context) -> Self {
         let cx = home(source, cx);
-        Self { source: source.into(), cx, position: None, save_at: None }
+        Self { source: source.into(), cx, has_webhooks, position: None, save_at: None }
+    }
+
+    async fn has_webhooks(&self) -> Result<bool> {
+        let read = async |cx: Context| {
+            Ok(!Selection::all_from(&self.source, cx.records(), cx.records()).await?.is_empty())
+        };
+        Ok(*self.has_webhooks.get(self.source.clone(), &self.cx, read).await?)
     }
 
     /// Stores the deliveries of the first of `events`, which follow `position`.
@@ -130,7 +139,7 @@ struct Progress {
 
 impl Worker for QueueWorker {
     async fn step(&mut self) -> Result<Next> {
-        if self.position.is_none() {
+        if self.position.is_none() && self.has_webhooks().await? {
             self.position = stored_position(&self.source, &self.cx).await?;
         }
         let Some(position) = self.position else { return Ok(Next::Idle) };

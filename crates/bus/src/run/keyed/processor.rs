@@ -69,7 +69,8 @@ impl Lifecycle {
     ) -> Result<Answer> {
         let Some(processor) = place else { return Ok(Answer::new(())) };
         job.cx = fenced(job.cx, key, processor.epoch)?;
-        let Handled { mut outcome, mut fate, cx } = processor.worker.handle(job).await;
+        let Handled { mut outcome, mut fate, remains } = processor.worker.handle(job).await;
+        let cx = remains.cx;
         let saving = self.persistence.as_ref().map(Persistence::saving);
         // The caller's, so that their quota can refuse what the message has added.
         let saver = || cx.for_init().as_caller(cx.caller().clone());

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use ebl_bus::{Error, Revision};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_postgres::{AsyncMessage, Client};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
+use super::feed::Feed;
 use super::guard::{self, KeyringPin};
 use super::history::History;
 use super::sql::{self, Statements};
@@ -92,6 +93,7 @@ pub(super) fn away() -> Error {
 /// What all connections of a node share.
 pub(super) struct Database {
     pub(super) address: Address,
+    pub(super) feed: Feed,
     pub(super) history: History,
     pub(super) keyring: KeyringPin,
 }
@@ -102,6 +104,8 @@ pub(super) enum Role {
     /// It creates the tables if there are none.
     SetUp,
     Reader,
+    /// Its notifications prompt the feed.
+    Listener,
     /// It upgrades the tables. So a node that only reads, or has the wrong key, leaves them alone.
     Writer,
 }
@@ -110,29 +114,27 @@ pub(super) enum Role {
 pub(super) struct Connection {
     pub(super) client: Client,
     pub(super) statements: Statements,
-    /// Woken by each notification, once the connection listens.
-    pub(super) notify: Arc<Notify>,
     has_failed: AtomicBool,
     _driver: AbortOnDropHandle<()>,
 }
 
 impl Connection {
     pub(super) async fn open(database: &Database, role: Role) -> Result<Self, Fault> {
-        let connection = in_time(Self::establish(&database.address, role)).await?;
+        let connection = in_time(Self::establish(database, role)).await?;
         database.history.reconcile(&connection).await.map(|()| connection)
     }
 
-    async fn establish(address: &Address, role: Role) -> Result<Self, Fault> {
+    async fn establish(database: &Database, role: Role) -> Result<Self, Fault> {
+        let address = &database.address;
         let (client, mut socket) = address.connect().await?;
-        let notify = Arc::new(Notify::new());
         let driver = AbortOnDropHandle::new(tokio::spawn({
-            let notify = notify.clone();
+            let prompt = database.feed.prompt.clone();
             async move {
                 while let Some(Ok(message)) =
                     std::future::poll_fn(|cx| socket.poll_message(cx)).await
                 {
                     if matches!(message, AsyncMessage::Notification(_)) {
-                        notify.notify_one();
+                        prompt.notify_one();
                     }
                 }
             }
@@ -146,8 +148,11 @@ impl Connection {
             guard::add_column(&client).await?;
             is_upgraded = true;
         }
+        if role == Role::Listener {
+            client.batch_execute("LISTEN ebl").await?;
+        }
         let statements = Statements::prepare(&client, is_upgraded).await?;
-        Ok(Self { client, statements, notify, has_failed: AtomicBool::new(false), _driver: driver })
+        Ok(Self { client, statements, has_failed: AtomicBool::new(false), _driver: driver })
     }
 
     /// Waits for an exchange on this connection, which is not handed out again if that fails.

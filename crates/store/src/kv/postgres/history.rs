@@ -2,7 +2,7 @@
 //!
 //! The numbers of lost revisions and events must not be given out again, and no node may go on
 //! from what it has in memory. So before a connection is used, such a database is treated as a
-//! restored backup: its counters leap, the gap is recorded, and all leases end.
+//! restored backup: its counters leap, the gap is recorded, and all leases and the feed end.
 //!
 //! A node that has seen a later revision knows of the loss. One that has just started does not, so
 //! the store also notes which WAL timeline of which database it is on, and any change counts.
@@ -82,8 +82,10 @@ async fn begin_anew(timeline: &str, seen: Revision, connection: &Connection) -> 
         counters = Counters { revision: Revision(restore.start), event: restore.start };
         let (key, cell) = restore.into_cell();
         cells.push((key, Some(cell)));
-        let leases = Range { limit: u32::MAX as usize, ..Range::of(keys::leases()) };
-        cells.extend(connection.range(&leases).await?.into_iter().map(|(key, _)| (key, None)));
+        for prefix in [keys::leases(), keys::feed()] {
+            let all = Range { limit: u32::MAX as usize, ..Range::of(prefix) };
+            cells.extend(connection.range(&all).await?.into_iter().map(|(key, _)| (key, None)));
+        }
     }
     let cells = Vec::from_iter(cells.iter().map(|(key, cell)| (key, cell.as_ref())));
     connection.run(connection.write(cells.into_iter(), counters)).await?;

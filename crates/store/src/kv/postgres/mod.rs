@@ -1,13 +1,13 @@
 //! The store on PostgreSQL, which any number of nodes may share.
 //!
-//! Nothing is cached, so a read sees every commit that any node has acknowledged. A call that the
-//! server does not answer fails as `unavailable` within seconds, and the next one connects anew.
+//! A read sees every commit that any node has acknowledged. A call that the server does not answer
+//! fails as `unavailable` within seconds, and the next one connects anew.
 
 mod address;
 mod connection;
+mod feed;
 mod guard;
 mod history;
-mod news;
 mod snapshot;
 mod sql;
 mod tls;
@@ -20,16 +20,19 @@ use ebl_bus::{Result, Revision};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::address::Address;
 use self::connection::{Connection, Database, Fault, Line, Role, away};
+use self::feed::Feed;
+#[cfg(test)]
+pub(super) use self::feed::KEPT as REVISIONS_IN_FEED;
 use self::guard::KeyringPin;
 use self::history::History;
-use self::news::LastEvent;
 use self::snapshot::PostgresSnapshot;
 use super::group::Request;
-use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store};
+use super::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Store};
 use crate::OpenError;
 use crate::keys::Key;
 
@@ -44,7 +47,6 @@ pub(crate) struct PostgresStore {
     readers: [Line; READERS],
     reads: AtomicUsize,
     writer: mpsc::Sender<Request>,
-    last_event: LastEvent,
     _listener: AbortOnDropHandle<()>,
 }
 
@@ -54,6 +56,7 @@ impl PostgresStore {
         let address = Address::parse(url).map_err(OpenError::Url)?;
         let database = Arc::new(Database {
             address,
+            feed: Feed::default(),
             history: History::default(),
             keyring: KeyringPin::default(),
         });
@@ -63,20 +66,15 @@ impl PostgresStore {
         };
         let (identity, counters) =
             setting_up.await.map_err(|fault: Fault| OpenError::Postgres(fault.to_string()))?;
-        let last_event = LastEvent::new(counters.event);
-        let line = || Line::to(database.clone(), Role::Reader);
+        database.feed.begin_at(counters);
+        let line = |role| Line::to(database.clone(), role);
         let (writer, queue) = mpsc::channel(QUEUE);
-        tokio::spawn(writer::run(
-            queue,
-            Line::to(database.clone(), Role::Writer),
-            last_event.clone(),
-        ));
+        tokio::spawn(writer::run(queue, line(Role::Writer)));
         Ok(Self {
-            readers: std::array::from_fn(|_| line()),
+            readers: std::array::from_fn(|_| line(Role::Reader)),
             reads: AtomicUsize::new(0),
             writer,
-            _listener: AbortOnDropHandle::new(tokio::spawn(last_event.clone().follow(line()))),
-            last_event,
+            _listener: AbortOnDropHandle::new(tokio::spawn(Feed::follow(line(Role::Listener)))),
             database,
             identity,
         })
@@ -114,17 +112,15 @@ impl Store for PostgresStore {
     }
 
     fn last_event(&self) -> watch::Receiver<u64> {
-        self.last_event.subscribe()
+        self.database.feed.last_event()
     }
 
-    fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
-        async {
-            let history = &self.database.history;
-            let counters = self.read(|connection| async move { history.read(&connection).await });
-            self.last_event.raise(counters.await?.event);
-            Ok(())
-        }
-        .boxed()
+    fn catch_up(&self, time: Instant) -> BoxFuture<'_, Result<()>> {
+        self.database.feed.catch_up(time, &self.database.history).boxed()
+    }
+
+    fn changes(&self) -> Option<&Changes> {
+        Some(&self.database.feed.changes)
     }
 
     fn is_shared(&self) -> bool {
@@ -150,8 +146,7 @@ impl Store for PostgresStore {
     fn load(&self, cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
         async move {
             snapshot::load(&self.database, cells, counters).await?;
-            self.last_event.raise(counters.event);
-            Ok(())
+            self.catch_up(Instant::now()).await
         }
         .boxed()
     }

@@ -24,16 +24,15 @@ impl PostgresSnapshot {
         Ok(Self { counters: connection.counters().await?, connection })
     }
 
-    /// Leases belong to the nodes that are running and the timeline to the server, not to the data.
+    /// Leases and the feed belong to the running nodes and the timeline to the server, not to the data.
     async fn data(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
-        let (leases, timeline) = (keys::leases(), keys::timeline());
+        let not_data = [keys::feed(), keys::leases(), keys::timeline()];
         let (mut cells, mut next) = (Vec::new(), Some(range.clone()));
         while let Some(step) = next.filter(|_| cells.len() < range.limit) {
             let read = self.connection.range(&step).await?;
             next = step.continued(&read);
-            cells.extend(
-                read.into_iter().filter(|(key, _)| !key.starts_with(&leases) && *key != timeline),
-            );
+            let is_data = |key: &Key| !not_data.iter().any(|prefix| key.starts_with(prefix));
+            cells.extend(read.into_iter().filter(|(key, _)| is_data(key)));
         }
         cells.truncate(range.limit);
         Ok(cells)

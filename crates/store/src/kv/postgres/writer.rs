@@ -12,8 +12,8 @@ use futures_util::future::{join, try_join3};
 use tokio::sync::mpsc;
 
 use super::connection::{Connection, Fault, Line, away};
+use super::feed::Entry;
 use super::history::History;
-use super::news::LastEvent;
 use crate::keys::{self, Key};
 use crate::kv::group::{Group, Request};
 use crate::kv::{Cell, Counters};
@@ -27,10 +27,10 @@ const MAX_BYTES: usize = 4 << 20;
 pub(super) const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
 
 /// Ends when the store is dropped.
-pub(super) async fn run(mut queue: mpsc::Receiver<Request>, line: Line, last_event: LastEvent) {
+pub(super) async fn run(mut queue: mpsc::Receiver<Request>, line: Line) {
     while let Some(first) = queue.recv().await {
         let requests = gather(first, &mut queue);
-        if commit(requests, &line, &last_event).await.is_err() {
+        if commit(requests, &line).await.is_err() {
             line.hang_up().await;
         }
     }
@@ -52,7 +52,7 @@ fn gather(first: Request, queue: &mut mpsc::Receiver<Request>) -> Vec<Request> {
 }
 
 /// Answers each request, whatever happens.
-async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> Result<(), Fault> {
+async fn commit(requests: Vec<Request>, line: &Line) -> Result<(), Fault> {
     let checks = requests.iter().flat_map(|request| request.commit.checks.keys());
     let keyring = keys::keyring();
     let checked = Vec::from_iter(checks.chain([&keyring]).map(Key::as_bytes));
@@ -79,10 +79,11 @@ async fn commit(requests: Vec<Request>, line: &Line, last_event: &LastEvent) -> 
     for request in requests {
         group.add(request, |key| Ok(turn.cells.get(key).cloned()));
     }
-    match turn.finish(&group).await {
+    let entry = Entry::of(&group, turn.counters.revision);
+    match turn.finish(&group, &entry).await {
         Ok(()) => {
+            line.database.feed.saw_own(entry);
             history.saw(group.counters);
-            last_event.raise(group.counters.event);
             group.acknowledge();
             Ok(())
         }
@@ -127,7 +128,7 @@ impl Turn {
         Ok(Self { connection, counters, cells })
     }
 
-    async fn finish(self, group: &Group) -> Result<(), Failure> {
+    async fn finish(self, group: &Group, entry: &Entry) -> Result<(), Failure> {
         let Self { connection, counters, .. } = self;
         if group.counters == counters {
             let rollback = connection.client.batch_execute("ROLLBACK");
@@ -135,7 +136,9 @@ impl Turn {
         }
         let has_events = group.counters.event > counters.event;
         let end = if has_events { "NOTIFY ebl; COMMIT" } else { "COMMIT" };
-        let cells = Vec::from_iter(group.cells.iter().map(|(key, cell)| (key, cell.as_ref())));
+        let of_feed = entry.cells();
+        let cells = group.cells.iter().chain(of_feed.iter().map(|(key, cell)| (key, cell)));
+        let cells = Vec::from_iter(cells.map(|(key, cell)| (key, cell.as_ref())));
         let mut was_refused = false;
         let exchange = async {
             let write = connection.write(cells.into_iter(), group.counters);

@@ -9,6 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use ebl_bus::{Error, Result};
 use parking_lot::RwLock;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 
 use super::folder::Folder;
 use super::generation::Generation;
@@ -21,6 +23,8 @@ use crate::kv::{Cell, Changes, Range};
 
 /// Keys with their cells, or with `None` where they have none.
 pub(super) type CellChanges = BTreeMap<Key, Option<Cell>>;
+
+const RECENT_BYTES: u64 = 1 << 20;
 
 pub(super) struct Tree {
     /// A reader holds the lock for the whole of its read.
@@ -37,12 +41,31 @@ pub(super) struct View {
     pub(super) state: State,
     /// What the batch in flight replaces.
     pub(super) replaced: CellChanges,
+    /// Keys that were looked up lately. The writer asks again for each that a transaction has read.
+    recent: Cache<Key, Option<Cell>, ByBytes>,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Option<Cell>> for ByBytes {
+    fn weight(&self, key: &Key, cell: &Option<Cell>) -> u64 {
+        (128 + key.as_bytes().len() + cell.as_ref().map_or(0, |cell| cell.value.len())) as u64
+    }
 }
 
 impl View {
     pub(super) fn of(generation: &Generation) -> Self {
         let (packs, state) = (generation.packs.clone(), generation.state);
-        Self { packs, state, replaced: CellChanges::new() }
+        let recent = Cache::with_weighter(4096, RECENT_BYTES, ByBytes);
+        Self { packs, state, replaced: CellChanges::new(), recent }
+    }
+
+    fn get(&self, key: &Key) -> Result<Option<Cell>> {
+        if let Some(cell) = self.replaced.get(key).cloned().or_else(|| self.recent.get(key)) {
+            return Ok(cell);
+        }
+        self.packs.get(key).inspect(|cell| self.recent.insert(key.clone(), cell.clone()))
     }
 }
 
@@ -56,16 +79,14 @@ impl Tree {
     pub(super) fn reveal(&self, state: State) {
         let mut view = self.view.write();
         self.changes.note(view.replaced.keys());
+        view.replaced.keys().for_each(|key| drop(view.recent.remove(key)));
         view.state = state;
         let _freed_after_the_lock = std::mem::take(&mut view.replaced);
         drop(view);
     }
 
     pub(super) fn get(&self, key: &Key) -> Result<Option<Cell>> {
-        self.read(|view| match view.replaced.get(key) {
-            Some(cell) => Ok(cell.clone()),
-            None => view.packs.get(key),
-        })
+        self.read(|view| view.get(key))
     }
 
     pub(super) fn range(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {

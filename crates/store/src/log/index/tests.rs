@@ -183,7 +183,7 @@ async fn a_search_finds_what_a_plain_filter_does_through_a_restore_and_retention
     bus.stop().await;
     let ([storage, other], _folder) = open_storage(&vault).await;
     other.restore(Cursor::new(backup)).await.unwrap();
-    storage.store().catch_up().await.unwrap();
+    storage.log().latest().await.unwrap();
     let bus = storage.attach(Bus::builder()).start().unwrap();
     grow(&bus, 1100..2700, dice).await;
     settle(&bus).await;
