@@ -27,7 +27,7 @@ async fn arrive(entry: Entry<OfClient>, arrival: Arrival) -> Result<Option<Entry
     let schema = effective::parse(declared.schema)?;
     let is_valid = |value| {
         schema::check(&entry.key, &value, &schema).is_ok()
-            && declared.type_check.is_none_or(|check| check(&value).is_ok())
+            && declared.check.is_none_or(|check| check(&value).is_ok())
     };
     if entry.value(cx).is_ok_and(is_valid) {
         return Ok(Some(entry));
