@@ -1,6 +1,6 @@
 //! Keeps what was worked out from records, for as long as none of them changes.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -45,10 +45,9 @@ struct Kept<V> {
 /// What a value was worked out from.
 #[derive(Default)]
 struct Sources {
-    /// They are few. While they stand, no write elsewhere that shares a count with one of the many
-    /// `stamps` can outdate the value.
-    area_stamps: BTreeSet<Stamp>,
-    stamps: Vec<Stamp>,
+    /// The stamps of what was read, by those of their areas. While an area's stands, the others need
+    /// no look, and no write elsewhere that shares a count with one of them outdates the value.
+    stamps: BTreeMap<Stamp, Vec<Stamp>>,
     bytes: u64,
     until: Option<Timestamp>,
 }
@@ -56,8 +55,12 @@ struct Sources {
 impl Sources {
     fn are_current(&self, changes: &Changes) -> bool {
         let stands = |stamp: &Stamp| changes.is_current(*stamp);
-        (self.area_stamps.iter().all(stands) || self.stamps.iter().all(stands))
+        self.stamps.iter().all(|(area, stamps)| stands(area) || stamps.iter().all(stands))
             && self.until.is_none_or(|until| Timestamp::now() < until)
+    }
+
+    fn stamp(&mut self, prefix: &Key, changes: &Changes) {
+        self.stamps.entry(changes.area_stamp(prefix)).or_default().push(changes.stamp(prefix));
     }
 
     fn end_by(&mut self, time: Option<Timestamp>) {
@@ -65,8 +68,9 @@ impl Sources {
     }
 
     fn include(&mut self, other: &Self) {
-        self.area_stamps.extend(&other.area_stamps);
-        self.stamps.extend(&other.stamps);
+        for (area, stamps) in &other.stamps {
+            self.stamps.entry(*area).or_default().extend(stamps);
+        }
         self.bytes += other.bytes;
         self.end_by(other.until);
     }
@@ -171,8 +175,7 @@ impl Recorder {
     fn about_to_read(&self, prefix: &Key) {
         let mut sources = self.sources.lock();
         if let Some(changes) = self.base.changes() {
-            sources.area_stamps.insert(changes.area_stamp(prefix));
-            sources.stamps.push(changes.stamp(prefix));
+            sources.stamp(prefix, changes);
         }
         sources.bytes += prefix.as_bytes().len() as u64;
     }
@@ -224,5 +227,27 @@ impl Store for Recorder {
 
     fn load(&self, cells: Cells, counters: Counters) -> BoxFuture<'_, Result<()>> {
         self.base.load(cells, counters)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_write_to_its_own_keys_outdates_what_was_read_in_several_areas() {
+        let (changes, mut sources) = (Changes::default(), Sources::default());
+        let [user, setting] = ["user", "config"].map(|area| Key::of(["c", "acme", area, "a"]));
+        for key in [&user, &setting] {
+            let mut part = Sources::default();
+            part.stamp(key, &changes);
+            sources.include(&part);
+        }
+        changes.note([&Key::of(["c", "acme", "config", "b"])]);
+        // A write elsewhere, which happens to share the user's count.
+        changes.note_hashes(Changes::hashes_of([&user]).pop());
+        assert!(sources.are_current(&changes));
+        changes.note([&setting]);
+        assert!(!sources.are_current(&changes));
     }
 }
