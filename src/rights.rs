@@ -13,7 +13,7 @@ use ebl_bus::{
     AllowedResources, Caller, Client, ClientUid, Context, Error, Operation, Pattern, Receivable,
     Result, Rights,
 };
-use ebl_store::{Cache, Stored, Unreplaced};
+use ebl_store::{Cache, Unreplaced};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
@@ -56,9 +56,7 @@ impl GrantedRights {
 
 /// For a cache. A program that has put something else behind the address has it asked each time.
 async fn ask<O: Operation<Reply: Receivable>>(question: O, cx: Context) -> Result<O::Reply> {
-    if !Unreplaced::holds(&cx) {
-        cx.cache_at_most(Duration::ZERO);
-    }
+    Unreplaced::or_cache_at_most(Duration::ZERO, &cx);
     cx.as_service().call(question).await
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ebl_bus::{Context, Result, Revision, json};
 use futures_util::future::BoxFuture;
@@ -146,10 +147,13 @@ impl<K: Hash + Eq, V> Cache<K, V> {
 pub struct Unreplaced;
 
 impl Unreplaced {
-    /// Whether the built-in services answer from the store alone, so that a [`Cache`] notices each
-    /// change of an answer. A replacement, or a layer on the bus, may know of other things.
-    pub fn holds(cx: &Context) -> bool {
-        cx.bus().shared::<Self>().is_ok() && !cx.bus().has_own_layers()
+    /// The built-in services answer from the store alone, so a [`Cache`] notices each change of an
+    /// answer. A replacement, or a layer on the bus, may know of other things: with one of those,
+    /// what `cx` works out is kept for `lifetime` at most.
+    pub fn or_cache_at_most(lifetime: Duration, cx: &Context) {
+        if cx.bus().shared::<Self>().is_err() || cx.bus().has_own_layers() {
+            cx.cache_at_most(lifetime);
+        }
     }
 }
 

@@ -55,14 +55,8 @@ impl Handle<VerifyToken> for Verifier {
     }
 }
 
-fn limit_caching(cx: &Context) {
-    if !Unreplaced::holds(cx) {
-        cx.cache_at_most(RECHECK);
-    }
-}
-
 async fn by_token(shown: &Secret, cx: &Context) -> Result<Verified> {
-    limit_caching(cx);
+    Unreplaced::or_cache_at_most(RECHECK, cx);
     let verified = if shown.expose().starts_with(token::SESSION) {
         by_session(token::find(shown, cx).await?, cx).await?
     } else if shown.expose().starts_with(token::KEY) {
@@ -83,7 +77,7 @@ impl Handle<VerifyCredential> for Verifier {
 }
 
 async fn by_handle(handle: &str, cx: &Context) -> Result<Verified> {
-    limit_caching(cx);
+    Unreplaced::or_cache_at_most(RECHECK, cx);
     let verified = match Credential::from_handle(handle) {
         Some(Credential::Session { client_uid, id }) => {
             by_session(find(&client_uid, &id, cx).await?, cx).await?

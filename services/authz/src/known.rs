@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::{AllowedResources, ClientUid, Context, Pattern, Result};
-use ebl_store::{Cache, Stored, Unreplaced};
+use ebl_store::{Cache, Unreplaced};
 
 use crate::held::{HeldGrants, Target};
 use crate::rights::View;
@@ -80,9 +80,7 @@ impl Known {
     /// See [`subject::is_active`].
     pub(crate) async fn is_active(&self, id: &str, cx: &Context) -> Result<bool> {
         let work = async |cx: Context| {
-            if !Unreplaced::holds(&cx) {
-                cx.cache_at_most(Duration::from_secs(1));
-            }
+            Unreplaced::or_cache_at_most(Duration::from_secs(1), &cx);
             subject::is_active(id, &cx).await
         };
         Ok(*self.is_active.get(id.into(), cx, work).await?)
