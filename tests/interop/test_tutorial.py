@@ -6,13 +6,13 @@ import os
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import urljoin
 
 import requests
+from postgres import free_port
 
 ROOT = Path(__file__).parents[2]
 EBL = Path(os.environ["EBL_BINARY"])
@@ -32,12 +32,6 @@ python3() {{
     printf '#!/bin/sh\\nexec {sys.executable} -m pip "$@" --no-index --quiet' >.venv/bin/pip && chmod +x .venv/bin/pip
 }}
 """
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def in_own_terminal(command, port):
