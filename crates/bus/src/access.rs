@@ -231,23 +231,23 @@ fn recheck(cx: &Context, entry: &Arc<Entry>, resource: Option<&Resource>) -> Rec
 }
 
 async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
-    let entry = envelope.entry().clone();
-    let allowed = admit(&envelope.cx, &entry).await?;
+    let entry = &envelope.destination.entry;
+    let allowed = admit(&envelope.cx, entry).await?;
     if allowed.is_none() {
-        let claim = envelope.input().as_object().and_then(|input| Claim::of(&entry, input));
+        let claim = envelope.input().as_object().and_then(|input| Claim::of(entry, input));
         let claim = claim.ok_or_else(|| missing_grant(entry.permission(), false))?;
-        claim.verify(&envelope.cx, &entry).await?;
+        claim.verify(&envelope.cx, entry).await?;
     }
     let is_streamed =
         !entry.upload().is_empty() || entry.reply().is_streamed() || entry.reply().is_unbounded;
-    let must_cover = needs_resource(&entry, &allowed);
+    let must_cover = needs_resource(entry, &allowed);
     let resource = if must_cover || is_streamed { envelope.resource() } else { None };
-    let allowed = if must_cover { cover(&entry, allowed, resource.as_ref())? } else { allowed };
+    let allowed = if must_cover { cover(entry, allowed, resource.as_ref())? } else { allowed };
     envelope.cx.narrow_to(allowed);
     if !is_streamed {
         return inner.send(envelope).await;
     }
-    let cx = envelope.cx.clone();
+    let (cx, entry) = (envelope.cx.clone(), entry.clone());
     let recheck = || recheck(&cx, &entry, resource.as_ref());
     if let Some(inflow) = envelope.message.inflow() {
         inflow.guard_inflow(recheck());

@@ -54,7 +54,8 @@ impl Address {
     }
 
     fn part(&self, index: usize) -> &str {
-        self.0.split('/').nth(index).unwrap_or_default()
+        // Not by a `char`, whose search is slow to set up.
+        self.0.split(['/']).nth(index).unwrap_or_default()
     }
 }
 

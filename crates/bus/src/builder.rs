@@ -1,6 +1,6 @@
 //! Putting a bus together. Mistakes are found here, before anything runs.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -131,8 +131,7 @@ impl Builder {
 
     /// Makes a value available to every service through [`Bus::shared`], one for each type.
     pub fn share<T: Any + Send + Sync>(mut self, value: T) -> Self {
-        self.parts.shared.retain(|earlier| !earlier.is::<T>());
-        self.parts.shared.push(Box::new(value));
+        self.parts.shared.insert(TypeId::of::<T>(), Box::new(value));
         self
     }
 
@@ -223,7 +222,9 @@ fn host(
             compiled.map_err(|reason| StartError::BadRegex { service: name, regex, reason })?;
         router.declare(regex, recipient);
     }
-    parts.annexes.extend(declared.annexes.into_iter().map(|annex| (context, annex)));
+    for annex in declared.annexes {
+        parts.annexes.entry((*annex).type_id()).or_default().push((context, annex));
+    }
     if is_here {
         parts.services.push(Hosted { context, runner, tasks: declared.tasks.into(), is_keyed });
     }

@@ -1,6 +1,6 @@
 //! The running bus: what is on it, and its start and stop.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,6 +25,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Bus(Arc<Parts>);
 
+type ByType<V> = HashMap<TypeId, V, foldhash::fast::FixedState>;
+
 type StartAdaptor = Box<dyn FnOnce(Bus) -> BoxFuture<'static, ()> + Send>;
 
 #[derive(Default)]
@@ -38,7 +40,7 @@ pub(crate) struct Parts {
     pub(crate) router: Arc<TextRouter>,
     /// Those that run on this node.
     pub(crate) services: Vec<Hosted>,
-    pub(crate) annexes: Vec<(&'static str, Box<dyn Any + Send + Sync>)>,
+    pub(crate) annexes: ByType<Vec<(&'static str, Box<dyn Any + Send + Sync>)>>,
     pub(crate) link: Option<Box<dyn Link>>,
     pub(crate) adaptors: Mutex<Vec<StartAdaptor>>,
     pub(crate) layers: Option<Dispatch>,
@@ -47,7 +49,7 @@ pub(crate) struct Parts {
     pub(crate) states: Option<Box<dyn States>>,
     pub(crate) ownership: Option<Box<dyn Ownership>>,
     pub(crate) max_regex_bytes: Option<usize>,
-    pub(crate) shared: Vec<Box<dyn Any + Send + Sync>>,
+    pub(crate) shared: ByType<Box<dyn Any + Send + Sync>>,
     /// Closed when the bus begins to stop.
     work_in_hand: TaskTracker,
     stopping: CancellationToken,
@@ -131,15 +133,21 @@ impl Bus {
 
     /// The value of this type that was given to [`Builder::share`].
     pub fn shared<T: Any>(&self) -> Result<&T> {
-        self.0.shared.iter().find_map(|value| value.downcast_ref()).ok_or_else(|| {
-            Error::internal(format!("the bus was built without a {}", std::any::type_name::<T>()))
-        })
+        self.0.shared.get(&TypeId::of::<T>()).and_then(|value| value.downcast_ref()).ok_or_else(
+            || {
+                Error::internal(format!(
+                    "the bus was built without a {}",
+                    std::any::type_name::<T>()
+                ))
+            },
+        )
     }
 
     /// Each `T` that a service gave to [`Manifest::annex`](crate::Manifest::annex), with the
     /// service's context. That includes the services which run on other nodes only.
     pub fn annexes<T: Any>(&self) -> impl Iterator<Item = (&'static str, &T)> {
-        self.0.annexes.iter().filter_map(|(context, annex)| Some((*context, annex.downcast_ref()?)))
+        let annexes = self.0.annexes.get(&TypeId::of::<T>()).into_iter().flatten();
+        annexes.filter_map(|(context, annex)| Some((*context, annex.downcast_ref()?)))
     }
 
     /// Starts the services' tasks and the adaptors, unless they run already.
@@ -157,8 +165,7 @@ impl Bus {
     /// Follows a change of [`Ownership`]: returns when each processor whose key has left this node
     /// has finished its messages and is passivated, and starts the key sources again.
     pub async fn rebalance(&self) {
-        join_all(self.0.services.iter().map(|service| service.runner.clone().rebalance(self)))
-            .await;
+        join_all(self.0.services.iter().map(|service| service.runner.rebalance(self))).await;
     }
 
     /// Drops the tasks, refuses new messages, finishes those in hand with all that they send, and
@@ -168,7 +175,7 @@ impl Bus {
         self.0.stopping.cancel();
         for service in self.0.services.iter().rev() {
             self.0.work_in_hand.wait().await;
-            service.runner.clone().stop(&self.lifecycle_context(service.context)).await;
+            service.runner.stop(&self.lifecycle_context(service.context)).await;
         }
         self.0.work_in_hand.wait().await;
     }
@@ -179,7 +186,7 @@ impl Bus {
         let is_orderly = timeout(grace, self.stop()).await.is_ok();
         if !is_orderly {
             let endings = self.0.services.iter().map(async |service| {
-                service.runner.clone().stop(&self.lifecycle_context(service.context)).await;
+                service.runner.stop(&self.lifecycle_context(service.context)).await;
             });
             let _ = timeout(grace / 4, join_all(endings)).await;
         }

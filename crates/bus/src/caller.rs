@@ -24,28 +24,34 @@ pub enum CallerKind {
 
 /// The sender of a message, with the limits of the credential that it showed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Caller {
+pub struct Caller(Arc<Details>);
+
+/// Behind one count, as a request clones its caller several times.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Details {
     kind: CallerKind,
     id: Arc<str>,
     client: Client,
+    #[serde(skip_serializing_if = "Option::is_none")]
     credential: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     limits: Option<Arc<[Pattern]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<Arc<ActorKey>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     acted_by: Option<Arc<Actor>>,
 }
 
 impl Caller {
     /// A caller whose own client is `client`.
     pub fn new(kind: CallerKind, id: impl Into<Arc<str>>, client: Client) -> Self {
-        Self {
-            kind,
-            id: id.into(),
-            client,
-            credential: None,
-            limits: None,
-            key: None,
-            acted_by: None,
-        }
+        let (credential, limits, key, acted_by) = Default::default();
+        Self(Arc::new(Details { kind, id: id.into(), client, credential, limits, key, acted_by }))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
     }
 
     /// Somebody who has not signed in.
@@ -56,19 +62,19 @@ impl Caller {
     /// Names the session or key that the caller showed. This is a handle, never the token.
     #[must_use]
     pub fn with_credential(self, handle: impl Into<Arc<str>>) -> Self {
-        Self { credential: Some(handle.into()), ..self }
+        self.with(|it| it.credential = Some(handle.into()))
     }
 
     /// Names the API key that the caller showed, for the audit trail.
     #[must_use]
     pub fn with_key(self, key: ActorKey) -> Self {
-        Self { key: Some(Arc::new(key)), ..self }
+        self.with(|it| it.key = Some(Arc::new(key)))
     }
 
     /// Limits the caller to these permissions, whatever its grants allow.
     #[must_use]
     pub fn limited_to(self, permissions: impl Into<Arc<[Pattern]>>) -> Self {
-        Self { limits: Some(permissions.into()), ..self }
+        self.with(|it| it.limits = Some(permissions.into()))
     }
 
     /// The caller that this one is while it acts for `other`: it has the rights of `other`, within
@@ -79,48 +85,48 @@ impl Caller {
             (Some(own), Some(theirs)) => Some(Pattern::common(own, theirs).into()),
             (own, theirs) => own.or(theirs).map(Into::into),
         };
-        Self { limits, ..other }.with_acted_by(self.actor())
+        other.with(|it| it.limits = limits).with_acted_by(self.actor())
     }
 
     /// Names who really holds the caller's credential, and acts in its name.
     #[must_use]
     pub fn with_acted_by(self, actor: Actor) -> Self {
-        Self { acted_by: Some(Arc::new(actor)), ..self }
+        self.with(|it| it.acted_by = Some(Arc::new(actor)))
     }
 
     /// Who really acts, if that is [somebody else](Self::acting_for).
     pub fn acted_by(&self) -> Option<&Actor> {
-        self.acted_by.as_deref()
+        self.0.acted_by.as_deref()
     }
 
     /// What kind of party this is.
     pub fn kind(&self) -> CallerKind {
-        self.kind
+        self.0.kind
     }
 
     /// The id of the user or app, or the context of the service.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.0.id
     }
 
     /// The client that the caller belongs to.
     pub fn client(&self) -> &Client {
-        &self.client
+        &self.0.client
     }
 
     /// The handle of the session or key that the caller showed.
     pub fn credential(&self) -> Option<&str> {
-        self.credential.as_deref()
+        self.0.credential.as_deref()
     }
 
     /// The API key that the caller showed.
     pub fn key(&self) -> Option<&ActorKey> {
-        self.key.as_deref()
+        self.0.key.as_deref()
     }
 
     /// The permissions that its credential is limited to, if it is.
     pub fn limits(&self) -> Option<&[Pattern]> {
-        self.limits.as_deref()
+        self.0.limits.as_deref()
     }
 
     /// Whether its credential leaves room for all of `permission`.
@@ -132,8 +138,8 @@ impl Caller {
     pub fn actor(&self) -> Actor {
         Actor {
             id: self.id().into(),
-            kind: self.kind,
-            client: self.client.id().into(),
+            kind: self.0.kind,
+            client: self.0.client.id().into(),
             key: self.key().cloned().map(Box::new),
             acted_by: self.acted_by().cloned().map(Box::new),
             name: None,

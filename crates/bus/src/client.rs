@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// A customer organisation: a tenant. Every message acts in exactly one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Client {
     id: Arc<str>,
     uid: ClientUid,
@@ -74,10 +74,6 @@ impl Client {
     /// Whether it exists and is not suspended.
     pub fn is_active(&self) -> bool {
         self.status == ClientStatus::Active
-    }
-
-    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        (&self.id, &self.uid, self.status) == (&other.id, &other.uid, other.status)
     }
 
     /// Whether this is the operators' own client.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::run::Recipient;
-use crate::{Actor, Address, Client, ClientUid, Context, Pattern, Resource, Result};
+use crate::{Actor, Address, ClientUid, Context, Pattern, Resource, Result};
 
 /// Something that has happened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -131,11 +131,11 @@ impl Subscription {
     ///
     /// One node feeds a durable subscriber, so an event for another node's key goes there. Every
     /// node feeds any other, so such an event is passed over.
-    pub async fn deliver(&self, event: &Event, cx: &Context) -> Result<()> {
-        let cx = self.context_for(event, cx).with_baggage_of(cx);
-        match self.recipient.elsewhere(event, &cx)? {
+    pub async fn deliver(&self, event: Event, cx: &Context) -> Result<()> {
+        let cx = cx.for_event(self.context(), &event).with_baggage_of(cx);
+        match self.recipient.elsewhere(&event, &cx)? {
             None => {
-                let admitted = self.recipient.admit("an event", Box::new(event.clone()), cx)?;
+                let admitted = self.recipient.admit("an event", Box::new(event), cx)?;
                 admitted.answer().await.map(drop)
             }
             Some(elsewhere) if self.is_durable => {
@@ -148,17 +148,11 @@ impl Subscription {
 
     /// Tells whether the event was for a worker on this node.
     pub(crate) fn offer(&self, event: &Event, cx: &Context) -> Result<bool> {
-        let cx = self.context_for(event, cx);
+        let cx = cx.for_event(self.context(), event);
         let is_here = self.recipient.elsewhere(event, &cx)?.is_none();
         if is_here {
             self.recipient.admit("an event", Box::new(event.clone()), cx)?.detach();
         }
         Ok(is_here)
-    }
-
-    fn context_for(&self, event: &Event, cx: &Context) -> Context {
-        cx.for_service(self.context())
-            .in_client(Client::new(&*event.client, &event.client_uid))
-            .with_request_id(&*event.request_id)
     }
 }

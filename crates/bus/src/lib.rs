@@ -58,6 +58,7 @@ pub mod json;
 mod key;
 mod keying;
 mod meter;
+mod network;
 mod operation;
 mod payload;
 #[doc(hidden)]
@@ -85,6 +86,7 @@ pub use fair_semaphore::{FairPermit, FairSemaphore};
 pub use key::{Key, Ownership, Saving, States};
 pub use keying::KeyedBy;
 pub use meter::Meter;
+pub use network::network_of;
 pub use operation::{Access, Method, Operation, Route, Spec};
 pub use payload::{
     ByteStream, Inflow, Item, ItemStream, JsonStream, Listing, MergePatch, Output, Page, Paging,

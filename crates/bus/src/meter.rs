@@ -4,7 +4,9 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::ErrorKind;
 
@@ -35,7 +37,11 @@ struct Stripe {
 impl Meter {
     /// Counts one run when the result is dropped, so also a run that is given up halfway.
     pub fn start(&self) -> impl Sized {
-        Run { meter: self, started: Instant::now() }
+        self.start_at(Instant::now())
+    }
+
+    pub(crate) fn start_at(&self, started: Instant) -> impl Sized {
+        Run { meter: self, started }
     }
 
     fn own_stripe(&self) -> &Stripe {

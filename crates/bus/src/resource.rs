@@ -19,8 +19,19 @@ pub struct Resource(String);
 impl Resource {
     /// Joins segments into a path. A slash within one is escaped, so it stays one segment.
     pub fn new<'a>(segments: impl IntoIterator<Item = &'a str>) -> Self {
-        let escape = |segment: &str| segment.replace('%', "%25").replace('/', "%2F");
-        Self(segments.into_iter().map(escape).collect::<Vec<_>>().join("/"))
+        Self::of_segments(&mut segments.into_iter())
+    }
+
+    fn of_segments(segments: &mut dyn Iterator<Item = &str>) -> Self {
+        let mut path = String::new();
+        for (place, segment) in segments.enumerate() {
+            path += if place > 0 { "/" } else { "" };
+            match segment.bytes().any(|byte| matches!(byte, b'%' | b'/')) {
+                true => path += &segment.replace('%', "%25").replace('/', "%2F"),
+                false => path += segment,
+            }
+        }
+        Self(path)
     }
 
     /// The path `below`, under this one.

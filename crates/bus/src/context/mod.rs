@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
@@ -39,7 +40,7 @@ pub struct Context {
     depth: u8,
     /// Whether it belongs to work that the bus has accepted, which goes on during a stop.
     is_accepted: bool,
-    occupied: Option<Arc<Occupied>>,
+    occupied: Option<Occupied>,
 }
 
 #[derive(Clone)]
@@ -66,9 +67,20 @@ fn new_request_id() -> Arc<str> {
 }
 
 /// The single workers and keys that wait, further up, for the present call.
+#[derive(Clone)]
 struct Occupied {
     worker: u64,
     outer: Option<Arc<Occupied>>,
+}
+
+impl Occupied {
+    fn within(outer: Option<Self>, worker: u64) -> Option<Self> {
+        Some(Self { worker, outer: outer.map(Arc::new) })
+    }
+
+    fn workers(innermost: Option<&Self>) -> impl Iterator<Item = u64> {
+        std::iter::successors(innermost, |it| it.outer.as_deref()).map(|it| it.worker)
+    }
 }
 
 impl Context {
@@ -195,7 +207,7 @@ impl Context {
     /// Acts in another client.
     #[must_use]
     pub fn in_client(&self, client: Client) -> Self {
-        if client.is_same_as(self.client()) {
+        if client == *self.client() {
             return self.clone();
         }
         self.with_request(|request| request.client = client)
@@ -246,19 +258,39 @@ impl Context {
     ///
     /// Once the message is accepted it is handled to its end, even if this future is dropped.
     pub async fn call<O: Operation<Reply: Receivable>>(&self, operation: O) -> Result<O::Reply> {
-        let destination = self.bus().destination(O::SPEC.address)?;
-        self.dispatch(&destination, Box::new(operation), true).await?.downcast()
+        self.call_at(O::SPEC.address, Box::new(operation)).await?.downcast()
+    }
+
+    /// Boxed, so that it is compiled once, and no caller's future has its size.
+    fn call_at(
+        &self,
+        address: &'static str,
+        message: Box<dyn Message>,
+    ) -> BoxFuture<'_, Result<Answer>> {
+        Box::pin(
+            async move { self.dispatch(&*self.bus().destination(address)?, message, true).await },
+        )
     }
 
     /// Hands `operation` to one service, and returns as soon as it is accepted. A failure after
     /// that is logged. A processor whose key has gone to another node can hand over nothing more.
     pub async fn send<O: Operation>(&self, operation: O) -> Result<()> {
-        // The fence does not go with the message, or a handover would lose what was sent before it.
-        if let Some(ownership) = self.bus().ownership() {
-            ownership.check_fence(self).await?;
-        }
-        let destination = self.bus().destination(O::SPEC.address)?;
-        self.detached().dispatch(&destination, Box::new(operation), false).await.map(drop)
+        self.send_to(O::SPEC.address, Box::new(operation)).await
+    }
+
+    fn send_to(
+        &self,
+        address: &'static str,
+        message: Box<dyn Message>,
+    ) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            // The fence does not go with the message, or a handover would lose what was sent before it.
+            if let Some(ownership) = self.bus().ownership() {
+                ownership.check_fence(self).await?;
+            }
+            let destination = self.bus().destination(address)?;
+            self.detached().dispatch(&destination, message, false).await.map(drop)
+        })
     }
 
     /// [`call`](Self::call) for an edge, which knows an operation only by its address.
@@ -276,7 +308,7 @@ impl Context {
             Ok(message) => message,
             Err(invalid) => {
                 let _run = entry.meter().start();
-                let error = self.refusal_of(entry, claim).await.unwrap_or(invalid);
+                let error = Box::pin(self.refusal_of(entry, claim)).await.unwrap_or(invalid);
                 entry.meter().fail(error.kind());
                 return Err(error);
             }
@@ -319,9 +351,10 @@ impl Context {
         }
         // Metered here and not in a layer, which would cost each call an allocation.
         let meter = destination.entry.meter();
-        let _run = meter.start();
+        let now = Instant::now();
+        let _run = meter.start_at(now);
         meter.count_sender(self.service);
-        let by_default = || Instant::now().checked_add(spec.timeout).filter(|_| wants_reply);
+        let by_default = || now.checked_add(spec.timeout).filter(|_| wants_reply);
         let deadline = self.deadline.or_else(by_default);
         let cx = Self { deadline, allowed_resources: AllowedResources::ALL, ..self.clone() };
         let outcome = match self.bus().layers() {
@@ -352,6 +385,18 @@ impl Context {
     /// A context of the service's own for work that this one set off.
     pub(crate) fn for_service(&self, service: &'static str) -> Self {
         Self { is_accepted: self.is_accepted, ..Self::root(self.bus().clone(), service) }
+    }
+
+    /// For a subscriber to `event`: its own, in that event's client and request.
+    pub(crate) fn for_event(&self, service: &'static str, event: &Event) -> Self {
+        let client = Client::new(&*event.client, &event.client_uid);
+        let request = Request::of_service(
+            self.bus().clone(),
+            service,
+            client,
+            event.request_id.as_str().into(),
+        );
+        Self { is_accepted: self.is_accepted, ..Self::new(service, request) }
     }
 
     pub(crate) fn with_baggage_of(mut self, other: &Self) -> Self {
@@ -396,12 +441,11 @@ impl Context {
     /// Notes that the handler occupies a worker that has no stand-in. Fails if it is further up
     /// this very call, as it would wait for itself.
     pub(crate) fn occupy(&mut self, worker: u64) -> Result<()> {
-        let mut further_up = std::iter::successors(self.occupied.as_ref(), |o| o.outer.as_ref());
-        if further_up.any(|occupied| occupied.worker == worker) {
+        if Occupied::workers(self.occupied.as_ref()).any(|occupied| occupied == worker) {
             let cause = "a call came back to the worker that waits for it; use `send`";
             return Err(Error::internal(cause).with_code("call_cycle"));
         }
-        self.occupied = Some(Arc::new(Occupied { worker, outer: self.occupied.take() }));
+        self.occupied = Occupied::within(self.occupied.take(), worker);
         Ok(())
     }
 }

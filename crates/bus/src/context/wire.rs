@@ -15,32 +15,38 @@ use crate::{AllowedResources, Bus, Caller, Client, Precondition};
 pub struct WireContext {
     client: Client,
     caller: Caller,
-    request_id: String,
+    request_id: Arc<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<IpAddr>,
     has_service_authority: bool,
     /// Not a time of day, so that the nodes' clocks need not agree.
-    time_left: Option<Duration>,
-    allowed_resources: AllowedResources,
-    precondition: Precondition,
+    micros_left: Option<u64>,
+    /// `None` is all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allowed_resources: Option<AllowedResources>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    precondition: Option<Precondition>,
     depth: u8,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     occupied: Vec<u64>,
 }
 
 impl WireContext {
     /// The context of a message that is sent from `cx` now.
     pub fn of(cx: &Context) -> Self {
-        let occupied = std::iter::successors(cx.occupied.as_ref(), |o| o.outer.as_ref());
         Self {
             client: cx.client().clone(),
             caller: cx.caller().clone(),
-            request_id: cx.request_id().into(),
+            request_id: cx.request.id.clone(),
             source: cx.source(),
             has_service_authority: cx.has_service_authority,
-            time_left: cx.deadline.map(|deadline| deadline - Instant::now()),
-            allowed_resources: cx.allowed_resources.clone(),
-            precondition: cx.next_precondition.clone(),
+            micros_left: cx
+                .deadline
+                .and_then(|end| (end - Instant::now()).as_micros().try_into().ok()),
+            allowed_resources: Some(cx.allowed_resources.clone()).filter(|it| !it.is_all()),
+            precondition: Some(cx.next_precondition.clone()).filter(|it| *it != Precondition::None),
             depth: cx.depth,
-            occupied: occupied.map(|occupied| occupied.worker).collect(),
+            occupied: Occupied::workers(cx.occupied.as_ref()).collect(),
         }
     }
 
@@ -50,19 +56,19 @@ impl WireContext {
             bus: bus.clone(),
             client: self.client,
             caller: self.caller,
-            id: self.request_id.into(),
+            id: self.request_id,
             source: self.source,
             arrival: None,
             baggage: None,
         };
-        let within = |outer, worker| Some(Arc::new(Occupied { worker, outer }));
+        let time_left = self.micros_left.map(Duration::from_micros);
         Context {
             has_service_authority: self.has_service_authority,
-            deadline: self.time_left.and_then(|left| Instant::now().checked_add(left)),
-            allowed_resources: self.allowed_resources,
-            next_precondition: self.precondition,
+            deadline: time_left.and_then(|left| Instant::now().checked_add(left)),
+            allowed_resources: self.allowed_resources.unwrap_or(AllowedResources::ALL),
+            next_precondition: self.precondition.unwrap_or_default(),
             depth: self.depth,
-            occupied: self.occupied.into_iter().fold(None, within),
+            occupied: self.occupied.into_iter().fold(None, Occupied::within),
             ..Context::new("bus", request)
         }
     }

@@ -15,9 +15,15 @@ use crate::{Answer, Callback, Context, Error, Handle, Key, Operation, Result, Se
 
 type Input = Box<dyn Any + Send>;
 type Handling<'a> = BoxFuture<'a, Result<Answer>>;
-type Call = dyn for<'a> Fn(&'a mut (dyn Any + Send), Input, &'a Context) -> Result<Handling<'a>>
-    + Send
-    + Sync;
+type State<'a> = &'a mut (dyn Any + Send);
+type Closure = dyn for<'a> Fn(State<'a>, Input, &'a Context) -> Result<Handling<'a>> + Send + Sync;
+
+#[derive(Clone)]
+enum Call {
+    /// Each job has a copy, which touches no count that all cores share.
+    Operation(for<'a> fn(State<'a>, Input, &'a Context) -> Result<Handling<'a>>),
+    Callback(Arc<Closure>),
+}
 
 /// Finds the key that a message names; `None` if the message is of another type.
 pub(crate) type KeyOf = Arc<dyn Fn(&dyn Any) -> Option<String> + Send + Sync>;
@@ -25,13 +31,13 @@ pub(crate) type KeyOf = Arc<dyn Fn(&dyn Any) -> Option<String> + Send + Sync>;
 /// A handler or callback without its types, so that runners need not be generic.
 #[derive(Clone)]
 pub(crate) struct Handler {
-    call: Arc<Call>,
+    call: Call,
     key_of: Option<KeyOf>,
 }
 
 impl Handler {
     pub(crate) fn operation<S: Handle<O>, O: Operation>(key_of: Option<KeyOf>) -> Self {
-        let call: Arc<Call> = Arc::new(|state, input, cx| {
+        let call = Call::Operation(|state, input, cx| {
             let handling = state_of::<S>(state)?.handle(downcast::<O>(input)?, cx);
             Ok(handling.map(|reply| reply.map(Answer::new)).boxed())
         });
@@ -42,11 +48,18 @@ impl Handler {
         callback: impl for<'a> Callback<'a, S, M>,
         key_of: Option<KeyOf>,
     ) -> Self {
-        let call: Arc<Call> = Arc::new(move |state, input, cx| {
+        let call: Arc<Closure> = Arc::new(move |state, input, cx| {
             let handling = callback(state_of(state)?, downcast(input)?, cx);
             Ok(handling.map(|done| done.map(Answer::new)).boxed())
         });
-        Self { call, key_of }
+        Self { call: Call::Callback(call), key_of }
+    }
+
+    fn begin<'a>(&self, state: State<'a>, input: Input, cx: &'a Context) -> Result<Handling<'a>> {
+        match &self.call {
+            Call::Operation(call) => call(state, input, cx),
+            Call::Callback(call) => call(state, input, cx),
+        }
     }
 
     /// The key that `message` names in the context's client, if this handler has keys.
@@ -67,14 +80,15 @@ pub(crate) struct Job {
     label: &'static str,
     handler: Handler,
     input: Input,
-    pub(super) cx: Context,
+    /// Boxed, as a job is moved from future to future.
+    pub(super) cx: Box<Context>,
     in_hand: TaskTrackerToken,
 }
 
 impl Job {
     pub(crate) fn new(label: &'static str, handler: Handler, input: Input, cx: Context) -> Self {
         let in_hand = cx.bus().work_in_hand().token();
-        Self { label, handler, input, cx, in_hand }
+        Self { label, handler, input, cx: Box::new(cx), in_hand }
     }
 
     /// Refuses new work while the bus stops. Work in hand may still call for help.
@@ -87,8 +101,9 @@ impl Job {
         key.ok_or_else(|| Error::internal("this address is declared with another type"))
     }
 
-    pub(super) fn has_handler_of(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.handler.call, &other.handler.call)
+    pub(super) fn has_callback_of(&self, other: &Self) -> bool {
+        let calls = (&self.handler.call, &other.handler.call);
+        matches!(calls, (Call::Callback(own), Call::Callback(other)) if Arc::ptr_eq(own, other))
     }
 
     pub(super) fn is_overdue(&self) -> bool {
@@ -99,7 +114,7 @@ impl Job {
     pub(super) async fn run(self, state: &mut dyn Instance) -> Handled {
         let Self { label, handler, input, cx, in_hand } = self;
         let handling = async {
-            let outcome = async { (handler.call)(state, input, &cx)?.await }.await;
+            let outcome = async { handler.begin(state, input, &cx)?.await }.await;
             (
                 outcome,
                 if state.is_finished() { WorkerOutcome::Finished } else { WorkerOutcome::Lives },
@@ -127,12 +142,12 @@ impl Job {
 
 /// What is left of a job that has ended. The bus does not finish stopping while this exists either.
 pub(super) struct Remains {
-    pub(super) cx: Context,
+    pub(super) cx: Box<Context>,
     _in_hand: TaskTrackerToken,
 }
 
 pub(super) struct Receipt {
-    label: &'static str,
+    pub(super) label: &'static str,
     deadline: Option<Instant>,
 }
 

@@ -22,11 +22,13 @@ pub(super) struct Lanes<T> {
     /// In the order of their turns. None is empty.
     lanes: VecDeque<(Lane, VecDeque<T>)>,
     len: usize,
+    /// The room of a lane that has emptied, for the next.
+    spare: VecDeque<T>,
 }
 
 impl<T> Default for Lanes<T> {
     fn default() -> Self {
-        Self { lanes: VecDeque::new(), len: 0 }
+        Self { lanes: VecDeque::new(), len: 0, spare: VecDeque::new() }
     }
 }
 
@@ -48,9 +50,28 @@ impl<T> Lanes<T> {
     pub(super) fn push_back(&mut self, lane: Lane, item: T) {
         match self.lanes.iter_mut().find(|(name, _)| *name == lane) {
             Some((_, waiting)) => waiting.push_back(item),
-            None => self.lanes.push_back((lane, [item].into())),
+            None => {
+                self.spare.push_back(item);
+                self.lanes.push_back((lane, std::mem::take(&mut self.spare)));
+            }
         }
         self.len += 1;
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.lanes.iter().flat_map(|(_, waiting)| waiting)
+    }
+
+    pub(super) fn remove_where(&mut self, is_gone: impl Fn(&T) -> bool) -> VecDeque<T> {
+        let mut removed = VecDeque::new();
+        self.lanes.retain_mut(|(_, waiting)| {
+            let mut gone;
+            (gone, *waiting) = waiting.drain(..).partition(&is_gone);
+            removed.append(&mut gone);
+            !waiting.is_empty()
+        });
+        self.len -= removed.len();
+        removed
     }
 
     /// The first item of the first lane that is `wanted`, whose turn is then over.
@@ -58,7 +79,9 @@ impl<T> Lanes<T> {
         let place = self.lanes.iter().position(|(name, _)| wanted(*name))?;
         let (name, mut waiting) = self.lanes.remove(place)?;
         let item = waiting.pop_front()?;
-        if !waiting.is_empty() {
+        if waiting.is_empty() {
+            self.spare = waiting;
+        } else {
             self.lanes.push_back((name, waiting));
         }
         self.len -= 1;

@@ -10,8 +10,6 @@ mod task;
 mod worker;
 mod workers;
 
-use std::sync::Arc;
-
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -32,13 +30,13 @@ use crate::{Bus, Context, Key, Result};
 /// One way of running a service. Callers cannot tell one from another.
 pub(crate) trait Runner: Send + Sync {
     /// Gives the job a worker or a place in a queue, or refuses it. Never waits.
-    fn admit(self: Arc<Self>, job: Job) -> Result<Admitted>;
+    fn admit(&self, job: Job) -> Result<Admitted>;
 
     /// Runs a scheduled callback: on one worker of a pool, or on every live processor.
-    fn tick<'a>(self: Arc<Self>, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>>;
+    fn tick<'a>(&'a self, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>>;
 
     /// Gives up the keys that are no longer this node's, and looks for those that now are.
-    fn rebalance<'a>(self: Arc<Self>, _: &'a Bus) -> BoxFuture<'a, ()> {
+    fn rebalance<'a>(&'a self, _: &'a Bus) -> BoxFuture<'a, ()> {
         Box::pin(async {})
     }
 
@@ -47,7 +45,7 @@ pub(crate) trait Runner: Send + Sync {
     }
 
     /// Ends all workers. Called when no job is left.
-    fn stop<'a>(self: Arc<Self>, cx: &'a Context) -> BoxFuture<'a, ()>;
+    fn stop<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, ()>;
 
     fn load(&self) -> Load;
 }

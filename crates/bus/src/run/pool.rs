@@ -5,24 +5,33 @@
 //! The reserve is counted apart, and each regular place goes to the queue when it comes free, so
 //! nested calls cannot starve the messages that wait. Half of the reserve is also lent to clients
 //! that have no worker, one each, so that none waits for the end of another's long jobs.
+//!
+//! One timer stands for the deadlines of all jobs in the queue, as most wait only for a moment.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
+use futures_util::future::{BoxFuture, poll_immediate};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::job::{Progress, Remains, overdue, stopping, too_busy};
+use super::job::{Progress, Receipt, Remains, overdue, stopping, too_busy};
 use super::lanes::{Lane, Lanes, lane_of};
 use super::worker::{Factory, Handled, Worker, WorkerOutcome};
 use super::{Admitted, Backoff, Handler, Job, Load, Runner};
 use crate::{Answer, Bus, Client, Context, Error, Result};
+
+/// How often a job looks for a worker before it queues, and how long it spins in between. That is a
+/// few microseconds in all.
+const LOOKS: usize = 16;
+const SPINS: usize = 12;
 
 pub(super) struct Sizing {
     pub(super) max: usize,
@@ -52,6 +61,8 @@ struct State {
     /// The lane of each job that is being handled.
     serving: Vec<Lane>,
     queue: Lanes<Waiting>,
+    /// Ends the waits that are overdue. No job in the queue has an earlier deadline than its time.
+    alarm: Option<(Instant, AbortOnDropHandle<()>)>,
     backoff: Backoff,
     /// No worker starts before this, because the last one's `init` failed.
     next_start: Option<Instant>,
@@ -117,6 +128,19 @@ impl Pool {
         state.borrowed < self.sizing.reserve.unwrap_or(0) / 2
     }
 
+    /// Gives a job that is about to end on another core the moment to do so, as a lock would. A
+    /// turn in the queue costs more than many a job.
+    fn state_when_free(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        for _ in 0..LOOKS {
+            if !state.idle.is_empty() || state.busy < self.sizing.max || state.queue.len() > 0 {
+                break;
+            }
+            MutexGuard::unlocked(&mut state, || (0..SPINS).for_each(|_| std::hint::spin_loop()));
+        }
+        state
+    }
+
     /// Handles `job` in a place that is already counted as taken, and then passes the place on.
     async fn serve(
         self: Arc<Self>,
@@ -134,13 +158,47 @@ impl Pool {
     async fn serve_queue(self: Arc<Self>, first: Turn, bus: Bus, _in_hand: TaskTrackerToken) {
         let mut next = Some(first);
         while let Some(Turn(Waiting { job, reply }, place, worker)) = next {
-            let (outcome, worker, _) = match job.is_overdue() {
-                true => (Err(overdue()), worker, job.into_remains()),
-                false => self.handle(worker, job).await,
+            let (deadline, mut reply) = (job.cx.deadline(), Some(reply));
+            let mut answer = |outcome| drop(reply.take().map(|reply| reply.send(outcome)));
+            let (outcome, worker, _) = if job.is_overdue() {
+                (Err(overdue()), worker, job.into_remains())
+            } else {
+                let mut handling = pin!(self.handle(worker, job));
+                let mut handled = poll_immediate(&mut handling).await;
+                if let (None, Some(deadline)) = (&handled, deadline) {
+                    handled = timeout_at(deadline, &mut handling).await.ok();
+                    if handled.is_none() {
+                        answer(Err(overdue()));
+                    }
+                }
+                if let Some(handled) = handled { handled } else { handling.await }
             };
             next = self.release(place, worker, &bus);
-            let _ = reply.send(outcome);
+            answer(outcome);
             tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Has the alarm go off by `time`.
+    fn set_alarm(self: &Arc<Self>, time: Instant, state: &mut State) {
+        if state.alarm.as_ref().is_none_or(|(earliest, _)| time < *earliest) {
+            let alarm = tokio::spawn(Self::end_overdue_waits(Arc::downgrade(self), time));
+            state.alarm = Some((time, AbortOnDropHandle::new(alarm)));
+        }
+    }
+
+    async fn end_overdue_waits(pool: Weak<Self>, time: Instant) {
+        sleep_until(time).await;
+        let Some(pool) = pool.upgrade() else { return };
+        let mut state = pool.state.lock();
+        let ended = state.queue.remove_where(|waiting| waiting.job.is_overdue());
+        state.alarm = None;
+        if let Some(next) = state.queue.iter().filter_map(|it| it.job.cx.deadline()).min() {
+            pool.set_alarm(next, &mut state);
+        }
+        drop(state);
+        for Waiting { reply, .. } in ended {
+            let _ = reply.send(Err(overdue()));
         }
     }
 
@@ -247,7 +305,7 @@ impl Pool {
     /// Ends workers as their idle time runs out, for as long as any is idle.
     async fn reap(self: Arc<Self>, bus: Bus) {
         while let Some(due) = self.end_expired(&bus) {
-            tokio::time::sleep_until(due).await;
+            sleep_until(due).await;
         }
     }
 
@@ -277,8 +335,8 @@ fn own_context(cx: &Context) -> Context {
     cx.for_init().in_client(Client::system())
 }
 
-impl Runner for Pool {
-    fn admit(self: Arc<Self>, mut job: Job) -> Result<Admitted> {
+impl Runner for Arc<Pool> {
+    fn admit(&self, mut job: Job) -> Result<Admitted> {
         job.check_welcome()?;
         let reserve = self.sizing.reserve.filter(|_| job.cx.is_nested());
         self.occupy(&mut job.cx)?;
@@ -287,7 +345,7 @@ impl Runner for Pool {
         // A single worker keeps the order of all its messages, so it has one lane.
         let lane = self.sizing.reserve.map_or(0, |_| lane_of(job.cx.client()));
 
-        let mut state = self.state.lock();
+        let mut state = self.state_when_free();
         if state.is_stopped {
             return Err(stopping());
         }
@@ -309,25 +367,31 @@ impl Runner for Pool {
         };
         if let Some(place) = place {
             drop(state);
-            return Ok(Admitted(receipt, Progress::Ready(self.serve(place, worker, job).boxed())));
+            return Ok(Admitted(
+                receipt,
+                Progress::Ready(self.clone().serve(place, worker, job).boxed()),
+            ));
         }
         // A nested call must not wait in a pool: every worker might be waiting for its caller.
         if reserve.is_some() || !state.queue.has_room(lane, self.sizing.queue) {
             return Err(too_busy(self.context));
         }
         let (reply, answer) = oneshot::channel();
+        if let Some(deadline) = job.cx.deadline() {
+            self.set_alarm(deadline, &mut state);
+        }
         state.queue.push_back(lane, Waiting { job, reply });
-        Ok(Admitted(receipt, Progress::Queued(answer)))
+        Ok(Admitted(Receipt::untimed(receipt.label), Progress::Queued(answer)))
     }
 
-    fn tick<'a>(self: Arc<Self>, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
+    fn tick<'a>(&'a self, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
         let Some(cx) = super::LeaderCheck::turn(cx) else { return async { Ok(()) }.boxed() };
         let now = Box::new(jiff::Timestamp::now());
         let job = Job::new("a scheduled task", handler.clone(), now, cx);
         async { self.admit(job)?.answer().await.map(drop) }.boxed()
     }
 
-    fn stop<'a>(self: Arc<Self>, cx: &'a Context) -> BoxFuture<'a, ()> {
+    fn stop<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, ()> {
         let idle = {
             let mut state = self.state.lock();
             state.is_stopped = true;

@@ -45,7 +45,7 @@ impl Recipient {
         input: Box<dyn Any + Send>,
         cx: Context,
     ) -> Result<Admitted> {
-        let runner = self.runner.clone().ok_or_else(not_owner)?;
+        let runner = self.runner.as_ref().ok_or_else(not_owner)?;
         runner.admit(Job::new(label, self.handler.clone(), input, cx))
     }
 

@@ -39,7 +39,7 @@ impl Task {
         match self {
             Self::Scheduled(period, handler) => loop {
                 sleep(period).await;
-                if let Err(error) = runner.clone().tick(&handler, bus.context_of(context)).await {
+                if let Err(error) = runner.tick(&handler, bus.context_of(context)).await {
                     tracing::warn!(context, "a scheduled task runs again in {period:?}: {error}");
                 }
             },

@@ -113,7 +113,9 @@ impl Workers {
             WorkerKind::Pool(_) if persistence.is_some() || !sources.is_empty() => {
                 return Err(StartError::NotKeyed { service: name });
             }
-            WorkerKind::Pool(factory) => Arc::new(Pool::new(name, context, factory, sizing)),
+            WorkerKind::Pool(factory) => {
+                Arc::new(Arc::new(Pool::new(name, context, factory, sizing)))
+            }
             WorkerKind::Keyed(factory) => {
                 if let Some(message) = declared.without_key.take() {
                     return Err(StartError::MissingKey { service: name, message });
@@ -121,7 +123,7 @@ impl Workers {
                 let lifecycle = Lifecycle { factory, persistence };
                 let keyed = Arc::new(Keyed::new(name, context, lifecycle, sizing));
                 declared.tasks.extend(keyed.tasks(sources));
-                keyed
+                Arc::new(keyed)
             }
         };
         Ok(Registration { name, context, about, declared, runner, is_keyed, state_kind })

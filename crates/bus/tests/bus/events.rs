@@ -87,7 +87,7 @@ async fn a_log_learns_how_a_durable_subscriber_fared() {
     let cx = Lab::default().start([Workers::single(audit), Workers::single(|| Sweeper)]);
     let durable = cx.bus().subscriptions().find(|s| s.is_durable()).unwrap();
     let event = Event::new(Address::new("user/deleted/user"), &cx);
-    assert_eq!(durable.deliver(&event, &cx).await.unwrap_err().detail(), "no broom");
+    assert_eq!(durable.deliver(event.clone(), &cx).await.unwrap_err().detail(), "no broom");
 }
 
 #[tokio::test]

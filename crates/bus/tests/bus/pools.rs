@@ -206,3 +206,26 @@ async fn a_client_gets_a_worker_while_another_holds_them_all() {
     assert_eq!(lab.journal.take(), ["third", "second"]);
     assert_eq!(load(&cx), (2, 2, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_call_in_the_queue_ends_at_its_own_deadline_also_once_it_runs() {
+    let (lab, first, second) = (Lab::default(), Gate::new(), Gate::new());
+    let cx = lab.start([lab.single()]);
+    begin(&cx, wait_at(&first)).await;
+    let mut calls = Vec::new();
+    for seconds in [9, 2, 5, 20] {
+        calls.push(begin(&cx.with_timeout(seconds * SECOND), wait_at(&second)).await);
+    }
+    let ended = || Vec::from_iter(calls.iter().map(JoinHandle::is_finished));
+    pass(3 * SECOND).await;
+    assert_eq!((ended(), load(&cx).2), (vec![false, true, false, false], 3));
+    pass(3 * SECOND).await;
+    assert_eq!(ended(), [false, true, true, false]);
+    first.open();
+    pass(4 * SECOND).await;
+    assert_eq!((ended(), load(&cx)), (vec![true, true, true, false], (1, 1, 1)));
+    second.open();
+    let outcomes = futures_util::future::try_join_all(calls).await.unwrap();
+    let late = "deadline_exceeded";
+    assert_eq!(Vec::from_iter(outcomes.into_iter().map(code)), [late, late, late, "ok"]);
+}

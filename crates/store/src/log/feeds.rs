@@ -7,6 +7,7 @@ use ebl_bus::Result;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::tail::Events;
 use super::{Log, LogEntry};
 
 /// The uids of clients, or `None` for all of them.
@@ -78,7 +79,7 @@ impl Log {
             let last = self.last();
             let feeds = self.feeds.live();
             let events = match feeds.is_empty() {
-                true => Vec::new(),
+                true => Events::default(),
                 false => self.tail.after(position, &*self.store).await?,
             };
             let reached = events.last().map_or(last, |event| event.number).min(last);

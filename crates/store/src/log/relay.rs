@@ -98,7 +98,9 @@ impl Log {
         loop {
             let Err(error) = self.keep_up(name, subscription, &mut backoff, &cx).await;
             let pause = backoff.next_pause();
-            tracing::error!("the subscriber `{name}` tries again in {pause:?}: {error:#}");
+            if !cx.bus().is_stopping() {
+                tracing::error!("the subscriber `{name}` tries again in {pause:?}: {error:#}");
+            }
             tokio::time::sleep(pause).await;
         }
     }
@@ -134,7 +136,7 @@ impl Log {
                 // All that it had not seen is trimmed.
                 position = last;
             }
-            for event in events {
+            for event in events.iter() {
                 position = event.number;
                 if subscription.pattern().matches(&event.address) {
                     self.reached(name, position - 1);
@@ -162,7 +164,10 @@ impl Log {
     }
 
     fn reached(&self, name: &str, position: u64) {
-        self.positions.send_modify(|positions| _ = positions.insert(name.into(), position));
+        self.positions.send_modify(|positions| match positions.get_mut(name) {
+            Some(known) => *known = position,
+            None => drop(positions.insert(name.into(), position)),
+        });
     }
 }
 
@@ -176,15 +181,12 @@ impl Drop for Feeding<'_> {
 }
 
 async fn deliver(entry: LogEntry, subscription: &Subscription, cx: &Context) -> Result<()> {
-    match subscription.deliver(&entry.event, cx).await {
+    let number = entry.number();
+    match subscription.deliver(entry.event, cx).await {
         // There is nothing left to work on.
         Err(error) if error.code() == CLIENT_GONE => Ok(()),
         Err(error) if !subscription.is_durable() && error.kind() != ErrorKind::Overloaded => {
-            tracing::warn!(
-                "`{}` did not handle event {}: {error}",
-                name(subscription),
-                entry.number()
-            );
+            tracing::warn!("`{}` did not handle event {number}: {error}", name(subscription));
             Ok(())
         }
         outcome => outcome,

@@ -268,15 +268,15 @@ impl Work {
     /// behind a processor that is stuck.
     fn repeats(&self, earlier: &Self) -> bool {
         match (self, earlier) {
-            (Self::Output(job), Self::Output(earlier)) => job.has_handler_of(earlier),
+            (Self::Output(job), Self::Output(earlier)) => job.has_callback_of(earlier),
             (Self::Activate, Self::Activate) | (Self::Evict(_), Self::Evict(_)) => true,
             _ => false,
         }
     }
 }
 
-impl Runner for Keyed {
-    fn admit(self: Arc<Self>, mut job: Job) -> Result<Admitted> {
+impl Runner for Arc<Keyed> {
+    fn admit(&self, mut job: Job) -> Result<Admitted> {
         job.check_welcome()?;
         let (key, bus) = (job.key()?, job.cx.bus().clone());
         bus.epoch(self.context, &key).ok_or_else(not_owner)?;
@@ -287,11 +287,11 @@ impl Runner for Keyed {
         progress.map(|progress| Admitted(receipt, progress)).ok_or_else(stopping)
     }
 
-    fn tick<'a>(self: Arc<Self>, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
+    fn tick<'a>(&'a self, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
         async move { self.output_cycle(handler, &cx).await }.map(Ok).boxed()
     }
 
-    fn rebalance<'a>(self: Arc<Self>, bus: &'a Bus) -> BoxFuture<'a, ()> {
+    fn rebalance<'a>(&'a self, bus: &'a Bus) -> BoxFuture<'a, ()> {
         let has_left = move |context, key: &Key, slot: &Slot| match (bus.epoch(context, key), slot)
         {
             (Some(epoch), Slot::Idle(processor)) => epoch != processor.epoch,
@@ -308,7 +308,7 @@ impl Runner for Keyed {
         self.stripes.iter().flat_map(keys_of).collect()
     }
 
-    fn stop<'a>(self: Arc<Self>, cx: &'a Context) -> BoxFuture<'a, ()> {
+    fn stop<'a>(&'a self, cx: &'a Context) -> BoxFuture<'a, ()> {
         self.stripes.iter().for_each(|stripe| stripe.lock().is_stopped = true);
         async move { self.passivate_where(cx.bus(), |_, _| true).await }.boxed()
     }

@@ -68,7 +68,7 @@ impl Lifecycle {
         mut job: Job,
     ) -> Result<Answer> {
         let Some(processor) = place else { return Ok(Answer::new(())) };
-        job.cx = fenced(job.cx, key, processor.epoch)?;
+        *job.cx = fenced(*job.cx, key, processor.epoch)?;
         let Handled { mut outcome, mut fate, remains } = processor.worker.handle(job).await;
         let cx = remains.cx;
         let saving = self.persistence.as_ref().map(Persistence::saving);
