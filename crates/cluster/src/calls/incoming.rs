@@ -36,11 +36,15 @@ async fn answer(call: Bytes, wire: Wire, bus: Bus) -> Result<Vec<u8>> {
             Ok(WireReply { form, body: Body::Streamed(chunks) }) => {
                 let chunks =
                     if matches!(form, Form::Items) { until_stop(chunks, &wire) } else { chunks };
-                (Outcome::Streamed(form, wire.offer(chunks, STALL).await?.detach()), Vec::new())
+                let offer = Box::pin(wire.offer(chunks, STALL)).await?;
+                (Outcome::Streamed(form, offer.detach()), Vec::new())
             }
         },
     };
-    join(&Response { outcome, held_back: deferred.map(HeldBack::from) }, &payload)
+    join(
+        &Response { outcome, held_back: deferred.map(|it| Box::new(HeldBack::from(it))) },
+        &payload,
+    )
 }
 
 /// It is opened at its first read, so that a refusal leaves it whole for the next node.

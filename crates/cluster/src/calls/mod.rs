@@ -11,15 +11,15 @@ mod outgoing;
 
 use std::time::Duration;
 
-use ebl_bus::Result;
 use ebl_bus::remote::{Fault, Form, Target, WireContext};
+use ebl_bus::{Error, Result};
 use ebl_store::{Fence, HeldBack};
 pub(crate) use incoming::serve;
 pub(crate) use outgoing::send;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::wire::{from_json, garbled, to_json};
+use crate::wire::{from_json, garbled};
 
 /// How long a stream waits for a reader that has stalled.
 const STALL: Duration = Duration::from_secs(120);
@@ -31,9 +31,11 @@ struct Request {
     target: Target,
     context: WireContext,
     wants_reply: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     upload: Option<Upload>,
     /// What the sender has written so far, if its commits are held back. The call's are then too.
-    held_back: Option<HeldBack>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_back: Option<Box<HeldBack>>,
     /// The leases that the sender works under, and with it the call.
     fence: Fence,
 }
@@ -49,7 +51,8 @@ struct Upload {
 struct Response {
     outcome: Outcome,
     /// What the call has added to the commit that its sender holds back.
-    held_back: Option<HeldBack>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_back: Option<Box<HeldBack>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,7 +74,11 @@ fn node_topic(node: &str) -> String {
 }
 
 fn join(head: &impl Serialize, payload: &[u8]) -> Result<Vec<u8>> {
-    Ok([&to_json(head)?[..], b"\n", payload].concat())
+    let mut frame = Vec::with_capacity(512 + payload.len());
+    serde_json::to_writer(&mut frame, head).map_err(Error::internal)?;
+    frame.push(b'\n');
+    frame.extend_from_slice(payload);
+    Ok(frame)
 }
 
 fn split<T: DeserializeOwned>(frame: &[u8]) -> Result<(T, &[u8])> {

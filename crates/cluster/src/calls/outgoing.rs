@@ -34,7 +34,7 @@ pub(crate) async fn send(wire: Wire, directory: Arc<Directory>, call: Call) -> R
             (stream.media_type().into(), stream.file_name().map(Into::into));
         // It is not read while the call waits in a queue.
         let time_left = cx.deadline().map(|deadline| deadline - Instant::now()).unwrap_or_default();
-        let offer = offer.insert(wire.offer(stream.boxed(), time_left + STALL).await?);
+        let offer = offer.insert(Box::pin(wire.offer(stream.boxed(), time_left + STALL)).await?);
         upload = Some(Upload { subject: offer.subject().into(), media_type, file_name });
     }
 
@@ -47,7 +47,7 @@ pub(crate) async fn send(wire: Wire, directory: Arc<Directory>, call: Call) -> R
                 context: WireContext::of(&cx),
                 wants_reply,
                 upload: upload.clone(),
-                held_back: HeldBack::writes_of(&cx),
+                held_back: HeldBack::writes_of(&cx).map(Box::new),
                 fence: Fence::of(&cx),
             };
             let answer = in_time(&cx, wire.ask(&node_topic(&node), join(&request, &input)?)).await;

@@ -1,9 +1,10 @@
 //! Questions and answers between nodes, of any size and duration, on core NATS.
 //!
-//! Everything is a NATS request that gets a reply within a [`BEAT`]. What is too large for one
+//! Every question gets a reply within a [`BEAT`]. What is too large for one
 //! message, or not ready by then, is [offered](Wire::offer) and pulled. So a sender never outruns
 //! its reader, and a lost message or a dead node shows as [`SILENCE`], never as a gap.
 
+mod batches;
 mod connect;
 mod pull;
 
@@ -13,10 +14,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::{Client, Message, RequestErrorKind};
+use async_nats::{Client, Message, RequestErrorKind, Subject};
 use bytes::Bytes;
 use ebl_bus::{Bus, Error, Result};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 pub(crate) use pull::Offer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,6 +26,8 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use self::batches::{Batches, FRAME_HEAD};
 
 /// How long a node takes at most to reply, if only to say that it is still at work.
 pub(crate) const BEAT: Duration = Duration::from_secs(2);
@@ -35,6 +39,9 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 /// The first byte of a question or answer: the rest is all of it, or the subject to pull it from.
 const WHOLE: u8 = b'=';
 const OFFERED: u8 = b'>';
+
+/// Works out an answer.
+type Work = BoxFuture<'static, Result<Vec<u8>>>;
 
 /// A node's connection to the others. Clones share it.
 #[derive(Clone)]
@@ -52,6 +59,7 @@ impl Deref for Wire {
 pub(crate) struct Connection {
     pub(crate) client: Client,
     root: String,
+    batches: Batches,
     tasks: TaskTracker,
     /// Cancelled when the bus begins to stop.
     leaving: CancellationToken,
@@ -61,8 +69,10 @@ pub(crate) struct Connection {
 impl Wire {
     pub(crate) async fn connect(urls: &str, authority: Option<&Path>, name: &str) -> Result<Self> {
         let root = format!("ebl.nodes.{name}");
+        let client = connect::connect(urls, authority, format!("{root}.inbox")).await?;
         Ok(Self(Arc::new(Connection {
-            client: connect::connect(urls, authority, format!("{root}.inbox")).await?,
+            batches: Batches::start(&client).await?,
+            client,
             root,
             tasks: TaskTracker::new(),
             leaving: CancellationToken::new(),
@@ -107,6 +117,7 @@ impl Wire {
         self.tasks.close();
         let last_words = async {
             self.tasks.wait().await;
+            self.batches.flush().await;
             self.client.flush().await
         };
         if self.check().is_ok() && timeout(LAST_WORDS, last_words).await.is_err() {
@@ -118,7 +129,9 @@ impl Wire {
     /// The answer of one node that serves `topic`. `None` if none does, so that nothing was done.
     pub(crate) async fn ask(&self, topic: &str, question: Vec<u8>) -> Result<Option<Bytes>> {
         let (question, _while_it_is_pulled) = self.pack(question).await?;
-        match self.request(self.subject(topic), question).await? {
+        self.check()?;
+        let asking = self.batches.ask(self.subject(topic), question);
+        match timeout(SILENCE, asking).await.map_err(|_| lost())?? {
             Some(answer) => self.unpack(answer).await.map(Some),
             None => Ok(None),
         }
@@ -133,30 +146,33 @@ impl Wire {
     where
         F: Future<Output = Result<Vec<u8>>> + Send + 'static,
     {
-        self.serve_until(topic, self.leaving.clone(), answer).await
+        let (wire, answer) = (self.clone(), Arc::new(answer));
+        self.share(
+            self.subject(topic),
+            self.leaving.clone(),
+            move |Message { reply, payload, .. }| {
+                let questions = batches::frames(payload).map(|questions| {
+                    for (place, question) in questions {
+                        let (inner, answer) = (wire.clone(), answer.clone());
+                        let work = async move { answer(inner.unpack(question).await?).await };
+                        wire.spawn(wire.clone().reply(reply.clone(), place, work.boxed()));
+                    }
+                });
+                std::future::ready(questions)
+            },
+        )
+        .await
     }
 
-    pub(crate) async fn serve_until<F>(
-        &self,
-        topic: &str,
-        until: CancellationToken,
-        answer: impl Fn(Bytes) -> F + Send + Sync + 'static,
-    ) -> Result<()>
-    where
-        F: Future<Output = Result<Vec<u8>>> + Send + 'static,
-    {
-        let (wire, answer) = (self.clone(), Arc::new(answer));
-        self.share(self.subject(topic), until, move |Message { reply, payload, .. }| {
-            let (wire, answer) = (wire.clone(), answer.clone());
-            async move {
-                let inner = wire.clone();
-                let work = async move { answer(inner.unpack(payload).await?).await };
-                let answer = wire.promise(work).await?;
-                let Some(reply) = reply else { return Ok(()) };
-                wire.client.publish(reply, answer).await.map_err(Error::internal)
-            }
-        })
-        .await
+    async fn reply(self, to: Option<Subject>, place: u32, work: Work) {
+        let replying = async {
+            let answer = self.promise(work).await?;
+            let Some(to) = to else { return Ok(()) };
+            self.batches.answer(to, place, answer).await
+        };
+        if let Err(error) = replying.await {
+            tracing::warn!("a message on NATS got no reply: {error:#}");
+        }
     }
 
     /// Handles this node's share of the messages on `subject`, each on a task of its own, until
@@ -197,11 +213,7 @@ impl Wire {
     }
 
     /// The packed result of `work`, or after a beat, where to pull it from.
-    async fn promise(
-        &self,
-        work: impl Future<Output = Result<Vec<u8>>> + Send + 'static,
-    ) -> Result<Bytes> {
-        let mut work = Box::pin(work);
+    async fn promise(&self, mut work: Work) -> Result<Bytes> {
         let answer = match timeout(BEAT, &mut work).await {
             Ok(Ok(answer)) => {
                 let (answer, offer) = self.pack(answer).await?;
@@ -215,14 +227,14 @@ impl Wire {
                 stream::once(done).boxed()
             }
         };
-        Ok(tagged(OFFERED, self.offer(answer, SILENCE).await?.detach().as_bytes()))
+        Ok(tagged(OFFERED, self.offer(answer, SILENCE).boxed().await?.detach().as_bytes()))
     }
 
     async fn pack(&self, bytes: Vec<u8>) -> Result<(Bytes, Option<Offer>)> {
-        if bytes.len() <= self.room() {
+        if bytes.len() + FRAME_HEAD <= self.room() {
             return Ok((tagged(WHOLE, &bytes), None));
         }
-        let offer = self.offer(stream::iter([Ok(bytes.into())]).boxed(), SILENCE).await?;
+        let offer = self.offer(stream::iter([Ok(bytes.into())]).boxed(), SILENCE).boxed().await?;
         Ok((tagged(OFFERED, offer.subject().as_bytes()), Some(offer)))
     }
 
@@ -237,9 +249,9 @@ impl Wire {
         }
     }
 
-    /// How many bytes fit behind a tag. Larger messages would hold up others on the connection.
+    /// How many bytes fit behind a tag.
     fn room(&self) -> usize {
-        self.client.max_payload().clamp(2, 256 << 10) - 1
+        room(&self.client) - 1
     }
 
     async fn request(&self, subject: String, payload: Bytes) -> Result<Option<Bytes>> {
@@ -250,6 +262,11 @@ impl Wire {
             Err(error) => Err(lost().caused_by(error)),
         }
     }
+}
+
+/// The bytes of a message. Larger ones would hold up others on the connection.
+fn room(client: &Client) -> usize {
+    client.max_payload().clamp(2, 256 << 10)
 }
 
 fn tagged(tag: u8, bytes: &[u8]) -> Bytes {
