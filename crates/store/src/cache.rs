@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ebl_bus::{Context, Result, Revision, json};
@@ -51,13 +52,20 @@ struct Sources {
     stamps: BTreeMap<Stamp, Vec<Stamp>>,
     bytes: u64,
     until: Option<Timestamp>,
+    /// One more than the [version](Changes::version) at which the stamps last stood.
+    checked_at: AtomicU64,
 }
 
 impl Sources {
     fn are_current(&self, changes: &Changes) -> bool {
-        let stands = |stamp: &Stamp| changes.is_current(*stamp);
-        self.stamps.iter().all(|(area, stamps)| stands(area) || stamps.iter().all(stands))
-            && self.until.is_none_or(|until| Timestamp::now() < until)
+        let (stands, version) = (|stamp: &Stamp| changes.is_current(*stamp), changes.version() + 1);
+        if self.checked_at.load(Relaxed) != version {
+            if !self.stamps.iter().all(|(area, stamps)| stands(area) || stamps.iter().all(stands)) {
+                return false;
+            }
+            self.checked_at.store(version, Relaxed);
+        }
+        self.until.is_none_or(|until| Timestamp::now() < until)
     }
 
     fn stamp(&mut self, prefix: &Key, changes: &Changes) {
@@ -111,36 +119,41 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     where
         F: Future<Output = Result<V>>,
     {
-        let (storage, store) = (cx.storage()?, Storage::store_for(cx)?);
-        // What one owner sees is not what another does, and a client in transit has other keys.
-        let is_plain = cx.allowed_resources().owner().is_none() && !storage.is_for_one_client();
-        // There are none to go by in a scope that holds writes back, or in a snapshot.
-        let Some(changes) = store.changes().filter(|_| is_plain) else {
-            return Box::pin(work(cx.clone())).await.map(Arc::new);
-        };
-        if let Some(kept) = self.kept.get(&key) {
-            storage.catch_up(cx).await?;
+        let (storage, changes) = changes_for(cx)?;
+        if let Some(changes) = changes
+            && let Some(kept) = self.kept.get(&key)
+        {
+            if let Some(catching_up) = storage.catch_up(cx) {
+                catching_up.await?;
+            }
             if kept.sources.are_current(changes) {
-                Recorder::all_of(cx).for_each(|outer| outer.sources.lock().include(&kept.sources));
+                Recorder::include(&kept.sources, cx);
                 return Ok(kept.value.clone());
             }
         }
-        let (base, outer) = (store.clone(), View::recorder(cx).cloned());
-        let recorder = Arc::new(Recorder { base, outer, sources: Mutex::default() });
-        let recording = View::layered(cx, |view| {
-            view.store = recorder.clone();
-            view.recorder = Some(recorder.clone());
-        })?;
+        let (recorder, recording) = Recorder::begin(changes.is_some(), cx)?;
         // Boxed, so that a caller's future has the size of a hit and not of a miss.
         let value = Arc::new(Box::pin(work(recording)).await?);
-        let sources = std::mem::take(&mut *recorder.sources.lock());
-        if sources.are_current(changes) {
-            self.kept.insert(key, Arc::new(Kept { value: value.clone(), sources }));
-        } else {
-            self.kept.remove(&key);
+        if let Some((recorder, changes)) = recorder.zip(changes) {
+            let sources = std::mem::take(&mut *recorder.sources.lock());
+            if sources.are_current(changes) {
+                self.kept.insert(key, Arc::new(Kept { value: value.clone(), sources }));
+            } else {
+                self.kept.remove(&key);
+            }
         }
         Ok(value)
     }
+}
+
+/// The store of `cx`, and what a cache can go by there.
+fn changes_for(cx: &Context) -> Result<(&Storage, Option<&Changes>)> {
+    let storage = cx.storage()?;
+    // What one owner sees is not what another does, and a client in transit has other keys.
+    let is_plain = cx.allowed_resources().owner().is_none() && !storage.is_for_one_client();
+    // There are none in a scope that holds writes back, or in a snapshot.
+    let store = View::of(cx).map_or(storage.store(), |view| &view.store);
+    Ok((storage, store.changes().filter(|_| is_plain)))
 }
 
 /// [Shared](ebl_bus::Builder::share) by a program whose built-in services are all EBL's own.
@@ -166,6 +179,25 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
+    /// The context that a value is worked out in, and its recorder if the value may be kept.
+    fn begin(is_kept: bool, cx: &Context) -> Result<(Option<Arc<Self>>, Context)> {
+        if !is_kept {
+            return Ok((None, cx.clone()));
+        }
+        let (base, outer) = (Storage::store_for(cx)?.clone(), View::recorder(cx).cloned());
+        let recorder = Arc::new(Self { base, outer, sources: Mutex::default() });
+        let recording = View::layered(cx, |view| {
+            view.store = recorder.clone();
+            view.recorder = Some(recorder.clone());
+        })?;
+        Ok((Some(recorder), recording))
+    }
+
+    /// Has the values that the work of `cx` goes into depend on `sources` too.
+    fn include(sources: &Sources, cx: &Context) {
+        Self::all_of(cx).for_each(|outer| outer.sources.lock().include(sources));
+    }
+
     /// One for each value that the work of `cx` goes into.
     fn all_of(cx: &Context) -> impl Iterator<Item = &Arc<Self>> {
         std::iter::successors(View::recorder(cx), |recorder| recorder.outer.as_ref())

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use data_encoding::BASE64;
 use ebl_bus::{Context, Error, Operation, Receivable, Result, Revision, Versioned};
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Key;
 use crate::kv::{Commit, Staged, Store};
 use crate::quota::Charges;
-use crate::records::retry;
+use crate::records::Attempts;
 use crate::view::View;
 use crate::{Storage, Tx};
 
@@ -31,16 +32,20 @@ pub(crate) async fn atomically<R, F: Future<Output = Result<R>>>(
     cx: &Context,
     work: impl Fn(Context) -> F,
 ) -> Result<Versioned<R>> {
-    let work = &work;
-    retry(cx, || async move {
-        let (scope, cx) = Deferred::begin(cx)?;
-        match work(cx).await {
-            Ok(value) => Ok(scope.commit().await?.map(|revision| Versioned::new(value, revision))),
-            Err(_) if scope.staged.is_outdated().await? => Ok(None),
-            Err(error) => Err(error),
+    let mut attempts = Attempts::of(cx);
+    loop {
+        let (scope, held) = Deferred::begin(cx)?;
+        match work(held).await {
+            Ok(value) => {
+                if let Some(revision) = scope.commit().await? {
+                    return Ok(Versioned::new(value, revision));
+                }
+            }
+            Err(_) if scope.staged.is_outdated().await? => {}
+            Err(error) => return Err(error),
         }
-    })
-    .await
+        attempts.note_conflict()?;
+    }
 }
 
 impl Deferred {
@@ -72,8 +77,8 @@ impl Deferred {
     }
 
     /// Returns `None`, having written nothing, if a record that the calls read has changed since.
-    pub async fn commit(self) -> Result<Option<Revision>> {
-        self.staged.finish_within(self.outer.as_ref()).await
+    pub fn commit(self) -> impl Future<Output = Result<Option<Revision>>> {
+        async move { self.staged.finish_within(self.outer.as_ref()).await }.boxed()
     }
 }
 

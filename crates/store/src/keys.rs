@@ -36,22 +36,35 @@
 //! | `m timeline` | the PostgreSQL database and WAL timeline that the store was last used on |
 //! | `m retired UID` | nothing: this client is purged. Or `restoring`: it is hidden until its restore is done |
 //! | `m …` | counters and subscribers' cursors |
+//! | `U+10FFFF REVISION` | on sled, an entry of the journal: the cells of the commits up to this revision, until they are under their own keys |
 
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use data_encoding::BASE64URL_NOPAD;
+use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
 use ebl_bus::{Error, Resource, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::kv::Cell;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Key(String);
 
 impl Key {
     pub(crate) fn of(parts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self(String::with_capacity(96)).parts(parts)
+        Self::with_capacity(128).parts(parts)
+    }
+
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self(String::with_capacity(bytes))
+    }
+
+    /// Without spare room, for one that is kept.
+    pub(crate) fn shrunk(self) -> Self {
+        // A small block that is shrunk in place keeps its size.
+        if self.0.capacity() > self.0.len() { self.clone() } else { self }
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
@@ -85,7 +98,7 @@ impl Key {
 
     /// The prefix of all keys whose next part starts with `text`. The escapes keep the order.
     pub(crate) fn start_of(mut self, text: &str) -> Self {
-        if text.contains(['\0', '\u{1}']) {
+        if memchr::memchr2(0, 1, text.as_bytes()).is_some() {
             self.0 += &text.replace('\u{1}', "\u{1}\u{2}").replace('\0', "\u{1}\u{1}");
         } else {
             self.0 += text;
@@ -94,7 +107,7 @@ impl Key {
     }
 
     pub(crate) fn numbered(self, number: u64) -> Self {
-        self.part(&format!("{number:016x}"))
+        self.part(HEXLOWER.encode_mut_str(&number.to_be_bytes(), &mut [0; 16]))
     }
 
     /// The number that a key from [`numbered`](Self::numbered) ends with.
@@ -142,6 +155,19 @@ impl Key {
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
         self.0.as_bytes()
+    }
+}
+
+/// For the bounds of a range, which need not be text.
+impl Borrow<[u8]> for Key {
+    fn borrow(&self) -> &[u8] {
+        self.as_bytes()
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_bytes().hash(state);
     }
 }
 
@@ -249,6 +275,18 @@ pub(crate) fn all_forgotten(client_uid: &str) -> Key {
     space(Some(client_uid)).parts(["", "forgotten"])
 }
 
+/// The leading parts by which caches tell this key from others. Each event has several new keys,
+/// which no cache reads, and which would outdate many values by chance.
+pub(crate) fn watched_parts(key: &Key) -> usize {
+    let mut parts = key.as_bytes().split(|byte| *byte == 0);
+    match [(); 4].map(|()| parts.next().unwrap_or_default()) {
+        [b"e", ..] => 1,
+        [b"s", b"", b"index", _] => 3,
+        [b"c", _, b"", b"index" | b"log" | b"values"] => 4,
+        _ => usize::MAX,
+    }
+}
+
 pub(crate) fn cursors() -> Key {
     Key::of(["m", "cursor"])
 }
@@ -307,6 +345,21 @@ pub(crate) fn keyring() -> Key {
 
 pub(crate) fn spare_keyring() -> Key {
     Key::of(["a", "keyring"])
+}
+
+pub(crate) fn is_spare_keyring(key: &Key) -> bool {
+    key.0 == "a\0keyring\0"
+}
+
+/// It sorts after all other keys.
+pub(crate) fn journal() -> Key {
+    Key(JOURNAL.into())
+}
+
+const JOURNAL: &str = "\u{10FFFF}\0";
+
+pub(crate) fn is_in_journal(key: &Key) -> bool {
+    key.0.starts_with(JOURNAL)
 }
 
 pub(crate) fn timeline() -> Key {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebl_bus::{Builder, ClientUid, Context, LeaderCheck, Result, Versioned, Workers};
+use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryStreamExt};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -234,15 +235,13 @@ impl Storage {
         }
     }
 
-    /// Learns of the writes of other nodes that the work of `cx` must see.
-    pub(crate) async fn catch_up(&self, cx: &Context) -> Result<()> {
-        if !self.store.is_shared() {
-            return Ok(());
-        }
-        let now = Instant::now();
-        let arrival = cx.arrival().filter(|arrival| now - *arrival < QUICK_REQUEST);
-        let time = arrival.unwrap_or(now).max(*self.last_remote_call.lock());
-        self.store.catch_up(time).await
+    /// Learns of the writes of other nodes that the work of `cx` must see, if there are any.
+    pub(crate) fn catch_up(&self, cx: &Context) -> Option<BoxFuture<'_, Result<()>>> {
+        self.store.is_shared().then(|| {
+            let now = Instant::now();
+            let arrival = cx.arrival().filter(|arrival| now - *arrival < QUICK_REQUEST);
+            self.store.catch_up(arrival.unwrap_or(now).max(*self.last_remote_call.lock()))
+        })
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

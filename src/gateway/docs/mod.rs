@@ -1,7 +1,7 @@
 //! The OpenAPI document, and Swagger UI over it. All is built in and asks no other host.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
+use std::io::Read;
 use std::sync::{Arc, LazyLock};
 
 use axum::extract::Path;
@@ -13,6 +13,7 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use bytes::Bytes;
 use ebl_bus::{Context, Error};
+use flate2::read::GzDecoder;
 
 use super::openapi;
 use super::outside::FromCatalogue;
@@ -34,11 +35,10 @@ static SWAGGER_FILES: LazyLock<HashMap<&str, (String, Bytes)>> = LazyLock::new(|
     let config = Arc::new(utoipa_swagger_ui::Config::from("../openapi.json"));
     let load = |name| {
         let file = utoipa_swagger_ui::serve(name, config.clone()).ok()??;
-        let bytes = match file.bytes {
-            Cow::Borrowed(bytes) => Bytes::from_static(bytes),
-            Cow::Owned(bytes) => bytes.into(),
-        };
-        Some((name, (file.content_type, bytes)))
+        // The program holds them compressed.
+        let mut bytes = Vec::new();
+        GzDecoder::new(&*file.bytes).read_to_end(&mut bytes).ok()?;
+        Some((name, (file.content_type, bytes.into())))
     };
     let names = [
         "swagger-ui-bundle.js",

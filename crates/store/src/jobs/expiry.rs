@@ -12,8 +12,8 @@ use super::{clients, declared, sortable, undeclared};
 use crate::keys::Key;
 use crate::kv::Range;
 use crate::log::CLIENT_GONE;
-use crate::records::Scope;
 use crate::records::table::Table;
+use crate::records::{AnyRecord, Scope};
 use crate::{Kind, Record, Storage, Stored, Tx};
 
 /// Its entries are `TIME`.
@@ -49,14 +49,14 @@ impl Expiry {
         Self { kind: T::KIND, settle: Box::new(settle) }
     }
 
-    pub(super) fn require<T: Record>(cx: &Context) -> Result<()> {
-        let is_declared = declared::<Self>(cx).any(|it| it.kind.noun == T::KIND.noun);
-        is_declared.then_some(()).ok_or_else(|| undeclared::<T>("expire"))
+    pub(super) fn require(record: &dyn AnyRecord, cx: &Context) -> Result<()> {
+        let is_declared = declared::<Self>(cx).any(|it| it.kind.noun == record.kind().noun);
+        is_declared.then_some(()).ok_or_else(|| undeclared(record.type_name(), "expire"))
     }
 
     /// A record that fails holds up no other. The first failure is returned at the end.
     async fn sweep(&self, now: Timestamp, cx: &Context) -> Result<()> {
-        let table = Table::new(self.kind, cx.service(), Client::SYSTEM);
+        let table = Table::new(self.kind, cx.service(), Client::system().uid());
         let prefix = table.indexes(Scope::AcrossClients).part(INDEX);
         let end = prefix.clone().past(&sortable(now));
         let (mut next, mut outcome) = (Some(Range::of(prefix)), Ok(()));

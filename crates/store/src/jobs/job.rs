@@ -61,7 +61,9 @@ impl Tx {
     /// any waiting `J` with the same `key`, such as the id of the record that it is about.
     pub async fn schedule<J: Job>(&self, key: &str, time: Timestamp, job: &J) -> Result<()> {
         let declared = JobType::named(J::NAME, self.context());
-        if declared.ok_or_else(|| undeclared::<J>("job"))?.id != TypeId::of::<J>() {
+        if declared.ok_or_else(|| undeclared(std::any::type_name::<J>(), "job"))?.id
+            != TypeId::of::<J>()
+        {
             return Err(Error::internal(format!("another type of job is named `{}`", J::NAME)));
         }
         let job = ScheduledJob {

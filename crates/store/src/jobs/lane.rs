@@ -18,8 +18,8 @@ use super::{Queued, clients, queue};
 use crate::keys::Key;
 use crate::kv::Range;
 use crate::log::CLIENT_GONE;
-use crate::records::Scope;
 use crate::records::table::Table;
+use crate::records::{AnyRecord, Scope};
 use crate::{Next, Record, Storage, Stored, Worker, WorkerSet};
 
 /// Retention can trim a wake-up before a slow node has read it, so lanes are also looked for.
@@ -36,12 +36,12 @@ tokio::task_local! {
     static RUNNING: (Key, Lane);
 }
 
-fn key_of<T: Record>(record: &T, cx: &Context) -> Key {
-    Table::new(T::KIND, cx.service(), cx.client().uid()).record(&record.id())
+fn key_of(record: &dyn AnyRecord, cx: &Context) -> Key {
+    Table::new(record.kind(), cx.service(), cx.client().uid()).record(&record.id())
 }
 
 /// Whether this task runs `record`, after which the worker of `lane` looks again.
-pub(super) fn is_running<T: Record>(record: &T, lane: &Lane, cx: &Context) -> bool {
+pub(super) fn is_running(record: &dyn AnyRecord, lane: &Lane, cx: &Context) -> bool {
     RUNNING.try_with(|running| running.1 == *lane && running.0 == key_of(record, cx)) == Ok(true)
 }
 
@@ -76,7 +76,7 @@ pub(super) async fn work<T: Queued>(workers: WorkerSet<Lane>, cx: Context) -> Re
 }
 
 fn index_of<T: Record>(cx: &Context) -> Key {
-    let table = Table::new(T::KIND, cx.service(), Client::SYSTEM);
+    let table = Table::new(T::KIND, cx.service(), Client::system().uid());
     table.indexes(Scope::AcrossClients).part(queue::INDEX)
 }
 
@@ -164,7 +164,7 @@ impl<T: Queued> LaneWorker<T> {
                 if let [_, id, _] = &Vec::from_iter(key.parts_after(&range.prefix))[..]
                     && !self.runs.contains_key(id)
                     && let Some(record) = self.cx.records::<T>().find(id).await?
-                    && let Some(due) = record.due_at()
+                    && let Some(due) = Record::due_at(&record.value)
                 {
                     return Ok(Some((due, record)));
                 }
@@ -179,7 +179,8 @@ impl<T: Queued> LaneWorker<T> {
             Some(limit) => Some(limit.acquire(&self.lane.client_uid, 1).await?),
             None => None,
         };
-        let (id, key, revision) = (record.id(), key_of(&record.value, &cx), record.revision);
+        let (id, key, revision) =
+            (Record::id(&record.value), key_of(&record.value, &cx), record.revision);
         let (lane, workers) = (self.lane.clone(), self.workers.clone());
         let claim = RUNNING.scope((key.clone(), lane.clone()), caught(record.value.claim(&cx)));
         let Some(record) = claim.await? else { return Ok(()) };

@@ -24,6 +24,7 @@ use self::expiry::Expiry;
 use self::job::{JobType, ScheduledJob};
 use self::queue::Queue;
 use crate::keys::Key;
+use crate::records::AnyRecord;
 use crate::{Index, Record, Tx};
 
 /// Declares a service's jobs, queues and expiring records.
@@ -71,9 +72,9 @@ mod sealed {
 }
 
 /// Adds the entries by which `record` is found when its time has come.
-pub(crate) fn index<T: Record>(record: &T, index: &mut Index, cx: &Context) -> Result<()> {
+pub(crate) fn index(record: &dyn AnyRecord, index: &mut Index, cx: &Context) -> Result<()> {
     if let Some(time) = record.expires_at() {
-        Expiry::require::<T>(cx)?;
+        Expiry::require(record, cx)?;
         index.across_clients(expiry::INDEX, [sortable(time)]);
     }
     if let Some((lane, time)) = queue::place_of(record, cx)? {
@@ -98,7 +99,6 @@ fn declared<T: 'static>(cx: &Context) -> impl Iterator<Item = &T> {
 }
 
 /// A write is refused, as otherwise its time would pass unnoticed.
-fn undeclared<T>(method: &str) -> Error {
-    let name = std::any::type_name::<T>();
-    Error::internal(format!("add `manifest.{method}::<{name}>()` to the service's `declare`"))
+fn undeclared(type_name: &str, method: &str) -> Error {
+    Error::internal(format!("add `manifest.{method}::<{type_name}>()` to the service's `declare`"))
 }

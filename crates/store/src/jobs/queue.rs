@@ -15,7 +15,8 @@ use serde_json::json;
 
 use super::lane::{self, Lane};
 use super::{declared, undeclared};
-use crate::{LogEntry, Record, Tx, WorkerSet};
+use crate::records::AnyRecord;
+use crate::{Kind, LogEntry, Record, Tx, WorkerSet};
 
 /// Its entries are `UID LANE TIME`.
 pub(super) const INDEX: &str = "_due";
@@ -109,18 +110,18 @@ fn name(context: &str, noun: &str) -> String {
     format!("{context}/{noun}")
 }
 
-/// The client in which a `T` of this context runs.
-fn home<T: Record>(cx: &Context) -> Client {
-    if T::KIND.is_server_wide { Client::system() } else { cx.client().clone() }
+/// The client in which a record of this kind and context runs.
+fn home(kind: Kind, cx: &Context) -> Client {
+    if kind.is_server_wide { Client::system() } else { cx.client().clone() }
 }
 
 /// Where `record` waits, and until when.
-pub(super) fn place_of<T: Record>(record: &T, cx: &Context) -> Result<Option<(Lane, Timestamp)>> {
+pub(super) fn place_of(record: &dyn AnyRecord, cx: &Context) -> Result<Option<(Lane, Timestamp)>> {
     let Some(time) = record.due_at() else { return Ok(None) };
-    let queue = declared::<Queue>(cx).find(|queue| queue.record == TypeId::of::<T>());
+    let queue = declared::<Queue>(cx).find(|queue| queue.record == (record as &dyn Any).type_id());
     let name = queue.and_then(|queue| (queue.lane_of)(record));
-    let name = name.ok_or_else(|| undeclared::<T>("queue"))?;
-    Ok(Some((Lane { client_uid: home::<T>(cx).uid().into(), name }, time)))
+    let name = name.ok_or_else(|| undeclared(record.type_name(), "queue"))?;
+    Ok(Some((Lane { client_uid: home(record.kind(), cx).uid().into(), name }, time)))
 }
 
 type LanesByQueue = BTreeMap<String, BTreeSet<String>>;
@@ -133,23 +134,27 @@ impl Tx {
     /// Has a lane of this client look at its records again after this commit. Putting a record
     /// does so by itself, so this is for ending a [pause](Queued::paused_until) early.
     pub fn wake<T: Queued>(&self, lane: &str) {
-        self.wake_lane::<T>(lane.into());
+        self.wake_lane(T::KIND, lane.into());
     }
 
-    fn wake_lane<T: Record>(&self, lane: String) {
-        let (client, mut wakeups) = (home::<T>(self.context()), self.wakeups.0.lock());
+    fn wake_lane(&self, kind: Kind, lane: String) {
+        let (client, mut wakeups) = (home(kind, self.context()), self.wakeups.0.lock());
         let (_, lanes) = wakeups.entry(client.uid().into()).or_insert((client, BTreeMap::new()));
-        lanes.entry(name(self.context().service(), T::KIND.noun)).or_default().insert(lane);
+        lanes.entry(name(self.context().service(), kind.noun)).or_default().insert(lane);
     }
 
     /// Wakes the lane of `record`, if that has moved, unless its worker is about to look anyway.
-    pub(crate) fn wake_for<T: Record>(&self, before: Option<&T>, record: &T) -> Result<()> {
+    pub(crate) fn wake_for(
+        &self,
+        before: Option<&dyn AnyRecord>,
+        record: &dyn AnyRecord,
+    ) -> Result<()> {
         let cx = self.context();
         let Some((lane, time)) = place_of(record, cx)? else { return Ok(()) };
         let before = before.map(|before| place_of(before, cx)).transpose()?.flatten();
         let stays = before.is_some_and(|(old, old_time)| old == lane && old_time == time);
         if !stays && !lane::is_running(record, &lane, cx) {
-            self.wake_lane::<T>(lane.name);
+            self.wake_lane(record.kind(), lane.name);
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Tells, without a read, whether anything under a prefix may have been written since some moment.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
 
-use crate::keys::Key;
+use crate::keys::{self, Key};
 
 const SLOTS: usize = 1 << 17;
 /// The leading parts of a key that name its area: a kind of server-wide record, or a service's
@@ -14,7 +14,12 @@ const AREA_PARTS: usize = 3;
 
 /// A count of writes for each row of leading parts. Rows share counts by their hash, so a write
 /// may be reported that did not happen, and none is ever missed.
-pub(crate) struct Changes(Box<[AtomicU32]>, RwLock<Vec<Weak<dyn Observer>>>);
+pub(crate) struct Changes {
+    counts: Box<[AtomicU32]>,
+    /// Rises after any of the counts has.
+    version: AtomicU64,
+    observers: RwLock<Vec<Weak<dyn Observer>>>,
+}
 
 /// Is told of each write before readers see it. They wait meanwhile.
 pub(crate) trait Observer: Send + Sync + 'static {
@@ -30,21 +35,22 @@ pub(crate) struct Stamp {
 
 impl Default for Changes {
     fn default() -> Self {
-        Self((0..SLOTS).map(|_| AtomicU32::new(0)).collect(), RwLock::default())
+        let counts = (0..SLOTS).map(|_| AtomicU32::new(0)).collect();
+        Self { counts, version: AtomicU64::new(0), observers: RwLock::default() }
     }
 }
 
 impl Changes {
     /// Tells `observer` of writes for as long as it lives.
     pub(crate) fn observe(&self, observer: &Arc<impl Observer>) {
-        let mut observers = self.1.write();
+        let mut observers = self.observers.write();
         observers.retain(|observer| observer.strong_count() > 0);
         observers.push(Arc::downgrade(observer) as _);
     }
 
     /// The writer calls this before readers see the write.
     pub(crate) fn note<'a>(&self, written: impl IntoIterator<Item = &'a Key>) {
-        let observers = Vec::from_iter(self.1.read().iter().filter_map(Weak::upgrade));
+        let observers = Vec::from_iter(self.observers.read().iter().filter_map(Weak::upgrade));
         let tell = |key: &&Key| observers.iter().for_each(|observer| observer.written(key));
         self.note_hashes(Self::hashes_of(written.into_iter().inspect(tell)));
     }
@@ -66,8 +72,14 @@ impl Changes {
     /// Observers are not told.
     pub(crate) fn note_hashes(&self, hashes: impl IntoIterator<Item = u32>) {
         for hash in hashes {
-            self.0[hash as usize % SLOTS].fetch_add(1, Ordering::SeqCst);
+            self.counts[hash as usize % SLOTS].fetch_add(1, Ordering::SeqCst);
         }
+        self.version.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Stamps that were current after this was read still are, for as long as it stays the same.
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Ordering::SeqCst)
     }
 
     /// For writes of which nothing more is known.
@@ -87,11 +99,11 @@ impl Changes {
 
     fn stamp_of(&self, row: impl Iterator<Item = u32>) -> Stamp {
         let slot = row.last().unwrap_or_default() % SLOTS as u32;
-        Stamp { slot, count: self.0[slot as usize].load(Ordering::SeqCst) }
+        Stamp { slot, count: self.counts[slot as usize].load(Ordering::SeqCst) }
     }
 
     pub(crate) fn is_current(&self, stamp: Stamp) -> bool {
-        self.0[stamp.slot as usize].load(Ordering::SeqCst) == stamp.count
+        self.counts[stamp.slot as usize].load(Ordering::SeqCst) == stamp.count
     }
 }
 
@@ -99,7 +111,7 @@ impl Changes {
 /// of a shared store must agree on it.
 fn hashes(key: &Key) -> impl Iterator<Item = u32> {
     let parts = key.as_bytes().split_inclusive(|&byte| byte == 0).filter(|it| it.ends_with(&[0]));
-    let hashes = parts.scan(0x811c_9dc5_u32, |hash, part| {
+    let hashes = parts.take(keys::watched_parts(key)).scan(0x811c_9dc5_u32, |hash, part| {
         *hash = part.iter().fold(*hash, |h, &byte| (h ^ u32::from(byte)).wrapping_mul(0x0100_0193));
         Some(*hash ^ (*hash >> 15))
     });

@@ -1,12 +1,11 @@
 //! Commits that are made durable together, which is how every backend keeps up with many writers.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ebl_bus::{Error, Result, Revision};
 use tokio::sync::oneshot;
 
-use super::{Cell, Commit, Counters};
+use super::{Cell, CellChanges, Commit, Counters};
 use crate::keys::Key;
 
 type Outcome = Result<Option<Revision>>;
@@ -20,7 +19,7 @@ pub(super) struct Request {
 /// Each commit is judged against the store and the commits before it in the group.
 pub(super) struct Group {
     /// What is to be written; `None` deletes.
-    pub(super) cells: BTreeMap<Key, Option<Cell>>,
+    pub(super) cells: CellChanges,
     pub(super) bytes: usize,
     /// Where the store will stand once the group is written.
     pub(super) counters: Counters,
@@ -35,7 +34,11 @@ impl Group {
 
     /// The number of its keys or of its commits, whichever is larger.
     pub(super) fn len(&self) -> usize {
-        self.cells.len().max(self.outcomes.len())
+        self.cells.len().max(self.commits())
+    }
+
+    pub(super) fn commits(&self) -> usize {
+        self.outcomes.len()
     }
 
     /// `stored` gives the cell that a key had before the group. Its value matters only for the

@@ -9,7 +9,8 @@ mod staged;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
+use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
 pub(crate) use changes::{Changes, Observer, Stamp};
@@ -160,6 +161,9 @@ pub(crate) struct Commit {
     pub(crate) charges: Charges,
 }
 
+/// Keys with their cells, or with `None` where they have none.
+type CellChanges = BTreeMap<Key, Option<Cell>>;
+
 /// `None` deletes.
 pub(crate) type Writes = BTreeMap<Key, Option<Arc<[u8]>>>;
 
@@ -232,45 +236,35 @@ impl Range {
         std::iter::from_fn(move || if reverse { entries.next_back() } else { entries.next() })
     }
 
-    /// The entries of `overlay` that lie in the range, whatever its limit.
-    fn within<'a, V>(
-        &'a self,
-        overlay: &'a BTreeMap<Key, V>,
-    ) -> impl Iterator<Item = (&'a Key, &'a V)> {
-        let is_beyond = |key: &Key| match &self.after {
-            Some(after) if self.reverse => key < after,
-            Some(after) => key > after,
-            None => true,
-        };
-        overlay
-            .range(&self.prefix..)
-            .take_while(|(key, _)| key.starts_with(&self.prefix))
-            .filter(move |(key, _)| is_beyond(key))
+    /// The entries of `overlay` that lie in the range, ascending and whatever its limit.
+    fn within<'a, V>(&self, overlay: &'a BTreeMap<Key, V>) -> btree_map::Range<'a, Key, V> {
+        if overlay.is_empty() {
+            return btree_map::Range::default();
+        }
+        let (start, end) = self.half_open();
+        overlay.range::<[u8], _>((Included(&*start), Excluded(end.as_slice().max(&start))))
     }
 
     /// Lays `overlay`, where `None` hides a key, over `base`. For a full result, `base` must have
     /// been read with the limit raised by the overlay's length.
-    fn merge(&self, base: Vec<(Key, Cell)>, overlay: Vec<(Key, Option<Cell>)>) -> Vec<(Key, Cell)> {
-        if overlay.is_empty() {
-            return base;
-        }
-        let base = base.into_iter().map(|(key, cell)| (key, Some(cell)));
-        let mut merged = BTreeMap::from_iter(base);
-        merged.extend(overlay);
-        let present = merged.into_iter().filter_map(|(key, cell)| Some((key, cell?)));
-        if self.reverse {
-            present.rev().take(self.limit).collect()
-        } else {
-            present.take(self.limit).collect()
-        }
+    fn merge(&self, mut base: Vec<(Key, Cell)>, overlay: CellChanges) -> Vec<(Key, Cell)> {
+        base.retain(|(key, _)| !overlay.contains_key(key));
+        let present = overlay.into_iter().filter_map(|(key, cell)| Some((key, cell?)));
+        self.union(base, self.in_order(present).collect())
     }
 
-    /// The first of what two reads of this range have found.
+    /// The first of what two reads of this range have found. Of two cells of a key, `other`'s counts.
     pub(crate) fn union(&self, one: Vec<(Key, Cell)>, other: Vec<(Key, Cell)>) -> Vec<(Key, Cell)> {
-        if one.is_empty() {
-            return other;
+        let mut all = other;
+        if all.is_empty() {
+            all = one;
+        } else if !one.is_empty() {
+            all.extend(one);
+            all.sort_by(|(a, _), (b, _)| if self.reverse { b.cmp(a) } else { a.cmp(b) });
+            all.dedup_by(|(a, _), (b, _)| a == b);
         }
-        self.merge(one, other.into_iter().map(|(key, cell)| (key, Some(cell))).collect())
+        all.truncate(self.limit);
+        all
     }
 
     fn widened_by(&self, more: usize) -> Self {

@@ -9,7 +9,7 @@ use futures_util::future::{self, BoxFuture};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use super::{Cell, Cells, Commit, Counters, Range, Snapshot, Store, Writes};
+use super::{Cell, CellChanges, Cells, Commit, Counters, Range, Snapshot, Store, Writes};
 use crate::keys::Key;
 
 /// Reads see the writes that are held back. Every key that was read with `get` must be unchanged
@@ -19,7 +19,7 @@ pub(crate) struct Staged {
     pending: Mutex<Commit>,
     /// Each key as it was first read. Were it read afresh, a write could seem to change nothing
     /// because another had just made the same change, and one of the two would be lost.
-    seen: Mutex<HashMap<Key, Option<Cell>>>,
+    seen: Mutex<HashMap<Key, Option<Cell>, foldhash::fast::RandomState>>,
 }
 
 impl Staged {
@@ -111,7 +111,10 @@ impl Store for Staged {
                     self.seen.lock().entry(key.clone()).or_insert(cell).clone()
                 }
             };
-            self.pending().checks.entry(key.clone()).or_insert(cell.as_ref().map(|c| c.revision));
+            let checks = &mut self.pending().checks;
+            if !checks.contains_key(key) {
+                checks.insert(key.clone(), cell.as_ref().map(|cell| cell.revision));
+            }
             Ok(cell)
         }
         .boxed()
@@ -119,7 +122,7 @@ impl Store for Staged {
 
     fn get_many<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Result<Vec<Option<Cell>>>> {
         async move {
-            let unseen = keys.iter().filter(|key| !self.seen.lock().contains_key(key));
+            let unseen = keys.iter().filter(|key| !self.seen.lock().contains_key(*key));
             let unseen = Vec::from_iter(unseen.cloned());
             let read = self.base.get_many(&unseen).await?;
             for (key, cell) in unseen.into_iter().zip(read) {
@@ -136,7 +139,7 @@ impl Store for Staged {
 
     fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
         async move {
-            let own: Vec<_> = range
+            let own: CellChanges = range
                 .within(&self.pending().writes)
                 .map(|(key, write)| (key.clone(), pending_cell(write)))
                 .collect();

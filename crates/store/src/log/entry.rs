@@ -145,7 +145,8 @@ impl LogEntry {
             self.drop_values();
             cells.push((self.values_prefix(), values.into()));
         }
-        let mut facts = format!("{}\n", self.event.address).into_bytes();
+        let mut facts = Vec::with_capacity(1024);
+        facts.extend([self.event.address.as_str(), "\n"].iter().flat_map(|text| text.bytes()));
         serde_json::to_writer(&mut facts, &self).map_err(Error::internal)?;
         cells.push((keys::events(), facts.into()));
         Ok(cells)

@@ -7,8 +7,8 @@ use ebl_bus::{CallerKind, Context, Resource, Result};
 use super::shares::Payer;
 use super::{Account, Charges};
 use crate::kv::NewEvent;
-use crate::records::table;
-use crate::{Blob, Index, LogEntry, Record};
+use crate::records::{AnyRecord, table};
+use crate::{Blob, Index, Kind, LogEntry};
 
 /// Stands for a record's key.
 const RECORD_OVERHEAD: usize = 256;
@@ -31,16 +31,16 @@ fn size_of((stored, index): Indexed) -> Result<u64> {
 }
 
 /// The accounts that `record` is counted for, where `client_uid` is the client that it is kept in.
-pub(super) fn accounts_of<T: Record>(record: &T, client_uid: &str) -> Vec<Account> {
+pub(super) fn accounts_of(record: &dyn AnyRecord, client_uid: &str) -> Vec<Account> {
     let owner = record.owner();
-    if !T::KIND.is_server_wide {
+    if !record.kind().is_server_wide {
         return Account::both(client_uid, owner.as_deref()).collect();
     }
     record.home().into_iter().flat_map(|home| Account::both(home.uid(), owner.as_deref())).collect()
 }
 
-pub(super) fn kind_name<T: Record>(cx: &Context) -> String {
-    [cx.service(), T::KIND.noun].join("/")
+pub(super) fn kind_name(kind: Kind, cx: &Context) -> String {
+    [cx.service(), kind.noun].join("/")
 }
 
 #[derive(Default)]
@@ -74,29 +74,21 @@ impl Bill {
         self.signs_in = Some(user);
     }
 
-    /// Notes that the stored value `old` gives way to `new`, which is `record`'s.
-    pub(crate) fn replace<T: Record>(
+    /// Notes that `record` is stored so, or with the sign -1, that it is no longer.
+    pub(crate) fn count(
         &mut self,
-        old: Option<Indexed>,
-        new: Option<Indexed>,
-        record: Option<&T>,
+        sign: i64,
+        stored: Indexed,
+        record: &dyn AnyRecord,
         cx: &Context,
     ) -> Result<()> {
-        let (old_size, new_size) = (old.map(size_of).transpose()?, new.map(size_of).transpose()?);
-        // In a migration the old value may be no `T` yet.
-        let before = old.and_then(|(old, _)| table::decode::<T>(old).ok());
-        for (sign, size, record) in
-            [(-1, old_size, before.as_ref().or(record)), (1, new_size, record)]
-        {
-            let (Some(size), Some(record)) = (size, record) else { continue };
-            let bytes = sign * size.cast_signed();
-            (self.records, self.bytes) = (self.records + sign, self.bytes + bytes);
-            for account in accounts_of(record, cx.client().uid()) {
-                *self.charges.of(account).kinds.entry(kind_name::<T>(cx)).or_default() += bytes;
-            }
+        let (bytes, kind) = (sign * size_of(stored)?.cast_signed(), record.kind());
+        (self.records, self.bytes) = (self.records + sign, self.bytes + bytes);
+        for account in accounts_of(record, cx.client().uid()) {
+            *self.charges.of(account).kinds.entry(kind_name(kind, cx)).or_default() += bytes;
         }
-        self.writes_exempt_kind |= T::KIND.is_exempt;
-        self.writes_limited_kind |= !T::KIND.is_exempt;
+        self.writes_exempt_kind |= kind.is_exempt;
+        self.writes_limited_kind |= !kind.is_exempt;
         Ok(())
     }
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ebl_bus::{Client, Context, Result};
+use ebl_bus::{Client, ClientUid, Context, Result};
 
 use super::bill::{accounts_of, kind_name};
 use super::{Account, Meter, size_of_record};
 use crate::keys::{self, Key};
 use crate::kv::{Range, Staged, Store};
-use crate::records::table::{self, Table};
+use crate::records::RecordType;
+use crate::records::table::Table;
 use crate::{Record, Storage, Stored, blob};
 
 /// The bytes of some kinds of record.
@@ -37,14 +38,18 @@ impl Storage {
     /// Counts the records of kind `T` for their clients, homes and owners.
     #[doc(hidden)]
     pub async fn count_kind<T: Record>(cx: &Context) -> Result<()> {
+        Self::count_records(RecordType::of::<T>(), cx).await
+    }
+
+    async fn count_records(of: RecordType, cx: &Context) -> Result<()> {
         let (store, mut sums) = (Self::store_for(cx)?, BTreeMap::new());
-        if T::KIND.is_server_wide {
-            add_records::<T>(Client::SYSTEM, &mut sums, cx).await?;
+        if of.kind.is_server_wide {
+            add_records(of, Client::system().uid(), &mut sums, cx).await?;
         }
         let mut meters = BTreeMap::new();
         for uid in cx.storage()?.client_uids().await? {
-            if !T::KIND.is_server_wide {
-                add_records::<T>(&uid, &mut sums, cx).await?;
+            if !of.kind.is_server_wide {
+                add_records(of, &uid, &mut sums, cx).await?;
             }
             // A meter may have a figure for records that are now another's.
             let mut next = Some(Range::of(keys::meter(&uid)));
@@ -59,7 +64,7 @@ impl Storage {
                 meters.insert(account.key(), bytes);
             }
         }
-        let of_kind = |(key, bytes)| (key, Kinds::from([(kind_name::<T>(cx), bytes)]));
+        let of_kind = |(key, bytes)| (key, Kinds::from([(kind_name(of.kind, cx), bytes)]));
         for step in Vec::from_iter(meters.into_iter().map(of_kind)).chunks(Range::STEP) {
             set_meters(step, store).await?;
         }
@@ -67,17 +72,18 @@ impl Storage {
     }
 }
 
-async fn add_records<T: Record>(
-    client_uid: &str,
+async fn add_records(
+    of: RecordType,
+    client_uid: &ClientUid,
     sums: &mut BTreeMap<Account, u64>,
     cx: &Context,
 ) -> Result<()> {
-    let mut next = Some(Range::of(Table::new(T::KIND, cx.service(), client_uid).records()));
+    let mut next = Some(Range::of(Table::new(of.kind, cx.service(), client_uid).records()));
     while let Some(range) = next {
         let cells = Storage::store_for(cx)?.range(&range).await?;
         for (_, cell) in &cells {
             let size = size_of_record(&cell.value)?;
-            for account in accounts_of(&table::decode::<T>(&cell.value)?, client_uid) {
+            for account in accounts_of(&*(of.decode)(&cell.value)?, client_uid) {
                 *sums.entry(account).or_default() += size;
             }
         }

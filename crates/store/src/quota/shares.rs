@@ -4,9 +4,9 @@
 //! the disk than its own bytes, and whoever has written nothing yet is let through.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
-use ebl_bus::{CallerKind, Context, Result};
+use ebl_bus::{CallerKind, Context, Result, network_of};
 use serde::{Deserialize, Serialize};
 
 use super::Account;
@@ -71,14 +71,6 @@ impl Payer {
             Self::Subject(pool, id) => Some((pool, id.clone())),
             Self::Server | Self::Nobody => None,
         }
-    }
-}
-
-/// One household has a whole IPv6 /64.
-fn network_of(source: IpAddr) -> IpAddr {
-    match source.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address @ IpAddr::V4(_) => address,
     }
 }
 

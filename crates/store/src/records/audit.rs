@@ -3,25 +3,28 @@
 use ebl_bus::{Change, Client, Context, Event, Result};
 use serde_json::{Map, Value};
 
+use super::AnyRecord;
 use super::owner::owner_of;
-use crate::Record;
 use crate::log::LogEntry;
 
 /// The entry for a record going from `before` to `after`, with the values of what changed.
-pub(super) fn entry<T: Record>(
-    before: Option<&T>,
-    after: Option<&T>,
+pub(super) fn entry(
+    before: Option<&dyn AnyRecord>,
+    after: Option<&dyn AnyRecord>,
     cx: &Context,
 ) -> Result<Option<LogEntry>> {
     let (verb, record) = match (before, after) {
-        _ if T::KIND.is_silent => return Ok(None),
         (None, None) => return Ok(None),
         (None, Some(record)) => ("created", record),
         (Some(_), Some(record)) => ("updated", record),
         (Some(record), None) => ("deleted", record),
     };
-    let address = format!("{}/{verb}/{}", cx.service(), T::KIND.noun).parse()?;
-    let home = T::KIND.is_server_wide.then(|| record.home().unwrap_or_else(Client::system));
+    let kind = record.kind();
+    if kind.is_silent {
+        return Ok(None);
+    }
+    let address = [cx.service(), verb, kind.noun].join("/").try_into()?;
+    let home = kind.is_server_wide.then(|| record.home().unwrap_or_else(Client::system));
     let mut event = match home.filter(|home| home.uid() != cx.client().uid()) {
         Some(home) => Event::new(address, &cx.in_client(home)),
         None => Event::new(address, cx),
@@ -32,11 +35,11 @@ pub(super) fn entry<T: Record>(
     Ok(Some(LogEntry::new(event).of_person(record.person()).owned_by(owner_of(record))))
 }
 
-fn fields(record: Option<&impl Record>) -> Map<String, Value> {
-    match record.map(Record::audited) {
-        Some(Value::Object(fields)) => fields.into_iter().filter(|(_, v)| !v.is_null()).collect(),
-        _ => Map::new(),
-    }
+/// Those that have values.
+fn fields(record: Option<&dyn AnyRecord>) -> Map<String, Value> {
+    let Some(Value::Object(mut fields)) = record.map(AnyRecord::audited) else { return Map::new() };
+    fields.retain(|_, value| !value.is_null());
+    fields
 }
 
 fn changes(mut before: Map<String, Value>, after: Map<String, Value>) -> Vec<Change> {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::AnyRecord;
 use super::owner::owner_of;
 use crate::keys::Key;
-use crate::{Blob, Record, search_terms};
+use crate::{Blob, search_terms};
 
 /// The index of the large values that records hold.
 const BLOBS: &str = "_blob";
@@ -70,8 +71,7 @@ impl Index {
     }
 
     pub(crate) fn has_blobs(&self) -> bool {
-        let blobs = Key::of([BLOBS]);
-        self.entries.iter().any(|(_, entry)| entry.starts_with(&blobs))
+        self.keys().any(|entry| entry.first_part().strip_suffix('\0') == Some(BLOBS))
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
@@ -123,12 +123,12 @@ impl Index {
         order: Option<&str>,
     ) {
         let terms = Key::of(terms);
-        if terms != Key::default() {
+        if !terms.as_str().is_empty() {
             self.terms.push(Terms { scope, head, terms, tail: Key::of(order) });
         }
     }
 
-    pub(crate) fn of(record: &impl Record) -> Self {
+    pub(crate) fn of(record: &dyn AnyRecord) -> Self {
         let mut index = Self::default();
         record.index(&mut index);
         if let Some(owner) = owner_of(record) {

@@ -6,28 +6,22 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use ebl_bus::{Error, Result};
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::query::Found;
-use super::table::read_pointer;
+use super::table::{decode_index, read_pointer};
+use super::walk::{Positioned, Walk};
 use crate::keys::Key;
-use crate::kv::Range;
-use crate::{Index, Query, Record, search_words};
+use crate::kv::{Cell, Range};
+use crate::search_words;
 
 const MAX_WORDS: usize = 16;
 /// Folding case and Unicode forms can make a text ten times as long.
 const MAX_BYTES: usize = 1024;
 const LOADED_AT_ONCE: usize = 32;
 
-impl<T: Record> Query<T> {
-    pub(super) fn matches(
-        self,
-        text: String,
-        after: Option<String>,
-        reverse: bool,
-    ) -> BoxStream<'static, Result<Found<T>>> {
-        let query = Arc::new(self);
+impl Walk {
+    pub(super) fn matches(self, text: String, after: Option<String>) -> Positioned {
+        let (reverse, query) = (self.reverse, Arc::new(self));
         let found = async move {
             let words: Arc<[String]> = words_of(&text)?.into();
             let mut pointers = Vec::from_iter(query.candidates(&words).await?);
@@ -44,11 +38,13 @@ impl<T: Record> Query<T> {
                     tokio::task::coop::consume_budget().await;
                     let pointers = Vec::from_iter(step.iter().map(|(_, pointer)| &**pointer));
                     let records = query.follow(&pointers).await?;
-                    let found = (step.into_iter().zip(records))
-                        .filter_map(|((at, _), record)| Some(Found::decode((at, record?))))
-                        .filter(move |found| {
-                            found.as_ref().map_or(true, |it| query.has_all(&words, &it.record))
-                        });
+                    let found = step.into_iter().zip(records).filter_map(move |((at, _), cell)| {
+                        let cell = cell?;
+                        query
+                            .has_all(&words, &cell)
+                            .map(|has| has.then_some((at, cell)))
+                            .transpose()
+                    });
                     Ok::<_, Error>(stream::iter(found))
                 }
             };
@@ -78,11 +74,11 @@ impl<T: Record> Query<T> {
         Ok(BTreeMap::new())
     }
 
-    fn has_all(&self, words: &[String], record: &T) -> bool {
-        let index = Index::of(record);
+    fn has_all(&self, words: &[String], record: &Cell) -> Result<bool> {
+        let index = decode_index(&record.value)?;
         let entries = Vec::from_iter(index.term_entries().chain(index.entries.iter().cloned()));
         let has = |start: Key| entries.iter().any(|(_, entry)| entry.starts_with(&start));
-        words.iter().all(|word| has(self.parts.clone().start_of(word)))
+        Ok(words.iter().all(|word| has(self.parts.clone().start_of(word))))
     }
 }
 

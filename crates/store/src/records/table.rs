@@ -1,15 +1,17 @@
 //! The keys and cells of one kind of record in one space.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ebl_bus::{Error, Result};
+use ebl_bus::{ClientUid, Error, Result};
 use serde::de::DeserializeOwned;
 
+use super::AnyRecord;
 use super::index::{Scope, Terms};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Store};
-use crate::{Index, Kind, Record};
+use crate::{Index, Kind};
 
 /// sled keeps whole pages in memory, so larger values belong in chunks.
 pub(crate) const MAX_RECORD_BYTES: usize = 256 << 10;
@@ -19,18 +21,20 @@ const TERM: u8 = 0xFF;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Table {
     /// `None` for a server-wide kind.
-    client_uid: Option<String>,
-    /// The context and the noun.
-    name: Key,
+    client_uid: Option<ClientUid>,
+    context: Cow<'static, str>,
+    noun: Cow<'static, str>,
 }
 
 impl Table {
-    pub(crate) fn new(kind: Kind, context: &str, client_uid: &str) -> Self {
-        Self::named(context, kind.noun, (!kind.is_server_wide).then_some(client_uid))
+    pub(crate) fn new(kind: Kind, context: &'static str, client_uid: &ClientUid) -> Self {
+        let client_uid = (!kind.is_server_wide).then(|| client_uid.clone());
+        Self { client_uid, context: context.into(), noun: kind.noun.into() }
     }
 
     pub(crate) fn named(context: &str, noun: &str, client_uid: Option<&str>) -> Self {
-        Self { client_uid: client_uid.map(Into::into), name: Key::of([context, noun]) }
+        let (context, noun) = (context.to_owned().into(), noun.to_owned().into());
+        Self { client_uid: client_uid.map(Into::into), context, noun }
     }
 
     /// The table and the id of the record at `key`, if that is a record's.
@@ -58,11 +62,11 @@ impl Table {
     /// The table that has the indexes of this scope.
     pub(super) fn home_of(&self, scope: Scope) -> Self {
         let client_uid = self.client_uid.clone().filter(|_| scope != Scope::AcrossClients);
-        Self { client_uid, name: self.name.clone() }
+        Self { client_uid, ..self.clone() }
     }
 
     fn root(&self, client_uid: Option<&str>, section: &str) -> Key {
-        keys::space(client_uid).followed_by(&self.name).part(section)
+        keys::space(client_uid).parts([&*self.context, &*self.noun, section])
     }
 
     pub(crate) fn records(&self) -> Key {
@@ -167,8 +171,8 @@ pub(crate) fn is_term(key: &Key, cell: &Cell) -> bool {
 
 /// A record is stored after a line with the entries that it was given, so that they can be removed
 /// whatever its type has become since, and without knowing the type. Its terms follow a tab.
-pub(crate) fn encode(record: &impl Record, index: &Index) -> Result<Arc<[u8]>> {
-    let json = serde_json::to_vec(record).map_err(Error::internal)?;
+pub(crate) fn encode(record: &dyn AnyRecord, index: &Index) -> Result<Arc<[u8]>> {
+    let json = record.to_json().map_err(Error::internal)?;
     if json.len() > MAX_RECORD_BYTES {
         return Err(Error::too_large(format!(
             "a record may have {MAX_RECORD_BYTES} bytes at most"
@@ -188,7 +192,10 @@ pub(crate) fn with_index(json: &[u8], index: &Index) -> Result<Arc<[u8]>> {
         line.push(b'\t');
         serde_json::to_writer(&mut line, &index.terms).map_err(Error::internal)?;
     }
-    Ok([&line[..], b"\n", json].concat().into())
+    line.reserve(1 + json.len());
+    line.push(b'\n');
+    line.extend_from_slice(json);
+    Ok(line.into())
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {

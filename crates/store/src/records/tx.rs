@@ -1,22 +1,24 @@
 //! Transactions: read, decide, and commit if nothing that was read has changed.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use ebl_bus::{Address, Client, ClientStatus, Context, Error, Event, Result, Revision, Versioned};
+use ebl_bus::{Address, Client, Context, Error, Event, Result, Revision, Versioned};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::index::Scope;
 use super::read::not_found;
-use super::table::{self, Table, TermKeys, read_pointer};
-use super::{audit, owner};
-use crate::jobs::{self, Wakeups};
+use super::write::{Mode, Put};
+use super::{RecordType, table};
+use crate::jobs::Wakeups;
 use crate::keys::{self, Key};
-use crate::kv::{Cell, Commit, Staged, Store};
+use crate::kv::{Commit, Staged, Store};
 use crate::quota::Bill;
 use crate::view::View;
-use crate::{Blob, Index, LogEntry, Record, Records, Storage, Stored};
+use crate::{LogEntry, Record, Records, Storage, Stored};
 
 /// Has all that a deleted client held removed.
 pub(crate) const RETIRED: Address = Address::new("store/retired/client");
@@ -25,7 +27,6 @@ pub(crate) const RETIRED: Address = Address::new("store/retired/client");
 pub(crate) const FORGOTTEN: Address = Address::new("store/forgot/person");
 
 const MAX_ATTEMPTS: usize = 1000;
-pub(crate) const MAX_KEY_BYTES: usize = 2048;
 
 /// One attempt at a transaction. Its reads see its own writes, and its writes and events are
 /// committed together, provided that every record that it read is unchanged.
@@ -36,15 +37,9 @@ pub(crate) const MAX_KEY_BYTES: usize = 2048;
 pub struct Tx {
     cx: Context,
     pub(crate) staged: Arc<Staged>,
-    first_put: Arc<OnceLock<Put>>,
+    pub(super) first_put: Arc<OnceLock<Put>>,
     bill: Arc<parking_lot::Mutex<Bill>>,
     pub(crate) wakeups: Wakeups,
-}
-
-enum Put {
-    Created,
-    Updated,
-    Unchanged(Revision),
 }
 
 /// Proof that a set had not changed when a rule over it was checked. Every commit that could break
@@ -77,47 +72,69 @@ pub(crate) async fn transact<R, F>(cx: &Context, work: impl Fn(Tx) -> F) -> Resu
 where
     F: Future<Output = Result<R>>,
 {
-    let store = Storage::store_for(cx)?;
-    let work = &work;
-    retry(cx, || async move {
-        let staged = Arc::new(Staged::over(store.clone()));
-        let (first_put, bill, wakeups) = Default::default();
-        let tx = Tx { cx: cx.clone(), staged, first_put, bill, wakeups };
-        let value = match work(tx.clone()).await {
-            Ok(value) => value,
-            // It may have read partly before and partly after another's commit.
-            Err(_) if tx.staged.is_outdated().await? => return Ok(None),
-            Err(error) => return Err(error),
+    let mut attempts = Attempts::of(cx);
+    loop {
+        let tx = Tx::begin(cx)?;
+        let (value, failure) = match work(tx.clone()).await {
+            Ok(value) => (Some(value), None),
+            Err(error) => (None, Some(error)),
         };
-        tx.log_wakeups()?;
-        tx.pending().charges.add(std::mem::take(&mut *tx.bill()).into_charges(cx));
-        Ok(tx.staged.finish_within(View::held_back(cx)).await?.map(|revision| {
-            let mut outcome = Versioned::new(value, revision);
-            match tx.first_put.get() {
-                Some(Put::Created) => outcome.created = true,
-                Some(Put::Unchanged(revision)) => outcome.revision = *revision,
-                Some(Put::Updated) | None => {}
-            }
-            outcome
-        }))
-    })
-    .await
+        if let Some((written, value)) = tx.end(failure).await?.zip(value) {
+            return Ok(written.map(|()| value));
+        }
+        attempts.note_conflict()?;
+    }
 }
 
-/// Repeats an attempt for as long as it ends in a conflict, which is `None`.
-pub(crate) async fn retry<R, F>(cx: &Context, attempt: impl Fn() -> F) -> Result<R>
-where
-    F: Future<Output = Result<Option<R>>>,
-{
-    for _ in 0..MAX_ATTEMPTS {
-        if let Some(outcome) = attempt().await? {
-            return Ok(outcome);
-        }
-        if cx.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
-            break;
-        }
+/// Bounds how often work is run again.
+pub(crate) struct Attempts {
+    left: usize,
+    deadline: Option<Instant>,
+}
+
+impl Attempts {
+    pub(crate) fn of(cx: &Context) -> Self {
+        Self { left: MAX_ATTEMPTS, deadline: cx.deadline() }
     }
-    Err(Error::overloaded("too many others are writing the same records; try again shortly"))
+
+    /// Fails unless there is to be another.
+    pub(crate) fn note_conflict(&mut self) -> Result<()> {
+        self.left -= 1;
+        if self.left > 0 && self.deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            return Ok(());
+        }
+        Err(Error::overloaded("too many others are writing the same records; try again shortly"))
+    }
+}
+
+impl Tx {
+    fn begin(cx: &Context) -> Result<Self> {
+        let staged = Arc::new(Staged::over(Storage::store_for(cx)?.clone()));
+        let (first_put, bill, wakeups) = Default::default();
+        Ok(Self { cx: cx.clone(), staged, first_put, bill, wakeups })
+    }
+
+    /// Commits, unless the work has failed. `None` is a conflict.
+    fn end(self, failure: Option<Error>) -> BoxFuture<'static, Result<Option<Versioned<()>>>> {
+        async move {
+            if let Some(error) = failure {
+                // It may have read partly before and partly after another's commit.
+                return if self.staged.is_outdated().await? { Ok(None) } else { Err(error) };
+            }
+            self.log_wakeups()?;
+            self.pending().charges.add(std::mem::take(&mut *self.bill()).into_charges(&self.cx));
+            Ok(self.staged.finish_within(View::held_back(&self.cx)).await?.map(|revision| {
+                let mut outcome = Versioned::new((), revision);
+                match self.first_put.get() {
+                    Some(Put::Created) => outcome.created = true,
+                    Some(Put::Unchanged(revision)) => outcome.revision = *revision,
+                    Some(Put::Updated) | None => {}
+                }
+                outcome
+            }))
+        }
+        .boxed()
+    }
 }
 
 impl Tx {
@@ -151,7 +168,7 @@ impl Tx {
 
     /// The record with this id, or `not_found`.
     pub async fn get<T: Record>(&self, id: &str) -> Result<T> {
-        self.find(id).await?.ok_or_else(not_found::<T>)
+        self.find(id).await?.ok_or_else(|| not_found(T::KIND))
     }
 
     /// The record that the request is about, which must exist and meet the caller's precondition.
@@ -170,26 +187,12 @@ impl Tx {
 
     /// Stores a new record. Fails if its id is taken.
     pub async fn insert<T: Record>(&self, record: &T) -> Result<()> {
-        if self.stored::<T>(&record.id()).await?.is_some() {
-            return Err(taken::<T>("id"));
-        }
-        self.put(record).await
+        self.write(RecordType::of::<T>(), record, Mode::Insert).await
     }
 
     /// Stores a record in place of any with its id. One that is unchanged is not written.
     pub async fn put<T: Record>(&self, record: &T) -> Result<()> {
-        let stored = self.stored::<T>(&record.id()).await?;
-        if self.hides::<T>(stored.as_ref())? {
-            return Err(taken::<T>("id"));
-        }
-        let put = self.replace(&record.id(), stored.as_ref(), Some(record)).await?;
-        if !matches!(put, Put::Unchanged(_)) {
-            let before = stored.map(|cell| table::decode(&cell.value)).transpose()?;
-            self.wake_for(before.as_ref(), record)?;
-            self.audit(before.as_ref(), Some(record)).await?;
-        }
-        let _ = self.first_put.set(put);
-        Ok(())
+        self.write(RecordType::of::<T>(), record, Mode::Put).await
     }
 
     /// [`put`](Self::put) for bookkeeping, which has no say in the reply's status or revision.
@@ -199,18 +202,13 @@ impl Tx {
 
     /// Deletes a record that was read.
     pub async fn delete<T: Record>(&self, record: &T) -> Result<()> {
-        self.remove::<T>(&record.id()).await.map(drop)
+        self.take(RecordType::of::<T>(), &record.id()).await.map(drop)
     }
 
     /// Deletes the record with this id, if there is one, and returns it.
     pub async fn remove<T: Record>(&self, id: &str) -> Result<Option<T>> {
-        let Some(stored) = self.visible::<T>(id).await? else {
-            return Ok(None);
-        };
-        self.replace::<T>(id, Some(&stored), None).await?;
-        let record = table::decode(&stored.value)?;
-        self.audit(Some(&record), None).await?;
-        Ok(Some(record))
+        let taken = self.take(RecordType::of::<T>(), id).await?;
+        Ok(taken.and_then(|record| (record as Box<dyn Any>).downcast().ok()).map(|record| *record))
     }
 
     /// For migrations: has `change` bring the stored JSON into the shape of `T`, and renews the
@@ -239,39 +237,34 @@ impl Tx {
         change: impl FnOnce(&mut Value) -> Result<()>,
         keeps_revision: fn(&Value, &Value) -> bool,
     ) -> Result<()> {
-        let Some(stored) = self.visible::<T>(id).await? else {
-            return Ok(());
-        };
+        let of = RecordType::of::<T>();
+        let Some(stored) = self.visible(of, id).await? else { return Ok(()) };
         let before: Value = table::decode(&stored.value)?;
         let mut json = before.clone();
         change(&mut json)?;
-        let keeps_revision = keeps_revision(&before, &json);
-        let record: T = serde_json::from_value(json).map_err(Error::internal)?;
-        if keeps_revision {
-            return self.amend(&record).await;
-        }
-        self.replace(id, Some(&stored), Some(&record)).await.map(drop)
+        let mode = if keeps_revision(&before, &json) { Mode::Amend } else { Mode::Rewrite(id) };
+        // Through text, for which every record has a decoder anyway.
+        let record = (of.decode)(format!("\n{json}").as_bytes())?;
+        self.write(of, &*record, mode).await
     }
 
     /// For migrations, while no other node runs: stores a record that says the same as before,
     /// with the index entries that it has now. It keeps its revision, and no event is logged.
     pub async fn amend<T: Record>(&self, record: &T) -> Result<()> {
-        let key = self.table::<T>().record(&record.id());
-        let stored = self.visible::<T>(&record.id()).await?.ok_or_else(not_found::<T>)?;
-        let put = self.replace(&record.id(), Some(&stored), Some(record)).await?;
-        if matches!(put, Put::Updated) && stored.revision != Staged::PENDING {
-            self.staged.pending().amended.insert(key);
-        }
-        Ok(())
+        self.write(RecordType::of::<T>(), record, Mode::Amend).await
     }
 
     /// Logs an event with this commit, besides those that its writes log by themselves.
     pub fn log(&self, entry: impl Into<LogEntry>) -> Result<()> {
+        self.log_entry(entry.into())
+    }
+
+    fn log_entry(&self, entry: LogEntry) -> Result<()> {
         // A client that is being restored may never come to exist, and brings its own history.
         if self.cx.storage()?.is_for_one_client() {
             return Ok(());
         }
-        let cells = self.bill().log(entry.into(), &self.cx)?;
+        let cells = self.bill().log(entry, &self.cx)?;
         self.staged.pending().events.push(cells);
         Ok(())
     }
@@ -330,135 +323,7 @@ impl Tx {
         self.bill.lock()
     }
 
-    fn table<T: Record>(&self) -> Table {
-        Table::new(T::KIND, self.cx.service(), self.cx.client().uid())
-    }
-
-    async fn stored<T: Record>(&self, id: &str) -> Result<Option<Cell>> {
-        owner::require_open_kind::<T>(&self.cx)?;
-        self.staged.get(&self.table::<T>().record(id)).await
-    }
-
-    async fn visible<T: Record>(&self, id: &str) -> Result<Option<Cell>> {
-        let stored = self.stored::<T>(id).await?;
-        Ok(if self.hides::<T>(stored.as_ref())? { None } else { stored })
-    }
-
-    /// It decodes only under an own-only grant, as in a migration the value may be no `T` yet.
-    fn hides<T: Record>(&self, stored: Option<&Cell>) -> Result<bool> {
-        let Some(stored) = owner::kept_to::<T>(&self.cx).and(stored) else { return Ok(false) };
-        Ok(!owner::is_visible(&table::decode::<T>(&stored.value)?, &self.cx))
-    }
-
     fn guard_key(&self, name: &str) -> Key {
         keys::guard(self.cx.client().uid(), self.cx.service(), name)
     }
-
-    async fn audit<T: Record>(&self, before: Option<&T>, after: Option<&T>) -> Result<()> {
-        let Some(mut entry) = audit::entry(before, after, &self.cx)? else { return Ok(()) };
-        // A record's home may have been brought back under another slug since it was written.
-        let home = &entry.event.client_uid;
-        if before.is_some()
-            && home != self.cx.client().uid()
-            && let Some(there) = jobs::enter(home, &self.cx).await?
-        {
-            entry.event.client = there.client().id().into();
-        }
-        // Cleaning up after a deleted user must not put their details back into the log.
-        if entry.is_forgotten(&*self.staged).await? {
-            entry.drop_values();
-        }
-        self.log(entry)
-    }
-
-    /// Writes a record or its absence, with the difference in its index entries.
-    async fn replace<T: Record>(
-        &self,
-        id: &str,
-        stored: Option<&Cell>,
-        record: Option<&T>,
-    ) -> Result<Put> {
-        record.map_or(Ok(()), |record| owner::require_writable(record, &self.cx))?;
-        let table = self.table::<T>();
-        let old =
-            stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();
-        let index = record.map(|record| self.index_of(record, &old)).transpose()?;
-        let index = index.unwrap_or_default();
-        let value = record.map(|record| table::encode(record, &index)).transpose()?;
-        if let Some(stored) = stored.filter(|stored| Some(&stored.value) == value.as_ref()) {
-            return Ok(Put::Unchanged(stored.revision));
-        }
-        if !T::KIND.is_server_wide {
-            self.require_living_client().await?;
-        }
-        for entry in index.entries.difference(&old.entries) {
-            if entry.0 == Scope::Unique
-                && let Some(holder) = self.staged.get(&table.entry(entry, id)).await?
-                && read_pointer(&holder)? != id
-            {
-                let name = entry.1.parts_after(&Key::default()).next().unwrap_or_default();
-                return Err(taken::<T>(&name));
-            }
-        }
-        let terms = TermKeys::of(&**self.cx.storage()?.store());
-        let (mut gone, new) = (table.entries(&old, id, terms), table.entries(&index, id, terms));
-        // Nothing is staged until all is checked, so a caller may go on after an error.
-        let mut writes = vec![(table.record(id), value.clone())];
-        for (key, pointer) in new {
-            if gone.remove(&key).as_ref() != Some(&pointer) {
-                writes.push((key, Some(pointer)));
-            }
-        }
-        writes.extend(gone.into_keys().map(|key| (key, None)));
-        if index.terms != old.terms {
-            writes.extend(table.term_marks(&index).map(|mark| (mark, Some(Arc::default()))));
-        }
-        // Terms too, as a backup may take them to where they have keys.
-        let terms = index.terms.iter().map(|list| {
-            table.entry(&(list.scope, Key::default()), id).as_bytes().len()
-                + list.sizes().max().unwrap_or_default()
-        });
-        if writes.iter().map(|(key, _)| key.as_bytes().len()).chain(terms).max()
-            > Some(MAX_KEY_BYTES)
-        {
-            return Err(Error::invalid("an id or an indexed field is too long"));
-        }
-        let old = stored.map(|cell| (&*cell.value, &old));
-        self.bill().replace(old, value.as_deref().map(|new| (new, &index)), record, &self.cx)?;
-        self.staged.pending().writes.extend(writes);
-        Ok(if stored.is_some() { Put::Updated } else { Put::Created })
-    }
-
-    /// With the blobs that it holds: those that it held before, and those written just now.
-    fn index_of(&self, record: &impl Record, old: &Index) -> Result<Index> {
-        let mut index = Index::of(record);
-        jobs::index(record, &mut index, &self.cx)?;
-        let bill = self.bill();
-        if old.has_blobs() || !bill.blobs.is_empty() {
-            let handles = Blob::all_in(&serde_json::to_value(record).unwrap_or_default());
-            let is_real = |blob: &&Blob| old.has_blob(blob) || bill.blobs.contains(&blob.id);
-            handles.iter().filter(is_real).for_each(|blob| index.blob(blob));
-        }
-        Ok(index)
-    }
-
-    async fn require_living_client(&self) -> Result<()> {
-        let client = self.cx.client();
-        let mark = self.staged.get(&keys::retired(client.uid())).await?;
-        let is_restored_here = |mark: &Cell| {
-            *mark.value == *keys::RESTORING
-                && self.cx.storage().is_ok_and(Storage::is_for_one_client)
-        };
-        if client.status() == ClientStatus::Unknown || mark.is_some_and(|it| !is_restored_here(&it))
-        {
-            let detail = format!("there is no client `{}`", client.id());
-            return Err(Error::not_found(detail).with_code(crate::log::CLIENT_GONE));
-        }
-        Ok(())
-    }
-}
-
-fn taken<T: Record>(field: &str) -> Error {
-    let detail = format!("another {} has this `{field}`; choose a different one", T::KIND.noun);
-    Error::conflict(detail).with_code("already_exists")
 }

@@ -21,10 +21,9 @@ use super::folder::once_free;
 use super::guard::{damaged, failure, guarded, write_failure};
 use super::packs::Packs;
 use super::state::{Digest, State};
-use super::tree::CellChanges;
 use super::writer::halted;
-use crate::keys::Key;
-use crate::kv::{Cell, Counters, Range};
+use crate::keys::{self, Key};
+use crate::kv::{Cell, CellChanges, Counters, Range};
 
 pub(super) struct Generation {
     pub(super) path: PathBuf,
@@ -103,9 +102,11 @@ impl Generation {
         }
         let mut state = State { counters, ..self.state };
         present(&cells).for_each(|(key, cell)| state.digest.add(key, cell));
+        // Whether an entry of the journal deletes anything shows only when it is folded.
+        let has_entry = cells.last_key_value().is_some_and(|(key, _)| keys::is_in_journal(key));
         let mut batch = guarded(|| self.packs.prepare(cells))?;
-        for (key, cell) in present(&batch.replaced) {
-            state.digest.remove(key, cell);
+        present(&batch.replaced).for_each(|(key, cell)| state.digest.remove(key, cell));
+        if has_entry || present(&batch.replaced).next().is_some() {
             state.has_dead_cells_since.get_or_insert_with(Timestamp::now);
         }
         state.packed_bytes = state.packed_bytes.saturating_add_signed(batch.growth);
@@ -143,7 +144,7 @@ impl Generation {
     pub(super) fn verify(&self) -> Result<()> {
         verify(
             self.state.digest,
-            all_cells(|range| guarded(|| self.packs.scan(range, |_, _| true))),
+            all_cells(Key::default(), |range| guarded(|| self.packs.scan(range, |_, _| true))),
         )
     }
 }
@@ -170,11 +171,12 @@ pub(super) fn not_as_written() -> Error {
     damaged("it does not hold what was written")
 }
 
-/// All cells in order, from one `read` after another.
+/// All cells under `prefix` in order, from one `read` after another.
 pub(super) fn all_cells(
+    prefix: Key,
     mut read: impl FnMut(&Range) -> Result<Vec<(Key, Cell)>>,
 ) -> impl Iterator<Item = Result<(Key, Cell)>> {
-    let mut next = Some(Range::of(Key::default()));
+    let mut next = Some(Range::of(prefix));
     let steps = std::iter::from_fn(move || {
         let range = next.take()?;
         Some(read(&range).inspect(|cells| next = range.continued(cells)))

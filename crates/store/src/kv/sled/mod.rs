@@ -6,6 +6,9 @@ mod acknowledged;
 mod folder;
 mod generation;
 mod guard;
+mod journal;
+mod layers;
+mod lookups;
 mod open;
 mod outdated;
 mod packs;
@@ -30,7 +33,9 @@ use futures_util::future::{self, BoxFuture};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use self::layers::Level;
 pub use self::open::OpenError;
+use self::open::Opened;
 pub use self::outdated::OutdatedFolder;
 pub use self::salvage::Salvage;
 pub(crate) use self::salvage::salvage;
@@ -57,7 +62,7 @@ pub struct SledOptions {
     /// A store of up to this size is verified before it opens, and a larger one in the background.
     /// The default is 64 MiB.
     pub verify_at_once_bytes: u64,
-    /// A compaction begins this long after something was deleted or replaced. The default is 23
+    /// A compaction begins this long after the first write since the last. The default is 23
     /// hours, so that it ends within the day.
     pub forget_after: Duration,
 }
@@ -84,8 +89,8 @@ pub(crate) struct SledStore {
 
 impl SledStore {
     pub(crate) fn open(path: &Path, options: &SledOptions) -> Result<Self, OpenError> {
-        let (folder, generation, is_verified) = open::open(path, options)?;
-        let tree = Arc::new(Tree::new(folder, &generation));
+        let (folder, Opened { generation, view, is_verified }) = open::open(path, options)?;
+        let tree = Arc::new(Tree::new(folder, view));
         let writer = Writer::new(tree.clone(), generation);
         let (last_event, (requests, queue)) = (writer.last_event(), mpsc::channel(QUEUE));
         let upkeep = Arc::new(Upkeep::new(tree.clone(), writer, is_verified));
@@ -134,7 +139,7 @@ impl Drop for SledStore {
 
 impl Store for SledStore {
     fn get<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Cell>>> {
-        future::ready(self.tree.get(key)).boxed()
+        future::ready(self.tree.get(key, Level::Committed)).boxed()
     }
 
     fn range<'a>(&'a self, range: &'a Range) -> BoxFuture<'a, Result<Vec<(Key, Cell)>>> {
@@ -143,7 +148,7 @@ impl Store for SledStore {
             if range.after.is_some() {
                 tokio::task::yield_now().await;
             }
-            self.tree.range(range)
+            self.tree.range(range, Level::Committed)
         }
         .boxed()
     }
@@ -170,7 +175,7 @@ impl Store for SledStore {
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Result<Box<dyn Snapshot>>> {
-        async { Ok(Box::new(SledSnapshot::of(&self.tree)?) as _) }.boxed()
+        async { Ok(Box::new(SledSnapshot::of(&self.tree, Level::Committed)?) as _) }.boxed()
     }
 
     fn verified(&self) -> BoxFuture<'_, Result<()>> {

@@ -11,6 +11,7 @@ use super::generation::Generation;
 use super::guard::{REMEDY, is_damage, unless_stuck};
 use super::rewrite::Fresh;
 use super::salvage::Tail;
+use super::tree::View;
 use crate::kv::Counters;
 
 /// Why a store did not open.
@@ -49,19 +50,28 @@ impl OpenError {
     }
 }
 
-/// Also tells whether all of the generation has been verified.
-pub(super) fn open(
-    path: &Path,
-    options: &SledOptions,
-) -> Result<(Folder, Generation, bool), OpenError> {
+pub(super) struct Opened {
+    pub(super) generation: Generation,
+    pub(super) view: View,
+    /// Whether all of the generation has been verified.
+    pub(super) is_verified: bool,
+}
+
+impl Opened {
+    fn new(generation: Generation, is_verified: bool) -> Result<Self> {
+        Ok(Self { view: View::of(&generation)?, generation, is_verified })
+    }
+}
+
+pub(super) fn open(path: &Path, options: &SledOptions) -> Result<(Folder, Opened), OpenError> {
     let folder = Folder::lock(path, options)?;
     let opened = match folder.contents()? {
         Contents::Outdated => return Err(OpenError::Outdated(path.into())),
-        Contents::Nothing => create(&folder).map(|generation| (generation, true)),
+        Contents::Nothing => create(&folder).and_then(|generation| Opened::new(generation, true)),
         Contents::Generation(number) => reopen(&folder, number),
     };
-    let (generation, is_verified) = opened.map_err(|error| OpenError::of(path, error))?;
-    Ok((folder, generation, is_verified))
+    let opened = opened.map_err(|error| OpenError::of(path, error))?;
+    Ok((folder, opened))
 }
 
 fn create(folder: &Folder) -> Result<Generation> {
@@ -70,15 +80,18 @@ fn create(folder: &Folder) -> Result<Generation> {
     Ok(Fresh::empty(folder)?.switch(Counters::default())?.0)
 }
 
-fn reopen(folder: &Folder, number: u64) -> Result<(Generation, bool)> {
+fn reopen(folder: &Folder, number: u64) -> Result<Opened> {
     let (path, cache_bytes) = (folder.generation(number), folder.options.cache_bytes);
     let is_small = size_of(&path).is_ok_and(|size| size <= folder.options.verify_at_once_bytes);
     let (verifies, tail) = (is_small || folder.is_suspect(), Tail::read(&path));
     let opened = unless_stuck(move || {
         let generation = Generation::open(&path, cache_bytes)?;
-        if verifies { generation.verify().map(|()| generation) } else { Ok(generation) }
+        if verifies {
+            generation.verify()?;
+        }
+        Opened::new(generation, verifies)
     });
-    let generation = opened.flatten().inspect_err(|error| {
+    let opened = opened.flatten().inspect_err(|error| {
         if is_damage(error) {
             folder.mark_suspect();
             tail.keep();
@@ -86,5 +99,5 @@ fn reopen(folder: &Folder, number: u64) -> Result<(Generation, bool)> {
     })?;
     tail.discard();
     folder.keep_only(number).map_err(Error::internal)?;
-    Ok((generation, verifies))
+    Ok(opened)
 }

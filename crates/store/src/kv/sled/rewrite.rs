@@ -10,9 +10,8 @@ use ebl_bus::{Error, Result};
 
 use super::folder::Folder;
 use super::generation::Generation;
-use super::tree::CellChanges;
 use crate::keys::Key;
-use crate::kv::{Cell, Counters};
+use crate::kv::{Cell, CellChanges, Counters};
 use crate::quota::Space;
 
 /// The bytes of cells in one batch. sled holds up the readers of all its databases for a batch.
@@ -79,7 +78,8 @@ impl<'a> Fresh<'a> {
         let generation = Generation::open(&path, folder.options.cache_bytes)
             .and_then(|generation| generation.verify().map(|()| generation))
             .map_err(|error| Error::internal(format!("the copy cannot be read back: {error:#}")))?;
-        if generation.state != written {
+        // As it is stored, which keeps a time to the millisecond.
+        if generation.state.encode() != written.encode() {
             return Err(Error::internal("the copy has lost writes"));
         }
         Ok(Self { generation, draft })
@@ -121,7 +121,7 @@ impl<'a> Fresh<'a> {
     }
 }
 
-fn require_room(bytes: u64, reserve: Reserve, folder: &Folder) -> Result<()> {
+pub(super) fn require_room(bytes: u64, reserve: Reserve, folder: &Folder) -> Result<()> {
     let min_free = folder.options.min_free_bytes;
     let free = folder.free_bytes().map_err(Error::internal)?;
     let left = free.checked_sub(bytes).map_or(Space::Exhausted, |left| Space::of(left, min_free));

@@ -1,10 +1,9 @@
 //! Snapshots, which sled lacks.
 //!
-//! A cell's revision tells whether it is newer than a snapshot, so new keys cost nothing. An older
-//! cell is copied to the snapshot before the writer replaces it. A reader therefore takes the tree
-//! first and the copies second.
+//! A snapshot has its own copy of the journal. In the packs, a cell's revision tells whether it is
+//! newer than the snapshot, so new keys cost nothing. An older cell is copied to the snapshot before
+//! the writer replaces it.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use ebl_bus::{Error, Result};
@@ -12,10 +11,12 @@ use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
 
+use super::layers::{Layers, Level};
+use super::packs::Packs;
 use super::state::State;
-use super::tree::{CellChanges, Tree};
+use super::tree::Tree;
 use crate::keys::Key;
-use crate::kv::{Cell, Counters, Range, Snapshot};
+use crate::kv::{Cell, CellChanges, Counters, Range, Snapshot};
 
 /// A snapshot fails when its copies would take more memory than this.
 const MAX_BYTES: usize = 128 << 20;
@@ -33,12 +34,14 @@ pub(super) struct SledSnapshot {
 }
 
 struct Moment {
+    level: Level,
     state: State,
+    journal: [CellChanges; 2],
     copies: Mutex<Copies>,
 }
 
 struct Copies {
-    cells: BTreeMap<Vec<u8>, Cell>,
+    cells: CellChanges,
     /// `None` once the limit was passed, and the cells dropped.
     bytes_left: Option<usize>,
 }
@@ -58,45 +61,60 @@ impl Moment {
     fn preserve(&self, replaced: &CellChanges) {
         let mut copies = self.copies.lock();
         for (key, cell) in replaced {
-            let Some(cell) = cell.as_ref().filter(|cell| self.holds(cell)) else { continue };
-            let size = key.as_bytes().len() + cell.value.len() + OVERHEAD;
+            let is_journaled = self.journal.iter().any(|layer| layer.contains_key(key));
+            let value = match cell {
+                _ if self.level == Level::Committed && (is_journaled || !self.level.shows(key)) => {
+                    continue;
+                }
+                Some(cell) if self.holds(cell) => &*cell.value,
+                // A cell that is folded is new to the packs, though its revision is old.
+                None if is_journaled => &[],
+                _ => continue,
+            };
+            let size = key.as_bytes().len() + value.len() + OVERHEAD;
             copies.bytes_left = copies.bytes_left.and_then(|left| left.checked_sub(size));
             if copies.bytes_left.is_none() {
                 return copies.cells.clear();
             }
-            copies.cells.entry(key.as_bytes().into()).or_insert_with(|| cell.clone());
+            copies.cells.entry(key.clone()).or_insert_with(|| cell.clone());
         }
-    }
-
-    fn read<T>(&self, read: impl FnOnce(&BTreeMap<Vec<u8>, Cell>) -> T) -> Result<T> {
-        let copies = self.copies.lock();
-        copies.bytes_left.map(|_| read(&copies.cells)).ok_or_else(|| {
-            Error::overloaded("too much of the store changed while it was read; try again")
-        })
     }
 }
 
 impl SledSnapshot {
-    pub(super) fn of(tree: &Arc<Tree>) -> Result<Self> {
-        Self::within(MAX_BYTES, tree)
+    pub(super) fn of(tree: &Arc<Tree>, level: Level) -> Result<Self> {
+        Self::within(MAX_BYTES, tree, level)
     }
 
-    fn within(max_bytes: usize, tree: &Arc<Tree>) -> Result<Self> {
+    fn within(max_bytes: usize, tree: &Arc<Tree>, level: Level) -> Result<Self> {
         tree.read(|view| {
-            let copies = Copies { cells: BTreeMap::new(), bytes_left: Some(max_bytes) };
-            let moment = Arc::new(Moment { state: view.state, copies: Mutex::new(copies) });
+            let copies = Copies { cells: CellChanges::new(), bytes_left: Some(max_bytes) }.into();
+            let journal = view.journal.layers().map(Clone::clone);
+            let moment = Arc::new(Moment { level, state: view.state, journal, copies });
             moment.preserve(&view.replaced);
             tree.snapshots.0.lock().push(Arc::downgrade(&moment));
             Ok(Self { tree: tree.clone(), moment })
         })
     }
 
+    fn read<T>(&self, read: impl FnOnce(Layers, &Packs) -> Result<T>) -> Result<T> {
+        self.tree.read(|view| {
+            let copies = self.moment.copies.lock();
+            copies.bytes_left.ok_or_else(|| {
+                Error::overloaded("too much of the store changed while it was read; try again")
+            })?;
+            read(
+                Layers(&self.moment.level.layers(self.moment.journal.each_ref(), &copies.cells)),
+                &view.packs,
+            )
+        })
+    }
+
     fn cell(&self, key: &Key) -> Result<Option<Cell>> {
-        let stored = self.tree.read(|view| view.packs.get(key))?;
-        match stored.filter(|cell| self.moment.holds(cell)) {
-            Some(cell) => Ok(Some(cell)),
-            None => self.moment.read(|copies| copies.get(key.as_bytes()).cloned()),
-        }
+        self.read(|layers, packs| match layers.get(key) {
+            Some(cell) => Ok(cell),
+            None => Ok(packs.get(key)?.filter(|cell| self.moment.holds(cell))),
+        })
     }
 
     pub(super) fn state(&self) -> State {
@@ -104,14 +122,9 @@ impl SledSnapshot {
     }
 
     pub(super) fn cells(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
-        let belongs = |_: &Key, cell: &Cell| self.moment.holds(cell);
-        let unchanged = self.tree.read(|view| view.packs.scan(range, belongs))?;
-        let copied: Result<_> = self.moment.read(|copies| {
-            let (start, end) = range.half_open();
-            let copies = range.in_order(copies.range(start..end)).take(range.limit);
-            copies.map(|(key, cell)| Ok((Key::from_bytes(key)?, Some(cell.clone())))).collect()
-        })?;
-        Ok(range.merge(unchanged, copied?))
+        let belongs =
+            |key: &Key, cell: &Cell| self.moment.holds(cell) && self.moment.level.shows(key);
+        self.read(|layers, packs| Ok(layers.scan(packs, range, belongs)?.0))
     }
 }
 
@@ -147,11 +160,11 @@ mod tests {
         let store = SledStore::open(folder.path(), &SledOptions::default()).unwrap();
         let put = |name| {
             let mut commit = Commit::default();
-            commit.put(Key::of([name]), [0; 2000]);
+            commit.put(Key::of([name]), vec![0; 70_000]);
             store.commit(commit)
         };
         put("old").await.unwrap();
-        let snapshot = SledSnapshot::within(1000, &store.tree).unwrap();
+        let snapshot = SledSnapshot::within(1000, &store.tree, Level::Committed).unwrap();
         let all = Range::of(Key::default());
 
         put("new").await.unwrap();

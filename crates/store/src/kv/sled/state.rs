@@ -13,7 +13,7 @@ pub(super) struct State {
     pub(super) digest: Digest,
     /// The bytes of all packs.
     pub(super) packed_bytes: u64,
-    /// When a cell of this generation was first replaced or deleted. sled's files still hold it.
+    /// When a cell of this generation may first have been replaced or deleted. sled's files still hold it.
     pub(super) has_dead_cells_since: Option<Timestamp>,
 }
 

@@ -31,7 +31,13 @@ async fn write(store: &SledStore, keys: std::ops::Range<u64>, length: Option<u64
 }
 
 fn contents(store: &SledStore) -> BTreeMap<Key, Cell> {
-    all_cells(|range| store.tree.range(range)).map(Result::unwrap).collect()
+    let read = |range: &Range| store.tree.range(range, Level::Committed);
+    all_cells(Key::default(), read).map(Result::unwrap).collect()
+}
+
+fn contents_of(snapshot: &SledSnapshot) -> BTreeMap<Key, Cell> {
+    let read = |range: &Range| snapshot.cells(range);
+    all_cells(Key::default(), read).map(Result::unwrap).collect()
 }
 
 async fn until_generation(number: u64, store: &SledStore) {
@@ -55,7 +61,8 @@ async fn a_compaction_beside_writers_and_snapshots_changes_nothing_that_they_see
     let folder = TempDir::new().unwrap();
     let store = open(&folder, |_| {});
     write(&store, 0..3000, Some(200)).await;
-    let (before, snapshot) = (contents(&store), SledSnapshot::of(&store.tree).unwrap());
+    let (before, snapshot) =
+        (contents(&store), SledSnapshot::of(&store.tree, Level::Committed).unwrap());
     let mut expected = before.clone();
     for round in 0..3 {
         let (mut compaction, mut step) = (store.compact(), 0);
@@ -66,17 +73,98 @@ async fn a_compaction_beside_writers_and_snapshots_changes_nothing_that_they_see
             write(&store, keys.clone(), (step % 3 > 0).then_some(step % 9 * 8)).await;
             for key in keys.map(key) {
                 expected.remove(&key);
-                expected.extend(store.tree.get(&key).unwrap().map(|cell| (key, cell)));
+                expected.extend(store.get(&key).await.unwrap().map(|cell| (key, cell)));
             }
         }
         assert!(step > 0 && contents(&store) == expected);
     }
-    assert!(all_cells(|range| snapshot.cells(range)).map(Result::unwrap).eq(before));
+    assert!(contents_of(&snapshot) == before);
     assert_eq!(store.tree.folder.generations().unwrap(), [4]);
     let counters = store.tree.view.read().state.counters;
     drop((store, snapshot));
     let store = open(&folder, |_| {});
     assert!(contents(&store) == expected && store.tree.view.read().state.counters == counters);
+}
+
+/// Small and bulk writes, steps of folds and restarts come in any order.
+#[tokio::test]
+async fn the_journal_changes_nothing_that_readers_snapshots_or_a_restart_see() {
+    let (folder, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(7));
+    let (mut store, mut model) = (open(&folder, |_| {}), BTreeMap::new());
+    let mut snapshots = Vec::new();
+    for turn in 0..400 {
+        let first = random.u64(..600);
+        let (keys, length) = match random.u8(..20) {
+            0 => (first..first + 100, Some(800)),
+            1..5 => (first..first + 40, None),
+            _ => (first..first + 20, Some(random.u64(..9) * 8)),
+        };
+        write(&store, keys.clone(), length).await;
+        let revision = store.tree.view.read().state.counters.revision;
+        for number in keys {
+            let cell = length.map(|length| Cell { revision, value: noise(number, length).into() });
+            assert_eq!(store.get(&key(number)).await.unwrap(), cell);
+            model.remove(&key(number));
+            model.extend(cell.map(|cell| (key(number), cell)));
+        }
+        if turn % 23 == 0 {
+            assert!(store.upkeep.writer.lock().fold_up_to(revision).unwrap());
+        }
+        for other in std::iter::repeat_with(|| key(random.u64(..720))).take(30) {
+            assert_eq!(store.get(&other).await.unwrap().as_ref(), model.get(&other));
+        }
+        let (after, reverse) = (Some(key(random.u64(..700))), random.bool());
+        let range = Range { prefix: Key::default(), after, reverse, limit: random.usize(1..90) };
+        let expected = range.in_order(range.within(&model)).map(|(k, c)| (k.clone(), c.clone()));
+        assert!(store.range(&range).await.unwrap().into_iter().eq(expected.take(range.limit)));
+        if turn % 7 == 0 {
+            let at = |level| SledSnapshot::of(&store.tree, level).unwrap();
+            snapshots.push((at(Level::Committed), at(Level::Packed), model.clone()));
+        }
+        if turn % 37 == 0 {
+            for (snapshot, packed, expected) in snapshots.drain(..) {
+                assert!(contents_of(&snapshot) == expected);
+                let cells = all_cells(Key::default(), |range| packed.cells(range));
+                generation::verify(packed.state().digest, cells).unwrap();
+            }
+            drop(store);
+            store = open(&folder, |_| {});
+            assert!(contents(&store) == model);
+        }
+    }
+    store.upkeep.fold().unwrap();
+    let packed = all_cells(Key::default(), |range| store.tree.range(range, Level::Packed));
+    assert!(packed.map(Result::unwrap).eq(model), "no entry is left");
+}
+
+/// A fold of many small cells must keep up with few large ones.
+#[tokio::test]
+async fn the_journal_stays_bounded_under_writes_that_never_pause() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    for turn in 0..80 {
+        write(&store, turn * 1000..turn * 1000 + 1000, Some(8)).await;
+    }
+    for turn in 0..1100 {
+        write(&store, 100_000 + turn..100_001 + turn, Some(50_000)).await;
+        let view = store.tree.view.read();
+        let large = view.journal.layers().map(|it| it.range(key(100_000)..).count());
+        assert!((large[0] + large[1]) * 50_000 < 36 << 20, "{large:?} after {turn} commits");
+    }
+}
+
+#[tokio::test]
+async fn reading_the_front_of_a_queue_does_not_pass_over_ever_more_deleted_keys() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    write(&store, 0..1000, Some(100)).await;
+    for number in 0..600 {
+        let front = store.range(&Range { limit: 1, ..Range::of(Key::of(["k"])) }).await.unwrap();
+        assert_eq!(front[0].0, key(number));
+        write(&store, number..number + 1, None).await;
+        let deleted = store.tree.view.read().journal.layers().map(BTreeMap::len);
+        assert!(deleted[0] + deleted[1] < 200, "{deleted:?}");
+    }
 }
 
 #[tokio::test]
@@ -95,7 +183,6 @@ async fn a_deletion_is_followed_by_one_compaction_also_after_a_restart() {
     let store = open(&folder, |options| options.forget_after = soon);
     until_generation(2, &store).await;
     assert!(!holds("2", 0) && holds("2", 1));
-    write(&store, 2..3, Some(64)).await;
     tokio::time::sleep(soon * 10).await;
     assert_eq!(store.tree.folder.generations().unwrap(), [2]);
 }
@@ -165,10 +252,11 @@ async fn large_cells_need_none_of_the_files_that_sled_never_syncs() {
     let store = open(&folder, |_| {});
     for length in [6000, 300_000, 12_000] {
         write(&store, 0..20, Some(length)).await;
-        assert_eq!(*store.tree.get(&key(7)).unwrap().unwrap().value, noise(7, length));
+        assert_eq!(*store.get(&key(7)).await.unwrap().unwrap().value, noise(7, length));
         assert_eq!(fs::read_dir(folder.path().join("1/blobs")).unwrap().count(), 0);
     }
     write(&store, 0..20, None).await;
+    store.upkeep.fold().unwrap();
     let view = store.tree.view.read();
     assert!(view.state.packed_bytes == 0 && view.packs.db.range(..[0xFE]).next().is_none());
 }

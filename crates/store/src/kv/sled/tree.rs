@@ -2,29 +2,24 @@
 //!
 //! sled shows a batch before it is durable, and a scan can see half of one. So the writer applies a
 //! batch under a lock, and publishes what it has replaced. Readers lay that over the tree until the
-//! batch is on disk.
+//! batch is on disk, and the [journal](super::journal) over both.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use ebl_bus::{Error, Result};
 use parking_lot::RwLock;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 
 use super::folder::Folder;
 use super::generation::Generation;
 use super::guard::{self, guarded};
+use super::journal::{Journal, Step};
+use super::layers::{Layers, Level};
+use super::lookups::Lookups;
 use super::packs::Packs;
 use super::snapshot::Snapshots;
 use super::state::State;
-use crate::keys::Key;
-use crate::kv::{Cell, Changes, Range};
-
-/// Keys with their cells, or with `None` where they have none.
-pub(super) type CellChanges = BTreeMap<Key, Option<Cell>>;
-
-const RECENT_BYTES: u64 = 1 << 20;
+use crate::keys::{self, Key};
+use crate::kv::{Cell, CellChanges, Changes, Range};
 
 pub(super) struct Tree {
     /// A reader holds the lock for the whole of its read.
@@ -39,62 +34,57 @@ pub(super) struct Tree {
 pub(super) struct View {
     pub(super) packs: Arc<Packs>,
     pub(super) state: State,
-    /// What the batch in flight replaces.
+    pub(super) journal: Journal,
+    /// What the batch in flight replaces in the packs.
     pub(super) replaced: CellChanges,
-    /// Keys that were looked up lately. The writer asks again for each that a transaction has read.
-    recent: Cache<Key, Option<Cell>, ByBytes>,
-}
-
-#[derive(Clone)]
-struct ByBytes;
-
-impl Weighter<Key, Option<Cell>> for ByBytes {
-    fn weight(&self, key: &Key, cell: &Option<Cell>) -> u64 {
-        (128 + key.as_bytes().len() + cell.as_ref().map_or(0, |cell| cell.value.len())) as u64
-    }
+    lookups: Lookups,
 }
 
 impl View {
-    pub(super) fn of(generation: &Generation) -> Self {
+    pub(super) fn of(generation: &Generation) -> Result<Self> {
         let (packs, state) = (generation.packs.clone(), generation.state);
-        let recent = Cache::with_weighter(4096, RECENT_BYTES, ByBytes);
-        Self { packs, state, replaced: CellChanges::new(), recent }
+        let journal = guarded(|| Journal::read(&packs))?;
+        Ok(Self { packs, state, journal, replaced: CellChanges::new(), lookups: Lookups::new() })
     }
 
-    fn get(&self, key: &Key) -> Result<Option<Cell>> {
-        if let Some(cell) = self.replaced.get(key).cloned().or_else(|| self.recent.get(key)) {
-            return Ok(cell);
-        }
-        self.packs.get(key).inspect(|cell| self.recent.insert(key.clone(), cell.clone()))
+    fn layers(&self, level: Level) -> [&CellChanges; 3] {
+        level.layers(self.journal.layers(), &self.replaced)
+    }
+
+    fn get(&self, key: &Key, level: Level) -> Result<Option<Cell>> {
+        Layers(&self.layers(level)).get(key).map_or_else(|| self.lookups.get(key, &self.packs), Ok)
     }
 }
 
 impl Tree {
-    pub(super) fn new(folder: Folder, generation: &Generation) -> Self {
+    pub(super) fn new(folder: Folder, view: View) -> Self {
         let (snapshots, changes, damage) = Default::default();
-        Self { view: RwLock::new(View::of(generation)), snapshots, changes, damage, folder }
+        Self { view: RwLock::new(view), snapshots, changes, damage, folder }
     }
 
     /// Lets readers see the batch in flight, which is now durable.
-    pub(super) fn reveal(&self, state: State) {
+    pub(super) fn reveal(&self, state: State, step: Step) {
         let mut view = self.view.write();
-        self.changes.note(view.replaced.keys());
-        view.replaced.keys().for_each(|key| drop(view.recent.remove(key)));
+        // What was folded is no news.
+        let is_news = |key: &&Key| !keys::is_in_journal(key) && !view.journal.has(key);
+        self.changes.note(step.keys().chain(view.replaced.keys().filter(is_news)));
+        let replaced = std::mem::take(&mut view.replaced);
+        replaced.keys().for_each(|key| view.lookups.forget(key));
         view.state = state;
-        let _freed_after_the_lock = std::mem::take(&mut view.replaced);
+        let _freed_after_the_lock = view.journal.apply(step);
         drop(view);
     }
 
-    pub(super) fn get(&self, key: &Key) -> Result<Option<Cell>> {
-        self.read(|view| view.get(key))
+    pub(super) fn get(&self, key: &Key, level: Level) -> Result<Option<Cell>> {
+        self.read(|view| view.get(key, level))
     }
 
-    pub(super) fn range(&self, range: &Range) -> Result<Vec<(Key, Cell)>> {
+    pub(super) fn range(&self, range: &Range, level: Level) -> Result<Vec<(Key, Cell)>> {
         self.read(|view| {
-            let overlay: Vec<_> =
-                range.within(&view.replaced).map(|(k, c)| (k.clone(), c.clone())).collect();
-            let base = view.packs.scan(&range.widened_by(overlay.len()), |_, _| true)?;
-            Ok(range.merge(base, overlay))
+            let (layers, shows) = (view.layers(level), |key: &Key, _: &Cell| level.shows(key));
+            let (cells, skips) = Layers(&layers).scan(&view.packs, range, shows)?;
+            view.journal.note_skips(skips);
+            Ok(cells)
         })
     }
 

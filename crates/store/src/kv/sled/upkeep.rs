@@ -1,4 +1,5 @@
-//! What is done beside the writer: verifying a large store, compacting, and loading a backup.
+//! What is done beside the writer: verifying a large store, folding the journal of a quiet one,
+//! compacting, and loading a backup.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,26 +7,29 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ebl_bus::{Error, ErrorKind, Result};
+use ebl_bus::{Error, ErrorKind, Result, Revision};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use super::folder::size_of;
 use super::generation::{all_cells, not_as_written, verify};
-use super::rewrite::{Fresh, Reserve};
+use super::layers::Level;
+use super::rewrite::{Fresh, Reserve, require_room};
 use super::snapshot::SledSnapshot;
 use super::tree::Tree;
 use super::writer::Writer;
 use crate::keys::Key;
 use crate::kv::{Cell, Counters, Range, not_empty};
+use crate::quota::Space;
 
 /// What a fresh folder takes for each byte of its packs, at most and usually.
 const MAX_OVERHEAD: u64 = 4;
 const USUAL_OVERHEAD: f64 = 2.0;
 /// Less dead space is not worth a compaction.
 const MIN_DEAD_BYTES: u64 = 16 << 20;
-const LOOK_EVERY: Duration = Duration::from_secs(10);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const VERIFY_AGAIN_AFTER: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// A compaction that cannot keep up with the writer in this many rounds makes it wait for the last.
 const MAX_ROUNDS: usize = 16;
@@ -54,7 +58,7 @@ impl Upkeep {
                 Err(error) if self.tree.require_sound().is_ok() => {
                     if self.require_open().is_ok() && error.kind() != ErrorKind::Overloaded {
                         tracing::error!("the store could not be verified yet: {error:#}");
-                        thread::park_timeout(LOOK_EVERY);
+                        thread::park_timeout(VERIFY_AGAIN_AFTER);
                     }
                 }
                 _ => drop(self.is_verified.send_replace(true)),
@@ -63,11 +67,20 @@ impl Upkeep {
         let look_every = LOOK_EVERY.min(self.tree.folder.options.forget_after);
         // Measured by each compaction, so that none can call for the next.
         let mut overhead = USUAL_OVERHEAD;
-        let mut not_before = Instant::now();
+        let (mut not_before, mut last_seen) = (Instant::now(), self.revision());
         loop {
             thread::park_timeout(look_every);
             if self.require_open().and(self.tree.require_sound()).is_err() {
                 return;
+            }
+            // Folding gives the journal's memory back, and shows how much its deletions have freed.
+            let is_quiet = std::mem::replace(&mut last_seen, self.revision()) == last_seen;
+            if is_quiet
+                && self.tree.view.read().journal.oldest().is_some()
+                && self.writer.lock().space().is_ok_and(|space| space == Space::Ample)
+                && let Err(error) = self.fold()
+            {
+                tracing::debug!("the journal was not folded: {error:#}");
             }
             if Instant::now() < not_before || !self.is_compaction_due(overhead) {
                 continue;
@@ -89,9 +102,25 @@ impl Upkeep {
         }
     }
 
+    fn revision(&self) -> Revision {
+        self.tree.view.read().state.counters.revision
+    }
+
+    /// Has all that the journal now holds put into the packs. Commits go on between the steps.
+    pub(super) fn fold(&self) -> Result<()> {
+        let (revision, mut writer) = (self.revision(), self.writer.lock());
+        while writer.fold_up_to(revision)? {
+            MutexGuard::bump(&mut writer);
+            self.require_open()?;
+        }
+        Ok(())
+    }
+
     fn verify(&self) -> Result<()> {
-        let snapshot = SledSnapshot::of(&self.tree)?;
-        let cells = all_cells(|range| self.require_open().and_then(|()| snapshot.cells(range)));
+        let snapshot = SledSnapshot::of(&self.tree, Level::Packed)?;
+        let cells = all_cells(Key::default(), |range| {
+            self.require_open().and_then(|()| snapshot.cells(range))
+        });
         verify(snapshot.state().digest, cells).map_err(|error| self.tree.notice(error))
     }
 
@@ -104,6 +133,11 @@ impl Upkeep {
         age >= self.tree.folder.options.forget_after || dead_bytes > fresh_bytes.max(MIN_DEAD_BYTES)
     }
 
+    /// Of a fresh folder, at most.
+    fn expected_bytes(&self) -> u64 {
+        self.tree.view.read().state.packed_bytes * MAX_OVERHEAD
+    }
+
     fn size(&self) -> Result<u64> {
         let path = self.writer.lock().generation.path.clone();
         size_of(&path).map_err(Error::internal)
@@ -113,6 +147,9 @@ impl Upkeep {
     pub(super) fn compact(&self) -> Result<(u64, u64)> {
         let _alone = self.rewriting.lock();
         let before = self.size()?;
+        require_room(self.expected_bytes(), Reserve::Use, &self.tree.folder)?;
+        // Until then the packs and the entries hold what was deleted.
+        self.fold()?;
         self.writer.lock().written = Some(BTreeSet::new());
         let outcome = self.copy_and_switch();
         self.writer.lock().written = None;
@@ -123,11 +160,12 @@ impl Upkeep {
     fn copy_and_switch(&self) -> Result<()> {
         let Self { tree, writer, .. } = self;
         writer.lock().require_working()?;
-        let expected_bytes = tree.view.read().state.packed_bytes * MAX_OVERHEAD;
-        let cells = all_cells(|range| self.require_open().and_then(|()| tree.range(range)));
-        let mut fresh = Fresh::of(cells, expected_bytes, Reserve::Use, &tree.folder)?;
+        let cells = all_cells(Key::default(), |range| {
+            self.require_open().and_then(|()| tree.range(range, Level::Packed))
+        });
+        let mut fresh = Fresh::of(cells, self.expected_bytes(), Reserve::Use, &tree.folder)?;
 
-        let present = |key: Key| tree.get(&key).map(|cell| (key, cell));
+        let present = |key: Key| tree.get(&key, Level::Packed).map(|cell| (key, cell));
         let mut writer = writer.lock();
         for round in 1.. {
             let written = writer.written.replace(BTreeSet::new()).unwrap_or_default();

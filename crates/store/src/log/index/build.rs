@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use ebl_bus::{Context, Error, Result};
 
-use super::{IndexKeys, SPAN, microseconds, postings, terms_of};
+use super::terms::TermList;
+use super::{IndexKeys, SPAN, microseconds, postings};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Commit, Range};
 use crate::quota::{Charges, DISK_FULL};
@@ -34,7 +35,7 @@ struct Indexable {
     time: u64,
     /// Later than `time` for restored history, which only its client's index is searched for.
     logged_at: u64,
-    terms: Vec<Key>,
+    terms: TermList,
 }
 
 /// The events that one of their two indexes has read, the log's or their client's, for the other.
@@ -42,11 +43,11 @@ struct Indexable {
 struct ReadOnce(BTreeMap<u64, Arc<Indexable>>);
 
 impl ReadOnce {
-    const MAX: usize = 8 * SPAN;
+    const MAX: usize = 24 * SPAN;
 
     fn add(&mut self, entry: LogEntry) -> Arc<Indexable> {
         let (number, terms, time) =
-            (entry.number(), terms_of(&entry), microseconds(entry.event.time));
+            (entry.number(), TermList::of(&entry), microseconds(entry.event.time));
         let (logged_at, client_uid) = (microseconds(entry.logged_at()), entry.event.client_uid);
         let read = Arc::new(Indexable { number, client_uid, time, logged_at, terms });
         self.0.insert(number, read.clone());
@@ -148,13 +149,16 @@ impl Log {
         let Some(last) = entries.last().map(|entry| entry.number) else { return Ok(()) };
         commit.put(index.last(), keys::number(last));
 
-        let mut numbers = HashMap::<_, Vec<_>>::new();
+        let mut numbers = HashMap::<_, Vec<_>, foldhash::fast::RandomState>::default();
         for entry in &entries {
-            for term in &entry.terms {
-                numbers.entry(term).or_default().push(entry.number);
+            for term in entry.terms.each() {
+                let listed = numbers.entry(term).or_default();
+                listed.extend((listed.last() != Some(&entry.number)).then_some(entry.number));
             }
         }
-        let cells = numbers.iter().filter_map(|(term, it)| postings::encode(index.term(term), it));
+        let terms = index.terms();
+        let cells =
+            numbers.iter().filter_map(|(term, it)| postings::encode(terms.joined(term), it));
         cells.for_each(|(key, value)| commit.put(key, value));
 
         let times = entries.iter().map(|it| if client.is_some() { it.time } else { it.logged_at });

@@ -4,6 +4,7 @@
 //! decimal, each followed by a comma.
 
 use std::collections::VecDeque;
+use std::fmt::Write;
 
 use ebl_bus::{Error, Result};
 
@@ -15,8 +16,11 @@ const STEP: usize = 16;
 
 /// The cell for `numbers`, which rise, under a term's `prefix`.
 pub(super) fn encode(prefix: Key, numbers: &[u64]) -> Option<(Key, Vec<u8>)> {
-    let distances = numbers.windows(2).rev().map(|pair| (pair[1] - pair[0]).to_string() + ",");
-    Some((prefix.numbered(*numbers.last()?), String::from_iter(distances).into()))
+    let mut distances = String::new();
+    for pair in numbers.windows(2).rev() {
+        write!(distances, "{},", pair[1] - pair[0]).ok()?;
+    }
+    Some((prefix.numbered(*numbers.last()?), distances.into()))
 }
 
 /// A cell's numbers, from the last back.

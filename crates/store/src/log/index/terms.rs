@@ -3,6 +3,8 @@
 //! Terms are cut and never hashed: ids sort by time, so the keys of new records are neighbours,
 //! which take far less room.
 
+use std::mem::take;
+
 use ebl_bus::{Pattern, Resource};
 use jiff::Timestamp;
 
@@ -21,7 +23,11 @@ const PERSON: &str = "p";
 const RECORD: &str = "r";
 
 fn term(field: &str, text: &str) -> Key {
-    Key::of([field, &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]])
+    with_term(Key::default(), field, text)
+}
+
+fn with_term(key: Key, field: &str, text: &str) -> Key {
+    key.part(field).part(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
 }
 
 fn last_segment(path: &str) -> &str {
@@ -30,32 +36,58 @@ fn last_segment(path: &str) -> &str {
 
 /// Each of the entry's terms, once.
 pub(crate) fn terms_of(entry: &LogEntry) -> Vec<Key> {
-    if entry.is_internal() {
-        return Vec::new();
-    }
-    let event = &entry.event;
-    let (address, record) = (&event.address, event.record_id.as_deref());
-    let mut terms = Vec::new();
-    for context in [address.context(), "*"] {
-        for verb in [address.verb(), "*"] {
-            let patterns = [address.noun(), "*"].map(|noun| [context, verb, noun]);
-            let narrow = patterns.into_iter().filter(|parts| *parts != ["*"; 3]);
-            terms.extend(narrow.map(|parts| term(PATTERN, &parts.join("/"))));
-        }
-    }
-    terms.extend(event.actor.involved().map(|id| term(ACTOR, id)));
-    // A record's id stands in for its own path and person, so that a new record adds one key.
-    terms.extend(record.map(|id| term(RECORD, id)));
-    terms.extend(entry.person().filter(|id| Some(*id) != record).map(|id| term(PERSON, id)));
-    terms.extend(entry.owner().map(|id| term(OWNER, id)));
-    if let Some(resource) = &event.resource {
-        let is_own = |path: &str| path == resource.as_str() && Some(last_segment(path)) == record;
-        let paths = resource.ancestors().take(MAX_DEPTH).filter(|path| !is_own(path));
-        terms.extend(paths.map(|path| term(PATH, path)));
-    }
+    let mut terms = Vec::from_iter(TermList::of(entry).each().map(|it| Key::default().joined(it)));
     terms.sort_unstable();
     terms.dedup();
     terms
+}
+
+/// An event's terms in one piece, of which some may be there twice.
+pub(super) struct TermList(Key);
+
+impl TermList {
+    pub(super) fn of(entry: &LogEntry) -> Self {
+        let mut terms = Key::with_capacity(512);
+        let mut add = |field: &str, text: &str| terms = with_term(take(&mut terms), field, text);
+        if !entry.is_internal() {
+            each_term(entry, &mut add);
+        }
+        Self(terms)
+    }
+
+    /// As they are stored.
+    pub(super) fn each(&self) -> impl Iterator<Item = &str> {
+        let (text, mut start) = (self.0.as_str(), 0);
+        let ends = memchr::memchr_iter(0, text.as_bytes()).skip(1).step_by(2);
+        ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..=end])
+    }
+}
+
+fn each_term(entry: &LogEntry, add: &mut impl FnMut(&str, &str)) {
+    let event = &entry.event;
+    let (address, record) = (&event.address, event.record_id.as_deref());
+    let ([context, verb, noun], mut pattern) = (
+        [address.context(), address.verb(), address.noun()].map(|part| [part, "*"]),
+        String::new(),
+    );
+    // The eighth, with three wildcards, matches all events and needs no term.
+    for wildcards in 0..7 {
+        pattern.clear();
+        pattern.extend([context[wildcards >> 2], "/", verb[wildcards >> 1 & 1], "/"]);
+        pattern += noun[wildcards & 1];
+        add(PATTERN, &pattern);
+    }
+    event.actor.involved().for_each(|id| add(ACTOR, id));
+    // A record's id stands in for its own path and person, so that a new record adds one key.
+    let person = entry.person().filter(|id| Some(*id) != record);
+    for (field, id) in [(RECORD, record), (PERSON, person), (OWNER, entry.owner())] {
+        id.into_iter().for_each(|id| add(field, id));
+    }
+    if let Some(resource) = &event.resource {
+        let is_own = |path: &str| path == resource.as_str() && Some(last_segment(path)) == record;
+        let paths = resource.ancestors().take(MAX_DEPTH).filter(|path| !is_own(path));
+        paths.for_each(|path| add(PATH, path));
+    }
 }
 
 fn terms_under(resource: &Resource) -> impl Iterator<Item = Key> {

@@ -4,7 +4,9 @@
 //! that all its entries share.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::keys::Key;
@@ -16,8 +18,8 @@ const CHUNK: usize = 512;
 #[derive(Default)]
 pub(super) struct TermSet {
     lists: Lists,
-    /// The numbers of each holder's lists.
-    holders: BTreeSet<(Arc<str>, u32)>,
+    /// The numbers of the lists, by the hashes of their holders.
+    holders: BTreeSet<(u32, u32)>,
     /// None is empty.
     chunks: Vec<Vec<Entry>>,
 }
@@ -28,16 +30,17 @@ pub(super) struct Lists {
     /// The numbers of those that have been removed.
     free: Vec<u32>,
     heads: HashSet<Arc<str>>,
+    hasher: RandomState,
     bytes: usize,
 }
 
 #[derive(Default)]
 struct List {
     head: Arc<str>,
-    /// The terms, and then the tail.
+    /// The terms, the tail and the holder.
     text: Box<str>,
-    tail_at: usize,
-    holder: Arc<str>,
+    tail_at: u32,
+    holder_at: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -56,17 +59,15 @@ impl TermSet {
         let (mut chunks, mut first) = (Vec::new(), 0);
         while let Some(List { head, .. }) = lists.all.get(first) {
             let end = first + lists.all[first..].partition_point(|it| it.head.starts_with(&**head));
-            let (mut sorted, start) = (lists.sorted(first..end, head.len()), chunks.len());
-            // From the back, so that memory is given up as it is taken.
-            while !sorted.is_empty() {
-                let last = sorted.drain(sorted.len().saturating_sub(CHUNK)..);
-                chunks.push(last.map(|(_, entry)| entry).collect());
-                sorted.shrink_to_fit();
+            for bucket in lists.by_next_byte(first..end, head.len()) {
+                let sorted = lists.sorted(bucket, head.len());
+                chunks.extend(
+                    sorted.chunks(CHUNK).map(|it| it.iter().map(|(_, entry)| *entry).collect()),
+                );
             }
-            chunks[start..].reverse();
             first = end;
         }
-        let holders = lists.all.iter().map(|list| list.holder.clone()).zip(0..).collect();
+        let holders = lists.all.iter().map(|list| lists.hash(list.holder())).zip(0..).collect();
         Self { lists, holders, chunks }
     }
 
@@ -77,9 +78,12 @@ impl TermSet {
 
     /// Gives `holder` these terms in place of those that it had.
     pub(super) fn replace(&mut self, holder: &Key, terms: &[Terms]) {
-        let name = Arc::<str>::from(holder.as_str());
-        let old = self.holders.extract_if((name.clone(), 0)..=(name, u32::MAX), |_| true);
-        for (_, number) in Vec::from_iter(old) {
+        let hash = self.lists.hash(holder.as_str());
+        let is_its =
+            |(_, number): &(u32, u32)| self.lists.all[*number as usize].holder() == holder.as_str();
+        for (_, number) in
+            Vec::from_iter(self.holders.extract_if((hash, 0)..=(hash, u32::MAX), is_its))
+        {
             for entry in Vec::from_iter(self.lists.entries(number)) {
                 let (chunk, place) = self.place_of(entry);
                 self.chunks[chunk].remove(place);
@@ -91,7 +95,7 @@ impl TermSet {
         }
         for terms in terms {
             let number = self.lists.add(holder, terms);
-            self.holders.insert((self.lists.all[number as usize].holder.clone(), number));
+            self.holders.insert((hash, number));
             Vec::from_iter(self.lists.entries(number)).into_iter().for_each(|it| self.insert(it));
         }
     }
@@ -147,9 +151,9 @@ impl Lists {
             self.heads.insert(head.clone());
             head
         });
-        let text = [terms.as_str(), tail.as_str()].concat().into();
-        let list =
-            List { head, text, tail_at: terms.as_str().len(), holder: holder.as_str().into() };
+        let text = [terms, tail, holder].map(Key::as_str).concat().into();
+        let tail_at = terms.as_str().len() as u32;
+        let list = List { head, text, tail_at, holder_at: tail_at + tail.as_str().len() as u32 };
         self.bytes += list.bytes();
         let Some(number) = self.free.pop() else {
             self.all.push(list);
@@ -159,6 +163,10 @@ impl Lists {
         number
     }
 
+    fn hash(&self, holder: &str) -> u32 {
+        self.hasher.hash_one(holder) as u32
+    }
+
     fn remove(&mut self, number: u32) {
         self.bytes -= std::mem::take(&mut self.all[number as usize]).bytes();
         self.free.push(number);
@@ -166,7 +174,7 @@ impl Lists {
 
     fn entries(&self, number: u32) -> impl Iterator<Item = Entry> {
         let List { text, tail_at, .. } = &self.all[number as usize];
-        text[..*tail_at].split_inclusive('\0').scan(0, move |next, term| {
+        text[..*tail_at as usize].split_inclusive('\0').scan(0, move |next, term| {
             let term_at = std::mem::replace(next, *next + term.len() as u32);
             Some(Entry { list: number, term_at })
         })
@@ -182,20 +190,35 @@ impl Lists {
         compare(self.pieces(a), self.pieces(b)).then((a.list, a.term_at).cmp(&(b.list, b.term_at)))
     }
 
-    /// The entries of lists that are in order, and whose heads share so many bytes.
+    /// The eight bytes of an entry that follow the `shared` ones of its head.
+    fn start_of(&self, entry: Entry, shared: usize) -> [u8; 8] {
+        let mut pieces = self.pieces(entry);
+        pieces[0] = &pieces[0][shared..];
+        let mut start = [0; 8];
+        start.iter_mut().zip(bytes(&pieces)).for_each(|(place, byte)| *place = byte);
+        start
+    }
+
+    /// The entries of `lists`, whose heads share so many bytes. Sorting takes twice their memory,
+    /// so it is done for one of these buckets at a time.
+    fn by_next_byte(&self, lists: Range<usize>, shared: usize) -> impl Iterator<Item = Vec<Entry>> {
+        let mut buckets = BTreeMap::<u8, Vec<Entry>>::new();
+        for entry in lists.flat_map(|number| self.entries(number as u32)) {
+            let List { head, text, .. } = &self.all[entry.list as usize];
+            let next =
+                head.as_bytes().get(shared).unwrap_or(&text.as_bytes()[entry.term_at as usize]);
+            buckets.entry(*next).or_default().push(entry);
+        }
+        buckets.into_values()
+    }
+
+    /// Entries of lists that are in order, and whose heads share so many bytes.
     ///
     /// Comparing two entries reads from all over memory. So they are sorted by their next eight
     /// bytes and their lists first, which leaves nearly all of them in place.
-    fn sorted(&self, lists: std::ops::Range<usize>, shared: usize) -> Vec<(u64, Entry)> {
-        let with_start = |entry| {
-            let mut pieces = self.pieces(entry);
-            pieces[0] = &pieces[0][shared..];
-            let mut start = [0; 8];
-            start.iter_mut().zip(bytes(&pieces)).for_each(|(place, byte)| *place = byte);
-            (u64::from_be_bytes(start), entry)
-        };
-        let entries = lists.flat_map(|number| self.entries(number as u32));
-        let mut entries = Vec::from_iter(entries.map(with_start));
+    fn sorted(&self, entries: Vec<Entry>, shared: usize) -> Vec<(u64, Entry)> {
+        let with_start = |entry| (u64::from_be_bytes(self.start_of(entry, shared)), entry);
+        let mut entries = Vec::from_iter(entries.into_iter().map(with_start));
         entries.sort_unstable_by_key(|(start, entry)| (*start, entry.list));
         for alike in entries.chunk_by_mut(|a, b| a.0 == b.0) {
             alike.sort_unstable_by(|a, b| self.order(a.1, b.1));
@@ -206,12 +229,21 @@ impl Lists {
 
 impl List {
     fn with_term<'a>(&'a self, term: &'a str) -> Pieces<'a> {
-        [&self.head, term, &self.text[self.tail_at..], &self.holder]
+        [
+            &self.head,
+            term,
+            &self.text[self.tail_at as usize..self.holder_at as usize],
+            self.holder(),
+        ]
+    }
+
+    fn holder(&self) -> &str {
+        &self.text[self.holder_at as usize..]
     }
 
     fn bytes(&self) -> usize {
         let entries = memchr::memchr_iter(0, self.text.as_bytes()).count();
-        128 + self.text.len() + self.holder.len() + entries * size_of::<Entry>()
+        64 + self.text.len() + entries * size_of::<Entry>()
     }
 }
 
@@ -231,8 +263,6 @@ fn compare(a: Pieces, b: Pieces) -> Ordering {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;

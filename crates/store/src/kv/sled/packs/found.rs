@@ -26,7 +26,8 @@ impl Found {
             groups.push((end, group));
         }
         groups.into_iter().flat_map(|(_, group)| {
-            let mut cells = Vec::from_iter(group.iter().filter_map(cells_of).flatten());
+            let mut cells =
+                Vec::from_iter(group.iter().filter_map(|pack| pack.cells().ok()).flatten());
             cells.sort_by_key(|(_, cell)| cell.revision);
             let mut newest = BTreeMap::new();
             newest.extend(cells);
@@ -42,9 +43,4 @@ impl Found {
         let rest = self.0.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
         Pack::open((key.into(), pieces::join(first, rest.map(|(_, it)| &it[..]))?.into())).ok()
     }
-}
-
-/// `None` also for a pack that was found under another key than its own.
-fn cells_of(pack: &Pack) -> Option<Vec<(Key, Cell)>> {
-    pack.cells().ok().filter(|cells| cells.last().is_some_and(|(key, _)| *key == pack.last))
 }

@@ -22,13 +22,15 @@ use quick_cache::sync::Cache;
 
 pub(super) use self::found::Found;
 use self::pack::Pack;
+pub(super) use self::pack::{decode_changes, encode_changes};
 use super::guard::{failure, unreadable, write_failure};
 use super::state::State;
 use crate::keys::Key;
-use crate::kv::{Cell, Range};
+use crate::kv::{Cell, CellChanges, Range};
 
-/// The bytes of cells in a pack that is written in bulk. A cold read unpacks them all.
-const LARGE: usize = 32 << 10;
+/// The bytes of cells in a pack that is written in bulk. A cold read unpacks them all, and sled
+/// keeps hundreds of pages of them in memory, whatever the size of its cache.
+const LARGE: usize = 24 << 10;
 /// The bytes that halving ends at. A write stores them all again.
 const SMALL: usize = 256;
 /// The bytes of an entry. sled keeps up to 20 in a page, and a page of 128 KiB or more in a file
@@ -40,7 +42,7 @@ const END: &[u8] = &[Range::BEYOND_TEXT];
 /// See [`Packs::sweep`].
 const SWEEP: u8 = 0xFE;
 const STATE: &[u8] = &[0xFF];
-const SWEEPS_PER_PACK: usize = 4;
+const SWEEPS_PER_PACK: usize = 2;
 /// Smaller batches are spared the sweep, and leave their dead space to compaction.
 const MIN_PACKS_SWEPT: usize = 24;
 
@@ -71,6 +73,14 @@ impl Weighter<Key, Unpacked> for ByBytes {
     }
 }
 
+pub(super) enum Lookup {
+    Found(Cell),
+    /// `next` is the first later key that has a cell.
+    Absent {
+        next: Option<Key>,
+    },
+}
+
 /// Changes that are ready to be applied.
 #[derive(Default)]
 pub(super) struct Batch {
@@ -79,7 +89,7 @@ pub(super) struct Batch {
     /// The bytes of the packs that it writes, less those of the packs that it removes.
     pub(super) growth: i64,
     /// What each changed key has until then.
-    pub(super) replaced: BTreeMap<Key, Option<Cell>>,
+    pub(super) replaced: CellChanges,
 }
 
 impl Packs {
@@ -98,12 +108,19 @@ impl Packs {
     }
 
     pub(super) fn get(&self, key: &Key) -> Result<Option<Cell>> {
-        let Some(pack) = self.at_or_after(key.as_bytes())?.filter(|pack| pack.first <= *key) else {
-            return Ok(None);
+        Ok(if let Lookup::Found(cell) = self.look_up(key)? { Some(cell) } else { None })
+    }
+
+    pub(super) fn look_up(&self, key: &Key) -> Result<Lookup> {
+        let pack = match self.at_or_after(key.as_bytes())? {
+            Some(pack) if pack.first <= *key => pack,
+            next => return Ok(Lookup::Absent { next: next.map(|pack| pack.first) }),
         };
         let cells = self.cells(&pack)?;
-        let place = cells.binary_search_by(|(other, _)| other.cmp(key));
-        Ok(place.ok().map(|place| cells[place].1.clone()))
+        Ok(match cells.binary_search_by(|(other, _)| other.cmp(key)) {
+            Ok(place) => Lookup::Found(cells[place].1.clone()),
+            Err(place) => Lookup::Absent { next: Some(cells[place].0.clone()) },
+        })
     }
 
     /// The first cells in the range that `keep` accepts, up to its limit.
@@ -138,7 +155,7 @@ impl Packs {
     }
 
     /// Works out the packs that `changes` make, of which `None` deletes.
-    pub(super) fn prepare(&self, mut changes: BTreeMap<Key, Option<Cell>>) -> Result<Batch> {
+    pub(super) fn prepare(&self, mut changes: CellChanges) -> Result<Batch> {
         let mut batch = Batch::default();
         while let Some((key, _)) = changes.first_key_value() {
             let next = self.at_or_after(key.as_bytes())?;
@@ -198,6 +215,7 @@ impl Packs {
     }
 
     fn remove(&self, pack: &Pack, batch: &mut Batch) -> Result<()> {
+        self.unpacked.remove(&pack.last);
         let own = (pack.last.as_bytes().into(), pack.stored.clone());
         for (key, stored) in self.further_pieces(pack)?.into_iter().chain([own]) {
             batch.growth -= (key.len() + stored.len()) as i64;

@@ -8,20 +8,23 @@
 //! | The first cell's key | The key before it is the one in sled |
 //! | The length of the cells | 0 if they are not compressed |
 //! | The cells, compressed with zstd or not | Of each its key, its revision, and the length and bytes of its value |
+//!
+//! The value of a journal's entry is such a list of cells, where the highest revision means a deletion.
 
 use std::cell::RefCell;
 use std::io;
 
-use ebl_bus::{Result, Revision};
+use ebl_bus::{Error, Result, Revision};
 use zstd::bulk::{Compressor, Decompressor};
 
 use crate::keys::Key;
-use crate::kv::Cell;
 use crate::kv::sled::guard::unreadable;
+use crate::kv::{Cell, CellChanges};
 
 /// Fewer bytes gain too little for the time that it takes, as these are the packs that change.
 const MIN_COMPRESSED: usize = 1 << 10;
 const ZSTD_LEVEL: i32 = 1;
+const DELETED: Revision = Revision(u64::MAX);
 
 thread_local! {
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
@@ -65,13 +68,7 @@ impl Pack {
             unpacked = outcome.map_err(|_| unreadable())?;
             rest = &unpacked;
         }
-        let mut cells: Vec<(Key, Cell)> = Vec::new();
-        while !rest.is_empty() {
-            let before = cells.last().map_or(&self.first, |(key, _)| key);
-            let key = take_key(&mut rest, before.as_bytes())?;
-            let revision = Revision(take_number(&mut rest)?);
-            cells.push((key, Cell { revision, value: take_bytes(&mut rest)?.into() }));
-        }
+        let cells = take_cells(rest, &self.first)?;
         let is_whole = cells.last().is_some_and(|(key, _)| *key == self.last);
         if is_whole { Ok(cells) } else { Err(unreadable()) }
     }
@@ -82,9 +79,7 @@ pub(super) fn encode(cells: &[(Key, Cell)]) -> io::Result<Vec<u8>> {
     let (first, last) = (&cells[0].0, &cells[cells.len() - 1].0);
     let (mut plain, mut before) = (Vec::with_capacity(sizes(cells).sum()), first);
     for (key, cell) in cells {
-        put_key(&mut plain, key, before)?;
-        leb128::write::unsigned(&mut plain, cell.revision.0)?;
-        put_bytes(&mut plain, &cell.value)?;
+        put_cell(&mut plain, key, before, cell.revision, &cell.value)?;
         before = key;
     }
     let mut stored = Vec::new();
@@ -102,6 +97,22 @@ pub(super) fn encode(cells: &[(Key, Cell)]) -> io::Result<Vec<u8>> {
     Ok(stored)
 }
 
+pub(in crate::kv::sled) fn encode_changes(changes: &CellChanges) -> Result<Vec<u8>> {
+    let (mut plain, mut before) = (Vec::new(), &Key::default());
+    for (key, cell) in changes {
+        let (revision, value) =
+            cell.as_ref().map_or((DELETED, &[][..]), |it| (it.revision, &it.value));
+        put_cell(&mut plain, key, before, revision, value).map_err(Error::internal)?;
+        before = key;
+    }
+    Ok(plain)
+}
+
+pub(in crate::kv::sled) fn decode_changes(plain: &[u8]) -> Result<CellChanges> {
+    let cells = take_cells(plain, &Key::default())?.into_iter();
+    Ok(cells.map(|(key, cell)| (key, Some(cell).filter(|it| it.revision != DELETED))).collect())
+}
+
 /// About the bytes that each of `cells` takes in a pack, before compression.
 pub(super) fn sizes(cells: &[(Key, Cell)]) -> impl Iterator<Item = usize> {
     let before = cells.iter().take(1).chain(cells);
@@ -111,7 +122,23 @@ pub(super) fn sizes(cells: &[(Key, Cell)]) -> impl Iterator<Item = usize> {
 }
 
 fn shared_len(key: &Key, other: &Key) -> usize {
-    key.as_bytes().iter().zip(other.as_bytes()).take_while(|(a, b)| a == b).count()
+    // Neighbours share most of their keys, so eight bytes are compared at once.
+    let (a, b) = (key.as_bytes(), other.as_bytes());
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let start = 8 * words.take_while(|(a, b)| a == b).count();
+    start + a[start..].iter().zip(&b[start..]).take_while(|(a, b)| a == b).count()
+}
+
+fn put_cell(
+    out: &mut Vec<u8>,
+    key: &Key,
+    before: &Key,
+    revision: Revision,
+    value: &[u8],
+) -> io::Result<()> {
+    put_key(out, key, before)?;
+    leb128::write::unsigned(out, revision.0)?;
+    put_bytes(out, value)
 }
 
 fn put_key(out: &mut Vec<u8>, key: &Key, before: &Key) -> io::Result<()> {
@@ -124,6 +151,17 @@ fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) -> io::Result<()> {
     leb128::write::unsigned(out, bytes.len() as u64)?;
     out.extend_from_slice(bytes);
     Ok(())
+}
+
+fn take_cells(mut rest: &[u8], start: &Key) -> Result<Vec<(Key, Cell)>> {
+    let mut cells: Vec<(Key, Cell)> = Vec::new();
+    while !rest.is_empty() {
+        let before = cells.last().map_or(start, |(key, _)| key);
+        let key = take_key(&mut rest, before.as_bytes())?;
+        let revision = Revision(take_number(&mut rest)?);
+        cells.push((key, Cell { revision, value: take_bytes(&mut rest)?.into() }));
+    }
+    Ok(cells)
 }
 
 fn take_key(rest: &mut &[u8], before: &[u8]) -> Result<Key> {

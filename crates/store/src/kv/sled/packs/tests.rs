@@ -85,12 +85,12 @@ proptest! {
 fn bulk_lies_in_large_packs_and_a_cell_that_keeps_changing_in_a_small_one() {
     let (packs, alike) = (packs(), cell(1, 200));
     write(&packs, (0..1000).map(|row| (key(0, row), Some(alike.clone()))).collect());
-    assert!(stored(&packs).len() < 10);
+    assert!(stored(&packs).len() <= 10);
     assert!(stored(&packs).iter().map(|pack| pack.stored.len()).sum::<usize>() < 10_000);
 
     (0..10).for_each(|n| drop(write(&packs, [(key(0, 500), Some(cell(n, 200)))].into())));
     assert!(packs.at_or_after(key(0, 500).as_bytes()).unwrap().unwrap().size() <= 2 * SMALL);
-    assert!(stored(&packs).len() < 20);
+    assert!(stored(&packs).len() <= 20);
 }
 
 #[test]

@@ -11,11 +11,12 @@ use jiff::Timestamp;
 pub(super) use self::log::Tail;
 use super::acknowledged::Acknowledged;
 use super::folder::{Contents, Folder};
-use super::packs::Found;
+use super::guard::guarded;
+use super::packs::{Found, decode_changes};
 use super::rewrite::{Fresh, Reserve};
 use super::{OpenError, SledOptions};
-use crate::keys;
-use crate::kv::{Cell, Counters};
+use crate::keys::{self, Key};
+use crate::kv::{Cell, CellChanges, Counters};
 use crate::log::Restore;
 
 /// What came of a [salvage](crate::Storage::salvage).
@@ -52,14 +53,18 @@ fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
     }
     let (mut found, events) = (Counters::default(), keys::events());
     let keyring_keys = [keys::spare_keyring(), keys::keyring()];
-    let mut keyrings: Vec<Cell> = Vec::new();
-    let cells = entries.cells().inspect(|(key, cell)| {
+    let (mut keyrings, mut journal) = (Vec::<Cell>::new(), Vec::new());
+    let mut note = |key: &Key, cell: &Cell| {
         if keyring_keys.contains(key) {
             keyrings.push(cell.clone());
         }
         found.revision = found.revision.max(cell.revision);
         let event = key.starts_with(&events).then(|| key.number().ok()).flatten();
         found.event = found.event.max(event.unwrap_or_default());
+    };
+    let cells = entries.cells().inspect(|(key, cell)| {
+        note(key, cell);
+        journal.extend(keys::is_in_journal(key).then(|| (key.clone(), cell.clone())));
     });
     let mut fresh = Fresh::of(cells.map(Ok), 0, Reserve::Keep, folder)?;
     let acknowledged = Acknowledged::open(damaged).ok().and_then(|file| file.read());
@@ -67,6 +72,9 @@ fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
         state.digest == fresh.generation.state.digest
             && acknowledged.is_some_and(|revision| revision <= state.counters.revision)
     });
+    let folded = fold(journal, &fresh)?;
+    folded.iter().for_each(|(key, cell)| cell.iter().for_each(|cell| note(key, cell)));
+    fresh.write(folded.into_iter().map(Ok))?;
     let last = whole.map_or(found, |state| state.counters);
     let last_revision = last.revision.max(acknowledged.unwrap_or_default());
     let restore = Restore::after(last_revision, last.event, Timestamp::now());
@@ -89,4 +97,20 @@ fn salvage_from(damaged: &Path, folder: &Folder) -> Result<Option<Salvage>> {
         last_event: last.event,
         damaged_files,
     }))
+}
+
+/// The changes that put a journal's entries under their own keys. An entry whose removal was lost
+/// is older than what the packs have.
+fn fold(entries: Vec<(Key, Cell)>, fresh: &Fresh) -> Result<CellChanges> {
+    let mut changes = CellChanges::new();
+    for (entry, Cell { revision, value }) in entries {
+        for (key, cell) in decode_changes(&value).unwrap_or_default() {
+            let packed = guarded(|| fresh.generation.packs.get(&key))?;
+            if packed.is_none_or(|packed| packed.revision <= revision) {
+                changes.insert(key, cell);
+            }
+        }
+        changes.insert(entry, None);
+    }
+    Ok(changes)
 }
