@@ -74,8 +74,10 @@ async fn the_log_names_stray_variables_and_requests_but_no_secret_or_person() {
     let path = folder.path().join("log");
     let mut command = serve(&folder.path().join("data"));
     command.envs([("EBL_LOG", "trace"), ("EBL_LOG_FORMAT", "json")]);
-    command
-        .envs(["EBL_DATADIR", "EBL_PORT", "EBL_TOKEN", "EBL_X_OWN"].map(|name| (name, "Lovelace")));
+    command.envs(
+        ["EBL_DATADIR", "EBL_PORT", "EBL_TOKEN", "EBL_BACKUP_PASSPHRASE", "EBL_X_OWN"]
+            .map(|name| (name, "Lovelace")),
+    );
     let server = Process::start(command.stderr(File::create(&path).unwrap()));
     let admin = server.operator().await;
     let ada =

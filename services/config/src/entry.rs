@@ -6,7 +6,7 @@ use ebl_api::config::{Setting, SettingKey, Source};
 use ebl_bus::{Context, Error, Event, Resource, Result};
 use ebl_store::{Kind, Record, Stored};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const MASK: &str = "********";
 
@@ -45,7 +45,7 @@ impl Layer for OfUser {
     const HISTORY: Option<Kind> = None;
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Content {
     Plain(Value),
@@ -65,6 +65,9 @@ pub(crate) struct Entry<L> {
     pub(crate) open_to_users: bool,
     /// A default: it is locked. A client's value: an operator set it in spite of the lock.
     pub(crate) locked: bool,
+    /// The number of its version in the history, which spares the next write a search for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<u64>,
     #[serde(skip)]
     pub(crate) layer: PhantomData<L>,
 }
@@ -95,14 +98,10 @@ impl<L: Layer> Record for Entry<L> {
 
     fn audited(&self) -> Value {
         let Setting { value, secret, locked, open_to_users, schema, .. } = self.masked();
-        let flag = |is_set: bool| is_set.then_some(true);
-        json!({
-            "value": value,
-            "secret": flag(secret),
-            "locked": flag(locked),
-            "open_to_users": flag(open_to_users),
-            "schema": schema,
-        })
+        let flags = [("secret", secret), ("locked", locked), ("open_to_users", open_to_users)];
+        let flags =
+            flags.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| (name, true.into()));
+        [("value", value)].into_iter().chain(flags).chain(schema.map(|it| ("schema", it))).collect()
     }
 
     fn person(&self) -> Option<String> {
@@ -113,6 +112,12 @@ impl<L: Layer> Record for Entry<L> {
 impl<L: Layer> Entry<L> {
     pub(crate) fn is_secret(&self) -> bool {
         !matches!(self.content, Content::Plain(_))
+    }
+
+    /// Whether it says the same as `other`, which has its key.
+    pub(crate) fn is_as(&self, other: &Self) -> bool {
+        (&self.content, &self.schema, self.open_to_users, self.locked)
+            == (&other.content, &other.schema, other.open_to_users, other.locked)
     }
 
     pub(crate) fn masked(&self) -> Setting {

@@ -8,7 +8,6 @@ use ebl_store::{Kind, Query, Record, Records, Stored, Tx};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::effective::not_set;
 use crate::entry::{self, Content, Entry, Layer};
@@ -56,26 +55,37 @@ fn newest_first<L: Layer>(versions: &Records<Version<L>>, key: &str) -> Query<Ve
     versions.all().starting_with(&format!("{key} ")).reversed()
 }
 
-pub(crate) async fn record<L: Layer>(
-    key: &SettingKey,
+/// The number of the version that comes of a change, unless the history is to have none.
+pub(crate) async fn next_number<L: Layer>(
+    key: &str,
     old: Option<&Entry<L>>,
     new: Option<&Entry<L>>,
     tx: &Tx,
-) -> Result<()> {
-    if L::HISTORY.is_none() || json!(old) == json!(new) {
-        return Ok(());
+) -> Result<Option<u64>> {
+    if L::HISTORY.is_none() || old.zip(new).is_some_and(|(old, new)| old.is_as(new)) {
+        return Ok(None);
     }
-    let number =
-        newest_first::<L>(&tx.records(), key).first().await?.map_or(1, |last| last.number + 1);
-    let actor = tx.context().caller().actor();
-    tx.put(&Version {
-        key: key.clone(),
-        number,
-        entry: new.cloned(),
-        actor,
-        time: Timestamp::now(),
-    })
-    .await?;
+    // A restored file can name any number.
+    if let Some(next) = old.and_then(|old| old.version?.checked_add(1))
+        && tx.find::<Version<L>>(&id(key, next)).await?.is_none()
+    {
+        return Ok(Some(next));
+    }
+    let last = newest_first::<L>(&tx.records(), key).first().await?;
+    Ok(Some(last.map_or(1, |last| last.number + 1)))
+}
+
+/// `number` is from [`next_number`].
+pub(crate) async fn record<L: Layer>(
+    key: &SettingKey,
+    number: Option<u64>,
+    new: Option<Entry<L>>,
+    tx: &Tx,
+) -> Result<()> {
+    let Some(number) = number else { return Ok(()) };
+    let entry = new.map(|entry| Entry { version: None, ..entry });
+    let (actor, time) = (tx.context().caller().actor(), Timestamp::now());
+    tx.put(&Version { key: key.clone(), number, entry, actor, time }).await?;
     if number > KEPT {
         tx.remove::<Version<L>>(&id(key, number - KEPT)).await?;
     }

@@ -168,16 +168,21 @@ async fn put<L: Layer>(
         schema,
         open_to_users,
         locked: locked || (L::SOURCE == Source::Client && layers.is_locked()),
+        version: None,
         layer: PhantomData,
     };
     // A value in place of an inherited secret is most likely one too.
-    let was_secret =
-        old.as_ref().map(Entry::is_secret).or(layers.setting()?.map(|setting| setting.secret));
-    if secret.or(was_secret).unwrap_or(false) || layers.declared.is_some_and(|it| it.is_secret) {
+    let is_secret = match secret.or(old.as_ref().map(Entry::is_secret)) {
+        Some(is_secret) => is_secret,
+        None => layers.setting()?.is_some_and(|setting| setting.secret),
+    };
+    if is_secret || layers.declared.is_some_and(|it| it.is_secret) {
         entry.seal(cx)?;
     }
+    let number = history::next_number(&key, old.as_ref(), Some(&entry), tx).await?;
+    entry.version = number.or_else(|| old.as_ref()?.version);
     secrecy::put(old.as_ref(), &entry, tx).await?;
-    history::record(&key, old.as_ref(), Some(&entry), tx).await?;
+    history::record(&key, number, Some(entry), tx).await?;
     guard::consult::<L>(&key, &layers, tx).await?;
     quota::pass_on(&key, tx).await?;
     Layers::read(&key, from, cx, Some(tx)).await?.versioned()
@@ -188,7 +193,8 @@ async fn remove<L: Layer>(key: &SettingKey, precondition: &Precondition, tx: &Tx
     let layers = Layers::read(key, viewpoint::<L>(tx.context()), tx.context(), Some(tx)).await?;
     let Some(old) = admit::<L>(key, &layers, precondition, tx).await? else { return Ok(false) };
     tx.delete(&old).await?;
-    history::record(key, Some(&old), None, tx).await?;
+    let number = history::next_number(key, Some(&old), None, tx).await?;
+    history::record::<L>(key, number, None, tx).await?;
     guard::consult::<L>(key, &layers, tx).await?;
     quota::pass_on(key, tx).await?;
     Ok(true)
@@ -232,7 +238,9 @@ async fn check_value<L: Layer>(
     cx: &Context,
 ) -> Result<()> {
     for (field, json) in [("value", Some(value)), ("schema", own)] {
-        if json.is_some_and(|json| json.to_string().len() > MAX_VALUE_BYTES) {
+        if json
+            .is_some_and(|json| serde_json::to_vec(json).is_ok_and(|it| it.len() > MAX_VALUE_BYTES))
+        {
             return Err(Error::too_large(format!(
                 "`{field}` may have {MAX_VALUE_BYTES} bytes at most"
             )));
