@@ -26,10 +26,13 @@ use crate::stored::{Absorbed, BookRecord, ContactRecord, Content};
 use crate::vcard::Card;
 use crate::{columns, form, merge};
 
-/// Contacts in one commit. With their entries and events that is a few hundred keys.
-const BATCH: usize = 64;
+/// Contacts in one commit. With their entries and events that is about a thousand keys, in a few
+/// dozen packs.
+const BATCH: usize = 128;
 /// After this many bytes of cards, the file is not read on until they are stored.
 const MAX_READ_AHEAD: usize = 512 << 10;
+/// The reader prepares a card of up to this size for storing, while those before it are stored.
+const MAX_PREPARED_BYTES: usize = 4 << 10;
 /// The bytes by which a card is known again until the file ends.
 const KEPT_PER_CARD: usize = 96;
 const MAX_PROBLEMS: usize = 100_000;
@@ -69,7 +72,10 @@ impl Handle<ImportContacts> for Imports {
                     found.reading.problems.iter().map(|it| size_of_val(it) + it.message.len());
                 memory.end_item(KEPT_PER_CARD + problems.sum::<usize>());
                 let (done, stored) = oneshot::channel::<()>();
-                let is_wanted = sender.blocking_send((Arc::new(found), done)).is_ok();
+                let as_new = (size(&found) <= MAX_PREPARED_BYTES)
+                    .then(|| content(None, &[], &found, card_bytes).ok().flatten());
+                let card = Queued { found: Arc::new(found), as_new: as_new.flatten(), _done: done };
+                let is_wanted = sender.blocking_send(card).is_ok();
                 if ahead > MAX_READ_AHEAD {
                     ahead = 0;
                     // It ends when `done` is dropped.
@@ -86,12 +92,12 @@ impl Handle<ImportContacts> for Imports {
             batches.map(|(number, batch)| pipeline.store(number, batch, cx)).buffered(2).boxed();
         let mut report = ContactImport::default();
         while let Some((batch, outcomes)) = batches.next().await {
-            let line = batch[0].0.reading.line;
+            let line = batch[0].found.reading.line;
             let outcomes = outcomes.map_err(|error| stopped(line, &report, error))?;
-            for ((found, _done), outcome) in batch.into_iter().zip(outcomes) {
-                count(&mut report, &found, outcome);
+            for (Queued { found, .. }, outcome) in batch.iter().zip(outcomes) {
+                count(&mut report, found, outcome);
                 if dry_run && report.preview.len() < PREVIEW_ROWS {
-                    report.preview.extend(preview(&found));
+                    report.preview.extend(preview(found));
                 }
             }
             if let Some(ContactProblem { line, .. }) = report.problems.get(MAX_PROBLEMS) {
@@ -108,8 +114,13 @@ impl Handle<ImportContacts> for Imports {
     }
 }
 
-/// A card, and what tells the reader that it is stored.
-type Queued = (Arc<Found>, oneshot::Sender<()>);
+struct Queued {
+    found: Arc<Found>,
+    /// What is stored of it if the book does not have it yet, where the reader has worked that out.
+    as_new: Option<Content>,
+    /// Its end tells the reader that the card is stored.
+    _done: oneshot::Sender<()>,
+}
 
 async fn next_batch(
     mut cards: mpsc::Receiver<Queued>,
@@ -149,8 +160,8 @@ impl Pipeline {
         let _turn = self.building.lock().await;
         let book = BookRecord::open_in(tx, &self.book, None).await?;
         let mut outcomes = Vec::new();
-        for (found, _) in batch {
-            outcomes.push(store(found, &book, self.dry_run, tx).await?);
+        for card in batch {
+            outcomes.push(store(card, &book, self.dry_run, tx).await?);
             if outcomes.len() % 8 == 0 {
                 tokio::task::yield_now().await;
             }
@@ -199,13 +210,17 @@ fn preview(Found { reading, .. }: &Found) -> Option<PreviewedContact> {
     Some(PreviewedContact::new(reading.line, form::read(reading.card.as_ref().filter(is_small)?)))
 }
 
-async fn store(found: &Arc<Found>, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Outcome> {
+async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Outcome> {
+    let Queued { found, as_new, .. } = card;
     let Some(new) = &found.reading.card else { return Ok(Outcome::Skipped) };
     if found.identity == Identity::Repeated {
         return Ok(Outcome::Unchanged);
     }
     let uid = [&book.id, new.uid().unwrap_or_default()];
     let known = tx.records::<ContactRecord>().find_by("uid", uid).await?;
+    if let Some(content) = as_new.as_ref().filter(|_| known.is_none() && !dry_run) {
+        return ContactRecord::blank(book).save(tx, content).await.map(|_| Outcome::Created);
+    }
     let (cx, size, found) = (tx.context(), size(found), found.clone());
     let max_bytes = Limits::of(cx).card_bytes;
     let absorbed = known.as_ref().map(|contact| contact.absorbed.clone()).unwrap_or_default();

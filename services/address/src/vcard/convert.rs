@@ -92,6 +92,9 @@ fn is_date(property: &Property) -> bool {
 
 /// Gives a structure its number of parts. A surplus part goes only if it is empty.
 fn pad(property: &mut Property, parts: usize) {
+    if !property.value.contains('\\') && property.value.matches(';').count() + 1 == parts {
+        return;
+    }
     let found = property.parts();
     let empty_at_end = found.iter().rev().take_while(|part| part.is_empty()).count();
     let surplus = found.len().saturating_sub(parts).min(empty_at_end);
