@@ -4,7 +4,6 @@
 //! leave them fewer free tries. An attempt is checked before the hash, to save the work, and again
 //! before its outcome is told, so parallel guesses learn no more than serial ones.
 
-use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
 use ebl_bus::{Client, Context, Error, Result};
@@ -111,13 +110,9 @@ impl Tally {
     }
 }
 
-/// The address that a request is counted under. One household has a whole IPv6 /64.
+/// The address that a request is counted under.
 pub(crate) fn source_of(cx: &Context) -> String {
-    match cx.source().map(|address| address.to_canonical()) {
-        Some(IpAddr::V6(address)) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).to_string(),
-        Some(address) => address.to_string(),
-        None => String::new(),
-    }
+    cx.source().map(|address| ebl_bus::network_of(address).to_string()).unwrap_or_default()
 }
 
 /// One try at a password.

@@ -18,7 +18,7 @@ impl Handle<ImportCredentials> for Accounts {
         let imported = cx.transact(async |tx| {
             let mut imported = ImportedCredentials::new();
             if let Some(hash) = &password_hash {
-                let password = PasswordRecord::read(&user_id, tx.records(), cx).await?;
+                let password = PasswordRecord::read(&user_id, tx.records()).await?;
                 imported.password = Some(password.adopt(hash.expose().trim(), dry_run, &tx).await?);
             }
             if let Some(secret) = &totp_secret {

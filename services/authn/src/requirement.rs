@@ -1,16 +1,16 @@
 //! What a client requires of a sign-in, and what a change of that does to those who are signed in.
 
 use ebl_api::authn::{GetUserTotp, ListUserPasskeys, SignInMethod};
+use ebl_api::client;
 use ebl_api::config::Verdict;
 use ebl_bus::{CallerKind, Client, Context, Error, Event, Result};
 use ebl_store::Stored;
 use futures_util::TryStreamExt;
 use serde_json::Value;
 
-use crate::passkey::Passkeys;
+use crate::passkey::{self, Passkeys};
 use crate::policy::{REQUIRE_PASSKEY, REQUIRE_TOTP};
 use crate::session::Session;
-use crate::subject;
 use crate::totp::Totp;
 
 #[derive(Clone, Copy)]
@@ -117,7 +117,8 @@ async fn refuse_lockout(is_required: Value, takes_totp: bool, cx: &Context) -> R
     if is_required != true
         || author.kind() != CallerKind::User
         || (takes_totp && service.call(GetUserTotp::new(author.id())).await?.enabled)
-        || !service.call(ListUserPasskeys::new(author.id())).await?.items.is_empty()
+        || (service.call(ListUserPasskeys::new(author.id())).await?.items.iter())
+            .any(|passkey| passkey::is_usable(passkey, cx))
     {
         return Ok(());
     }
@@ -144,7 +145,7 @@ pub(crate) async fn end_sessions_after(event: &Event, cx: &Context) -> Result<()
         return end_lacking(cx).await;
     }
     for uid in cx.storage()?.client_uids().await? {
-        if let Some(client) = subject::find_client(&uid, cx).await? {
+        if let Some(client) = client::find_by_uid(&uid, cx).await? {
             end_lacking(&cx.in_client(Client::from(&client))).await?;
         }
     }

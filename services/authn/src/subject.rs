@@ -1,12 +1,8 @@
 //! What the client and user services say, at this moment, about those who sign in.
 
-use ebl_api::client::{ClientState, FindClientByUid, LocateApp};
+use ebl_api::client::LocateApp;
 use ebl_api::user::{Account, FindAccount, UserStatus};
-use ebl_bus::{CallerKind, ClientUid, Context, Error, Result};
-
-pub(crate) async fn find_client(uid: &ClientUid, cx: &Context) -> Result<Option<ClientState>> {
-    cx.as_service().call(FindClientByUid::new(uid)).await
-}
+use ebl_bus::{CallerKind, Context, Error, Result};
 
 pub(crate) async fn find_user(id: &str, cx: &Context) -> Result<Option<Account>> {
     cx.as_service().call(FindAccount::new(id)).await

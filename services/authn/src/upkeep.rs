@@ -101,7 +101,7 @@ impl Handle<ExportSignIn> for Upkeep {
         let keys = Key::of(id, cx).collect().await?;
         let impersonations = ImpersonationRecord::of(id, cx).collect().await?;
         Ok(json!({
-            "has_password": PasswordRecord::read(id, cx.records(), cx).await?.hash.is_some(),
+            "has_password": PasswordRecord::read(id, cx.records()).await?.hash.is_some(),
             "totp": Totp::read(id, cx.records()).await?.status(),
             "passkeys": Passkeys::read(id, cx.records()).await?.shown(),
             "sessions": Vec::from_iter(sessions.into_iter().map(|session| session.view(None))),

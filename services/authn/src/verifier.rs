@@ -153,7 +153,7 @@ impl Handle<IsKeyWorking> for Verifier {
 
 impl Handle<CountResets> for Verifier {
     async fn handle(&mut self, input: CountResets, cx: &Context) -> Result<u64> {
-        Ok(PasswordRecord::read(&input.user_id, cx.records(), cx).await?.key_generation)
+        Ok(PasswordRecord::read(&input.user_id, cx.records()).await?.key_generation)
     }
 }
 
@@ -170,6 +170,6 @@ impl Handle<GetIdentity> for Verifier {
 
 impl Handle<HasPassword> for Verifier {
     async fn handle(&mut self, input: HasPassword, cx: &Context) -> Result<bool> {
-        Ok(PasswordRecord::read(&input.user_id, cx.records(), cx).await?.hash.is_some())
+        Ok(PasswordRecord::read(&input.user_id, cx.records()).await?.hash.is_some())
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ebl_api::authz::{
     CheckBatch, CheckPermission, Decision, Decisions, ListOwnClients, ListRights, Right, Workplace,
 };
+use ebl_api::client;
 use ebl_bus::{Client, Context, Error, Handle, Manifest, Page, Pattern, Resource, Result, Service};
 
 use crate::held::Target;
@@ -115,7 +116,7 @@ impl Handle<ListOwnClients> for Checks {
         }
         let mut workplaces = BTreeMap::new();
         for (uid, roles) in roles {
-            let state = subject::client_state(&uid, cx).await?;
+            let state = client::find_by_uid(&uid, cx).await?;
             if let Some(state) = state.filter(|state| Client::from(state).is_active()) {
                 let workplace = Workplace::new(&state.id, state.name, roles.into_iter().collect());
                 workplaces.insert(state.id, workplace);

@@ -6,6 +6,7 @@ use ebl_api::authz::{
     Assigns, DeleteRole, DeleteServerRole, GetRole, GetServerRole, Grant, ListRoles,
     ListServerRoles, Role, SetRole, SetServerRole,
 };
+use ebl_api::client;
 use ebl_bus::{
     Client, Context, Error, Handle, Manifest, Page, Paging, Resource, Result, Service, Versioned,
 };
@@ -196,7 +197,7 @@ async fn is_in_use<const SERVER_WIDE: bool>(name: &str, tx: &Tx) -> Result<bool>
             && tx.in_client(record.home.client()).find::<ClientRole>(name).await?.is_some();
         // The grants of what has been deleted go a moment later.
         if !is_shadowed
-            && subject::client_state(&record.home.uid, cx).await?.is_some()
+            && client::find_by_uid(&record.home.uid, cx).await?.is_some()
             && subject::home_of(&record.grant.subject, cx).await?.is_some()
         {
             return Ok(true);

@@ -1,7 +1,8 @@
 //! Finding out about a user, a group or an app from its id alone.
 
 use ebl_api::authz::Grant;
-use ebl_api::client::{ClientState, FindClientByUid, LocateApp};
+use ebl_api::client;
+use ebl_api::client::LocateApp;
 use ebl_api::user::{FindAccount, LocateUser, UserStatus};
 use ebl_bus::{Client, ClientUid, Context, Resource, Result};
 use ebl_store::Stored;
@@ -41,14 +42,10 @@ pub(crate) async fn home_of(id: &str, cx: &Context) -> Result<Option<ClientUid>>
     }
 }
 
-pub(crate) async fn client_state(uid: &ClientUid, cx: &Context) -> Result<Option<ClientState>> {
-    cx.as_service().call(FindClientByUid::new(uid)).await
-}
-
 /// Whether the subject exists, and neither it nor its client has been switched off.
 pub(crate) async fn is_active(id: &str, cx: &Context) -> Result<bool> {
     let Some(uid) = home_of(id, cx).await? else { return Ok(false) };
-    let home = client_state(&uid, cx).await?.as_ref().map(Client::from);
+    let home = client::find_by_uid(&uid, cx).await?.as_ref().map(Client::from);
     let Some(home) = home.filter(Client::is_active) else { return Ok(false) };
     let account = cx.as_service().in_client(home).call(FindAccount::new(id)).await?;
     Ok(account.is_none_or(|account| account.user.fields.status == UserStatus::Active))

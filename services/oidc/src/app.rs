@@ -1,5 +1,5 @@
 //! The apps that an issuer knows: its client's own, those of `system` that are open to all, and
-//! EBL's own: the API's page and the command line.
+//! EBL's own: the console, the API's page and the command line.
 
 use ebl_api::Secret;
 use ebl_api::client::{App, AppFields, AppState, FindApp};

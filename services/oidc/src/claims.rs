@@ -7,7 +7,6 @@ use ebl_api::authz::{ListGrants, ListGroups};
 use ebl_api::client::{App, GetClient};
 use ebl_api::user::User;
 use ebl_bus::{Context, Page, Paging, Result};
-use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use crate::access::AccessClaims;
@@ -153,10 +152,7 @@ async fn roles_of(holder: &str, cx: &Context) -> Result<BTreeSet<String>> {
         let mut list = ListGrants::new();
         (list.subject, list.paging) = (Some(holder.into()), Paging::after(cursor));
         let page = cx.as_service().call(list).await?;
-        for grant in page.items {
-            let lasts = grant.expires_at.is_none_or(|end| end > Timestamp::now());
-            roles.extend((lasts && !grant.is_narrowed()).then_some(grant.role));
-        }
+        roles.extend(page.items.into_iter().filter(|it| !it.is_narrowed()).map(|it| it.role));
         cursor = page.next_cursor;
         if cursor.is_none() {
             return Ok(roles);

@@ -1,9 +1,11 @@
-use ebl::testing::{PASSWORD, json};
+use ebl::App;
+use ebl::testing::{PASSWORD, TestApp, json};
 
 use super::security_key::{PUBLIC_URL, SecurityKey};
 use crate::authn::support::{Acme, Authenticator, status_of};
 use crate::oidc::support::{Browser, RelyingParty, part, returned};
 use crate::support::column;
+use crate::tenants::{PASSPHRASE, back_up, restore};
 
 async fn at_sign_in(acme: &Acme, client: &str) -> Browser {
     let mut browser = Browser::at(&acme.guest, client);
@@ -177,6 +179,21 @@ async fn a_sign_in_by_passkey_is_a_fresh_proof_and_a_bare_token_is_none() {
     ada.post("/v1/me/totp", json!({})).await.expect(201);
     ada.post(&format!("/v1/me/passkeys/{id}/remove"), json!({})).await.expect(204);
     assert!(column(&ada, "/v1/me/passkeys", "id").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_passkey_of_another_host_name_does_not_let_its_user_require_passkeys() {
+    let acme = Acme::start_with(&[PUBLIC_URL]).await;
+    SecurityKey::add_to(&acme.app.user_with("acme", "boss", &["*/*/*"]).await).await;
+    let file = back_up(&acme.admin, Some(PASSPHRASE)).await;
+    let moved = TestApp::start_with(App::new(), &["--public-url=http://portal.example"]).await;
+    restore(&moved.operator(), &file, "", Some(PASSPHRASE)).await.expect(200);
+    let boss = moved.anonymous().sign_in("acme", "boss", PASSWORD).await;
+    assert_eq!(boss.list("/v1/me/passkeys").await.len(), 1);
+    for key in ["require_passkey", "require_totp"] {
+        let required = boss.put(&format!("~/config/ebl.authn.{key}"), json!({ "value": true }));
+        required.await.expect_problem(409, "would_lock_out");
+    }
 }
 
 #[tokio::test]

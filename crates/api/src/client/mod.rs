@@ -195,11 +195,17 @@ pub async fn resolve(id: &str, cx: &Context) -> Result<ebl_bus::Client> {
     Ok(found.as_ref().map_or_else(|| ebl_bus::Client::unknown(id), Into::into))
 }
 
+/// The client with this uid, whatever its status and the caller's rights.
+pub async fn find_by_uid(uid: &ClientUid, cx: &Context) -> Result<Option<ClientState>> {
+    cx.as_service().call(FindClientByUid::new(uid)).await
+}
+
 /// The client with this uid, if it can be worked in, and a context in it.
 pub async fn enter_active(uid: &ClientUid, cx: &Context) -> Result<Option<(ClientState, Context)>> {
-    let found = cx.as_service().call(FindClientByUid::new(uid)).await?;
-    Ok(found.filter(|client| client.status == ClientStatus::Active).map(|client| {
-        let cx = cx.in_client((&client).into());
-        (client, cx)
-    }))
+    Ok(find_by_uid(uid, cx).await?.filter(|client| client.status == ClientStatus::Active).map(
+        |client| {
+            let cx = cx.in_client((&client).into());
+            (client, cx)
+        },
+    ))
 }

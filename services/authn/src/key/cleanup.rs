@@ -1,11 +1,11 @@
 //! Deletes the keys that an event has ended, so that the audit trail and webhooks learn of it.
 
+use ebl_api::client;
 use ebl_bus::{Client, Context, Event, Result};
 use ebl_store::{Query, Record, Stored};
 use futures_util::TryStreamExt;
 
 use super::{Key, Standing};
-use crate::subject;
 
 /// After a user or an app was deleted, or a password was set.
 pub(crate) async fn of_subject(id: &str, cx: &Context) -> Result<()> {
@@ -38,7 +38,7 @@ async fn end_all(keys: Query<Key>, cx: &Context) -> Result<()> {
 
 pub(super) async fn end(key: &Key, cx: &Context) -> Result<()> {
     // A deleted client's keys go with it.
-    let Some(home) = subject::find_client(&key.client_uid, cx).await? else { return Ok(()) };
+    let Some(home) = client::find_by_uid(&key.client_uid, cx).await? else { return Ok(()) };
     let cx = cx.in_client(Client::from(&home));
     let ended = cx.transact(async |tx| match tx.find::<Key>(&key.id()).await? {
         Some(key) => key.end(&tx).await,

@@ -30,7 +30,7 @@ async fn create(
     };
     let latest = callers_key.as_ref().map_or(Timestamp::MAX, |key| key.shown.expires_at);
     let expires_at = expiry(fields.expires_at, latest, cx).await?;
-    let generation = PasswordRecord::read(owner, cx.records(), cx).await?.key_generation;
+    let generation = PasswordRecord::read(owner, cx.records()).await?.key_generation;
     let recipient = recipient(owner, cx).await?;
     // An app's key is for a program, which must not stop when the person who set it up leaves.
     let origin = match owner_kind {
@@ -57,8 +57,7 @@ async fn create(
 }
 
 fn check_permissions(wanted: Option<&[Pattern]>, cx: &Context) -> Result<()> {
-    const EVERYTHING: &[Pattern] = &[Pattern::new("*/*/*")];
-    let wanted = wanted.unwrap_or(EVERYTHING);
+    let wanted = wanted.unwrap_or(const { &[Pattern::ALL] });
     if wanted.len() > MAX_PERMISSIONS {
         return Err(Error::invalid(format!("`permissions` takes {MAX_PERMISSIONS} at most")));
     }

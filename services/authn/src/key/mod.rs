@@ -10,6 +10,7 @@ mod origin;
 mod unknown_parent;
 
 use ebl_api::authn::{ApiKey, KEY_DELETED, Verified};
+use ebl_api::client;
 use ebl_api::client::{GetApp, enter_active};
 use ebl_bus::{ActorKey, CallerKind, Client, ClientUid, Context, Error, Event, Resource, Result};
 use ebl_store::{Arrival, Index, Kind, Query, Record, Stored, Tx};
@@ -150,7 +151,7 @@ impl Key {
         let mut deleted = vec![self];
         while let Some(parent) = deleted.pop() {
             for key in parent.possible_children(tx).await? {
-                if let Some(home) = subject::find_client(&key.client_uid, tx.context()).await? {
+                if let Some(home) = client::find_by_uid(&key.client_uid, tx.context()).await? {
                     key.delete(&tx.in_client((&home).into())).await?;
                     deleted.push(key);
                 }
@@ -167,7 +168,7 @@ impl Key {
     }
 
     pub(crate) async fn standing(&self, cx: &Context) -> Result<Standing> {
-        let Some(client) = subject::find_client(&self.client_uid, cx).await? else {
+        let Some(client) = client::find_by_uid(&self.client_uid, cx).await? else {
             return Ok(Standing::Ended);
         };
         self.standing_in(&cx.in_client((&client).into())).await
@@ -189,19 +190,15 @@ impl Key {
         let Some(account) = subject::find_user(owner, cx).await? else {
             return Ok(Standing::Ended);
         };
-        Ok(
-            if PasswordRecord::read(owner, cx.records(), cx).await?.key_generation
-                != self.generation
-            {
-                Standing::Ended
-            } else if !subject::is_active(&account) {
-                Standing::Stopped
-            } else if Requirements::read(cx).await?.are_unmet_by(owner, cx).await? {
-                Standing::LacksSecondFactor
-            } else {
-                Standing::Works
-            },
-        )
+        Ok(if PasswordRecord::read(owner, cx.records()).await?.key_generation != self.generation {
+            Standing::Ended
+        } else if !subject::is_active(&account) {
+            Standing::Stopped
+        } else if Requirements::read(cx).await?.are_unmet_by(owner, cx).await? {
+            Standing::LacksSecondFactor
+        } else {
+            Standing::Works
+        })
     }
 
     /// Its owner as a caller, if it works.

@@ -1,5 +1,6 @@
 //! Who made a user's key, and with which key. The maker has seen its token, so it ends with them.
 
+use ebl_api::client;
 use ebl_api::client::LocateApp;
 use ebl_api::user::LocateUser;
 use ebl_bus::{Actor, Caller, CallerKind, Context, Error, Result};
@@ -53,7 +54,7 @@ pub(super) async fn recipient(owner: &str, cx: &Context) -> Result<Caller> {
         && let Some(Credential::AccessToken { app_id: Some(app), .. }) = Credential::of_caller(cx)
     {
         let home = cx.as_service().call(LocateApp::new(&app)).await?.ok_or_else(token::refused)?;
-        let home = subject::find_client(&home, cx).await?.ok_or_else(token::refused)?;
+        let home = client::find_by_uid(&home, cx).await?.ok_or_else(token::refused)?;
         return Ok(Caller::new(CallerKind::App, app, (&home).into()));
     }
     Ok(cx.caller().clone())
@@ -130,7 +131,7 @@ impl Maker {
                 let home = &cx.in_client(caller.client().clone());
                 let epoch = subject::find_user(&id, home).await?.ok_or_else(token::refused)?.epoch;
                 let key_generation =
-                    PasswordRecord::read(&id, home.records(), home).await?.key_generation;
+                    PasswordRecord::read(&id, home.records()).await?.key_generation;
                 Some(Self::User { id, epoch: Some(epoch), key_generation })
             }
             CallerKind::App => Some(Self::App { id }),
@@ -144,13 +145,12 @@ impl Maker {
             Self::App { id } => cx.as_service().call(LocateApp::new(id)).await?,
         };
         let Some(home) = home else { return Ok(Standing::Ended) };
-        let Some(home) = subject::find_client(&home, cx).await? else { return Ok(Standing::Ended) };
+        let Some(home) = client::find_by_uid(&home, cx).await? else { return Ok(Standing::Ended) };
         let cx = &cx.in_client((&home).into());
         if let Self::User { id, epoch, key_generation } = self {
             let account = subject::find_user(id, cx).await?.filter(subject::is_active);
             if account.is_none_or(|now| epoch.is_some_and(|then| then != now.epoch))
-                || PasswordRecord::read(id, cx.records(), cx).await?.key_generation
-                    != *key_generation
+                || PasswordRecord::read(id, cx.records()).await?.key_generation != *key_generation
             {
                 return Ok(Standing::Ended);
             }

@@ -56,7 +56,6 @@ impl Key {
     }
 
     fn limits(&self) -> &[Pattern] {
-        const NONE: &[Pattern] = &[Pattern::new("*/*/*")];
-        self.shown.permissions.as_deref().unwrap_or(NONE)
+        self.shown.permissions.as_deref().unwrap_or(const { &[Pattern::ALL] })
     }
 }

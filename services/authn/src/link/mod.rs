@@ -65,7 +65,7 @@ impl Snapshot {
         let (client, _) = enter_active(cx.client().uid(), cx)
             .await?
             .ok_or_else(|| Error::conflict("this client is suspended"))?;
-        let password = PasswordRecord::read(&account.user.id, cx.records(), cx).await?;
+        let password = PasswordRecord::read(&account.user.id, cx.records()).await?;
         let epochs = Holder { client, account: account.clone(), password }.epochs();
         let (id, email) = (account.user.id.clone(), account.user.fields.email.clone());
         Ok(Self { id, email, email_epoch: account.email_epoch, epochs })

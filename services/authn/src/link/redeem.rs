@@ -45,7 +45,7 @@ impl SignIn {
         let stored = cx.transact(async |tx| {
             link.use_up(&tx).await?;
             tx.log(audit::attempt(event, id, cx))?;
-            let login = PasswordRecord::read(id, tx.records(), cx).await?;
+            let login = PasswordRecord::read(id, tx.records()).await?;
             if link.user.as_ref().is_none_or(|then| then.epochs.login != login.generation) {
                 return Err(dead());
             }
@@ -87,11 +87,7 @@ async fn without_factors(account: Account, cx: &Context) -> Result<Option<Holder
         return Ok(None);
     }
     let (client, _) = enter_active(cx.client().uid(), cx).await?.ok_or_else(dead)?;
-    Ok(Some(Holder {
-        client,
-        password: PasswordRecord::read(id, cx.records(), cx).await?,
-        account,
-    }))
+    Ok(Some(Holder { client, password: PasswordRecord::read(id, cx.records()).await?, account }))
 }
 
 impl Handle<AcceptWithPasskey> for SignIn {

@@ -132,8 +132,7 @@ async fn is_open_to_mail(user_id: &str, cx: &Context) -> Result<bool> {
     let has_other_way =
         standing.is_linked || Passkeys::read(user_id, cx.records()).await?.has_usable(cx);
     Ok(!standing.is_required
-        && (!has_other_way
-            || PasswordRecord::read(user_id, cx.records(), cx).await?.hash().is_some()))
+        && (!has_other_way || PasswordRecord::read(user_id, cx.records()).await?.hash().is_some()))
 }
 
 fn address_of(account: &Account) -> Result<&Email> {
@@ -154,7 +153,7 @@ async fn invite(user_id: &str, cx: &Context) -> Result<()> {
     let account = subject::user(user_id, cx).await?;
     let to = address_of(&account)?;
     if subject::is_active(&account)
-        && PasswordRecord::read(user_id, cx.records(), cx).await?.hash.is_some()
+        && PasswordRecord::read(user_id, cx.records()).await?.hash.is_some()
     {
         return Err(Error::conflict("this user has a password already, and can ask to reset it"));
     }

@@ -52,6 +52,11 @@ fn index_entry(credential_id: &[u8]) -> String {
     BASE64URL_NOPAD.encode(digest(&SHA256, credential_id).as_ref())
 }
 
+/// Whether it was made for the server's present host name.
+pub(crate) fn is_usable(passkey: &Passkey, cx: &Context) -> bool {
+    RelyingParty::find(cx).is_some_and(|party| party.host == passkey.host)
+}
+
 impl Passkeys {
     pub(crate) async fn read(user_id: &str, from: Records<Self>) -> Result<Self> {
         Ok(from
@@ -64,10 +69,9 @@ impl Passkeys {
         self.all.into_iter().map(|it| it.shown).collect()
     }
 
-    /// The ids of the credentials that were made for the server's present host name.
+    /// The ids of the credentials that [are usable](is_usable).
     fn usable(&self, cx: &Context) -> Vec<Vec<u8>> {
-        let host = RelyingParty::find(cx).map(|party| party.host);
-        let here = self.all.iter().filter(|it| Some(&it.shown.host) == host.as_ref());
+        let here = self.all.iter().filter(|it| is_usable(&it.shown, cx));
         here.map(|it| it.credential.cred_id().clone()).collect()
     }
 

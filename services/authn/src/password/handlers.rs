@@ -25,7 +25,7 @@ impl Handle<ChangePassword> for Accounts {
         let holder = self.hasher.confirm_caller(input.current_password.as_ref(), cx).await?;
         let hash = self.hasher.accept(&input.password, &holder.account, cx).await?;
         let changed = cx.transact(async |tx| {
-            let login = PasswordRecord::read(holder.user_id(), tx.records(), cx).await?;
+            let login = PasswordRecord::read(holder.user_id(), tx.records()).await?;
             // Whoever knew the old password must not undo a reset that came meanwhile.
             if login.generation != holder.password.generation {
                 return Err(token::refused());
@@ -52,7 +52,7 @@ impl Handle<SetPassword> for Accounts {
         take_control::<SetPassword>(&input.id, cx).await?;
         let hash = self.hasher.accept(&input.password, &account, cx).await?;
         let set = cx.transact(async |tx| {
-            PasswordRecord::read(&input.id, tx.records(), cx).await?.reset(&hash, &tx).await
+            PasswordRecord::read(&input.id, tx.records()).await?.reset(&hash, &tx).await
         });
         set.await?;
         notify(PASSWORD_CHANGED, &input.id, cx).await;
@@ -86,7 +86,7 @@ impl Handle<PreparePassword> for Accounts {
         };
         let (hash, prepared_until) = (Some(hash), Some(from_now(PREPARED_FOR)));
         let login =
-            PasswordRecord { hash, prepared_until, ..PasswordRecord::blank(&input.user_id, cx) };
+            PasswordRecord { hash, prepared_until, ..PasswordRecord::blank(&input.user_id) };
         cx.transact(async |tx| tx.put(&login).await).await.map(drop)
     }
 }
@@ -100,7 +100,7 @@ impl Handle<RecoverAccount> for Accounts {
         let password = Secret::from(random_secret()?);
         let hash = self.hasher.hash(&password, cx).await?;
         cx.transact(async |tx| {
-            PasswordRecord::read(id, tx.records(), cx).await?.reset(&hash, &tx).await?;
+            PasswordRecord::read(id, tx.records()).await?.reset(&hash, &tx).await?;
             tx.remove::<Totp>(id).await?;
             tx.remove::<Passkeys>(id).await?;
             audit::of_user("authn/recovered/account", id, &tx)

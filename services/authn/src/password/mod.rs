@@ -11,7 +11,7 @@ mod rules;
 use ebl_api::Secret;
 use ebl_api::authn::CredentialOutcome;
 use ebl_api::user::Account;
-use ebl_bus::{ClientUid, Context, Result};
+use ebl_bus::{Context, Result};
 use ebl_store::{Arrival, Index, Kind, Record, Records, Stored, Tx};
 pub(crate) use hasher::Hasher;
 use jiff::Timestamp;
@@ -25,7 +25,6 @@ use crate::{audit, policy, subject};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PasswordRecord {
     user_id: String,
-    client_uid: ClientUid,
     pub(crate) hash: Option<String>,
     /// Sessions and links from an earlier generation have ended.
     pub(crate) generation: u64,
@@ -53,20 +52,13 @@ impl Record for PasswordRecord {
 }
 
 impl PasswordRecord {
-    fn blank(user_id: &str, cx: &Context) -> Self {
-        let (user_id, client_uid) = (user_id.into(), cx.client().uid().into());
-        Self {
-            user_id,
-            client_uid,
-            hash: None,
-            generation: 0,
-            key_generation: 0,
-            prepared_until: None,
-        }
+    fn blank(user_id: &str) -> Self {
+        let user_id = user_id.into();
+        Self { user_id, hash: None, generation: 0, key_generation: 0, prepared_until: None }
     }
 
-    pub(crate) async fn read(user_id: &str, from: Records<Self>, cx: &Context) -> Result<Self> {
-        Ok(from.find(user_id).await?.map_or_else(|| Self::blank(user_id, cx), |found| found.value))
+    pub(crate) async fn read(user_id: &str, from: Records<Self>) -> Result<Self> {
+        Ok(from.find(user_id).await?.map_or_else(|| Self::blank(user_id), |found| found.value))
     }
 
     /// The check of a client's backup.
@@ -74,7 +66,7 @@ impl PasswordRecord {
         if self.hash.take_if(|hash| Hash::parse(hash).is_err()).is_some() {
             arrival.report("this server cannot check its hash; have the user reset their password");
         }
-        Ok(Some(Self { client_uid: arrival.context().client().uid().into(), ..self }))
+        Ok(Some(self))
     }
 
     pub(crate) fn hash(&self) -> Option<&str> {

@@ -87,7 +87,7 @@ mod tests {
         let bus = storage.attach(Bus::builder()).start().unwrap();
         let (cx, hasher) = (&bus.context_of(crate::CONTEXT), Hasher::new(1));
         let store = async |user: &str, hash: String| {
-            let login = PasswordRecord { hash: Some(hash), ..PasswordRecord::blank(user, cx) };
+            let login = PasswordRecord { hash: Some(hash), ..PasswordRecord::blank(user) };
             let (cost, timed) = (Hash::parse(login.hash().unwrap())?.cost(), Instant::now());
             // A microsecond for each unit of work stands in for the clock.
             hasher.timings.0.lock().insert(cost, (Duration::from_micros(cost.work), timed));

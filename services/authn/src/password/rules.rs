@@ -34,7 +34,7 @@ pub(super) fn check(password: &str, min_length: usize, names: &[&str]) -> Result
         let reason = "is little more than the username or e-mail address; add unrelated words";
         return refuse("password_like_username", reason);
     }
-    if is_common_password(password) || is_common(&folded) {
+    if is_common(&folded) || (folded != password && is_common_password(password)) {
         let reason = "is too common, so it is easy to guess; try a few unrelated words";
         return refuse("password_common", reason);
     }
@@ -47,7 +47,7 @@ fn is_common(password: &str) -> bool {
     let is_run = |text: &str| RUNS.iter().any(|run| run.repeat(2).contains(text));
     unit.chars().count() <= 4
         || is_common_password(password)
-        || is_common_password(unit)
+        || (unit != password && is_common_password(unit))
         || is_run(unit)
         || is_run(&reversed(unit))
 }

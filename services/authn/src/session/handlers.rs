@@ -40,7 +40,7 @@ async fn end(user_id: &str, id: &str, cx: &Context) -> Result<()> {
 
 async fn clear(user_id: &str, keep: Option<&str>, cx: &Context) -> Result<()> {
     let cleared = cx.transact(async |tx| {
-        PasswordRecord::read(user_id, tx.records(), cx).await?.end_sessions(keep, &tx).await?;
+        PasswordRecord::read(user_id, tx.records()).await?.end_sessions(keep, &tx).await?;
         audit::of_user("authn/cleared/session", user_id, &tx)
     });
     cleared.await.map(drop)

@@ -57,7 +57,7 @@ impl Holder {
         Ok(Some(Self {
             client,
             account,
-            password: PasswordRecord::read(user_id, cx.records(), &cx).await?,
+            password: PasswordRecord::read(user_id, cx.records()).await?,
         }))
     }
 

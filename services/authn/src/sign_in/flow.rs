@@ -153,7 +153,7 @@ async fn find_holder(username: &str, cx: &Context) -> Result<Option<Holder>> {
     let Some(account) = cx.as_service().call(FindLogin::new(username)).await? else {
         return Ok(None);
     };
-    let password = PasswordRecord::read(&account.user.id, cx.records(), &cx).await?;
+    let password = PasswordRecord::read(&account.user.id, cx.records()).await?;
     Ok(Some(Holder { client, account, password }))
 }
 
