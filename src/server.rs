@@ -1,4 +1,4 @@
-//! A server's life: open the store, migrate, start the bus, serve, and stop in good order.
+//! A server's life: migrate the store, start the bus, serve, and stop in good order.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -86,7 +86,10 @@ impl Server {
         let new_password = node
             .with_others(|| bootstrap::ensure(&bus, settings.admin_password.as_ref()))
             .await
-            .context("cannot create the first administrator from EBL_ADMIN_PASSWORD")?;
+            .context(match settings.admin_password {
+                Some(_) => "cannot create the first administrator from EBL_ADMIN_PASSWORD",
+                None => "cannot create the first administrator",
+            })?;
         bus.start();
 
         let proxies = TrustedProxies(settings.trusted_proxy.clone());

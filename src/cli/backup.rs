@@ -15,6 +15,8 @@ use tokio::io::BufReader;
 use super::note;
 use super::remote::{Connection, transfer};
 
+pub(super) const PASSPHRASE_VARIABLE: &str = "EBL_BACKUP_PASSPHRASE";
+
 #[derive(Args)]
 pub(super) struct Backup {
     /// Where to save it, or - for stdout [default: ebl-TIME.backup]
@@ -66,7 +68,7 @@ impl Backup {
 
 /// A secret comes from the environment alone, because flags show in the process list.
 pub(super) fn passphrase() -> Option<String> {
-    std::env::var("EBL_BACKUP_PASSPHRASE").ok().filter(|text| !text.is_empty())
+    std::env::var(PASSPHRASE_VARIABLE).ok().filter(|text| !text.is_empty())
 }
 
 pub(super) async fn open(path: &Path) -> Result<BufReader<File>> {

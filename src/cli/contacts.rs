@@ -12,6 +12,7 @@ use ebl_api::address::{
 };
 use ebl_api::columns::MappedColumn;
 use ebl_bus::Operation;
+use ebl_store::caseless;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
@@ -183,7 +184,7 @@ impl Shelf {
     /// The id and name of the book that is meant.
     fn find(&self, wanted: Option<&str>) -> Result<Option<(String, String)>> {
         let is_meant = |book: &&Book| {
-            let is_named = |name: &str| name.to_lowercase() == book.fields.name.to_lowercase();
+            let is_named = |name: &str| caseless(name) == caseless(&book.fields.name);
             wanted.is_none_or(|wanted| wanted == book.id || is_named(wanted))
         };
         match self.books.iter().filter(is_meant).collect::<Vec<_>>()[..] {

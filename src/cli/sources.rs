@@ -11,6 +11,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command};
 use toml::Value;
 
+use super::backup::PASSPHRASE_VARIABLE;
 use super::remote::TOKEN_VARIABLE;
 use crate::settings::{SECRET_VARIABLES, Settings};
 
@@ -107,7 +108,7 @@ fn words(setting: &Arg, value: &Value) -> Result<Vec<String>> {
 /// A warning for each `EBL_…` variable that no command reads. They never stop a start: a user's
 /// own service may read one, and Kubernetes sets some for a service that is named `ebl`.
 pub(super) fn stray_variables(root: &Command) -> Vec<String> {
-    let mut known = [&SECRET_VARIABLES[..], &[TOKEN_VARIABLE]].concat();
+    let mut known = [&SECRET_VARIABLES[..], &[TOKEN_VARIABLE, PASSPHRASE_VARIABLE]].concat();
     let mut commands = vec![root];
     while let Some(command) = commands.pop() {
         known.extend(command.get_arguments().filter_map(|flag| flag.get_env()?.to_str()));

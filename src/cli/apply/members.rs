@@ -7,6 +7,7 @@ use anyhow::Result;
 use ebl_api::Name;
 use ebl_api::authz::{DeleteMember, ListMembers, Member, SetMember};
 use ebl_api::user::ListUsers;
+use ebl_store::caseless;
 use serde_json::json;
 
 use super::file::{Group, Members, Named, Names};
@@ -110,14 +111,12 @@ impl Plan<'_> {
     pub(super) fn refuse_cycles(&mut self, groups: &Named<Name, Group>) {
         let nested = |group: &Group| -> Vec<String> {
             let names = group.members.groups.iter().flat_map(|names| names.get_ref());
-            names.map(|name| name.get_ref().to_lowercase()).collect()
+            names.map(|name| caseless(name.get_ref())).collect()
         };
-        let inside: HashMap<_, _> = groups
-            .iter()
-            .map(|(name, group)| (name.get_ref().to_lowercase(), nested(group)))
-            .collect();
+        let inside: HashMap<_, _> =
+            groups.iter().map(|(name, group)| (caseless(name.get_ref()), nested(group))).collect();
         for name in groups.keys() {
-            let start = name.get_ref().to_lowercase();
+            let start = caseless(name.get_ref());
             let (mut reached, mut open) = (HashSet::new(), vec![&start]);
             while let Some(group) = open.pop() {
                 open.extend(inside.get(group).into_iter().flatten().filter(|g| reached.insert(*g)));

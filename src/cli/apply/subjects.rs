@@ -7,6 +7,7 @@ use ebl_api::Name;
 use ebl_api::authz::{CreateGroup, ListGroups, UpdateGroup};
 use ebl_api::client::{CreateApp, ListApps, UpdateApp};
 use ebl_bus::Operation;
+use ebl_store::caseless;
 use serde_json::{Value, json};
 use toml::Spanned;
 
@@ -51,7 +52,7 @@ impl Directory {
     fn insert(&mut self, name: &str, subject: Subject) {
         let id = subject.id.clone();
         if self.by_id.insert(id.clone(), subject).is_none() {
-            self.by_name.entry(name.to_lowercase()).or_default().push(id);
+            self.by_name.entry(caseless(name)).or_default().push(id);
         }
     }
 
@@ -60,7 +61,7 @@ impl Directory {
     }
 
     pub(super) fn find(&self, name: &str) -> Result<&Subject, String> {
-        match self.by_name.get(&name.to_lowercase()).map(Vec::as_slice) {
+        match self.by_name.get(&caseless(name)).map(Vec::as_slice) {
             Some([id]) => Ok(&self.by_id[id]),
             Some(_) => Err(format!("more than one {} is named `{name}`; rename one", self.kind)),
             None => Err(format!("the client has no {} `{name}`", self.kind)),
@@ -123,7 +124,7 @@ impl Plan<'_> {
     ) -> Option<Subject> {
         let (name, at) = (place.get_ref(), place.span().start);
         let title = directory.title(tenant, name);
-        if !directory.by_name.contains_key(&name.to_lowercase()) {
+        if !directory.by_name.contains_key(&caseless(name)) {
             directory.insert(
                 name,
                 Subject { id: Id::New(title.clone()), title: title.clone(), record: None },
@@ -178,7 +179,7 @@ impl Plan<'_> {
     fn refuse_twins<T>(&mut self, declared: &Named<Name, T>) {
         let mut seen = HashMap::new();
         for name in declared.keys() {
-            if let Some(twin) = seen.insert(name.get_ref().to_lowercase(), name) {
+            if let Some(twin) = seen.insert(caseless(name.get_ref()), name) {
                 self.problem(
                     name,
                     format_args!("`{name}` and `{twin}` differ only in letter case"),

@@ -109,6 +109,17 @@ async fn a_list_is_whole_and_what_is_left_out_stays() {
 }
 
 #[tokio::test]
+async fn names_are_alike_where_the_server_takes_them_for_one() {
+    let (app, shell) = start().await;
+    let acme = app.client("acme").await;
+    create(&acme, "~/users", json!({ "username": "Strauß" })).await;
+    let group = |name: &str| format!("[clients.acme.groups.'{name}']\nmembers.users = ['STRAUSS']");
+    settle(&shell, &group("Außendienst")).await;
+    settle(&shell, &group("AUSSENDIENST")).await;
+    assert_eq!(acme.list("~/groups").await.len(), 1);
+}
+
+#[tokio::test]
 async fn changes_that_depend_on_each_other_take_one_run() {
     let (app, shell) = start().await;
     let file = |lock: bool, a: &str, b: &str| {
