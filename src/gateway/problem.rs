@@ -50,15 +50,21 @@ pub(super) fn status_of(kind: ErrorKind) -> StatusCode {
     }
 }
 
+/// The caller is told little about a fault of the server, so the log is told all.
+pub(super) fn log_if_internal(error: &Error, cx: Option<&Context>) {
+    if error.kind() == ErrorKind::Internal {
+        let request_id = cx.map(Context::request_id);
+        tracing::error!(request_id, "a request failed: {error:#}");
+    }
+}
+
 impl Problem {
     pub(super) fn new(error: &Error, cx: &Context) -> Self {
+        log_if_internal(error, Some(cx));
         let status = match error.code() {
             REQUEST_TIMEOUT => StatusCode::REQUEST_TIMEOUT,
             _ => status_of(error.kind()),
         };
-        if status == StatusCode::INTERNAL_SERVER_ERROR {
-            tracing::error!(request_id = cx.request_id(), "a request failed: {error:#}");
-        }
         let may_retry =
             [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE].contains(&status);
         let wait = error.retry_after().unwrap_or_default().as_secs_f64().ceil() as u64;

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use axum::body::Body;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use ebl_bus::{ByteStream, Context, Entry, Error, Item, Output, Result, Revision};
@@ -53,18 +53,28 @@ impl Responder<'_> {
         revision: Option<Revision>,
         created: bool,
     ) -> Result<Response> {
-        let etag = revision.map(|revision| [(ETAG, format!("\"{revision}\""))]);
-        let known = header(&self.head.headers, IF_NONE_MATCH).unwrap_or_default();
-        if self.head.method == Method::GET && revisions(known).any(|known| Some(known) == revision)
-        {
-            return Ok((StatusCode::NOT_MODIFIED, etag, ()).into_response());
-        }
+        let known = header(&self.head.headers, IF_NONE_MATCH).map(revisions);
+        let is_known = known.into_iter().flatten().any(|known| Some(known) == revision);
         let is_new = creates(self.entry) || (created && self.head.method == Method::PUT);
-        let status = if is_new && !self.is_generic { StatusCode::CREATED } else { StatusCode::OK };
+        let mut response = Response::default();
+        // With room for those that the edge adds.
+        *response.headers_mut() = HeaderMap::with_capacity(12);
+        if let Some(revision) = revision {
+            let etag = format!("\"{revision}\"").try_into().map_err(Error::internal)?;
+            response.headers_mut().insert(ETAG, etag);
+        }
+        if is_known && self.head.method == Method::GET {
+            *response.status_mut() = StatusCode::NOT_MODIFIED;
+            return Ok(response);
+        }
+        if is_new && !self.is_generic {
+            *response.status_mut() = StatusCode::CREATED;
+        }
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // Only its length is counted.
         body.shrink_to_fit();
-        let body = counted(body, self.cx)?;
-        Ok((status, [(CONTENT_TYPE, "application/json")], etag, body).into_response())
+        *response.body_mut() = counted(body, self.cx)?.into();
+        Ok(response)
     }
 
     /// An error is sent as an event of the type `error`, and ends the stream.

@@ -83,7 +83,7 @@ impl Rest {
         });
         // Nothing is read for a stranger.
         if cx.caller().kind() == CallerKind::Anonymous
-            && let Some(refusal) = cx.refusal(entry).await
+            && let Some(refusal) = Box::pin(cx.refusal(entry)).await
         {
             return Err(refusal);
         }
@@ -91,7 +91,9 @@ impl Rest {
         let Read { fields: input, upload, room } =
             match input::read(entry, &fields, &head, body, &cx).await {
                 Ok(read) => read,
-                Err(unreadable) => return Err(cx.refusal(entry).await.unwrap_or(unreadable)),
+                Err(unreadable) => {
+                    return Err(Box::pin(cx.refusal(entry)).await.unwrap_or(unreadable));
+                }
             };
         let stream = entry.opens_stream(&input).then(|| admission.stream(&cx)).transpose()?;
         let cx = cx.with_precondition(input::precondition(&head));
@@ -125,7 +127,8 @@ async fn call(
     cx: &Context,
 ) -> Result<Output> {
     match idempotency_key {
-        Some(key) => in_flight.call_once(key, entry, input, cx).await,
+        // Boxed, as is all that is rare here, or every request would move its future.
+        Some(key) => Box::pin(in_flight.call_once(key, entry, input, cx)).await,
         None => cx.call_json(entry.address(), input, upload).await?.encode(),
     }
 }

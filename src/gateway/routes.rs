@@ -25,6 +25,7 @@ const RESERVED: &[&str] = &[
     "/openapi.json",
     "/oidc",
     "/dav",
+    "/scim",
     "/.well-known",
 ];
 

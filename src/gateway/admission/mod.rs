@@ -5,7 +5,7 @@ mod bodies;
 mod replies;
 mod shares;
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,7 +13,7 @@ use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use ebl_bus::{CallerKind, Context, Error, FairSemaphore, Result};
+use ebl_bus::{CallerKind, Context, Error, FairSemaphore, Result, network_of};
 use rustix::process::{Resource, getrlimit};
 
 use self::allowances::Allowances;
@@ -51,17 +51,9 @@ enum Party<'a> {
 impl<'a> Party<'a> {
     fn of(cx: &'a Context) -> Self {
         match cx.caller().kind() {
-            CallerKind::Anonymous => Self::Network(cx.source().map(network)),
+            CallerKind::Anonymous => Self::Network(cx.source().map(network_of)),
             _ => Self::Client(cx.caller().client().uid()),
         }
-    }
-}
-
-/// One subscriber to IPv6 has a whole /64 to choose from.
-fn network(source: IpAddr) -> IpAddr {
-    match source.to_canonical() {
-        IpAddr::V6(source) => Ipv6Addr::from_bits(source.to_bits() >> 64 << 64).into(),
-        source => source,
     }
 }
 
@@ -96,7 +88,7 @@ impl Admission {
 
     /// A trusted proxy speaks for many, so it is held to no share.
     pub(super) fn connection(&self, peer: IpAddr, is_proxy: bool) -> Option<Place> {
-        self.connections.take((!is_proxy).then(|| network(peer)))
+        self.connections.take((!is_proxy).then(|| network_of(peer)))
     }
 
     /// Counts a request against its caller's rate, and gives it a place.

@@ -3,10 +3,11 @@
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
-use ebl_bus::{Error, ErrorKind};
+use ebl_bus::{Context, Error, ErrorKind};
 use ebl_store::QUOTA_EXCEEDED;
 
 use super::xml::{self, escape};
+use crate::gateway::problem::{log_if_internal, status_of};
 
 pub(super) const VALID_SYNC_TOKEN: &str = "<D:valid-sync-token/>";
 
@@ -20,6 +21,10 @@ pub(super) struct Fault {
 impl Fault {
     pub(super) fn condition(status: StatusCode, condition: &'static str) -> Self {
         Self { status, condition, cause: None }
+    }
+
+    pub(super) fn log(&self, cx: &Context) {
+        self.cause.iter().for_each(|cause| log_if_internal(cause, Some(cx)));
     }
 
     pub(super) fn if_too_large(self, condition: &'static str) -> Self {
@@ -37,7 +42,7 @@ impl From<Error> for Fault {
             (QUOTA_EXCEEDED, _) => (StatusCode::INSUFFICIENT_STORAGE, "<D:quota-not-exceeded/>"),
             (_, ErrorKind::Forbidden) => (StatusCode::FORBIDDEN, "<D:need-privileges/>"),
             (_, ErrorKind::Invalid) => (StatusCode::BAD_REQUEST, ""),
-            (_, kind) => (crate::gateway::problem::status_of(kind), ""),
+            (_, kind) => (status_of(kind), ""),
         };
         Self { status, condition, cause: Some(error) }
     }

@@ -49,7 +49,9 @@ struct Call {
 pub(super) fn router(public_url: &url::Url) -> Router {
     let hrefs = Hrefs::below(public_url.path());
     let redirect = (StatusCode::MOVED_PERMANENTLY, [(LOCATION, hrefs.collection(&[]))]);
-    let dav = any(|Extension(cx): Extension<Context>, request: Request| answer(cx, hrefs, request));
+    let dav = any(async move |Extension(cx): Extension<Context>, request: Request| {
+        answer(cx.clone(), hrefs, request).await.inspect_err(|fault| fault.log(&cx))
+    });
     let router = Router::new()
         .route("/.well-known/carddav", any(redirect.clone()))
         .route("/.well-known/carddav/", any(redirect));

@@ -1,10 +1,9 @@
 //! The endpoints that programs call. They read no cookie, so a page of any origin may call them.
 
-use std::any::TypeId;
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::from_fn_with_state;
@@ -14,17 +13,17 @@ use axum::{Json, Router};
 use ebl_api::oidc::{
     AuthorizeDevice, GetDiscovery, GetJwks, GetUserInfo, IntrospectToken, IssueTokens, RevokeToken,
 };
-use ebl_bus::{Error, ErrorKind, Operation, Result};
+use ebl_bus::{Context, Error, ErrorKind, Operation, Output, Receivable, Reply, Result};
+use futures_util::future::BoxFuture;
 use percent_encoding::percent_decode_str;
-use serde::Serialize;
 use serde_json::json;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use url::Url;
 
 use super::parameters::{Parameters, malformed};
-use super::{ISSUER, at_issuer, log_if_internal};
+use super::{ISSUER, at_issuer};
 use crate::gateway::admission::{Rated, admit};
-use crate::gateway::problem::status_of;
+use crate::gateway::problem::{log_if_internal, status_of};
 use crate::gateway::request::Authorization;
 use crate::gateway::wrong_method;
 
@@ -69,24 +68,31 @@ pub(super) fn router(public_url: &Url) -> Router {
         .layer(cors)
 }
 
-fn endpoint<O>(methods: MethodFilter, credentials: Credentials) -> MethodRouter
-where
-    O: Operation<Reply: Serialize + ebl_bus::Receivable>,
-{
+type Call = fn(Parameters, Context) -> BoxFuture<'static, Result<Output>>;
+
+fn endpoint<O: Operation<Reply: Receivable>>(
+    methods: MethodFilter,
+    credentials: Credentials,
+) -> MethodRouter {
+    serve(methods, credentials, |parameters, cx| {
+        Box::pin(async move { cx.call(parameters.read::<O>()?).await?.encode() })
+    })
+}
+
+fn serve(methods: MethodFilter, credentials: Credentials, call: Call) -> MethodRouter {
     on(methods, async move |request: Request| {
         let (mut parts, body) = request.into_parts();
         let reply = async {
             let cx = at_issuer(&mut parts).await?;
             let mut parameters = Parameters::of_form(&parts, body).await?;
             credentials(&parts, &mut parameters)?;
-            let operation = parameters.read::<O>()?;
-            cx.call(operation).await
+            call(parameters, cx).await
         };
         match reply.await {
-            Ok(_) if TypeId::of::<O::Reply>() == TypeId::of::<()>() => {
-                StatusCode::OK.into_response()
+            Ok(Output::Json { body, .. }) => {
+                ([(CONTENT_TYPE, "application/json")], body).into_response()
             }
-            Ok(reply) => Json(reply).into_response(),
+            Ok(_) => StatusCode::OK.into_response(),
             Err(error) => refusal(&error, &parts),
         }
     })

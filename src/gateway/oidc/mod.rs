@@ -9,7 +9,7 @@ mod parameters;
 use axum::Router;
 use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
-use ebl_bus::{Context, Error, Result};
+use ebl_bus::{Context, Result};
 use url::Url;
 
 pub use self::pages::Visitor;
@@ -30,12 +30,4 @@ pub(super) fn router(public_url: &Url) -> Router {
 /// message carries its own proof.
 async fn at_issuer(parts: &mut Parts) -> Result<Context> {
     Ok(in_named_client(&context_of(parts)?, parts).await?.as_service())
-}
-
-/// The caller is told little about a fault of the server, so the log is told all.
-fn log_if_internal(error: &Error, cx: Option<&Context>) {
-    if error.kind() == ebl_bus::ErrorKind::Internal {
-        let request_id = cx.map(Context::request_id);
-        tracing::error!(request_id, "a request failed: {error:#}");
-    }
 }

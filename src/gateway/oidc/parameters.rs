@@ -2,19 +2,18 @@
 //! absent, an unknown one is ignored, and none may be given twice.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
-use ebl_bus::{Error, Result};
+use ebl_bus::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::gateway::body;
 use crate::gateway::request::header;
 
 const MAX_FORM_BYTES: usize = 64 * 1024;
-const TIME_TO_SEND: Duration = Duration::from_secs(30);
 /// RFC 8707 and RFC 8693 let these repeat. Neither is read: the audience of a token is its app.
 const REPEATABLE: [&str; 2] = ["resource", "audience"];
 
@@ -27,10 +26,12 @@ impl Parameters {
     }
 
     pub(super) async fn of_form(parts: &Parts, body: Body) -> Result<Self> {
-        let bytes = tokio::time::timeout(TIME_TO_SEND, to_bytes(body, MAX_FORM_BYTES)).await;
-        let bytes = bytes.map_err(|_| malformed("the form did not arrive in time"))?;
-        let bytes = bytes
-            .map_err(|_| Error::too_large(format!("a form has {MAX_FORM_BYTES} bytes at most")))?;
+        let reading = body::stream("", body, MAX_FORM_BYTES)?.read_all(MAX_FORM_BYTES);
+        // The codes of OAuth are fixed.
+        let bytes = reading.await.map_err(|error| match error.kind() {
+            ErrorKind::Unreadable => malformed(error.detail()),
+            _ => error,
+        })?;
         let media_type = header(&parts.headers, CONTENT_TYPE).unwrap_or_default().to_lowercase();
         if !bytes.is_empty() && !media_type.starts_with("application/x-www-form-urlencoded") {
             return Err(malformed("send the parameters as application/x-www-form-urlencoded"));

@@ -24,6 +24,7 @@ use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -98,17 +99,22 @@ impl Connection {
     async fn open(self, socket: TcpStream, stall_timeout: Duration) {
         let _ = socket.set_nodelay(true);
         let socket = TimedWrites::new(socket, stall_timeout);
-        let Some(tls) = &self.transport.tls else { return self.talk(socket).await };
-        // Boxed, so that connections without TLS need no room for its state.
-        Box::pin(async {
-            let handshake = timeout(self.request_timeout, tls.acceptor().accept(socket));
-            match self.transport.stopping.run_until_cancelled(handshake).await {
-                Some(Ok(Ok(secured))) => self.talk(secured).await,
-                Some(Ok(Err(error))) => tracing::debug!("a TLS handshake failed: {error}"),
-                _ => {}
+        let socket = match &self.transport.tls {
+            None => Either::Left(socket),
+            Some(tls) => {
+                // Boxed, so that connections without TLS need no room for its state.
+                let handshake =
+                    Box::pin(timeout(self.request_timeout, tls.acceptor().accept(socket)));
+                match self.transport.stopping.run_until_cancelled(handshake).await {
+                    Some(Ok(Ok(secured))) => Either::Right(Box::new(secured)),
+                    Some(Ok(Err(error))) => {
+                        return tracing::debug!("a TLS handshake failed: {error}");
+                    }
+                    _ => return,
+                }
             }
-        })
-        .await;
+        };
+        self.talk(socket).await;
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Response {

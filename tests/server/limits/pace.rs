@@ -23,6 +23,9 @@ async fn a_request_that_never_arrives_is_given_up() {
         dripping.0.write_all(b" ").await.unwrap();
     }
     assert_eq!(dripping.status().await, 408);
+    let headers = "Content-Type: application/x-www-form-urlencoded\r\nContent-Length: 100\r\n";
+    let mut form = Wire::ask(&app, &app.operator(), "POST /oidc/system/token", headers).await;
+    assert_eq!(form.status().await, 400, "a slow form is not too large");
     assert_eq!([silent.rest().await, half.rest().await], ["", ""]);
 }
 

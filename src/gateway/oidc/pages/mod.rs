@@ -16,6 +16,8 @@ mod sign_out;
 mod visit;
 mod visitor;
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
@@ -24,6 +26,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, get, on};
 use ebl_api::authn::LinkPurpose;
 use ebl_bus::Result;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use self::look::Look;
@@ -31,7 +35,7 @@ use self::page::Page;
 use self::visit::Visit;
 pub use self::visitor::Visitor;
 pub(in crate::gateway) use self::visitor::error_page;
-use super::log_if_internal;
+use crate::gateway::problem::log_if_internal;
 
 pub(super) fn router() -> Router {
     let (read, write) = (MethodFilter::GET, MethodFilter::POST);
@@ -70,11 +74,17 @@ pub(super) fn router() -> Router {
 /// Serves a page, and its errors as pages too.
 fn page<F>(
     methods: MethodFilter,
-    handler: impl Fn(Visit) -> F + Clone + Send + Sync + 'static,
+    handler: impl Fn(Visit) -> F + Send + Sync + 'static,
 ) -> MethodRouter
 where
     F: Future<Output = Result<Response>> + Send + 'static,
 {
+    serve(methods, Arc::new(move |visit| handler(visit).boxed()))
+}
+
+type Handler = Arc<dyn Fn(Visit) -> BoxFuture<'static, Result<Response>> + Send + Sync>;
+
+fn serve(methods: MethodFilter, handler: Handler) -> MethodRouter {
     on(methods, move |request: Request| async move {
         let (mut parts, body) = request.into_parts();
         let (look, outcome) = match Visit::new(&mut parts, body).await {
