@@ -210,6 +210,15 @@ async fn an_approver_signs_in_and_approves_on_the_page() {
     assert_eq!(shop.ada.get(&desk).await["approved_by"], shop.joan.id());
 }
 
+#[tokio::test]
+async fn a_setting_takes_only_what_its_type_can_hold() {
+    let (shop, key) = (Shop::open().await, "order.remind_after_seconds");
+    let too_large = json!({"value": u64::from(u32::MAX) + 1});
+    let refusal = shop.admin.put(&format!("~/config/{key}"), too_large).await.expect(422);
+    assert!(refusal.text("detail").contains(key));
+    shop.set(key, u32::MAX).await;
+}
+
 #[test]
 fn the_manual_shows_this_very_program_in_at_most_200_lines() {
     let (program, page) = (include_str!("main.rs"), include_str!("orders.html"));

@@ -24,6 +24,6 @@ pub fn check(field: &str, value: &Value, schema: &Value) -> Result<()> {
     })
 }
 
-fn explained(what: String, why: &Error) -> Error {
+pub(crate) fn explained(what: String, why: &Error) -> Error {
     Error::invalid(format!("{what}: {why}")).with_code(why.code().to_owned())
 }

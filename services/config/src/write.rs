@@ -263,7 +263,8 @@ async fn check_value<L: Layer>(
     let (key, value) = (key.to_owned(), value.clone());
     in_turn(cx, move || {
         schemas.iter().try_for_each(|schema| schema::check(&key, &value, schema))?;
-        check.map_or(Ok(()), |check| check(&value))?;
+        let refused = |why| schema::explained(format!("`{key}` cannot have this value"), &why);
+        check.map_or(Ok(()), |check| check(&value)).map_err(refused)?;
         if holds_schema { schema::compile("value", &value).map(drop) } else { Ok(()) }
     })
     .await

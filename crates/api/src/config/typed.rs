@@ -50,7 +50,7 @@ impl<T: Clone + Serialize + DeserializeOwned + ToSchema> TypedSetting<T> {
             is_secret: self.is_secret,
             // The reason is left out, as it would quote a secret.
             check: Some(|value| {
-                let refusal = |_| Error::invalid("`value` is out of range for this setting's type");
+                let refusal = |_| Error::invalid("it is out of range for the setting's type");
                 T::deserialize(value).map(drop).map_err(refusal)
             }),
             ..Declaration::new(self.key, self.about, default, schema)
