@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use ebl_api::config::lifetime::{after, from_now};
 use ebl_bus::{Client, Context, Error, Result};
 use ebl_store::{Kind, LogEntry, Record, Stored, Tx, caseless};
 use jiff::Timestamp;
@@ -13,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::session::Holder;
-use crate::time::{after, from_now};
 
 const HOUR: u32 = 3600;
 const DAY: u32 = 24 * HOUR;

@@ -6,6 +6,7 @@ use ebl_api::authn::{
     Impersonate, Impersonation, ImpersonationToken, ListImpersonations, SessionKind, Verified,
 };
 use ebl_api::authz::require_control;
+use ebl_api::config::lifetime::after;
 use ebl_api::oidc::IssueImpersonationToken;
 use ebl_bus::{Actor, Context, Error, ErrorKind, Handle, Operation, Page, Resource, Result};
 use ebl_store::{Index, Kind, Query, Record, Stored, random_secret};
@@ -15,7 +16,6 @@ use serde_json::{Value, json};
 
 use crate::accounts::Accounts;
 use crate::session::{Holder, Session};
-use crate::time::after;
 use crate::{audit, policy, subject};
 
 const MAX_SECONDS: u32 = 3600;

@@ -23,7 +23,6 @@ mod sealed;
 mod session;
 mod sign_in;
 mod subject;
-mod time;
 mod token;
 mod totp;
 mod transfer;

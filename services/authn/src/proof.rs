@@ -3,6 +3,7 @@
 
 use ebl_api::Secret;
 use ebl_api::authn::{SessionKind, SignInMethod};
+use ebl_api::config::lifetime::after;
 use ebl_bus::{Context, Error, Result};
 use ebl_store::Stored;
 use jiff::Timestamp;
@@ -11,7 +12,6 @@ use crate::attempts::Attempt;
 use crate::credential::{Credential, current_session};
 use crate::password::Hasher;
 use crate::session::{Holder, Session};
-use crate::time::after;
 use crate::{audit, subject, token};
 
 const FRESH_SECONDS: u32 = 300;

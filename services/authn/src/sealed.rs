@@ -1,14 +1,13 @@
 //! State that a browser holds between two steps, so that the server keeps nothing for one who only looks.
 
 use ebl_api::Secret;
+use ebl_api::config::lifetime::from_now;
 use ebl_bus::{Context, Result};
 use ebl_store::Stored;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-
-use crate::time::from_now;
 
 fn scope(purpose: &str, cx: &Context) -> String {
     format!("authn {purpose} {}", cx.client().uid())

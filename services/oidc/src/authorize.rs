@@ -4,6 +4,7 @@ use ebl_api::PublicUrl;
 use ebl_api::Secret;
 use ebl_api::authn::{ActiveSession, FindBrowserSession};
 use ebl_api::client::App;
+use ebl_api::config::lifetime::after;
 use ebl_api::oidc::{
     AuthorizationRequest, Authorize, CONSOLE_APP, SignInNext, SignInStep, is_built_in,
 };
@@ -15,7 +16,6 @@ use serde::Deserialize;
 use crate::grant::{Challenge, Grant};
 use crate::jws::TokenKind;
 use crate::keyring::Keyring;
-use crate::policy::after;
 use crate::scope::Scope;
 use crate::{Provider, app, issuing_client, redirect, refusal, required};
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use ebl_api::PublicUrl;
 use ebl_api::authn::{ActiveSession, FindSession};
 use ebl_api::client::{AppState, SigningAlgorithm};
+use ebl_api::config::lifetime::from_now;
 use ebl_bus::{Client, Context, Error, Event, Manifest, Pattern, Result, Service};
 use ebl_outbound::HttpClients;
 use ebl_store::{Index, Job, Kind, ManifestExt, Query, Record, Stored, Transfer, Tx, new_id};
@@ -19,7 +20,6 @@ use serde_json::json;
 use crate::app;
 use crate::jws::TokenKind;
 use crate::keyring::Keyring;
-use crate::policy::from_now;
 
 /// An app's own session may outlast ours.
 const KEPT_SECONDS: u32 = 30 * 86_400;

@@ -3,6 +3,7 @@
 use aws_lc_rs::rand;
 use ebl_api::authn::FindBrowserSession;
 use ebl_api::client::App;
+use ebl_api::config::lifetime::{after, from_now};
 use ebl_api::oidc::{AuthorizeDevice, DeviceCodes, DeviceReview, ReviewDevice};
 use ebl_api::{PublicUrl, Secret};
 use ebl_bus::{Context, Error, Handle, Result};
@@ -11,7 +12,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::grant::Grant;
-use crate::policy::{after, from_now};
 use crate::scope::Scope;
 use crate::{Provider, app, refusal};
 

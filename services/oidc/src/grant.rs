@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use ebl_api::Secret;
 use ebl_api::authn::{ActiveSession, FindSession, RevokeSession, SignInMethod};
+use ebl_api::config::lifetime::from_now;
 use ebl_bus::{Address, Context, Error, Event, Resource, Result};
 use ebl_migrations::rewrite_each;
 use ebl_store::{Index, Kind, Query, Record, Records, Stored, Tx, new_id, random_secret};
@@ -16,7 +17,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::policy::{CODE_LIFETIME, from_now};
+use crate::policy::CODE_LIFETIME;
 use crate::scope::Scope;
 
 #[derive(Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 //! that its cached set lacks.
 
 use ebl_api::client::SigningAlgorithm::{Es256, Rs256};
+use ebl_api::config::lifetime::{after, from_now};
 use ebl_api::oidc::{GetJwks, RotateSigningKeys, SigningKeys};
 use ebl_bus::{Address, Client, Context, Event, Handle, Result, Versioned};
 use ebl_store::{Kind, Record, Stored};
@@ -14,7 +15,6 @@ use tokio::sync::Mutex;
 
 use crate::jws::Generation;
 use crate::policy;
-use crate::policy::{after, from_now};
 use crate::{Provider, issuing_client};
 
 const ROTATED: Address = Address::new("authn/rotated/signing-key");

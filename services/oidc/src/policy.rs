@@ -1,7 +1,6 @@
 //! The lifetimes that a client can set, in seconds.
 
 use ebl_api::config::Policy;
-use jiff::{SignedDuration, Timestamp};
 
 pub(crate) const ACCESS_TOKEN_LIFETIME: Policy<u32> = Policy::new(
     "ebl.oidc.access_token_lifetime_seconds",
@@ -36,11 +35,3 @@ pub(crate) const SIGNING_KEY_LIFETIME: Policy<u32> = Policy::new(
 
 pub(crate) const ALL: [Policy<u32>; 5] =
     [ACCESS_TOKEN_LIFETIME, CODE_LIFETIME, REFRESH_GRACE, OFFLINE_LIFETIME, SIGNING_KEY_LIFETIME];
-
-pub(crate) fn after(start: Timestamp, seconds: u32) -> Timestamp {
-    start + SignedDuration::from_secs(seconds.into())
-}
-
-pub(crate) fn from_now(seconds: u32) -> Timestamp {
-    after(Timestamp::now(), seconds)
-}

@@ -5,6 +5,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
 use ebl_api::authn::{ActiveSession, CreateOfflineSession};
 use ebl_api::client::{App, AppState, SigningAlgorithm};
+use ebl_api::config::lifetime::{after, from_now};
 use ebl_api::oidc::{
     CLI_APP, DEVICE_GRANT, DOCS_APP, IssueImpersonationToken, IssueTokens, IssuedTokens,
     is_built_in,
@@ -21,7 +22,6 @@ use crate::grant::{Challenge, Grant};
 use crate::jws::TokenKind;
 use crate::keyring::Keyring;
 use crate::policy;
-use crate::policy::{after, from_now};
 use crate::scope::Scope;
 use crate::{Provider, app, backchannel, claims, device, issuing_client, refusal, required};
 

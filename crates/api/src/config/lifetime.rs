@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 
 /// The time `seconds` after `start`.
-pub(crate) fn after(start: Timestamp, seconds: u32) -> Timestamp {
+pub fn after(start: Timestamp, seconds: u32) -> Timestamp {
     start.saturating_add(SignedDuration::from_secs(seconds.into())).unwrap_or(Timestamp::MAX)
 }
 
 /// The time `seconds` from now.
-pub(crate) fn from_now(seconds: u32) -> Timestamp {
+pub fn from_now(seconds: u32) -> Timestamp {
     after(Timestamp::now(), seconds)
 }

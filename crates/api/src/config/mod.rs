@@ -3,6 +3,7 @@
 
 mod history;
 mod layers;
+pub mod lifetime;
 mod policy;
 mod typed;
 

@@ -5,6 +5,7 @@ use ebl_api::authn::{
     KeyFields, ListAppKeys, ListKeys, ListUserKeys, NewKey, VerifyCredential,
 };
 use ebl_api::authz::take_control;
+use ebl_api::config::lifetime::from_now;
 use ebl_bus::{CallerKind, Context, Error, Handle, Page, Paging, Pattern, Result, Versioned};
 use ebl_store::{Record, Stored, new_id};
 use jiff::Timestamp;
@@ -13,7 +14,6 @@ use super::origin::{Origin, made_by, recipient};
 use super::{Key, KeyRef, Standing};
 use crate::accounts::Accounts;
 use crate::password::PasswordRecord;
-use crate::time::from_now;
 use crate::{audit, policy, subject, token};
 
 const MAX_PERMISSIONS: usize = 100;

@@ -12,6 +12,7 @@ mod unknown_parent;
 use ebl_api::authn::{ApiKey, KEY_DELETED, Verified};
 use ebl_api::client;
 use ebl_api::client::{GetApp, enter_active};
+use ebl_api::config::lifetime::after;
 use ebl_bus::{ActorKey, CallerKind, Client, ClientUid, Context, Error, Event, Resource, Result};
 use ebl_store::{Arrival, Index, Kind, Query, Record, Stored, Tx};
 use jiff::Timestamp;
@@ -22,7 +23,6 @@ use self::unknown_parent::UnknownParent;
 use crate::credential::Credential;
 use crate::password::PasswordRecord;
 use crate::requirement::Requirements;
-use crate::time::after;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, subject, token};
 

@@ -8,6 +8,7 @@ pub(crate) mod templates;
 use ebl_api::PublicUrl;
 use ebl_api::authn::LinkPurpose;
 use ebl_api::client::enter_active;
+use ebl_api::config::lifetime::from_now;
 use ebl_api::user::{Account, UserStatus};
 use ebl_api::{Email, Secret};
 use ebl_bus::{ClientUid, Context, Error, Result};
@@ -17,9 +18,7 @@ pub(crate) use request::Mailer;
 use serde::{Deserialize, Serialize};
 
 use self::templates::Letter;
-use crate::password::PasswordRecord;
 use crate::session::{Epochs, Holder};
-use crate::time::from_now;
 use crate::{policy, subject, token};
 
 #[derive(Serialize, Deserialize)]
@@ -65,8 +64,7 @@ impl Snapshot {
         let (client, _) = enter_active(cx.client().uid(), cx)
             .await?
             .ok_or_else(|| Error::conflict("this client is suspended"))?;
-        let password = PasswordRecord::read(&account.user.id, cx.records()).await?;
-        let epochs = Holder { client, account: account.clone(), password }.epochs();
+        let epochs = Holder::of(client, account.clone(), cx).await?.epochs();
         let (id, email) = (account.user.id.clone(), account.user.fields.email.clone());
         Ok(Self { id, email, email_epoch: account.email_epoch, epochs })
     }

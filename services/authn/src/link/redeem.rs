@@ -87,7 +87,7 @@ async fn without_factors(account: Account, cx: &Context) -> Result<Option<Holder
         return Ok(None);
     }
     let (client, _) = enter_active(cx.client().uid(), cx).await?.ok_or_else(dead)?;
-    Ok(Some(Holder { client, password: PasswordRecord::read(id, cx.records()).await?, account }))
+    Holder::of(client, account, cx).await.map(Some)
 }
 
 impl Handle<AcceptWithPasskey> for SignIn {

@@ -6,6 +6,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
 use ebl_api::PublicUrl;
 use ebl_api::authn::{Ceremony, PasskeyAnswer};
+use ebl_api::config::lifetime::from_now;
 use ebl_bus::{Context, Error, Result};
 use ebl_store::{Kind, Record, Tx, new_id};
 use jiff::Timestamp;
@@ -19,7 +20,6 @@ use webauthn_rs::prelude::{
 
 use crate::sealed;
 use crate::session::{Epochs, Holder};
-use crate::time::from_now;
 
 /// A page that offers autofill may stand open for a while.
 const LIFETIME_SECONDS: u32 = 1800;

@@ -3,6 +3,7 @@
 use ebl_api::Secret;
 use ebl_api::authn::{ChangePassword, PreparePassword, RecoverAccount, Recovered, SetPassword};
 use ebl_api::authz::take_control;
+use ebl_api::config::lifetime::from_now;
 use ebl_api::user::{FindLogin, UpdateUser};
 use ebl_bus::{Context, Error, Handle, MergePatch, Result};
 use ebl_store::{Stored, random_secret};
@@ -13,7 +14,6 @@ use crate::accounts::Accounts;
 use crate::credential::current_session;
 use crate::link::templates::{PASSWORD_CHANGED, notify};
 use crate::passkey::Passkeys;
-use crate::time::from_now;
 use crate::totp::Totp;
 use crate::{audit, subject, token};
 

@@ -4,13 +4,13 @@ use ebl_api::authn::{
     ActiveSession, CreateOfflineSession, FindBrowserSession, FindSession, RevokeSession,
     RevokeSessionsByMethod, SessionKind, SignInMethod,
 };
+use ebl_api::config::lifetime::from_now;
 use ebl_bus::{Context, Handle, Manifest, Result, Service};
 use ebl_store::{Stored, random_secret};
 
 use super::{Holder, Session};
 use crate::accounts::Accounts;
 use crate::requirement::end_sessions;
-use crate::time::from_now;
 use crate::usage::note_use;
 
 pub(crate) struct Sessions;

@@ -8,6 +8,7 @@ use ebl_api::Secret;
 use ebl_api::authn::{self, ActiveSession, SessionKind, SignInMethod, Verified};
 use ebl_api::client::ClientState;
 use ebl_api::client::enter_active;
+use ebl_api::config::lifetime::after;
 use ebl_api::user::Account;
 use ebl_bus::{Caller, CallerKind, ClientUid, Context, Resource, Result};
 use ebl_migrations::rewrite_each;
@@ -21,7 +22,6 @@ use crate::credential::{Credential, current_session};
 use crate::impersonation::Helper;
 use crate::password::PasswordRecord;
 use crate::requirement::Requirements;
-use crate::time::after;
 use crate::usage::{NOTE_USE_EVERY, Used, note_use};
 use crate::{audit, policy, subject, token};
 
@@ -54,11 +54,13 @@ impl Holder {
         else {
             return Ok(None);
         };
-        Ok(Some(Self {
-            client,
-            account,
-            password: PasswordRecord::read(user_id, cx.records()).await?,
-        }))
+        Self::of(client, account, &cx).await.map(Some)
+    }
+
+    /// `cx` is in the user's client.
+    pub(crate) async fn of(client: ClientState, account: Account, cx: &Context) -> Result<Self> {
+        let password = PasswordRecord::read(&account.user.id, cx.records()).await?;
+        Ok(Self { client, account, password })
     }
 
     pub(crate) fn user_id(&self) -> &str {

@@ -14,7 +14,6 @@ use ebl_store::Stored;
 use super::{SignIn, ticket};
 use crate::attempts::{Attempt, Success};
 use crate::link::templates::{PASSKEYS_CHANGED, notify};
-use crate::password::PasswordRecord;
 use crate::requirement::{Demand, Requirements};
 use crate::session::{Holder, Session};
 use crate::{audit, passkey, subject, token, totp};
@@ -153,8 +152,7 @@ async fn find_holder(username: &str, cx: &Context) -> Result<Option<Holder>> {
     let Some(account) = cx.as_service().call(FindLogin::new(username)).await? else {
         return Ok(None);
     };
-    let password = PasswordRecord::read(&account.user.id, cx.records()).await?;
-    Ok(Some(Holder { client, account, password }))
+    Holder::of(client, account, &cx).await.map(Some)
 }
 
 impl Proven {
