@@ -190,6 +190,10 @@ async fn a_secret_shows_only_by_reveal_in_its_own_layer() {
         "********"
     );
     boss.put("~/config/own", json!({"value": "********"})).await.expect(422);
+    for key in ["~/config/own", "~/config/shared"] {
+        boss.put(key, json!({"value": "********", "secret": false})).await.expect(422);
+    }
+    boss.put("~/config/stars", json!({"value": "********"})).await.expect(201);
     let refused = boss
         .put("~/config/own", json!({"value": SECRET, "schema": {"type": "number"}}))
         .await
@@ -389,5 +393,16 @@ async fn a_number_is_kept_exactly_or_refused() {
         put(exact).await;
         let stored = app.operator().get("~/config/n").await;
         assert!(String::from_utf8_lossy(stored.bytes()).contains(&format!("[{exact}]")), "{exact}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_in_place_of_a_deleted_value_is_created_and_has_its_own_etag() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    for secret in [false, true, true] {
+        let put = acme.put("~/config/key", json!({"value": 1, "secret": secret})).await.expect(201);
+        assert_eq!(put.header("etag"), acme.get("~/config/key").await.header("etag"));
+        acme.delete("~/config/key").await.expect(204);
     }
 }

@@ -8,7 +8,7 @@ use ebl_store::{Kind, Record, Stored};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-const MASK: &str = "********";
+pub(crate) const MASK: &str = "********";
 
 /// One of the three layers.
 pub(crate) trait Layer: Clone + Send + Sync + 'static {
@@ -147,12 +147,6 @@ impl<L: Layer> Entry<L> {
 
     pub(crate) fn seal(&mut self, cx: &Context) -> Result<()> {
         let json = self.value(cx)?;
-        // Somebody has read the setting and sent it back, which would destroy the secret.
-        if json == MASK {
-            return Err(Error::invalid(
-                "`value` is the mask that stands for a secret; send the secret itself",
-            ));
-        }
         self.content = Content::Sealed(
             cx.storage()?.vault().seal(&self.purpose(cx), json.to_string().as_bytes())?,
         );

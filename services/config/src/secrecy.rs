@@ -15,15 +15,17 @@ pub(crate) async fn put<L: Layer>(old: Option<&Entry<L>>, new: &Entry<L>, tx: &T
     if !new.is_secret() || old.is_some_and(Entry::is_secret) {
         return tx.put(new).await;
     }
-    history::erase_clear::<L>(&new.key, u64::MAX, tx).await?;
     if old.is_some() {
         // The event of this very change has the clear value as its `before`.
         tx.put(new).await?;
-        return tx.erase_values_of(new).await;
+        tx.erase_values_of(new).await?;
+    } else {
+        // The key may have had clear values before it was deleted.
+        tx.erase_values_of(new).await?;
+        tx.put(new).await?;
     }
-    // The key may have had clear values before it was deleted.
-    tx.erase_values_of(new).await?;
-    tx.put(new).await
+    // Last, as a transaction's first put gives the reply its status and revision.
+    history::erase_clear::<L>(&new.key, u64::MAX, tx).await
 }
 
 /// One for each kind of record that holds sealed values.

@@ -159,6 +159,18 @@ async fn put<L: Layer>(
     let was_open = old.as_ref().is_some_and(|old| old.open_to_users);
     let open_to_users = open_to_users.unwrap_or(was_open && !locked);
     let schema = schema.or_else(|| old.as_ref()?.schema.clone()).filter(|schema| *schema != true);
+    // A value in place of an inherited secret is most likely one too.
+    let was_secret = match &old {
+        Some(old) => old.is_secret(),
+        None => layers.setting()?.is_some_and(|setting| setting.secret),
+    };
+    let is_secret = secret.unwrap_or(was_secret) || layers.declared.is_some_and(|it| it.is_secret);
+    // Somebody has read the setting and sent it back, which would destroy the secret.
+    if (was_secret || is_secret) && value == entry::MASK {
+        return Err(Error::invalid(
+            "`value` is the mask that stands for a secret; send the secret itself",
+        ));
+    }
     check_value::<L>(&key, &value, schema.as_ref(), &layers, cx).await?;
 
     let mut entry = Entry::<L> {
@@ -171,12 +183,7 @@ async fn put<L: Layer>(
         version: None,
         layer: PhantomData,
     };
-    // A value in place of an inherited secret is most likely one too.
-    let is_secret = match secret.or(old.as_ref().map(Entry::is_secret)) {
-        Some(is_secret) => is_secret,
-        None => layers.setting()?.is_some_and(|setting| setting.secret),
-    };
-    if is_secret || layers.declared.is_some_and(|it| it.is_secret) {
+    if is_secret {
         entry.seal(cx)?;
     }
     let number = history::next_number(&key, old.as_ref(), Some(&entry), tx).await?;
