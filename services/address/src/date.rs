@@ -52,6 +52,11 @@ impl Date {
         Some(Self { year, month, day })
     }
 
+    /// What it is when its day is taken for the month.
+    pub(crate) fn swapped(self) -> Option<Self> {
+        Self::new(self.year, self.day, self.month)
+    }
+
     /// Reads the standard's spellings of a whole day, with or without dashes.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let number = |range| text.get(range).and_then(|digits: &str| digits.parse().ok());

@@ -23,6 +23,8 @@ const MAX_CARDS: usize = 500_000;
 pub(crate) struct Found {
     pub(crate) reading: Reading,
     pub(crate) identity: Identity,
+    /// Whether the importer has said if a date's day or month comes first.
+    pub(crate) has_date_order: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,19 +70,19 @@ pub(crate) fn read(
         Format::Vcard => {
             let (file, charset) = upload.into_text();
             let cards = parse::read_within(max_card, file, charset, dates, before_parsing);
-            hand_over(cards.map(|card| card.map_err(broken)), max_card, take).map(|()| Vec::new())
+            hand_over(cards.map(|card| card.map_err(broken)), options, take).map(|()| Vec::new())
         }
         Format::Ldif => {
             let (file, charset) = upload.into_text();
             let mut entries = ldif::Entries::new(file, charset, mapping, dates, before_parsing);
-            hand_over(entries.by_ref().map(|entry| entry.map_err(broken)), max_card, take)?;
+            hand_over(entries.by_ref().map(|entry| entry.map_err(broken)), options, take)?;
             Ok(entries.columns)
         }
         Format::Table => {
             let read = |sheet: Sheet| {
                 let (mapped, rows) =
                     Table::read_sheet(sheet, mapping, dates, before_parsing).map_err(refusal)?;
-                hand_over(rows.map(|row| row.map_err(refusal)), max_card, take).map(|()| mapped)
+                hand_over(rows.map(|row| row.map_err(refusal)), options, take).map(|()| mapped)
             };
             upload.read_table(columns::is_known, mapping, hold, read).map_err(refusal)?
         }
@@ -92,7 +94,7 @@ pub(crate) fn read(
 
 fn hand_over(
     readings: impl Iterator<Item = Result<Reading>>,
-    max_card: usize,
+    options: &Options,
     mut take: impl FnMut(Found) -> bool,
 ) -> Result<()> {
     let mut seen = Seen::default();
@@ -104,7 +106,7 @@ fn hand_over(
                 reading.line
             )));
         }
-        if !take(seen.identify(reading, max_card)) {
+        if !take(seen.identify(reading, options)) {
             break;
         }
     }
@@ -146,20 +148,20 @@ fn digest_of(text: &str) -> Digest {
 }
 
 impl Seen {
-    fn identify(&mut self, mut reading: Reading, max_card: usize) -> Found {
-        let line = reading.line;
+    fn identify(&mut self, mut reading: Reading, options: &Options) -> Found {
+        let (line, has_date_order) = (reading.line, options.dates.is_some());
         if let Some(Err(fault)) =
-            reading.card.as_ref().map(|card| stored::check_limits(card, max_card))
+            reading.card.as_ref().map(|card| stored::check_limits(card, options.max_card))
         {
             reading = Reading::refused(line, format!("the card was left out: {}", fault.detail()));
         }
         let Some(card) = &mut reading.card else {
-            return Found { reading, identity: Identity::Own };
+            return Found { reading, identity: Identity::Own, has_date_order };
         };
 
         let fingerprint = card.fingerprint();
         if !self.cards.insert(digest_of(&fingerprint)) {
-            return Found { reading, identity: Identity::Repeated };
+            return Found { reading, identity: Identity::Repeated, has_date_order };
         }
         let own = card.uid().map(str::to_owned);
         let uid = own.clone().unwrap_or_else(|| card.derived_uid());
@@ -180,7 +182,8 @@ impl Seen {
                 format!("the card has the UID of the one on line {first}, so it was given another"),
             );
         }
-        Found { reading, identity: if is_own { Identity::Own } else { Identity::Derived } }
+        let identity = if is_own { Identity::Own } else { Identity::Derived };
+        Found { reading, identity, has_date_order }
     }
 }
 

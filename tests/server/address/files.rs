@@ -253,6 +253,11 @@ async fn a_second_import_mends_dates_and_a_damaged_card_replaces_none() {
     let sheet = "Name,Birthday,Anniversary\nAnn,12/04/1980,01/02/2005";
     assert_eq!(book.import("", sheet).await["created"], 1);
     assert_eq!(book.import("?date_order=mdy", sheet).await["updated"], 1);
+    assert_eq!(book.import("?date_order=dmy", sheet).await["updated"], 1);
+    for query in ["?date_order=dmy", ""] {
+        assert_eq!(book.import(query, sheet).await["unchanged"], 1);
+    }
+    assert!(book.export("vcard3").await.contains("BDAY:1980-04-12"));
 
     book.import("", vcard("UID:1\nFN:Jörn")).await.expect(200);
     let damaged = b"BEGIN:VCARD\nUID:1\nFN;CHARSET=utf-8:J\xf6rn\nEND:VCARD";

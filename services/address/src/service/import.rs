@@ -271,13 +271,15 @@ fn updated(old: &Card, absorbed: &[Absorbed], new: &Card, found: &Found) -> Opti
     let (mut card, was_merged_away) = (old.clone(), !absorbed.is_empty() && old.uid() != new.uid());
     match (found.identity, &found.reading.covers) {
         // Whatever differs was edited since this very card was imported, and stays. But its dates
-        // may be readable now that `date_order` is given.
+        // may be readable, or read the other way round, now that `date_order` is given.
         (Identity::Derived, _) => {
             for name in ["BDAY", "ANNIVERSARY"] {
-                if let Some(unread) = card.first_mut(name).filter(|date| Date::of(date).is_none())
-                    && let Some(read) = new.first(name).filter(|date| Date::of(date).is_some())
+                if let Some((stored, read)) = card.first_mut(name).zip(new.first(name))
+                    && let Some(date) = Date::of(read)
+                    && Date::of(stored)
+                        .is_none_or(|stored| found.has_date_order && stored.swapped() == Some(date))
                 {
-                    unread.clone_from(read);
+                    stored.clone_from(read);
                 }
             }
         }
