@@ -25,7 +25,7 @@ function SignedIn({ api, actAs, helperToken }: Pick<Session, "api" | "actAs" | "
       api.get<Schemas["Identity"]>("/v1/me"),
       languagesOf(api).then((languages) => api.get<Schemas["Appearance"]>("/v1/me/appearance", { languages })),
     ]);
-    setMessages(appearance.language, appearance.messages);
+    setMessages(appearance);
     return { api, me, appearance, actAs, helperToken };
   });
   return (

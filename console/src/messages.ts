@@ -2,6 +2,7 @@
 
 import type english from "../../crates/api/src/language/en.json";
 import { ApiError } from "./api";
+import type { Schemas } from "./types";
 
 export type MessageKey = keyof typeof english;
 
@@ -14,9 +15,23 @@ let messages: Record<string, string> = {
   "ui.try_again": "Try again",
 };
 
-export function setMessages(language: string, texts: Record<string, string>): void {
-  [document.documentElement.lang, messages] = [language, texts];
+let tags: string[] = [];
+
+export function setMessages(appearance: Schemas["Appearance"]): void {
+  [document.documentElement.lang, messages, tags] = [appearance.language, appearance.messages, appearance.languages];
 }
+
+/** What a language calls itself, if the browser knows its tag. */
+function ownName(tag: string): string {
+  try {
+    return capitalized(new Intl.DisplayNames(tag, { type: "language" }).of(tag) ?? tag);
+  } catch {
+    return tag;
+  }
+}
+
+/** Those that the server has messages in, with their names. */
+export const languages = (): [string, string][] => tags.map((tag) => [tag, ownName(tag)]);
 
 export const messageKeys = (): [string, string][] => Object.entries(messages);
 

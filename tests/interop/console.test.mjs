@@ -268,6 +268,18 @@ test("an administrator sets up sign-in, brand, settings and webhooks, and watche
   await ui.main.locator(".empty").waitFor();
 });
 
+test("a language that an operator adds can be chosen", async (t) => {
+  const { server } = await startWithAcme(t);
+  await userWith(server, "grace", ["*/*/*"]);
+  // No browser has a name for the second.
+  await server.call("PUT", "/v1/config/ebl.language.added", { value: { it: { sign_in: "Accedi" }, "en-a1": {} } });
+  const ui = await visit(t, `${server.url}/console?client=acme`, "grace");
+  await ui.open("Brand and mails");
+  await ui.follow("Language");
+  await ui.save({ "For a reader of another language": "Italiano" });
+  assert.equal((await server.call("GET", `${ACME}/config/ebl.language.default`)).value, "it");
+});
+
 test("a book is imported with mended reading, edited, merged, shared and exported", async (t) => {
   const { server, ui } = await asAdministrator(t);
   await ui.open("Address books");
@@ -353,6 +365,10 @@ test("a limited administrator sees only their people, and a plain user nothing",
   await lead.send({ Username: "late" });
   await lead.see("Your session has ended.", lead.dialog);
   assert.equal(await lead.dialog.getByLabel("Username").inputValue(), "late");
+
+  await userWith(server, "tuner", ["config/get/setting", "config/list/setting"], "config/shop.currency");
+  const tuner = await visit(t, url, "tuner");
+  await tuner.look("Settings", "one-setting");
 
   const plain = await visit(t, url, "outsider");
   await plain.look("There is nothing here for you to manage", "plain-user");

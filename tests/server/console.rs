@@ -87,6 +87,11 @@ async fn a_user_gets_their_own_data_and_their_clients_look() {
     let look = ada.get("/v1/me/appearance?languages=de-AT%20en").await.expect(200);
     assert_eq!(look.json()["palette"]["--accent"], "#004400");
     assert_eq!(look.json()["messages"]["ui.your_account"], "Ihr Konto");
+
+    let italian = json!({"value": {"it": {"sign_in": "Accedi"}}});
+    app.operator().put("/v1/config/ebl.language.added", italian).await.expect(201);
+    let look = ada.get("/v1/me/appearance").await.expect(200);
+    assert_eq!(look["languages"], json!(["de", "en", "es", "fr", "it"]));
 }
 
 #[tokio::test]

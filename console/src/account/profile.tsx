@@ -9,22 +9,15 @@ import type { Schemas } from "../types";
 import { Action } from "../ui/action";
 import { RecordEditor } from "../ui/editor";
 import type { Field } from "../ui/form";
-import { choice, email } from "../ui/inputs";
+import { email, language } from "../ui/inputs";
 import { Badge, Section, Usage } from "../ui/parts";
 import { Loaded } from "../ui/status";
 import { proofField } from "./security";
 
-export const LANGUAGES: [string, string][] = [
-  ["en", "English"],
-  ["de", "Deutsch"],
-  ["fr", "Français"],
-  ["es", "Español"],
-];
-
 export const languageField = (): Field => ({
   name: "locale",
   label: t("ui.language"),
-  input: choice([[undefined, t("ui.language.any")], ...LANGUAGES]),
+  input: language(t("ui.language.any")),
   isHalf: true,
 });
 

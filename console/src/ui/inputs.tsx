@@ -3,6 +3,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 
+import { languages } from "../messages";
 import type { Values } from "../types";
 
 export interface InputProps<T = any> {
@@ -78,6 +79,11 @@ export const choice = (options: [unknown, string][]): Input => ({
       </select>
     );
   },
+});
+
+/** `none` is the label for choosing no language, where that is allowed. */
+export const language = (none?: string): Input => ({
+  render: (props) => choice(none === undefined ? languages() : [[undefined, none], ...languages()]).render(props),
 });
 
 interface Notation<T> {

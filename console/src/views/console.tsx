@@ -38,7 +38,7 @@ export interface ViewProps {
   segments: string[];
 }
 
-/** It is shown to whoever may call any of its operations. */
+/** It is shown to whoever may call any of its operations. A resource may follow an address, after a space. */
 type Section = [segment: string, label: string, view: (props: ViewProps) => ComponentChildren, ...needs: string[]];
 
 const SERVER: Section[] = [
@@ -63,7 +63,7 @@ const CLIENT: [string, Section[]][] = [
     [
       ["apps", "Apps", Apps, "client/list/app"],
       ["sign-in", "Sign-in", SignIn, "federation/list/connection", "scim/create/token"],
-      ["look", "Brand and mails", Look, "config/list/setting"],
+      ["look", "Brand and mails", Look, "config/get/setting config/ebl.brand.color"],
       ["settings", "Settings", Settings, "config/list/setting"],
     ],
   ],
@@ -86,7 +86,8 @@ function menuOf(place: Place): [string, Section[]][] {
     ...CLIENT,
     ["Services", services],
   ];
-  const isOpen = ([, , , ...needs]: Section) => needs.length === 0 || needs.some((address) => place.may(address));
+  const isMet = ([address, resource]: string[]) => place.may(address!, resource);
+  const isOpen = ([, , , ...needs]: Section) => needs.length === 0 || needs.some((need) => isMet(need.split(" ")));
   return all
     .map(([title, sections]): [string, Section[]] => [title, sections.filter(isOpen)])
     .filter(([, it]) => it.length > 0);

@@ -3,7 +3,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 
-import { LANGUAGES } from "../account/profile";
 import { withQuery } from "../api";
 import { useSettled } from "../load";
 import { fill, messageKeys } from "../messages";
@@ -14,7 +13,7 @@ import { Action } from "../ui/action";
 import { entries, group } from "../ui/composite";
 import { Editor } from "../ui/editor";
 import { Control, type Field } from "../ui/form";
-import { type Input, area, choice, word } from "../ui/inputs";
+import { type Input, area, choice, language, word } from "../ui/inputs";
 import { Heading, Tabs } from "../ui/parts";
 import { matching, pick } from "../ui/picker";
 import type { ViewProps } from "./console";
@@ -106,7 +105,7 @@ const MAILS: [string, string][] = [
 ];
 const SUBJECT: Field = { name: "subject", label: "Subject", required: true };
 const TEXT: Field = { name: "text", label: "Text", input: area(10), required: true };
-const language = { label: "Language", input: choice([[undefined, ""], ...LANGUAGES]) };
+const LANGUAGE = { label: "Language", input: language(""), isHalf: false };
 
 const TEMPLATE: Field[] = [
   SUBJECT,
@@ -115,7 +114,7 @@ const TEMPLATE: Field[] = [
   {
     name: "translations",
     label: "Translations",
-    input: entries({ ...language, isHalf: false }, { label: "Mail", input: group([SUBJECT, TEXT]), isHalf: false }),
+    input: entries(LANGUAGE, { label: "Mail", input: group([SUBJECT, TEXT]), isHalf: false }),
     hint: "Once you change a mail, only your translations are used for it.",
   },
 ];
@@ -181,18 +180,15 @@ const messages = {
 };
 
 const WORDS: Field[] = [
-  { name: "default", label: "For a reader of another language", input: choice(LANGUAGES) },
+  { name: "default", label: "For a reader of another language", input: language() },
   {
     name: "overrides",
     label: "Your own words",
-    input: entries(
-      { ...language, isHalf: false },
-      {
-        label: "Messages",
-        isHalf: false,
-        input: entries({ label: "In place of", input: pick(messages) }, { label: "Say", required: true }),
-      },
-    ),
+    input: entries(LANGUAGE, {
+      label: "Messages",
+      isHalf: false,
+      input: entries({ label: "In place of", input: pick(messages) }, { label: "Say", required: true }),
+    }),
   },
 ];
 

@@ -65,6 +65,8 @@ pub struct Appearance {
     pub links: BTreeMap<String, String>,
     /// The client's apps on the web.
     pub sites: Vec<AppSite>,
+    /// The tags of the languages that can be chosen.
+    pub languages: Vec<String>,
     /// The tag of the language that was chosen.
     pub language: String,
     /// Its messages, by their keys.

@@ -12,8 +12,8 @@ impl Handle<GetAppearance> for Provider {
         let (name, mut brand) = (issuing_client(cx).await?.name, Brand::read(cx).await?);
         brand.color = get.color.map_or(brand.color, |text| Color::parse(&text));
         brand.background = get.background.map_or(brand.background, |text| Color::parse(&text));
-        let messages =
-            Languages::read(cx).await?.choose(get.languages.unwrap_or_default().split(' '));
+        let languages = Languages::read(cx).await?;
+        let messages = languages.choose(get.languages.unwrap_or_default().split(' '));
         let (palette, language) = (brand.palette(), messages.language().to_owned());
         let (links, sites) =
             (brand.links.into_iter().collect(), cx.as_service().call(ListAppSites::new()).await?);
@@ -23,6 +23,7 @@ impl Handle<GetAppearance> for Provider {
             palette,
             links,
             sites,
+            Vec::from_iter(languages.tags()),
             language,
             messages.into_texts(),
         );

@@ -3,7 +3,7 @@
 //! A message file is a JSON object of texts by their keys, with `{{ name }}` where a value goes. A
 //! message that a language lacks is shown in English.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use ebl_bus::{Context, Error, Result, model};
@@ -115,6 +115,11 @@ impl Languages {
         ))
     }
 
+    /// The tags of all that there are messages in.
+    pub fn tags(&self) -> BTreeSet<String> {
+        self.layers.iter().chain([&*BUILT_IN]).flat_map(Files::keys).cloned().collect()
+    }
+
     /// The messages of the first of `wanted` that there are any in. `de` serves for `de-CH`.
     pub fn choose<'a>(&self, wanted: impl IntoIterator<Item = &'a str>) -> Messages {
         let layers = || self.layers.iter().chain([&*BUILT_IN]);
@@ -177,8 +182,6 @@ impl Messages {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use serde_json::json;
 
     use super::*;
