@@ -66,6 +66,7 @@ pub struct Appearance {
     /// The client's apps on the web.
     pub sites: Vec<AppSite>,
     /// The tags of the languages that can be chosen.
+    #[new(default)]
     pub languages: Vec<String>,
     /// The tag of the language that was chosen.
     pub language: String,

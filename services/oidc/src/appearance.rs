@@ -23,11 +23,11 @@ impl Handle<GetAppearance> for Provider {
             palette,
             links,
             sites,
-            Vec::from_iter(languages.tags()),
             language,
             messages.into_texts(),
         );
         appearance.logo = brand.logo;
+        appearance.languages.extend(languages.tags());
         Ok(appearance)
     }
 }
