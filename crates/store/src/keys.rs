@@ -287,6 +287,12 @@ pub(crate) fn watched_parts(key: &Key) -> usize {
     }
 }
 
+/// Whether it is an entry of a client's index.
+pub(crate) fn is_index_entry(key: &Key) -> bool {
+    let mut parts = key.as_bytes().split(|byte| *byte == 0);
+    matches!([(); 5].map(|()| parts.next().unwrap_or_default()), [b"c", _, [_, ..], [_, ..], b"i"])
+}
+
 pub(crate) fn cursors() -> Key {
     Key::of(["m", "cursor"])
 }

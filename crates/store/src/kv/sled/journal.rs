@@ -131,8 +131,9 @@ impl Journal {
     ) -> Result<(CellChanges, Step)> {
         let mut packed = CellChanges::new();
         if bypasses {
-            // An older entry would win over the packs.
-            let journaled = cells.extract_if(.., |key, _| self.has(key)).collect();
+            // Index entries lie far apart in bulk too, and an older entry would win over the packs.
+            let stays = |key: &Key, _: &mut _| keys::is_index_entry(key) || self.has(key);
+            let journaled = cells.extract_if(.., stays).collect();
             packed = std::mem::replace(&mut cells, journaled);
         }
         let paced = PACE * cells.iter().map(memory_of).sum::<usize>();

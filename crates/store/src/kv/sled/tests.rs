@@ -137,6 +137,25 @@ async fn the_journal_changes_nothing_that_readers_snapshots_or_a_restart_see() {
     assert!(packed.map(Result::unwrap).eq(model), "no entry is left");
 }
 
+#[tokio::test]
+async fn of_a_bulk_commit_only_the_index_entries_go_to_the_journal() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder, |_| {});
+    let key = |section, number| Key::of(["c", "uid", "user", "user", section]).numbered(number);
+    let cells = (0..100).flat_map(|n| [(key("r", n), noise(n, 800)), (key("i", n), noise(n, 8))]);
+    let writes = cells.map(|(key, value)| (key, Some(value.into()))).collect();
+    store.commit(Commit { writes, ..Commit::default() }).await.unwrap().unwrap();
+    let written = contents(&store);
+    assert_eq!(written.len(), 200);
+
+    let journal = journal::Journal::default();
+    let cells = written.iter().map(|(key, cell)| (key.clone(), Some(cell.clone()))).collect();
+    let (_, step) = journal.plan(cells, Revision(1), true, crate::quota::Space::Ample).unwrap();
+    assert!(step.keys().cloned().eq((0..100).map(|n| key("i", n))));
+    drop(store);
+    assert!(contents(&open(&folder, |_| {})) == written);
+}
+
 /// A fold of many small cells must keep up with few large ones.
 #[tokio::test]
 async fn the_journal_stays_bounded_under_writes_that_never_pause() {
