@@ -25,7 +25,8 @@ use crate::quota::Space;
 const MAX_BYTES: usize = 24 << 20;
 /// What a cell takes in memory besides its key and value, roughly.
 const OVERHEAD: usize = 100;
-/// A commit of this size fills packs by itself, so an entry would only store it twice.
+/// The records of a commit of this size fill packs by themselves, so an entry would only store
+/// them twice.
 const BULK_BYTES: u64 = 64 << 10;
 /// A step folds this many bytes for each that its batch adds, so that a fold ends before the next
 /// is due.
@@ -82,8 +83,8 @@ impl Journal {
         Ok(Self { open, ..Self::default() })
     }
 
-    /// Whether the group of this commit is better written straight to the packs. The copies of the
-    /// keyring are, as they must not lie in one place.
+    /// Whether the group of this commit, but for its index entries, is better written straight to
+    /// the packs. The copies of the keyring are, as they must not lie in one place.
     pub(super) fn is_bypassed_by(commit: &Commit, bytes: u64) -> bool {
         bytes >= BULK_BYTES || commit.writes.keys().next().is_some_and(keys::is_spare_keyring)
     }
