@@ -19,6 +19,11 @@ fn key(number: u64) -> Key {
     Key::of(["k"]).numbered(number)
 }
 
+/// Of a record in the section `r`, and of an index entry in `i`.
+fn users_key(section: &str, number: u64) -> Key {
+    Key::of(["c", "uid", "user", "user", section]).numbered(number)
+}
+
 /// Bytes that do not compress.
 fn noise(seed: u64, length: u64) -> Vec<u8> {
     (0..length / 8).flat_map(|n| xxh3_64(&(seed << 32 | n).to_le_bytes()).to_le_bytes()).collect()
@@ -91,18 +96,22 @@ async fn a_compaction_beside_writers_and_snapshots_changes_nothing_that_they_see
 async fn the_journal_changes_nothing_that_readers_snapshots_or_a_restart_see() {
     let (folder, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(7));
     let (mut store, mut model) = (open(&folder, |_| {}), BTreeMap::new());
+    let key = |number: u64| users_key(["i", "r", "r"][number as usize % 3], number);
     let mut snapshots = Vec::new();
     for turn in 0..400 {
         let first = random.u64(..600);
         let (keys, length) = match random.u8(..20) {
-            0 => (first..first + 100, Some(800)),
-            1..5 => (first..first + 40, None),
+            0..2 => (first..first + 100, Some(1000)),
+            2..6 => (first..first + 40, None),
             _ => (first..first + 20, Some(random.u64(..9) * 8)),
         };
-        write(&store, keys.clone(), length).await;
+        // Bulk commits delete too.
+        let value = |n| length.filter(|_| (n + turn) % 7 > 0).map(|it| noise(n, it).into());
+        let writes = keys.clone().map(|number| (key(number), value(number))).collect();
+        store.commit(Commit { writes, ..Commit::default() }).await.unwrap().unwrap();
         let revision = store.tree.view.read().state.counters.revision;
         for number in keys {
-            let cell = length.map(|length| Cell { revision, value: noise(number, length).into() });
+            let cell = value(number).map(|value| Cell { revision, value });
             assert_eq!(store.get(&key(number)).await.unwrap(), cell);
             model.remove(&key(number));
             model.extend(cell.map(|cell| (key(number), cell)));
@@ -141,8 +150,8 @@ async fn the_journal_changes_nothing_that_readers_snapshots_or_a_restart_see() {
 async fn of_a_bulk_commit_only_the_index_entries_go_to_the_journal() {
     let folder = TempDir::new().unwrap();
     let store = open(&folder, |_| {});
-    let key = |section, number| Key::of(["c", "uid", "user", "user", section]).numbered(number);
-    let cells = (0..100).flat_map(|n| [(key("r", n), noise(n, 800)), (key("i", n), noise(n, 8))]);
+    let cells = (0..100)
+        .flat_map(|n| [(users_key("r", n), noise(n, 800)), (users_key("i", n), noise(n, 8))]);
     let writes = cells.map(|(key, value)| (key, Some(value.into()))).collect();
     store.commit(Commit { writes, ..Commit::default() }).await.unwrap().unwrap();
     let written = contents(&store);
@@ -151,7 +160,7 @@ async fn of_a_bulk_commit_only_the_index_entries_go_to_the_journal() {
     let journal = journal::Journal::default();
     let cells = written.iter().map(|(key, cell)| (key.clone(), Some(cell.clone()))).collect();
     let (_, step) = journal.plan(cells, Revision(1), true, crate::quota::Space::Ample).unwrap();
-    assert!(step.keys().cloned().eq((0..100).map(|n| key("i", n))));
+    assert!(step.keys().cloned().eq((0..100).map(|n| users_key("i", n))));
     drop(store);
     assert!(contents(&open(&folder, |_| {})) == written);
 }
