@@ -129,3 +129,21 @@ def test_a_private_ca_is_named_once(environment, tmp_path):
             assert json.loads(run(environment, "call", "authn/get/identity").stdout)["client"] == "system"
         finally:
             server.terminate()
+
+
+def test_a_self_signed_certificate_works_or_says_how_to_make_one(environment, tmp_path):
+    def login(*extensions):
+        make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost"
+        added = [f"-addext={it}" for it in ("subjectAltName=IP:127.0.0.1", *extensions)]
+        subprocess.run([*make.split(), *added], cwd=tmp_path, check=True, capture_output=True)
+        serve = [EBL, "serve", "--listen=127.0.0.1:0", "--tls-cert=cert.pem", "--tls-key=key.pem"]
+        variables = {"EBL_ADMIN_PASSWORD": PASSWORD}
+        with subprocess.Popen(serve, cwd=tmp_path, env=variables, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                url = server.stdout.readline().split()[-1]
+                return run(environment, "login", "--url", url, f"--ca-cert={tmp_path}/cert.pem", stdin=PASSWORD)
+            finally:
+                server.terminate()
+
+    assert "-addext basicConstraints=CA:FALSE" in login().stderr
+    assert login("basicConstraints=CA:FALSE").returncode == 0

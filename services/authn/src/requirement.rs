@@ -127,7 +127,7 @@ async fn refuse_lockout(is_required: Value, takes_totp: bool, cx: &Context) -> R
             "this would lock you out, as you have no second factor; set one up first, with `POST /v1/me/totp`"
         }
         false => {
-            "this would lock you out, as you have no passkey; add one first, on the page `passkeys` below your issuer"
+            "this would lock you out, as you have no passkey; add one first, on the page `/oidc/{client}/passkeys`"
         }
     };
     Err(Error::conflict(detail).with_code("would_lock_out"))

@@ -225,8 +225,14 @@ impl Remote {
     fn no_answer(&self, error: reqwest::Error) -> anyhow::Error {
         let what = if error.is_connect() { "cannot reach" } else { "got no answer from" };
         let cause = anyhow::Error::new(error).root_cause().to_string();
-        let advice =
-            if cause.contains("UnknownIssuer") { "; name its CA with --ca-cert" } else { "" };
+        let advice = if cause.contains("UnknownIssuer") {
+            "; name its CA with --ca-cert"
+        } else if cause.contains("CaUsedAsEndEntity") {
+            "; the server's certificate is marked as an authority's, so make it again with \
+             `-addext basicConstraints=CA:FALSE`"
+        } else {
+            ""
+        };
         anyhow!("{what} {}: {cause}{advice}", self.name())
     }
 }

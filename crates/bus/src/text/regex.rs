@@ -122,8 +122,9 @@ impl Regex {
 
     fn too_costly(&self, error: impl Display) -> Error {
         let source = &self.source;
+        let anchor = if source.starts_with('^') { "" } else { ", or start it with ^" };
         Error::invalid(format!(
-            "the regex `{source}` gave up on a text; simplify it, or start it with ^: {error}"
+            "the regex `{source}` gave up on a text; simplify it{anchor}: {error}"
         ))
         .with_code("regex_too_costly")
     }
