@@ -18,13 +18,15 @@ use crate::{android, columns, ldif, parse, stored};
 
 /// Each is remembered until the file ends.
 const MAX_CARDS: usize = 500_000;
+/// Keeps the UID of a card that was given another.
+pub(crate) const ORIGINAL_UID: &str = "X-ORIGINAL-UID";
 
 /// A card or row, and what identifies it.
 pub(crate) struct Found {
     pub(crate) reading: Reading,
     pub(crate) identity: Identity,
-    /// Whether the importer has said if a date's day or month comes first.
-    pub(crate) has_date_order: bool,
+    /// That of the card as the file has it.
+    pub(crate) fingerprint: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,19 +72,19 @@ pub(crate) fn read(
         Format::Vcard => {
             let (file, charset) = upload.into_text();
             let cards = parse::read_within(max_card, file, charset, dates, before_parsing);
-            hand_over(cards.map(|card| card.map_err(broken)), options, take).map(|()| Vec::new())
+            hand_over(cards.map(|card| card.map_err(broken)), max_card, take).map(|()| Vec::new())
         }
         Format::Ldif => {
             let (file, charset) = upload.into_text();
             let mut entries = ldif::Entries::new(file, charset, mapping, dates, before_parsing);
-            hand_over(entries.by_ref().map(|entry| entry.map_err(broken)), options, take)?;
+            hand_over(entries.by_ref().map(|entry| entry.map_err(broken)), max_card, take)?;
             Ok(entries.columns)
         }
         Format::Table => {
             let read = |sheet: Sheet| {
                 let (mapped, rows) =
                     Table::read_sheet(sheet, mapping, dates, before_parsing).map_err(refusal)?;
-                hand_over(rows.map(|row| row.map_err(refusal)), options, take).map(|()| mapped)
+                hand_over(rows.map(|row| row.map_err(refusal)), max_card, take).map(|()| mapped)
             };
             upload.read_table(columns::is_known, mapping, hold, read).map_err(refusal)?
         }
@@ -94,7 +96,7 @@ pub(crate) fn read(
 
 fn hand_over(
     readings: impl Iterator<Item = Result<Reading>>,
-    options: &Options,
+    max_card: usize,
     mut take: impl FnMut(Found) -> bool,
 ) -> Result<()> {
     let mut seen = Seen::default();
@@ -106,7 +108,7 @@ fn hand_over(
                 reading.line
             )));
         }
-        if !take(seen.identify(reading, options)) {
+        if !take(seen.identify(reading, max_card)) {
             break;
         }
     }
@@ -148,20 +150,20 @@ fn digest_of(text: &str) -> Digest {
 }
 
 impl Seen {
-    fn identify(&mut self, mut reading: Reading, options: &Options) -> Found {
-        let (line, has_date_order) = (reading.line, options.dates.is_some());
+    fn identify(&mut self, mut reading: Reading, max_card: usize) -> Found {
+        let line = reading.line;
         if let Some(Err(fault)) =
-            reading.card.as_ref().map(|card| stored::check_limits(card, options.max_card))
+            reading.card.as_ref().map(|card| stored::check_limits(card, max_card))
         {
             reading = Reading::refused(line, format!("the card was left out: {}", fault.detail()));
         }
         let Some(card) = &mut reading.card else {
-            return Found { reading, identity: Identity::Own, has_date_order };
+            return Found { reading, identity: Identity::Own, fingerprint: String::new() };
         };
 
         let fingerprint = card.fingerprint();
         if !self.cards.insert(digest_of(&fingerprint)) {
-            return Found { reading, identity: Identity::Repeated, has_date_order };
+            return Found { reading, identity: Identity::Repeated, fingerprint };
         }
         let own = card.uid().map(str::to_owned);
         let uid = own.clone().unwrap_or_else(|| card.derived_uid());
@@ -169,8 +171,8 @@ impl Seen {
         let is_own = own.is_some() && first == line;
         if !is_own {
             // Otherwise each would overwrite the other, at every import.
-            card.properties.extend(own.clone().map(|uid| Property::new("X-ORIGINAL-UID", uid)));
-            card.set("UID", if first == line { uid } else { fingerprint });
+            card.properties.extend(own.clone().map(|uid| Property::new(ORIGINAL_UID, uid)));
+            card.set("UID", if first == line { uid } else { fingerprint.clone() });
         }
         // Only now, so that a card keeps the UID that it has always been given.
         if reading.is_legacy {
@@ -183,7 +185,7 @@ impl Seen {
             );
         }
         let identity = if is_own { Identity::Own } else { Identity::Derived };
-        Found { reading, identity, has_date_order }
+        Found { reading, identity, fingerprint }
     }
 }
 

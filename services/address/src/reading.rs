@@ -3,6 +3,7 @@
 use ebl_api::address::ContactProblem as Problem;
 
 use crate::columns::Covers;
+use crate::date::{self, Date, DateOrder, Fault};
 use crate::form;
 use crate::vcard::{self, Card, Property};
 
@@ -17,6 +18,8 @@ pub(crate) struct Reading {
     pub(crate) is_damaged: bool,
     /// It was vCard 2.1.
     pub(crate) is_legacy: bool,
+    /// The properties whose day and month were told apart by `date_order` alone.
+    pub(crate) ordered_dates: Vec<String>,
     /// What could not be taken as it stood.
     pub(crate) problems: Vec<Problem>,
     /// What was taken, but looks wrong.
@@ -45,6 +48,20 @@ impl Reading {
 
     pub(crate) fn warn(&mut self, line: u64, message: impl Into<String>) {
         self.warnings.push(Problem::new(line, message.into()));
+    }
+
+    /// Reads `text` as the date of the property `name`.
+    pub(crate) fn date(
+        &mut self,
+        name: &str,
+        text: &str,
+        order: Option<DateOrder>,
+    ) -> Result<Option<Date>, Fault> {
+        let read = |order| date::read(text, Some(order));
+        if order.is_some() && read(DateOrder::Dmy) != read(DateOrder::Mdy) {
+            self.ordered_dates.push(name.to_owned());
+        }
+        date::read(text, order)
     }
 
     pub(crate) fn check_shape(&mut self, line: u64, property: &Property) {

@@ -266,6 +266,32 @@ async fn a_second_import_mends_dates_and_a_damaged_card_replaces_none() {
 }
 
 #[tokio::test]
+async fn date_order_changes_no_date_that_the_file_spells_plainly() {
+    let (_app, book) = start().await;
+    // Without a UID these are one card, so the first stands for an edit of the second.
+    assert_eq!(book.import("", "Name,Birthday\nAnn,1980-12-04").await["created"], 1);
+    assert_eq!(
+        book.import("?date_order=dmy", "Name,Birthday\nAnn,1980-04-12").await["unchanged"],
+        1
+    );
+    assert!(book.export("vcard3").await.contains("BDAY:1980-12-04"));
+}
+
+#[tokio::test]
+async fn cards_that_share_a_uid_are_recognised_in_any_order() {
+    let (_app, book) = start().await;
+    let [ann, bob, cy] = ["Ann", "Bob", "Cy"].map(|name| vcard(&format!("UID:1\nFN:{name}")));
+    assert_eq!(book.import("", format!("{ann}{bob}")).await["created"], 2);
+    let before = book.contacts("").await;
+    assert_eq!(book.import("", format!("{bob}{ann}")).await["unchanged"], 2);
+    assert_eq!(book.contacts("").await, before);
+    assert_eq!(book.import("", format!("{bob}{cy}{ann}")).await["created"], 1);
+    assert_eq!(book.names("").await, ["Ann", "Bob", "Cy"]);
+    assert_eq!(book.import("", vcard("UID:1\nFN:Anna")).await["updated"], 1);
+    assert_eq!(book.names("").await, ["Anna", "Bob", "Cy"]);
+}
+
+#[tokio::test]
 async fn a_column_of_initials_is_kept() {
     let (_app, book) = start().await;
     let report = book.import("", "Initials,Surname\nA. A.,Lovelace\n").await.expect(200);

@@ -9,7 +9,7 @@ use ebl_sheet::{Charset, Error, Mapping, Sheet};
 use super::cells::{self, Cells, MAX_ENTRIES, addresses, append, groups, items, points};
 use super::{names, outlook};
 use crate::columns::{self, Column, Covers, Field, List, Part, Slot, Text};
-use crate::date::{self, DateOrder};
+use crate::date::DateOrder;
 use crate::form;
 use crate::reading::Reading;
 use crate::vcard::{Card, MAX_COMPONENTS, Property, Version};
@@ -313,7 +313,7 @@ impl Table {
         cell: &str,
         reading: &mut Reading,
     ) -> Option<Property> {
-        match date::read(cell, self.dates) {
+        match reading.date(name, cell, self.dates) {
             Ok(date) => date.map(|date| Property::new(name, date.to_string())),
             Err(fault) => {
                 reading.report(

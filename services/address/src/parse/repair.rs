@@ -207,7 +207,7 @@ impl Repair {
             property.value = value.to_owned();
             return;
         }
-        match date::read(value, self.dates) {
+        match reading.date(&property.name, value, self.dates) {
             Ok(date) => property.value = date.map(|date| date.to_string()).unwrap_or_default(),
             Err(fault) => {
                 reading

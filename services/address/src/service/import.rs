@@ -12,7 +12,7 @@ use ebl_api::address::{ContactImport, ContactProblem, ImportContacts, PreviewedC
 use ebl_api::columns::PREVIEW_ROWS;
 use ebl_api::import_memory::ImportMemory;
 use ebl_api::offload::{self, Permit};
-use ebl_bus::{Context, Error, Handle, Result};
+use ebl_bus::{Context, Error, Handle, Result, Versioned};
 use ebl_sheet::Charset;
 use ebl_store::{QUOTA_EXCEEDED, Stored, Tx};
 use futures_util::{StreamExt, stream};
@@ -216,8 +216,10 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
     if found.identity == Identity::Repeated {
         return Ok(Outcome::Unchanged);
     }
-    let uid = [&book.id, new.uid().unwrap_or_default()];
-    let known = tx.records::<ContactRecord>().find_by("uid", uid).await?;
+    let known = with_uid(new.uid().unwrap_or_default(), book, tx).await?;
+    if has_changed_places(found, new, known.is_some(), book, tx).await? {
+        return Ok(Outcome::Unchanged);
+    }
     if let Some(content) = as_new.as_ref().filter(|_| known.is_none() && !dry_run) {
         return ContactRecord::blank(book).save(tx, content).await.map(|_| Outcome::Created);
     }
@@ -240,6 +242,35 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
         Ok(None) => Ok(Outcome::Unchanged),
         Ok(Some(_)) if dry_run => Ok(outcome),
         Ok(Some(content)) => contact.save(tx, &content).await.map(|_| outcome),
+    }
+}
+
+async fn with_uid(
+    uid: &str,
+    book: &BookRecord,
+    tx: &Tx,
+) -> Result<Option<Versioned<ContactRecord>>> {
+    tx.records::<ContactRecord>().find_by("uid", [&book.id, uid]).await
+}
+
+/// Of the cards that share a UID, the file's first keeps it, and the others get their fingerprints.
+/// So a file in another order gives a stored card another UID, which may be somebody else's.
+async fn has_changed_places(
+    found: &Found,
+    new: &Card,
+    is_known: bool,
+    book: &BookRecord,
+    tx: &Tx,
+) -> Result<bool> {
+    match (found.identity, new.first(file::ORIGINAL_UID)) {
+        (Identity::Own, _) if is_known => {
+            Ok(with_uid(&found.fingerprint, book, tx).await?.is_some())
+        }
+        (Identity::Derived, Some(uid)) if !is_known => {
+            let Some(first) = with_uid(&uid.value, book, tx).await? else { return Ok(false) };
+            Ok(first.with_card(tx.context(), |card| card.fingerprint()).await? == found.fingerprint)
+        }
+        _ => Ok(false),
     }
 }
 
@@ -274,10 +305,11 @@ fn updated(old: &Card, absorbed: &[Absorbed], new: &Card, found: &Found) -> Opti
         // may be readable, or read the other way round, now that `date_order` is given.
         (Identity::Derived, _) => {
             for name in ["BDAY", "ANNIVERSARY"] {
+                let is_ordered = found.reading.ordered_dates.iter().any(|it| it == name);
                 if let Some((stored, read)) = card.first_mut(name).zip(new.first(name))
                     && let Some(date) = Date::of(read)
                     && Date::of(stored)
-                        .is_none_or(|stored| found.has_date_order && stored.swapped() == Some(date))
+                        .is_none_or(|stored| is_ordered && stored.swapped() == Some(date))
                 {
                     stored.clone_from(read);
                 }
