@@ -11,6 +11,7 @@ import struct
 import subprocess
 import termios
 import time
+from contextlib import contextmanager
 
 import pytest
 import trustme
@@ -115,20 +116,26 @@ def test_bash_completes_commands_flags_and_addresses(environment, tmp_path, name
     assert complete("call", "user/list/u") == ["user/list/user"]
 
 
+@contextmanager
+def tls_server(folder, cert, key):
+    serve = [EBL, "serve", "--listen=127.0.0.1:0", f"--tls-cert={cert}", f"--tls-key={key}"]
+    variables = {"EBL_ADMIN_PASSWORD": PASSWORD}
+    with subprocess.Popen(serve, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[-1]
+        finally:
+            server.terminate()
+
+
 def test_a_private_ca_is_named_once(environment, tmp_path):
     ca = trustme.CA()
     ca.cert_pem.write_to_path(tmp_path / "ca.pem")
     ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
-    tls = [f"--tls-{part}={tmp_path}/server.pem" for part in ("cert", "key")]
-    serve = [EBL, "serve", "--listen=127.0.0.1:0", f"--data-dir={tmp_path}/data", *tls]
-    with subprocess.Popen(serve, env={"EBL_ADMIN_PASSWORD": PASSWORD}, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            login = ["login", "--url", server.stdout.readline().split()[-1]]
-            assert "name its CA with --ca-cert" in run(environment, *login, stdin=PASSWORD).stderr
-            assert run(environment, *login, f"--ca-cert={tmp_path}/ca.pem", stdin=PASSWORD).returncode == 0
-            assert json.loads(run(environment, "call", "authn/get/identity").stdout)["client"] == "system"
-        finally:
-            server.terminate()
+    with tls_server(tmp_path, "server.pem", "server.pem") as url:
+        login = ["login", "--url", url]
+        assert "name its CA with --ca-cert" in run(environment, *login, stdin=PASSWORD).stderr
+        assert run(environment, *login, f"--ca-cert={tmp_path}/ca.pem", stdin=PASSWORD).returncode == 0
+        assert json.loads(run(environment, "call", "authn/get/identity").stdout)["client"] == "system"
 
 
 def test_a_self_signed_certificate_works_or_says_how_to_make_one(environment, tmp_path):
@@ -136,14 +143,8 @@ def test_a_self_signed_certificate_works_or_says_how_to_make_one(environment, tm
         make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost"
         added = [f"-addext={it}" for it in ("subjectAltName=IP:127.0.0.1", *extensions)]
         subprocess.run([*make.split(), *added], cwd=tmp_path, check=True, capture_output=True)
-        serve = [EBL, "serve", "--listen=127.0.0.1:0", "--tls-cert=cert.pem", "--tls-key=key.pem"]
-        variables = {"EBL_ADMIN_PASSWORD": PASSWORD}
-        with subprocess.Popen(serve, cwd=tmp_path, env=variables, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                url = server.stdout.readline().split()[-1]
-                return run(environment, "login", "--url", url, f"--ca-cert={tmp_path}/cert.pem", stdin=PASSWORD)
-            finally:
-                server.terminate()
+        with tls_server(tmp_path, "cert.pem", "key.pem") as url:
+            return run(environment, "login", "--url", url, f"--ca-cert={tmp_path}/cert.pem", stdin=PASSWORD)
 
     assert "-addext basicConstraints=CA:FALSE" in login().stderr
     assert login("basicConstraints=CA:FALSE").returncode == 0

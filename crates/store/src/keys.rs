@@ -278,8 +278,7 @@ pub(crate) fn all_forgotten(client_uid: &str) -> Key {
 /// The leading parts by which caches tell this key from others. Each event has several new keys,
 /// which no cache reads, and which would outdate many values by chance.
 pub(crate) fn watched_parts(key: &Key) -> usize {
-    let mut parts = key.as_bytes().split(|byte| *byte == 0);
-    match [(); 4].map(|()| parts.next().unwrap_or_default()) {
+    match leading_parts::<4>(key) {
         [b"e", ..] => 1,
         [b"s", b"", b"index", _] => 3,
         [b"c", _, b"", b"index" | b"log" | b"values"] => 4,
@@ -289,8 +288,13 @@ pub(crate) fn watched_parts(key: &Key) -> usize {
 
 /// Whether it is an entry of a client's index.
 pub(crate) fn is_index_entry(key: &Key) -> bool {
+    matches!(leading_parts(key), [b"c", _, [_, ..], [_, ..], b"i"])
+}
+
+/// Those that the key lacks are empty.
+fn leading_parts<const N: usize>(key: &Key) -> [&[u8]; N] {
     let mut parts = key.as_bytes().split(|byte| *byte == 0);
-    matches!([(); 5].map(|()| parts.next().unwrap_or_default()), [b"c", _, [_, ..], [_, ..], b"i"])
+    [(); N].map(|()| parts.next().unwrap_or_default())
 }
 
 pub(crate) fn cursors() -> Key {

@@ -117,12 +117,15 @@ impl Languages {
 
     /// The tags of all that there are messages in.
     pub fn tags(&self) -> BTreeSet<String> {
-        self.layers.iter().chain([&*BUILT_IN]).flat_map(Files::keys).cloned().collect()
+        self.all_layers().flat_map(Files::keys).cloned().collect()
+    }
+
+    fn all_layers(&self) -> impl DoubleEndedIterator<Item = &Files> {
+        self.layers.iter().chain([&*BUILT_IN])
     }
 
     /// The messages of the first of `wanted` that there are any in. `de` serves for `de-CH`.
     pub fn choose<'a>(&self, wanted: impl IntoIterator<Item = &'a str>) -> Messages {
-        let layers = || self.layers.iter().chain([&*BUILT_IN]);
         let with_primary =
             |tag: &str| [tag, tag.split('-').next().unwrap_or(tag)].map(str::to_ascii_lowercase);
         let mut tags = wanted
@@ -130,11 +133,14 @@ impl Languages {
             .take(MAX_WANTED)
             .flat_map(with_primary)
             .chain(with_primary(&self.default));
-        let language =
-            tags.find(|tag| layers().any(|files| files.contains_key(tag))).unwrap_or("en".into());
+        let language = tags
+            .find(|tag| self.all_layers().any(|files| files.contains_key(tag)))
+            .unwrap_or("en".into());
         let mut texts = BTreeMap::new();
         for tag in with_primary(&language).into_iter().chain(["en".into()]).rev() {
-            texts.extend(layers().rev().filter_map(|files| files.get(&tag)).flat_map(Clone::clone));
+            texts.extend(
+                self.all_layers().rev().filter_map(|files| files.get(&tag)).flat_map(Clone::clone),
+            );
         }
         Messages { language, texts }
     }
