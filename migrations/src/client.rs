@@ -7,6 +7,7 @@ use ebl_store::ClientRestore;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::step::Effect;
 use crate::{KeyRotation, Migration};
 
 /// The version of each context that a program has.
@@ -47,13 +48,14 @@ impl Versions {
     /// this server's key.
     pub async fn upgrade(&self, restore: &ClientRestore, bus: &Bus) -> Result<()> {
         let is_due = |context: &str, step: &Migration| {
-            !step.is_count && self.0.get(context).is_some_and(|version| step.version > *version)
+            step.effect != Effect::Counts
+                && self.0.get(context).is_some_and(|version| step.version > *version)
         };
         let mut steps = Vec::from_iter(bus.annexes().filter(|(it, step)| is_due(it, step)));
         steps.sort_by_key(|(_, step): &(_, &Migration)| step.version);
         let in_system = |context| restore.context_of(context).in_client(ebl_bus::Client::system());
         for (context, step) in steps {
-            (step.run)(in_system(context)).await?;
+            step.apply(&in_system(context)).await?;
         }
         for (context, rotation) in Vec::from_iter(bus.annexes::<KeyRotation>()) {
             if rotation.of_records.is_some() {

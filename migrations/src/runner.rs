@@ -67,14 +67,14 @@ pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
         Vec::from_iter(plans.iter().flat_map(|plan| plan.due().map(move |step| (plan, step))));
     // The steps of a context that is new have nothing to do.
     let (total, mut number) = (due.iter().filter(|(plan, _)| plan.stored.is_some()).count(), 0);
-    for (Plan { cx, stored, .. }, Migration { version, name, run, .. }) in due {
-        let context = cx.service();
+    for (Plan { cx, stored, .. }, step) in due {
+        let (context, version, name) = (cx.service(), step.version, step.name);
         if stored.is_some() {
             number += 1;
             tracing::info!(context, version, "migrating, step {number} of {total}: {name}");
         }
-        run(cx.clone()).await.map_err(|cause| MigrationError::Failed { context, name, cause })?;
-        Progress::complete(*version, cx).await?;
+        step.apply(cx).await.map_err(|cause| MigrationError::Failed { context, name, cause })?;
+        Progress::complete(version, cx).await?;
     }
     rotation::follow(bus, &turn).await
 }

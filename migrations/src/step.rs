@@ -17,16 +17,27 @@ pub struct Migration {
     pub(crate) version: u32,
     pub(crate) name: &'static str,
     pub(crate) run: Box<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>,
-    /// Whether it only [counts](Self::count), and so can be run again at any time.
-    pub(crate) is_count: bool,
+    pub(crate) effect: Effect,
+}
+
+/// What a step does to the records of its context.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// Those of the kind with this noun.
+    Rewrites(&'static str),
+    Reindexes,
+    /// It can be run again at any time.
+    Counts,
+    Unknown,
 }
 
 impl Migration {
-    /// Has `change` bring the JSON of every `T`, in every client, into the shape that `T` has
-    /// now, and renews its index entries. Each record is changed exactly once, even if the step
-    /// is interrupted.
+    /// Has `change` edit the JSON of every `T`, in every client, and renews its index entries.
+    /// Each record is changed exactly once, even if the step is interrupted. After the last such
+    /// step for `T`, the JSON must have the shape that `T` has now.
     pub fn rewrite<T: Record>(version: u32, name: &'static str, change: Change) -> Self {
-        Self::run(version, name, move |cx| rewrite_all::<T>(cx, change))
+        let step = Self::run(version, name, move |cx| rewrite_all::<T>(cx, change));
+        Self { effect: Effect::Rewrites(T::KIND.noun()), ..step }
     }
 
     /// Gives every `T` the index entries that it has now, and leaves its ETag as it is. No other
@@ -37,7 +48,8 @@ impl Migration {
         name: &'static str,
         now_terms: &'static [&'static str],
     ) -> Self {
-        Self::run(version, name, move |cx| reindex_all::<T>(cx, now_terms))
+        let step = Self::run(version, name, move |cx| reindex_all::<T>(cx, now_terms));
+        Self { effect: Effect::Reindexes, ..step }
     }
 
     /// Runs `step` in `system`, as the service. After an interruption it is run again from its
@@ -50,7 +62,25 @@ impl Migration {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        Self { version, name, run: Box::new(move |cx| step(cx).boxed()), is_count: false }
+        Self { version, name, run: Box::new(move |cx| step(cx).boxed()), effect: Effect::Unknown }
+    }
+
+    /// Runs it as the service of `cx`, and has it leave in the records what later steps may need.
+    pub(crate) async fn apply(&self, cx: &Context) -> Result<()> {
+        let is_later =
+            |context, step: &Self| context == cx.service() && step.version > self.version;
+        let later = cx.bus().annexes().filter(|(context, step)| is_later(*context, step));
+        let (mut is_followed, mut rewritten) = (false, Vec::new());
+        for (_, step) in later {
+            is_followed |= matches!(step.effect, Effect::Rewrites(_) | Effect::Unknown);
+            if let Effect::Rewrites(noun) = step.effect {
+                rewritten.push(noun);
+            }
+        }
+        match is_followed {
+            true => (self.run)(Storage::before_later_steps(rewritten.into(), cx)?).await,
+            false => (self.run)(cx.clone()).await,
+        }
     }
 }
 
@@ -113,11 +143,13 @@ async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
             None => client = cx.storage()?.client_after(Some(uid)).await?,
         }
     }
-    Ok(())
+    // Earlier steps could not count a record that was not of its type yet.
+    if version > 0 { Storage::count_kind::<T>(&cx).await } else { Ok(()) }
 }
 
 async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
-    let renew = |tx: Tx, id: String| async move { tx.amend(&tx.get::<T>(&id).await?).await };
+    let renew =
+        |tx: Tx, id: String| async move { tx.rewrite_keeping_revision::<T>(&id, |_| Ok(())).await };
     if cx.storage()?.is_for_one_client() {
         return for_each_record::<T, _>(&cx, renew).await;
     }

@@ -3,6 +3,7 @@
 use ebl_bus::{Bus, Result};
 use ebl_store::{Record, Storage};
 
+use crate::step::Effect;
 use crate::{Migration, store_wide};
 
 impl Migration {
@@ -12,7 +13,7 @@ impl Migration {
         let step = Self::run(version, "count records for the quotas", async |cx| {
             Storage::count_kind::<T>(&cx).await
         });
-        Self { is_count: true, ..step }
+        Self { effect: Effect::Counts, ..step }
     }
 }
 
@@ -20,7 +21,9 @@ impl Migration {
 /// homes and owners too. It is for a store that has lost writes, while nothing else runs.
 pub async fn recount(bus: &Bus) -> Result<()> {
     Storage::count_clients(&bus.context_of(store_wide::CONTEXT)).await?;
-    for (context, step) in bus.annexes::<Migration>().filter(|(_, step)| step.is_count) {
+    for (context, step) in
+        bus.annexes::<Migration>().filter(|(_, step)| step.effect == Effect::Counts)
+    {
         (step.run)(bus.context_of(context)).await?;
     }
     Ok(())

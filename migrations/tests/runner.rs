@@ -2,12 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+use std::marker::PhantomData;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ebl_bus::{Bus, Client, Context, Error, Manifest, Service, Workers};
-use ebl_migrations::{Migration, MigrationError, migrate};
+use ebl_migrations::{Migration, MigrationError, migrate, rewrite_each};
 use ebl_store::{Index, Kind, Record, SledOptions, Storage, Stored, Vault};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// In version 0 a price is in euros. Version 1 has cents, and an index.
@@ -156,4 +159,99 @@ async fn an_index_that_an_interrupted_step_has_emptied_is_unfinished_and_no_faul
     old.records::<Item<1>>().delete("0").await.unwrap();
     migrate(&bus).await.unwrap();
     assert_eq!(check().await, (vec![], vec![]));
+}
+
+#[derive(Serialize, Deserialize)]
+struct OldNote {
+    id: String,
+    title: String,
+    draft: String,
+}
+
+/// The same kind, some releases later. `Heading` decides whether an old note can be read as one.
+#[derive(Serialize, Deserialize)]
+struct Note<Heading> {
+    id: String,
+    heading: Heading,
+}
+
+impl Record for OldNote {
+    const KIND: Kind = Kind::new("note");
+
+    fn id(&self) -> String {
+        self.id.clone()
+    }
+}
+
+impl<Heading: Serialize + DeserializeOwned + Send + Sync + 'static> Record for Note<Heading> {
+    const KIND: Kind = Kind::new("note");
+
+    fn id(&self) -> String {
+        self.id.clone()
+    }
+
+    fn index(&self, index: &mut Index) {
+        index.add("heading", ebl_store::index_text(&self.heading));
+    }
+}
+
+struct Notes<T, const RENAMES: bool>(PhantomData<T>);
+
+impl<T: Record, const RENAMES: bool> Service for Notes<T, RENAMES> {
+    const CONTEXT: &str = "shop";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        let shout = |note: &mut Value| {
+            note["title"] = note["title"].as_str().unwrap().to_uppercase().into();
+            Ok(())
+        };
+        let exclaim = |note: &mut Value, _: &Context| {
+            note["title"] = format!("{}!", note["title"].as_str().unwrap()).into();
+            Ok(())
+        };
+        manifest
+            .annex(Migration::reindex::<T>(1, "index notes", &[]))
+            .annex(Migration::rewrite::<T>(2, "shout", shout))
+            .annex(Migration::count::<T>(3))
+            .annex(Migration::run(4, "exclaim", move |cx| rewrite_each::<T>(cx, exclaim)));
+        if RENAMES {
+            manifest.annex(Migration::rewrite::<T>(5, "titles are headings", |note| {
+                note["heading"] = note["title"].take();
+                Ok(())
+            }));
+        }
+    }
+}
+
+async fn upgrade_a_note<T: Record, const RENAMES: bool>() -> Result<(), MigrationError> {
+    let ((storage, _folder), acme) = (storage(), Client::new("acme", "acme"));
+    let old = start::<0>(&storage).await.unwrap().in_client(acme.clone());
+    let note = OldNote { id: "a".into(), title: "hello".into(), draft: "hullo".into() };
+    old.records().create(note).await.unwrap();
+
+    let service = Workers::single(|| Notes::<T, RENAMES>(PhantomData));
+    let bus = storage.attach(Bus::builder()).service(service).build().unwrap();
+    migrate(&bus).await?;
+    let cx = bus.context_of("shop").in_client(acme);
+    assert_eq!(cx.records::<T>().by("heading").is("HELLO!").collect().await.unwrap().len(), 1);
+    let stored = |note: &mut Value| {
+        assert_eq!(*note, json!({"id": "a", "heading": "HELLO!"}));
+        Ok(())
+    };
+    cx.transact(async |tx| tx.rewrite::<T>("a", stored).await).await.unwrap();
+    assert_eq!(storage.check().await.unwrap().faults, Vec::<String>::new());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_step_finds_what_the_one_before_left_whatever_the_type_has_become() {
+    upgrade_a_note::<Note<Option<String>>, true>().await.unwrap();
+    upgrade_a_note::<Note<String>, true>().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_record_that_no_step_brings_into_shape_is_named() {
+    let refusal = upgrade_a_note::<Note<String>, false>().await.unwrap_err().to_string();
+    let named = "the note `a` in `acme` does not fit its type: missing field `heading`";
+    assert!(refusal.contains(named), "{refusal}");
 }

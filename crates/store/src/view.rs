@@ -9,6 +9,7 @@ use ebl_bus::{Context, Result};
 
 use crate::cache::Recorder;
 use crate::kv::{Staged, Store};
+use crate::records::RewrittenLater;
 use crate::{Fence, Storage, Stored};
 
 /// A context's baggage, and the only type that is.
@@ -24,6 +25,8 @@ pub(crate) struct View {
     pub(crate) held_back: Option<Arc<Staged>>,
     /// Stands in for the bus's while one client is backed up or restored.
     pub(crate) storage: Option<Arc<Storage>>,
+    /// In a step of a migration that others follow.
+    pub(crate) later_steps: Option<RewrittenLater>,
 }
 
 impl View {
@@ -58,6 +61,7 @@ impl View {
                     recorder: None,
                     held_back: None,
                     storage: None,
+                    later_steps: None,
                 }
             }
         };

@@ -125,6 +125,7 @@ impl Grant {
             if let (Some(id), Some(salt)) = (grant["id"].as_str(), grant["salt"].as_str()) {
                 grant["salts"] = json!({"0": cx.storage()?.vault().seal(id, salt.as_bytes())?});
             }
+            grant.as_object_mut().and_then(|fields| fields.remove("salt"));
             SignInMethod::list_in(grant);
             Ok(())
         };

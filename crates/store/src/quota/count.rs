@@ -9,8 +9,8 @@ use super::bill::{accounts_of, kind_name};
 use super::{Account, Meter, size_of_record};
 use crate::keys::{self, Key};
 use crate::kv::{Range, Staged, Store};
-use crate::records::RecordType;
 use crate::records::table::Table;
+use crate::records::{RecordType, is_rewritten_later};
 use crate::{Record, Storage, Stored, blob};
 
 /// The bytes of some kinds of record.
@@ -35,13 +35,16 @@ impl Storage {
         Ok(())
     }
 
-    /// Counts the records of kind `T` for their clients, homes and owners.
+    /// Counts the records of kind `T` for their clients, homes and owners, unless a later step will.
     #[doc(hidden)]
     pub async fn count_kind<T: Record>(cx: &Context) -> Result<()> {
         Self::count_records(RecordType::of::<T>(), cx).await
     }
 
     async fn count_records(of: RecordType, cx: &Context) -> Result<()> {
+        if is_rewritten_later(of.kind, cx) {
+            return Ok(());
+        }
         let (store, mut sums) = (Self::store_for(cx)?, BTreeMap::new());
         if of.kind.is_server_wide {
             add_records(of, Client::system().uid(), &mut sums, cx).await?;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use ebl_bus::{ClientUid, Error, Result};
 use serde::de::DeserializeOwned;
 
-use super::AnyRecord;
 use super::index::{Scope, Terms};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Store};
@@ -171,19 +170,18 @@ pub(crate) fn is_term(key: &Key, cell: &Cell) -> bool {
 
 /// A record is stored after a line with the entries that it was given, so that they can be removed
 /// whatever its type has become since, and without knowing the type. Its terms follow a tab.
-pub(crate) fn encode(record: &dyn AnyRecord, index: &Index) -> Result<Arc<[u8]>> {
-    let json = record.to_json().map_err(Error::internal)?;
+pub(crate) fn encode(json: &[u8], index: &Index) -> Result<Arc<[u8]>> {
     if json.len() > MAX_RECORD_BYTES {
         return Err(Error::too_large(format!(
             "a record may have {MAX_RECORD_BYTES} bytes at most"
         )));
     }
     // What serde_json writes at any depth, it refuses to read past its limit.
-    let may_be_too_deep = memchr::memchr2_iter(b'[', b'{', &json).count() > 100;
-    if may_be_too_deep && serde_json::from_slice::<serde_json::Value>(&json).is_err() {
+    let may_be_too_deep = memchr::memchr2_iter(b'[', b'{', json).count() > 100;
+    if may_be_too_deep && serde_json::from_slice::<serde_json::Value>(json).is_err() {
         return Err(Error::invalid("the record is nested too deeply"));
     }
-    with_index(&json, index)
+    with_index(json, index)
 }
 
 pub(crate) fn with_index(json: &[u8], index: &Index) -> Result<Arc<[u8]>> {

@@ -7,12 +7,11 @@ use ebl_bus::{Address, Client, Context, Error, Event, Result, Revision, Versione
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::time::Instant;
 
+use super::RecordType;
 use super::read::not_found;
 use super::write::{Mode, Put};
-use super::{RecordType, table};
 use crate::jobs::Wakeups;
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Staged, Store};
@@ -187,12 +186,12 @@ impl Tx {
 
     /// Stores a new record. Fails if its id is taken.
     pub async fn insert<T: Record>(&self, record: &T) -> Result<()> {
-        self.write(RecordType::of::<T>(), record, Mode::Insert).await
+        self.write(RecordType::of::<T>(), record, None, Mode::Insert).await
     }
 
     /// Stores a record in place of any with its id. One that is unchanged is not written.
     pub async fn put<T: Record>(&self, record: &T) -> Result<()> {
-        self.write(RecordType::of::<T>(), record, Mode::Put).await
+        self.write(RecordType::of::<T>(), record, None, Mode::Put).await
     }
 
     /// [`put`](Self::put) for bookkeeping, which has no say in the reply's status or revision.
@@ -209,49 +208,6 @@ impl Tx {
     pub async fn remove<T: Record>(&self, id: &str) -> Result<Option<T>> {
         let taken = self.take(RecordType::of::<T>(), id).await?;
         Ok(taken.and_then(|record| (record as Box<dyn Any>).downcast().ok()).map(|record| *record))
-    }
-
-    /// For migrations: has `change` bring the stored JSON into the shape of `T`, and renews the
-    /// index entries. No event is logged. If the JSON stays the same, so does the revision.
-    pub async fn rewrite<T: Record>(
-        &self,
-        id: &str,
-        change: impl FnOnce(&mut Value) -> Result<()>,
-    ) -> Result<()> {
-        self.rewrite_json::<T>(id, change, |before, after| before == after).await
-    }
-
-    /// [`rewrite`](Self::rewrite) for a change of form and not of meaning, which is stored as by
-    /// [`amend`](Self::amend).
-    pub async fn rewrite_keeping_revision<T: Record>(
-        &self,
-        id: &str,
-        change: impl FnOnce(&mut Value) -> Result<()>,
-    ) -> Result<()> {
-        self.rewrite_json::<T>(id, change, |_, _| true).await
-    }
-
-    async fn rewrite_json<T: Record>(
-        &self,
-        id: &str,
-        change: impl FnOnce(&mut Value) -> Result<()>,
-        keeps_revision: fn(&Value, &Value) -> bool,
-    ) -> Result<()> {
-        let of = RecordType::of::<T>();
-        let Some(stored) = self.visible(of, id).await? else { return Ok(()) };
-        let before: Value = table::decode(&stored.value)?;
-        let mut json = before.clone();
-        change(&mut json)?;
-        let mode = if keeps_revision(&before, &json) { Mode::Amend } else { Mode::Rewrite(id) };
-        // Through text, for which every record has a decoder anyway.
-        let record = (of.decode)(format!("\n{json}").as_bytes())?;
-        self.write(of, &*record, mode).await
-    }
-
-    /// For migrations, while no other node runs: stores a record that says the same as before,
-    /// with the index entries that it has now. It keeps its revision, and no event is logged.
-    pub async fn amend<T: Record>(&self, record: &T) -> Result<()> {
-        self.write(RecordType::of::<T>(), record, Mode::Amend).await
     }
 
     /// Logs an event with this commit, besides those that its writes log by themselves.

@@ -36,10 +36,12 @@ pub(super) enum Put {
 type Before = Option<Result<Box<dyn AnyRecord>>>;
 
 impl Tx {
+    /// `verbatim` is stored in place of the JSON that the record would write.
     pub(super) fn write<'a>(
         &'a self,
         of: RecordType,
         record: &'a dyn AnyRecord,
+        verbatim: Option<&'a [u8]>,
         mode: Mode<'a>,
     ) -> BoxFuture<'a, Result<()>> {
         async move {
@@ -52,7 +54,9 @@ impl Tx {
                 Mode::Amend if is_hidden || stored.is_none() => return Err(not_found(of.kind)),
                 _ => {}
             }
-            let (put, before) = self.replace(of, &id, stored.as_ref(), Some(record)).await?;
+            let json = verbatim.map_or_else(|| record.to_json(), |json| Ok(json.into()));
+            let new = (record, &*json.map_err(Error::internal)?);
+            let (put, before) = self.replace(of, &id, stored.as_ref(), Some(new)).await?;
             if let Mode::Insert | Mode::Put = mode {
                 if !matches!(put, Put::Unchanged(_)) {
                     let before = before.transpose()?;
@@ -60,14 +64,19 @@ impl Tx {
                     self.audit(before.as_deref(), Some(record)).await?;
                 }
                 let _ = self.first_put.set(put);
-            } else if matches!((mode, put), (Mode::Amend, Put::Updated))
-                && stored.is_some_and(|stored| stored.revision != Staged::PENDING)
-            {
-                self.pending().amended.insert(self.table(of.kind).record(&id));
+            } else if matches!(put, Put::Updated) {
+                self.note_amendment(of.kind, &id, stored.as_ref(), mode);
             }
             Ok(())
         }
         .boxed()
+    }
+
+    /// Has a record that is amended keep its revision, if it has one yet.
+    pub(super) fn note_amendment(&self, kind: Kind, id: &str, stored: Option<&Cell>, mode: Mode) {
+        if mode == Mode::Amend && stored.is_some_and(|stored| stored.revision != Staged::PENDING) {
+            self.pending().amended.insert(self.table(kind).record(id));
+        }
     }
 
     /// Deletes the record with this id, if there is one, and returns it.
@@ -90,7 +99,7 @@ impl Tx {
         Ok(if self.hides(of, stored.as_ref())? { None } else { stored })
     }
 
-    fn table(&self, kind: Kind) -> Table {
+    pub(super) fn table(&self, kind: Kind) -> Table {
         Table::new(kind, self.context().service(), self.context().client().uid())
     }
 
@@ -128,21 +137,21 @@ impl Tx {
         self.log(entry)
     }
 
-    /// Writes a record or its absence, with the difference in its index entries.
+    /// Writes a record with its JSON, or its absence, with the difference in its index entries.
     async fn replace(
         &self,
         of: RecordType,
         id: &str,
         stored: Option<&Cell>,
-        record: Option<&dyn AnyRecord>,
+        new: Option<(&dyn AnyRecord, &[u8])>,
     ) -> Result<(Put, Before)> {
-        let (cx, table) = (self.context(), self.table(of.kind));
+        let (cx, table, (record, json)) = (self.context(), self.table(of.kind), new.unzip());
         record.map_or(Ok(()), |record| owner::require_writable(record, cx))?;
         let old =
             stored.map(|cell| table::decode_index(&cell.value)).transpose()?.unwrap_or_default();
-        let index = record.map(|record| self.index_of(record, &old)).transpose()?;
+        let index = new.map(|(record, json)| self.index_of(record, json, &old)).transpose()?;
         let index = index.unwrap_or_default();
-        let value = record.map(|record| table::encode(record, &index)).transpose()?;
+        let value = json.map(|json| table::encode(json, &index)).transpose()?;
         if let Some(stored) = stored.filter(|stored| Some(&stored.value) == value.as_ref()) {
             return Ok((Put::Unchanged(stored.revision), None));
         }
@@ -194,13 +203,12 @@ impl Tx {
     }
 
     /// With the blobs that it holds: those that it held before, and those written just now.
-    fn index_of(&self, record: &dyn AnyRecord, old: &Index) -> Result<Index> {
+    fn index_of(&self, record: &dyn AnyRecord, json: &[u8], old: &Index) -> Result<Index> {
         let mut index = Index::of(record);
         jobs::index(record, &mut index, self.context())?;
         let bill = self.bill();
         if old.has_blobs() || !bill.blobs.is_empty() {
-            let json = record.to_json().and_then(|json| serde_json::from_slice(&json));
-            let handles = Blob::all_in(&json.unwrap_or_default());
+            let handles = Blob::all_in(&serde_json::from_slice(json).unwrap_or_default());
             let is_real = |blob: &&Blob| old.has_blob(blob) || bill.blobs.contains(&blob.id);
             handles.iter().filter(is_real).for_each(|blob| index.blob(blob));
         }

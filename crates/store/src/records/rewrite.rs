@@ -1,0 +1,96 @@
+//! Changing records as JSON, for migrations.
+//!
+//! Each step works with today's type, though it was written for an earlier one. So while further
+//! steps are to come, a record is stored as the step has left it, and not as that type would write it.
+
+use std::sync::Arc;
+
+use ebl_bus::{Context, Error, Result};
+use serde_json::Value;
+
+use super::write::Mode;
+use super::{RecordType, table};
+use crate::view::View;
+use crate::{Kind, Record, Storage, Tx};
+
+/// The nouns of the kinds that later steps will rewrite.
+pub(crate) type RewrittenLater = Arc<[&'static str]>;
+
+impl Storage {
+    /// The context for a step of a migration, whose records later steps may read as JSON.
+    #[doc(hidden)]
+    pub fn before_later_steps(rewritten: RewrittenLater, cx: &Context) -> Result<Context> {
+        View::layered(cx, |view| view.later_steps = Some(rewritten))
+    }
+}
+
+fn later_steps(cx: &Context) -> Option<&RewrittenLater> {
+    View::of(cx)?.later_steps.as_ref()
+}
+
+/// If so, its records need not be of their type yet.
+pub(crate) fn is_rewritten_later(kind: Kind, cx: &Context) -> bool {
+    later_steps(cx).is_some_and(|nouns| nouns.contains(&kind.noun))
+}
+
+impl Tx {
+    /// For migrations: has `change` bring the stored JSON into the shape of `T`, and renews the
+    /// index entries. No event is logged. If the JSON stays the same, so does the revision.
+    pub async fn rewrite<T: Record>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+    ) -> Result<()> {
+        self.rewrite_json(RecordType::of::<T>(), id, change, |before, after| before == after).await
+    }
+
+    /// [`rewrite`](Self::rewrite) for a change of form and not of meaning, which is stored as by
+    /// [`amend`](Self::amend).
+    pub async fn rewrite_keeping_revision<T: Record>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+    ) -> Result<()> {
+        self.rewrite_json(RecordType::of::<T>(), id, change, |_, _| true).await
+    }
+
+    /// For migrations, while no other node runs: stores a record that says the same as before,
+    /// with the index entries that it has now. It keeps its revision, and no event is logged.
+    pub async fn amend<T: Record>(&self, record: &T) -> Result<()> {
+        self.write(RecordType::of::<T>(), record, None, Mode::Amend).await
+    }
+
+    async fn rewrite_json(
+        &self,
+        of: RecordType,
+        id: &str,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+        keeps_revision: fn(&Value, &Value) -> bool,
+    ) -> Result<()> {
+        let Some(stored) = self.visible(of, id).await? else { return Ok(()) };
+        let before: Value = table::decode(&stored.value)?;
+        let mut json = before.clone();
+        change(&mut json)?;
+        let mode = if keeps_revision(&before, &json) { Mode::Amend } else { Mode::Rewrite(id) };
+        // Through text, for which every record has a decoder anyway.
+        let (cx, text) = (self.context(), format!("\n{json}"));
+        let json = &text.as_bytes()[1..];
+        match (of.decode)(text.as_bytes()) {
+            Ok(record) => self.write(of, &*record, later_steps(cx).map(|_| json), mode).await,
+            // The last rewrite of its kind gives it its index entries, and counts it.
+            Err(_) if is_rewritten_later(of.kind, cx) => {
+                let value = table::with_index(json, &table::decode_index(&stored.value)?)?;
+                self.pending().writes.insert(self.table(of.kind).record(id), Some(value));
+                self.note_amendment(of.kind, id, Some(&stored), mode);
+                Ok(())
+            }
+            Err(error) => Err(misfit(of.kind, id, &error, cx)),
+        }
+    }
+}
+
+fn misfit(kind: Kind, id: &str, error: &Error, cx: &Context) -> Error {
+    let cause = std::error::Error::source(error).map_or_else(String::new, ToString::to_string);
+    let (noun, client) = (kind.noun, cx.client().uid());
+    Error::invalid(format!("the {noun} `{id}` in `{client}` does not fit its type: {cause}"))
+}
