@@ -37,7 +37,10 @@ async fn a_passkey_alone_signs_in_and_counts_as_two_factors() {
             && listed["host"] == "localhost"
             && listed["last_used_at"].is_string()
     );
+    browser.open("passkeys").await.expect(200);
     acme.admin.delete(&acme.of_ada(&format!("/passkeys/{id}"))).await.expect(204);
+    browser.open("passkeys").await.expect(303);
+    assert!(acme.admin.list(&acme.of_ada("/sessions")).await.is_empty());
     key.use_in(&mut at_sign_in(&acme, "acme").await, &[]).await.expect(400);
     assert_eq!(acme.events("authn/*/passkey").await.len(), 3);
 }
@@ -179,6 +182,7 @@ async fn a_sign_in_by_passkey_is_a_fresh_proof_and_a_bare_token_is_none() {
     ada.post("/v1/me/totp", json!({})).await.expect(201);
     ada.post(&format!("/v1/me/passkeys/{id}/remove"), json!({})).await.expect(204);
     assert!(column(&ada, "/v1/me/passkeys", "id").await.is_empty());
+    acme.ada.get("/v1/me").await.expect(401);
 }
 
 #[tokio::test]

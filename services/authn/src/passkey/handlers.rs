@@ -12,7 +12,9 @@ use ebl_store::Stored;
 
 use super::{Passkeys, RelyingParty, add};
 use crate::accounts::Accounts;
+use crate::credential::current_session;
 use crate::link::templates::{PASSKEYS_CHANGED, notify};
+use crate::password::PasswordRecord;
 use crate::requirement::Requirements;
 use crate::session::{Holder, Session};
 use crate::{subject, token};
@@ -25,8 +27,10 @@ async fn list(user_id: &str, cx: &Context) -> Result<Page<Passkey>> {
     Ok(Page::new(Passkeys::read(user_id, cx.records()).await?.shown(), None))
 }
 
-/// `needs_one` says that the last which works must stay.
+/// `needs_one` says that the last which works must stay. The user's sessions end, but for the one
+/// that asks, as the passkey's finder may have begun any of them.
 async fn remove(user_id: &str, id: &str, needs_one: bool, cx: &Context) -> Result<()> {
+    let keep = current_session(cx).filter(|_| cx.caller().id() == user_id);
     let removed = cx.transact(async |tx| {
         let mut passkeys = Passkeys::read(user_id, tx.records()).await?;
         let had_one = passkeys.has_usable(cx);
@@ -40,6 +44,8 @@ async fn remove(user_id: &str, id: &str, needs_one: bool, cx: &Context) -> Resul
             .with_code("last_passkey"));
         }
         passkeys.log("authn/deleted/passkey", id, &tx)?;
+        let password = PasswordRecord::read(user_id, tx.records()).await?;
+        password.end_sessions(keep.as_deref(), &tx).await?;
         tx.put(&passkeys).await
     });
     removed.await?;
