@@ -94,7 +94,8 @@ pub(super) fn of_form<'a, O: Operation>(
     let mut input =
         Input { entry: &entry, schemas: cx.bus().catalogue().schemas(), fields: Map::new() };
     for (name, text) in form.filter(|(name, _)| entry.fields().contains_key(*name)) {
-        input.add_text(name, text)?;
+        let is_ticked = text == "on" && entry.type_of(name) == FieldType::Boolean;
+        input.add_text(name, if is_ticked { "true" } else { text })?;
     }
     serde_json::from_value(input.fields.into()).map_err(|error| Error::invalid(error.to_string()))
 }

@@ -109,7 +109,10 @@ async fn a_page_leads_through_the_sign_in_and_acts_as_its_visitor() {
     let ada = app.user_with("acme", "ada", &["user/list/user", "user/create/user"]).await;
     let mut browser = visit(&app, "ada").await;
     assert!(browser.html.contains(r#"href="..&#x2f;style.css""#), "{}", browser.html);
-    browser.submit(&[("username", "eve"), ("display_name", "<script>")]).await.expect(200);
+    let ticked = [("email", "eve@example.com"), ("email_verified", "on")];
+    let eve = [("username", "eve"), ("display_name", "<script>")];
+    browser.submit(&[eve, ticked].concat()).await.expect(200);
+    assert_eq!(ada.list("~/users?q=eve").await[0]["email_verified"], true);
     assert!(browser.html.contains("<p>eve &lt;script&gt;</p>"), "{}", browser.html);
     browser.open("all?limit=1").await.expect(200);
     assert!(browser.html.contains("1 users"), "{}", browser.html);
