@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ebl_api::{PublicUrl, Secret};
-use ebl_bus::Bus;
+use ebl_bus::{Bus, ErrorKind};
 use ebl_store::Storage;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -86,9 +86,12 @@ impl Server {
         let new_password = node
             .with_others(|| bootstrap::ensure(&bus, settings.admin_password.as_ref()))
             .await
-            .context(match settings.admin_password {
-                Some(_) => "cannot create the first administrator from EBL_ADMIN_PASSWORD",
-                None => "cannot create the first administrator",
+            .map_err(|error| {
+                let is_chosen =
+                    settings.admin_password.is_some() && error.kind() == ErrorKind::Invalid;
+                let source = if is_chosen { " from EBL_ADMIN_PASSWORD" } else { "" };
+                anyhow::Error::new(error)
+                    .context(format!("cannot create the first administrator{source}"))
             })?;
         bus.start();
 

@@ -134,6 +134,8 @@ def test_a_private_ca_is_named_once(environment, tmp_path):
     with tls_server(tmp_path, "server.pem", "server.pem") as url:
         login = ["login", "--url", url]
         assert "name its CA with --ca-cert" in run(environment, *login, stdin=PASSWORD).stderr
+        plain = ["login", "--url", url.replace("https:", "http:")]
+        assert "give --url with https://" in run(environment, *plain, stdin=PASSWORD).stderr
         assert run(environment, *login, f"--ca-cert={tmp_path}/ca.pem", stdin=PASSWORD).returncode == 0
         assert json.loads(run(environment, "call", "authn/get/identity").stdout)["client"] == "system"
 

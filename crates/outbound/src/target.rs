@@ -63,7 +63,7 @@ fn behind_nat64(address: Ipv6Addr) -> Option<Ipv4Addr> {
 
 fn refusal() -> Error {
     Error::invalid(format!(
-        "`url` leads to a private, loopback or link-local address; an operator can allow it in `{}`",
+        "the URL leads to a private, loopback or link-local address; an operator can allow it in `{}`",
         ALLOWED_NETWORKS.declaration().key
     ))
     .with_code("private_target")

@@ -140,7 +140,9 @@ impl Remote {
             // Plain HTTP must work on a machine that has no certificates.
             http = http.tls_certs_only([]);
         }
-        Ok(Self { http: http.build()?, url, ca_cert, token: None })
+        let no_authority =
+            "cannot set up TLS; install CA certificates, or name a CA with --ca-cert";
+        Ok(Self { http: http.build().context(no_authority)?, url, ca_cert, token: None })
     }
 
     pub(super) fn with_token(self, token: Secret) -> Self {
@@ -230,6 +232,8 @@ impl Remote {
         } else if cause.contains("CaUsedAsEndEntity") {
             "; the server's certificate is marked as an authority's, so make it again with \
              `-addext basicConstraints=CA:FALSE`"
+        } else if self.url.scheme() == "http" && cause.contains("invalid HTTP version") {
+            "; if the server uses TLS, give --url with https://"
         } else {
             ""
         };
