@@ -25,7 +25,13 @@ pub(crate) async fn ebl(nats: &str, callers: usize, store: &str) -> Result<f64> 
     for _ in 0..3 {
         call_rate(&nodes[0], 1).await?;
     }
-    call_rate(&nodes[0], callers).await
+    let rate = call_rate(&nodes[0], callers).await;
+    // Or else the next round would take these nodes for living, and try them first with many calls.
+    for bus in nodes {
+        bus.stop().await;
+        bus.shared::<Storage>()?.leases().leave().await;
+    }
+    rate
 }
 
 pub(crate) async fn nats(url: &str, callers: usize) -> Result<f64> {
