@@ -1,7 +1,7 @@
 //! Walks for steps that are safe to repeat, and so keep no note of how far they have come.
 
 use ebl_bus::{Client, Context, Result};
-use ebl_store::{Record, Stored, Tx};
+use ebl_store::{Record, Storage, Stored, Tx};
 use serde_json::Value;
 
 /// Runs `work` for the id of every `T`, in its client, a hundred in each transaction.
@@ -30,6 +30,9 @@ pub async fn rewrite_each<T: Record>(
     cx: Context,
     change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
 ) -> Result<()> {
+    if T::KIND.is_server_wide() && cx.storage()?.is_for_one_client() {
+        return Storage::rewrite_arrivals(T::KIND.noun(), &change, &cx).await;
+    }
     let rewrite = move |tx: Tx, id: String| async move {
         tx.rewrite_keeping_revision::<T>(&id, |json| change(json, tx.context())).await
     };

@@ -36,7 +36,7 @@ impl Migration {
     /// Each record is changed exactly once, even if the step is interrupted. After the last such
     /// step for `T`, the JSON must have the shape that `T` has now.
     pub fn rewrite<T: Record>(version: u32, name: &'static str, change: Change) -> Self {
-        let step = Self::run(version, name, move |cx| rewrite_all::<T>(cx, change));
+        let step = Self::run(version, name, move |cx| rewrite_all::<T>(cx, version, change));
         Self { effect: Effect::Rewrites(T::KIND.noun()), ..step }
     }
 
@@ -112,13 +112,22 @@ impl Record for Progress {
     }
 }
 
-async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
+async fn rewrite_all<T: Record>(cx: Context, version: u32, change: Change) -> Result<()> {
     // A restore that is interrupted begins anew, so it needs no note of its progress.
-    if cx.storage()?.is_for_one_client() {
+    if !cx.storage()?.is_for_one_client() {
+        rewrite_resumably::<T>(&cx, change).await?;
+    } else if T::KIND.is_server_wide() {
+        return Storage::rewrite_arrivals(T::KIND.noun(), &|json, _| change(json), &cx).await;
+    } else {
         let rewrite = |tx: Tx, id: String| async move { tx.rewrite::<T>(&id, change).await };
-        return for_each_record::<T, _>(&cx, rewrite).await;
+        for_each_record::<T, _>(&cx, rewrite).await?;
     }
-    let Progress { version, rewritten } = Progress::read(&cx).await?.unwrap_or_default();
+    // Earlier steps could not tell the owner of a record that was not of its type yet.
+    if version > 1 { Storage::count_kind::<T>(&cx).await } else { Ok(()) }
+}
+
+async fn rewrite_resumably<T: Record>(cx: &Context, change: Change) -> Result<()> {
+    let Progress { version, rewritten } = Progress::read(cx).await?.unwrap_or_default();
     let (mut client, mut last_id) = match rewritten {
         Some((client, id)) => (Some(client), Some(id)),
         None if T::KIND.is_server_wide() => (Some(Client::SYSTEM.into()), None),
@@ -143,8 +152,7 @@ async fn rewrite_all<T: Record>(cx: Context, change: Change) -> Result<()> {
             None => client = cx.storage()?.client_after(Some(uid)).await?,
         }
     }
-    // Earlier steps could not count a record that was not of its type yet.
-    if version > 0 { Storage::count_kind::<T>(&cx).await } else { Ok(()) }
+    Ok(())
 }
 
 async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {

@@ -191,7 +191,7 @@ impl<Heading: Serialize + DeserializeOwned + Send + Sync + 'static> Record for N
     }
 
     fn index(&self, index: &mut Index) {
-        index.add("heading", ebl_store::index_text(&self.heading));
+        index.unique("heading", ebl_store::index_text(&self.heading));
     }
 }
 
@@ -223,17 +223,19 @@ impl<T: Record, const RENAMES: bool> Service for Notes<T, RENAMES> {
     }
 }
 
-async fn upgrade_a_note<T: Record, const RENAMES: bool>() -> Result<(), MigrationError> {
+async fn upgrade_notes<T: Record, const RENAMES: bool>() -> Result<(), MigrationError> {
     let ((storage, _folder), acme) = (storage(), Client::new("acme", "acme"));
     let old = start::<0>(&storage).await.unwrap().in_client(acme.clone());
-    let note = OldNote { id: "a".into(), title: "hello".into(), draft: "hullo".into() };
-    old.records().create(note).await.unwrap();
+    for (id, title) in [("a", "hello"), ("b", "bye")] {
+        let note = OldNote { id: id.into(), title: title.into(), draft: "hullo".into() };
+        old.records().create(note).await.unwrap();
+    }
 
     let service = Workers::single(|| Notes::<T, RENAMES>(PhantomData));
     let bus = storage.attach(Bus::builder()).service(service).build().unwrap();
     migrate(&bus).await?;
     let cx = bus.context_of("shop").in_client(acme);
-    assert_eq!(cx.records::<T>().by("heading").is("HELLO!").collect().await.unwrap().len(), 1);
+    assert!(cx.records::<T>().find_by("heading", ["BYE!"]).await.unwrap().is_some());
     let stored = |note: &mut Value| {
         assert_eq!(*note, json!({"id": "a", "heading": "HELLO!"}));
         Ok(())
@@ -245,13 +247,13 @@ async fn upgrade_a_note<T: Record, const RENAMES: bool>() -> Result<(), Migratio
 
 #[tokio::test]
 async fn a_step_finds_what_the_one_before_left_whatever_the_type_has_become() {
-    upgrade_a_note::<Note<Option<String>>, true>().await.unwrap();
-    upgrade_a_note::<Note<String>, true>().await.unwrap();
+    upgrade_notes::<Note<Option<String>>, true>().await.unwrap();
+    upgrade_notes::<Note<String>, true>().await.unwrap();
 }
 
 #[tokio::test]
 async fn a_record_that_no_step_brings_into_shape_is_named() {
-    let refusal = upgrade_a_note::<Note<String>, false>().await.unwrap_err().to_string();
+    let refusal = upgrade_notes::<Note<String>, false>().await.unwrap_err().to_string();
     let named = "the note `a` in `acme` does not fit its type: missing field `heading`";
     assert!(refusal.contains(named), "{refusal}");
 }

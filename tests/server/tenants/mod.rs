@@ -6,6 +6,7 @@ mod deletion;
 mod forged;
 mod kills;
 mod template;
+mod upgrade;
 
 use ebl::App;
 use ebl::store::Stored;

@@ -92,6 +92,21 @@ impl Bill {
         Ok(())
     }
 
+    /// Notes that a record whose owner and home are not known has changed its stored value.
+    pub(crate) fn resize(
+        &mut self,
+        kind: Kind,
+        old: &[u8],
+        new: &[u8],
+        cx: &Context,
+    ) -> Result<()> {
+        let growth = size_of_record(new)?.cast_signed() - size_of_record(old)?.cast_signed();
+        for account in Account::both(cx.client().uid(), None).filter(|_| !kind.is_server_wide) {
+            *self.charges.of(account).kinds.entry(kind_name(kind, cx)).or_default() += growth;
+        }
+        Ok(())
+    }
+
     /// Notes an event, and returns its cells. One that a user causes about themselves counts for
     /// them too.
     pub(crate) fn log(&mut self, entry: LogEntry, cx: &Context) -> Result<NewEvent> {

@@ -63,7 +63,10 @@ impl Storage {
             }
         }
         for (account, bytes) in sums {
-            if store.get(&keys::retired(&account.client_uid)).await?.is_none() {
+            // A client that is being restored is marked as a purged one.
+            if cx.storage()?.is_for_one_client()
+                || store.get(&keys::retired(&account.client_uid)).await?.is_none()
+            {
                 meters.insert(account.key(), bytes);
             }
         }

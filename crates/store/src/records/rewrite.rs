@@ -3,9 +3,10 @@
 //! Each step works with today's type, though it was written for an earlier one. So while further
 //! steps are to come, a record is stored as the step has left it, and not as that type would write it.
 
+use std::error::Error as _;
 use std::sync::Arc;
 
-use ebl_bus::{Context, Error, Result};
+use ebl_bus::{Context, Error, ErrorKind, Result};
 use serde_json::Value;
 
 use super::write::Mode;
@@ -75,22 +76,25 @@ impl Tx {
         // Through text, for which every record has a decoder anyway.
         let (cx, text) = (self.context(), format!("\n{json}"));
         let json = &text.as_bytes()[1..];
-        match (of.decode)(text.as_bytes()) {
-            Ok(record) => self.write(of, &*record, later_steps(cx).map(|_| json), mode).await,
-            // The last rewrite of its kind gives it its index entries, and counts it.
-            Err(_) if is_rewritten_later(of.kind, cx) => {
-                let value = table::with_index(json, &table::decode_index(&stored.value)?)?;
-                self.pending().writes.insert(self.table(of.kind).record(id), Some(value));
-                self.note_amendment(of.kind, id, Some(&stored), mode);
-                Ok(())
-            }
-            Err(error) => Err(misfit(of.kind, id, &error, cx)),
+        let misfit = match (of.decode)(text.as_bytes()) {
+            Ok(record) => match self.write(of, &*record, later_steps(cx).map(|_| json), mode).await
+            {
+                // Fields that are yet to be filled may all have one default.
+                Err(clash) if clash.kind() == ErrorKind::Conflict => clash.to_string(),
+                written => return written,
+            },
+            Err(error) => error.source().map_or_else(String::new, ToString::to_string),
+        };
+        if !is_rewritten_later(of.kind, cx) {
+            let (noun, client) = (of.kind.noun, cx.client().uid());
+            let detail = format!("the {noun} `{id}` in `{client}` does not fit its type: {misfit}");
+            return Err(Error::invalid(detail));
         }
+        // The last rewrite of its kind gives it its index entries, and counts it for its owner.
+        let value = table::with_index(json, &table::decode_index(&stored.value)?)?;
+        self.bill().resize(of.kind, &stored.value, &value, cx)?;
+        self.pending().writes.insert(self.table(of.kind).record(id), Some(value));
+        self.note_amendment(of.kind, id, Some(&stored), mode);
+        Ok(())
     }
-}
-
-fn misfit(kind: Kind, id: &str, error: &Error, cx: &Context) -> Error {
-    let cause = std::error::Error::source(error).map_or_else(String::new, ToString::to_string);
-    let (noun, client) = (kind.noun, cx.client().uid());
-    Error::invalid(format!("the {noun} `{id}` in `{client}` does not fit its type: {cause}"))
 }

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use ebl_bus::{Client, ClientUid, Context, Error, Result};
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::load::Loader;
 use super::transfer::{Report, Rule};
-use super::{Arrival, ClientBackup, LeftOut, Origin, Transfer};
+use super::{Arrival, ClientBackup, LeftOut, Origin, Transfer, senseless};
 use crate::housekeeping::delete_under;
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range};
@@ -153,6 +154,37 @@ impl ClientRestore {
                 undo(&inside((&uid).into(), storage.vault().clone(), &lease, cx)?).await?;
             }
             next = range.continued(&cells);
+        }
+        Ok(())
+    }
+}
+
+impl Storage {
+    /// During a restore, has `change` work on the server-wide records with this noun that the
+    /// backup has brought. They are not among the stored ones until they are checked.
+    #[doc(hidden)]
+    pub async fn rewrite_arrivals(
+        noun: &str,
+        change: &(dyn Fn(&mut Value, &Context) -> Result<()> + Sync),
+        cx: &Context,
+    ) -> Result<()> {
+        let store = Self::store_for(cx)?;
+        for uid in cx.storage()?.client_uids().await? {
+            let first = Range::of(keys::staged(&uid).parts([cx.service(), noun]));
+            let mut next = Some(Range { limit: RECORDS_PER_COMMIT, ..first });
+            while let Some(range) = next {
+                let (cells, mut commit) = (store.range(&range).await?, Commit::default());
+                next = range.continued(&cells);
+                for (key, cell) in cells {
+                    let fields = serde_json::from_slice(&cell.value).map_err(|_| senseless())?;
+                    let mut json = Value::Object(fields);
+                    change(&mut json, cx)?;
+                    commit.put(key, json.to_string().into_bytes());
+                }
+                if !commit.changes_nothing() {
+                    store.commit(commit).await?;
+                }
+            }
         }
         Ok(())
     }

@@ -67,7 +67,7 @@ impl ClientBackup {
             writer.json(&[CONTENTS], &contents).await?;
             writer.records(reseal).await?;
             writer.own_cells().await?;
-            writer.shared_records().await?;
+            writer.shared_records(reseal).await?;
             writer.events().await
         });
         format::write_client(items, passphrase, vault.server_key()).await
@@ -148,11 +148,12 @@ impl Writer {
         Ok(())
     }
 
-    async fn shared_records(&self) -> Result<()> {
+    async fn shared_records(&self, reseal: Reseal) -> Result<()> {
         for (context, noun, shared) in Transfer::all_shared(self.cx.bus()) {
             let mut records = (shared.read)(&View::lent_to(context, &self.cx));
             while let Some(record) = records.try_next().await? {
-                self.json(&[SHARED, context, noun], &record).await?;
+                let resealed = reseal(context, noun, record.to_string().as_bytes(), &self.cx)?;
+                self.json(&[SHARED, context, noun], &resealed.unwrap_or(record)).await?;
             }
         }
         Ok(())
