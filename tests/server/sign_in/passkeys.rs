@@ -38,8 +38,12 @@ async fn a_passkey_alone_signs_in_and_counts_as_two_factors() {
             && listed["last_used_at"].is_string()
     );
     browser.open("passkeys").await.expect(200);
+    let made = acme.ada.post("/v1/me/keys", json!({ "name": "Finder" })).await.expect(201);
+    let finder = acme.ada.with_token(&made.text("token"));
+    finder.get("/v1/me").await.expect(200);
     acme.admin.delete(&acme.of_ada(&format!("/passkeys/{id}"))).await.expect(204);
     browser.open("passkeys").await.expect(303);
+    finder.get("/v1/me").await.expect(401);
     assert!(acme.admin.list(&acme.of_ada("/sessions")).await.is_empty());
     key.use_in(&mut at_sign_in(&acme, "acme").await, &[]).await.expect(400);
     assert_eq!(acme.events("authn/*/passkey").await.len(), 3);

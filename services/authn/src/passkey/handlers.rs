@@ -27,10 +27,9 @@ async fn list(user_id: &str, cx: &Context) -> Result<Page<Passkey>> {
     Ok(Page::new(Passkeys::read(user_id, cx.records()).await?.shown(), None))
 }
 
-/// `needs_one` says that the last which works must stay. The user's sessions end, but for the one
-/// that asks, as the passkey's finder may have begun any of them.
+/// `needs_one` says that the last which works must stay. Whoever has found the passkey may have used
+/// it. So its user's removal ends what a change of their password does, and another's what a reset does.
 async fn remove(user_id: &str, id: &str, needs_one: bool, cx: &Context) -> Result<()> {
-    let keep = current_session(cx).filter(|_| cx.caller().id() == user_id);
     let removed = cx.transact(async |tx| {
         let mut passkeys = Passkeys::read(user_id, tx.records()).await?;
         let had_one = passkeys.has_usable(cx);
@@ -45,7 +44,10 @@ async fn remove(user_id: &str, id: &str, needs_one: bool, cx: &Context) -> Resul
         }
         passkeys.log("authn/deleted/passkey", id, &tx)?;
         let password = PasswordRecord::read(user_id, tx.records()).await?;
-        password.end_sessions(keep.as_deref(), &tx).await?;
+        match cx.caller().id() == user_id {
+            true => password.end_sessions(current_session(cx).as_deref(), &tx).await?,
+            false => password.ending_keys().end_sessions(None, &tx).await?,
+        }
         tx.put(&passkeys).await
     });
     removed.await?;

@@ -93,9 +93,13 @@ impl PasswordRecord {
     }
 
     /// Stores a new hash, and ends every session and key, as any of them may be a thief's.
-    pub(crate) async fn reset(mut self, hash: &str, tx: &Tx) -> Result<()> {
-        self.key_generation += 1;
-        self.replace(hash, None, tx).await
+    pub(crate) async fn reset(self, hash: &str, tx: &Tx) -> Result<()> {
+        self.ending_keys().replace(hash, None, tx).await
+    }
+
+    /// Once this is stored, the user's keys have ended.
+    pub(crate) fn ending_keys(self) -> Self {
+        Self { key_generation: self.key_generation + 1, ..self }
     }
 
     /// Stores a hash from another system, unless there is a password. No session or link ends, as none
