@@ -7,10 +7,13 @@ use std::error::Error as _;
 use std::sync::Arc;
 
 use ebl_bus::{Context, Error, ErrorKind, Result};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::write::Mode;
 use super::{RecordType, table};
+use crate::kv::Cell;
 use crate::view::View;
 use crate::{Kind, Record, Storage, Tx};
 
@@ -73,28 +76,45 @@ impl Tx {
         let mut json = before.clone();
         change(&mut json)?;
         let mode = if keeps_revision(&before, &json) { Mode::Amend } else { Mode::Rewrite(id) };
-        // Through text, for which every record has a decoder anyway.
-        let (cx, text) = (self.context(), format!("\n{json}"));
-        let json = &text.as_bytes()[1..];
-        let misfit = match (of.decode)(text.as_bytes()) {
-            Ok(record) => match self.write(of, &*record, later_steps(cx).map(|_| json), mode).await
-            {
-                // Fields that are yet to be filled may all have one default.
-                Err(clash) if clash.kind() == ErrorKind::Conflict => clash.to_string(),
-                written => return written,
-            },
-            Err(error) => error.source().map_or_else(String::new, ToString::to_string),
-        };
-        if !is_rewritten_later(of.kind, cx) {
-            let (noun, client) = (of.kind.noun, cx.client().uid());
-            let detail = format!("the {noun} `{id}` in `{client}` does not fit its type: {misfit}");
-            return Err(Error::invalid(detail));
+        self.store_json(of, id, &stored, &json, mode).await
+    }
+
+    /// Boxed, so that it is compiled once.
+    fn store_json<'a>(
+        &'a self,
+        of: RecordType,
+        id: &'a str,
+        stored: &'a Cell,
+        json: &'a Value,
+        mode: Mode<'a>,
+    ) -> BoxFuture<'a, Result<()>> {
+        async move {
+            // Through text, for which every record has a decoder anyway.
+            let (cx, text) = (self.context(), format!("\n{json}"));
+            let json = &text.as_bytes()[1..];
+            let misfit = match (of.decode)(text.as_bytes()) {
+                Ok(record) => {
+                    match self.write(of, &*record, later_steps(cx).map(|_| json), mode).await {
+                        // Fields that are yet to be filled may all have one default.
+                        Err(clash) if clash.kind() == ErrorKind::Conflict => clash.to_string(),
+                        written => return written,
+                    }
+                }
+                Err(error) => error.source().map_or_else(String::new, ToString::to_string),
+            };
+            if !is_rewritten_later(of.kind, cx) {
+                let (noun, client) = (of.kind.noun, cx.client().uid());
+                let detail =
+                    format!("the {noun} `{id}` in `{client}` does not fit its type: {misfit}");
+                return Err(Error::invalid(detail));
+            }
+            // The last rewrite of its kind gives it its index entries, and counts it for its owner.
+            let value = table::with_index(json, &table::decode_index(&stored.value)?)?;
+            self.bill().resize(of.kind, &stored.value, &value, cx)?;
+            self.pending().writes.insert(self.table(of.kind).record(id), Some(value));
+            self.note_amendment(of.kind, id, Some(stored), mode);
+            Ok(())
         }
-        // The last rewrite of its kind gives it its index entries, and counts it for its owner.
-        let value = table::with_index(json, &table::decode_index(&stored.value)?)?;
-        self.bill().resize(of.kind, &stored.value, &value, cx)?;
-        self.pending().writes.insert(self.table(of.kind).record(id), Some(value));
-        self.note_amendment(of.kind, id, Some(&stored), mode);
-        Ok(())
+        .boxed()
     }
 }
