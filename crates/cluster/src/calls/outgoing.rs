@@ -24,6 +24,8 @@ const RETRY: Duration = Duration::from_millis(200);
 pub(crate) async fn send(wire: Wire, directory: Arc<Directory>, call: Call) -> Result<WireReply> {
     let Call { target, context, key, cx, input, upload: stream, wants_reply } = call;
     wire.check()?;
+    // Said at once, so that nobody waits for a cache to have the answer.
+    cx.cache_at_most(Duration::ZERO);
     let (input, shard) = (to_json(&input)?, key.map(|key| Shard::of(context, &key)));
     let last_try = Instant::now() + shard.map_or(WAIT_FOR_SERVICE, |_| WAIT_FOR_OWNER);
     let last_try = cx.deadline().map_or(last_try, |deadline| deadline.min(last_try));

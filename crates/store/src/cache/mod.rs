@@ -1,5 +1,7 @@
 //! Keeps what was worked out from records, for as long as none of them changes.
 
+mod misses;
+
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -13,7 +15,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
+use self::misses::{Lead, Misses};
 use crate::keys::Key;
 use crate::kv::{Cell, Cells, Changes, Commit, Counters, Range, Snapshot, Stamp, Store};
 use crate::view::View;
@@ -34,9 +38,11 @@ const PLAIN_WEIGHT: usize = 24 << 10;
 /// requests share. Work that depends on the time must ask [`Stored::is_past`], and work that depends
 /// on anything else outside the store must call [`Stored::cache_at_most`].
 ///
+/// Of those who miss a key at the same time, one does the work while the others wait.
 /// The work may itself use caches. A cache serves one bus, and clones share what it holds.
 pub struct Cache<K, V> {
     kept: Arc<quick_cache::sync::Cache<K, Arc<Kept<V>>, ByBytesRead>>,
+    misses: Arc<Misses>,
 }
 
 struct Kept<V> {
@@ -96,7 +102,7 @@ impl<K, V> Weighter<K, Arc<Kept<V>>> for ByBytesRead {
 
 impl<K, V> Clone for Cache<K, V> {
     fn clone(&self) -> Self {
-        Self { kept: self.kept.clone() }
+        Self { kept: self.kept.clone(), misses: self.misses.clone() }
     }
 }
 
@@ -105,7 +111,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     pub fn new(bytes: u64) -> Self {
         let entries = usize::try_from(bytes / (8 * OVERHEAD_BYTES)).unwrap_or(usize::MAX);
         let kept = Arc::new(quick_cache::sync::Cache::with_weighter(entries, bytes, ByBytesRead));
-        Self { kept }
+        Self { kept, misses: Arc::default() }
     }
 
     /// The value for `key`, which must name all that it depends on besides records and the time.
@@ -120,18 +126,24 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         F: Future<Output = Result<V>>,
     {
         let (storage, changes) = changes_for(cx)?;
-        if let Some(changes) = changes
-            && let Some(kept) = self.kept.get(&key)
-        {
-            if let Some(catching_up) = storage.catch_up(cx) {
-                catching_up.await?;
+        let (mut lead, mut has_waited) = (None, false);
+        while let Some(changes) = changes.filter(|_| lead.is_none()) {
+            if let Some(kept) = self.kept.get(&key) {
+                if let Some(catching_up) = storage.catch_up(cx) {
+                    catching_up.await?;
+                }
+                if kept.sources.are_current(changes) {
+                    Recorder::include(&kept.sources, cx);
+                    return Ok(kept.value.clone());
+                }
             }
-            if kept.sources.are_current(changes) {
-                Recorder::include(&kept.sources, cx);
-                return Ok(kept.value.clone());
+            // Only once, or work that fails or is outdated at once would be done one at a time.
+            if std::mem::replace(&mut has_waited, true) {
+                break;
             }
+            lead = self.misses.lead_or_wait(&key).await;
         }
-        let (recorder, recording) = Recorder::begin(changes.is_some(), cx)?;
+        let (recorder, recording) = Recorder::begin(changes.is_some(), lead.as_ref(), cx)?;
         // Boxed, so that a caller's future has the size of a hit and not of a miss.
         let value = Arc::new(Box::pin(work(recording)).await?);
         if let Some((recorder, changes)) = recorder.zip(changes) {
@@ -176,16 +188,23 @@ pub(crate) struct Recorder {
     /// That of the cache whose work has asked this one. It lies below `base`, so it sees the reads.
     outer: Option<Arc<Recorder>>,
     sources: Mutex<Sources>,
+    /// Tells those who wait for the value that it will not be kept.
+    wait_is_over: Option<CancellationToken>,
 }
 
 impl Recorder {
     /// The context that a value is worked out in, and its recorder if the value may be kept.
-    fn begin(is_kept: bool, cx: &Context) -> Result<(Option<Arc<Self>>, Context)> {
+    fn begin(
+        is_kept: bool,
+        lead: Option<&Lead>,
+        cx: &Context,
+    ) -> Result<(Option<Arc<Self>>, Context)> {
         if !is_kept {
             return Ok((None, cx.clone()));
         }
         let (base, outer) = (Storage::store_for(cx)?.clone(), View::recorder(cx).cloned());
-        let recorder = Arc::new(Self { base, outer, sources: Mutex::default() });
+        let wait_is_over = lead.map(|lead| lead.wait_is_over.clone());
+        let recorder = Arc::new(Self { base, outer, sources: Mutex::default(), wait_is_over });
         let recording = View::layered(cx, |view| {
             view.store = recorder.clone();
             view.recorder = Some(recorder.clone());
@@ -205,7 +224,13 @@ impl Recorder {
 
     /// Has those values last until `time` at most.
     pub(crate) fn end_by(time: Timestamp, cx: &Context) {
-        Self::all_of(cx).for_each(|recorder| recorder.sources.lock().end_by(Some(time)));
+        for recorder in Self::all_of(cx) {
+            recorder.sources.lock().end_by(Some(time));
+            if let Some(wait) = recorder.wait_is_over.as_ref().filter(|_| time <= Timestamp::now())
+            {
+                wait.cancel();
+            }
+        }
     }
 
     fn about_to_read(&self, prefix: &Key) {
