@@ -36,7 +36,8 @@ pub use app::App;
 pub use ebl_api as api;
 pub use ebl_bus as bus;
 pub use ebl_migrations::{
-    KeyRotation, Migration, for_each_record, in_each_client, rewrite_each, upgrade_folder,
+    KeyRotation, Migration, for_each_record, in_each_client, in_each_client_by_uid, rewrite_each,
+    upgrade_folder,
 };
 pub use ebl_store as store;
 pub use export::csv;

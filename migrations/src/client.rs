@@ -54,8 +54,14 @@ impl Versions {
         let mut steps = Vec::from_iter(bus.annexes().filter(|(it, step)| is_due(it, step)));
         steps.sort_by_key(|(_, step): &(_, &Migration)| step.version);
         let in_system = |context| restore.context_of(context).in_client(ebl_bus::Client::system());
+        let mut untidy = Vec::new();
         for (context, step) in steps {
-            step.apply(&in_system(context)).await?;
+            if step.apply(&in_system(context)).await? {
+                untidy.push((context, step));
+            }
+        }
+        for (context, step) in untidy {
+            step.tidy(&in_system(context)).await?;
         }
         for (context, rotation) in Vec::from_iter(bus.annexes::<KeyRotation>()) {
             if rotation.of_records.is_some() {

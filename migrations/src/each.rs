@@ -1,7 +1,7 @@
 //! Walks for steps that are safe to repeat, and so keep no note of how far they have come.
 
 use ebl_bus::{Client, Context, Result};
-use ebl_store::{Record, Storage, Stored, Tx};
+use ebl_store::{ClientLookup, Record, Storage, Stored, Tx};
 use serde_json::Value;
 
 /// Runs `work` for the id of every `T`, in its client, a hundred in each transaction.
@@ -39,8 +39,19 @@ pub async fn rewrite_each<T: Record>(
     for_each_record::<T, _>(&cx, rewrite).await
 }
 
-/// A context in each client that has data. It knows the client by its uid alone.
+/// A context in each client that has data. A deleted client is among them, with its uid for an id.
 pub async fn in_each_client(cx: &Context) -> Result<Vec<Context>> {
+    let mut contexts = in_each_client_by_uid(cx).await?;
+    for cx in &mut contexts {
+        if let Some(named) = ClientLookup::enter(cx.client().uid(), cx).await? {
+            *cx = named;
+        }
+    }
+    Ok(contexts)
+}
+
+/// [`in_each_client`] for work that needs no client's id, and so no node that runs `client`.
+pub async fn in_each_client_by_uid(cx: &Context) -> Result<Vec<Context>> {
     let uids = cx.storage()?.client_uids().await?;
     Ok(Vec::from_iter(uids.iter().map(|uid| cx.in_client(Client::from(uid)))))
 }
@@ -48,7 +59,7 @@ pub async fn in_each_client(cx: &Context) -> Result<Vec<Context>> {
 /// One for each client that may have a `T`.
 pub(crate) async fn contexts_of<T: Record>(cx: &Context) -> Result<Vec<Context>> {
     if !T::KIND.is_server_wide() {
-        return in_each_client(cx).await;
+        return in_each_client_by_uid(cx).await;
     }
     Ok(Vec::from_iter((!cx.storage()?.is_for_one_client()).then(|| cx.clone())))
 }

@@ -30,6 +30,7 @@ mod backup;
 mod client;
 mod each;
 mod folder;
+mod progress;
 mod rotation;
 mod runner;
 mod step;
@@ -39,7 +40,7 @@ mod usage;
 #[doc(hidden)]
 pub use backup::{Backup, restore, verify_backup};
 pub use client::{Versions, reseal};
-pub use each::{for_each_record, in_each_client, rewrite_each};
+pub use each::{for_each_record, in_each_client, in_each_client_by_uid, rewrite_each};
 pub use folder::upgrade_folder;
 pub use rotation::KeyRotation;
 pub use runner::{MigrationError, migrate};

@@ -6,7 +6,7 @@ use ebl_bus::{Bus, Context, Error};
 use ebl_store::{OpenError, Stored};
 use futures_util::future::try_join_all;
 
-use crate::step::Progress;
+use crate::progress::Progress;
 use crate::{Migration, rotation, store_wide};
 
 /// Why the stored data could not be brought up to date.
@@ -42,7 +42,8 @@ impl From<Error> for MigrationError {
 
 struct Plan<'a> {
     cx: Context,
-    stored: Option<u32>,
+    /// `None` for a context that is new.
+    stored: Option<Progress>,
     steps: Vec<&'a Migration>,
 }
 
@@ -61,20 +62,21 @@ pub async fn migrate(bus: &Bus) -> Result<(), MigrationError> {
     for plan in &mut plans {
         plan.cx = turn.fence(&plan.cx)?;
     }
-    let unrecorded = plans.iter().filter(|plan| plan.stored.is_none());
-    try_join_all(unrecorded.map(|plan| Progress::complete(0, &plan.cx))).await?;
-    let due =
-        Vec::from_iter(plans.iter().flat_map(|plan| plan.due().map(move |step| (plan, step))));
+    let (unrecorded, begun) =
+        (plans.iter().filter(|plan| plan.stored.is_none()), Progress::default());
+    try_join_all(unrecorded.map(|plan| begun.save(&plan.cx))).await?;
     // The steps of a context that is new have nothing to do.
-    let (total, mut number) = (due.iter().filter(|(plan, _)| plan.stored.is_some()).count(), 0);
-    for (Plan { cx, stored, .. }, step) in due {
-        let (context, version, name) = (cx.service(), step.version, step.name);
-        if stored.is_some() {
-            number += 1;
-            tracing::info!(context, version, "migrating, step {number} of {total}: {name}");
-        }
-        step.apply(cx).await.map_err(|cause| MigrationError::Failed { context, name, cause })?;
-        Progress::complete(version, cx).await?;
+    let total = plans.iter().filter(|plan| plan.stored.is_some()).flat_map(Plan::due).count();
+    let mut number = 0;
+    for plan in &plans {
+        let announce = |&Migration { version, name, .. }: &Migration| {
+            if plan.stored.is_some() {
+                number += 1;
+                let context = plan.cx.service();
+                tracing::info!(context, version, "migrating, step {number} of {total}: {name}");
+            }
+        };
+        plan.run(announce).await?;
     }
     rotation::follow(bus, &turn).await
 }
@@ -112,14 +114,37 @@ impl<'a> Plan<'a> {
         if begun > known {
             return Err(MigrationError::Newer { context, stored: begun, known });
         }
-        Ok(Self { cx, stored: progress.map(|progress| progress.version), steps })
+        Ok(Self { cx, stored: progress, steps })
     }
 
     fn is_done(&self) -> bool {
-        self.stored == Some(self.steps.last().map_or(0, |step| step.version))
+        self.due().next().is_none() && self.stored.as_ref().is_some_and(|it| it.untidy.is_empty())
     }
 
     fn due(&self) -> impl Iterator<Item = &'a Migration> {
-        self.steps.iter().copied().filter(|step| Some(step.version) > self.stored)
+        let done = self.stored.as_ref().map_or(0, |progress| progress.version);
+        self.steps.iter().copied().filter(move |step| step.version > done)
+    }
+
+    async fn run(&self, mut announce: impl FnMut(&Migration)) -> Result<(), MigrationError> {
+        let (cx, mut progress) = (&self.cx, self.stored.clone().unwrap_or_default());
+        let failed =
+            |name| move |cause| MigrationError::Failed { context: cx.service(), name, cause };
+        for step in self.due() {
+            announce(step);
+            if step.apply(cx).await.map_err(failed(step.name))? {
+                progress.untidy.push(step.version);
+            }
+            (progress.version, progress.rewritten) = (step.version, None);
+            progress.save(cx).await?;
+        }
+        for step in &self.steps {
+            if progress.untidy.contains(&step.version) {
+                step.tidy(cx).await.map_err(failed(step.name))?;
+                progress.untidy.retain(|version| *version != step.version);
+                progress.save(cx).await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,15 +1,16 @@
-//! One step, and the record of how far a context has come.
+//! One step.
 
-use ebl_bus::{Client, ClientUid, Context, Result};
-use ebl_store::{Kind, Record, Storage, Stored, Tx};
+use ebl_bus::{Client, Context, Result};
+use ebl_store::{Record, Storage, Stored, Tx};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::each::{contexts_of, for_each_record};
+use crate::progress::Progress;
 
 type Change = fn(&mut Value) -> Result<()>;
+type Tidy = fn(&Context) -> BoxFuture<'_, Result<()>>;
 
 /// One step from a context's previous version to the next. Give it to
 /// [`Manifest::annex`](ebl_bus::Manifest::annex).
@@ -18,6 +19,8 @@ pub struct Migration {
     pub(crate) name: &'static str,
     pub(crate) run: Box<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>,
     pub(crate) effect: Effect,
+    /// Drops the fields that it has left in its records for later steps.
+    pub(crate) tidy: Option<Tidy>,
 }
 
 /// What a step does to the records of its context.
@@ -37,7 +40,8 @@ impl Migration {
     /// step for `T`, the JSON must have the shape that `T` has now.
     pub fn rewrite<T: Record>(version: u32, name: &'static str, change: Change) -> Self {
         let step = Self::run(version, name, move |cx| rewrite_all::<T>(cx, version, change));
-        Self { effect: Effect::Rewrites(T::KIND.noun()), ..step }
+        let tidy: Tidy = |cx| renew_all::<T>(cx).boxed();
+        Self { effect: Effect::Rewrites(T::KIND.noun()), tidy: Some(tidy), ..step }
     }
 
     /// Gives every `T` the index entries that it has now, and leaves its ETag as it is. No other
@@ -62,11 +66,13 @@ impl Migration {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        Self { version, name, run: Box::new(move |cx| step(cx).boxed()), effect: Effect::Unknown }
+        let run = Box::new(move |cx| step(cx).boxed());
+        Self { version, name, run, effect: Effect::Unknown, tidy: None }
     }
 
     /// Runs it as the service of `cx`, and has it leave in the records what later steps may need.
-    pub(crate) async fn apply(&self, cx: &Context) -> Result<()> {
+    /// Returns whether it is to [tidy](Self::tidy) them after the last step.
+    pub(crate) async fn apply(&self, cx: &Context) -> Result<bool> {
         let is_later =
             |context, step: &Self| context == cx.service() && step.version > self.version;
         let later = cx.bus().annexes().filter(|(context, step)| is_later(*context, step));
@@ -77,38 +83,16 @@ impl Migration {
                 rewritten.push(noun);
             }
         }
-        match is_followed {
-            true => (self.run)(Storage::before_later_steps(rewritten.into(), cx)?).await,
-            false => (self.run)(cx.clone()).await,
+        if !is_followed {
+            return (self.run)(cx.clone()).await.map(|()| false);
         }
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    /// The last step that is complete.
-    pub(crate) version: u32,
-    /// The last record that the next step has rewritten: its client's uid, and its id.
-    pub(crate) rewritten: Option<(ClientUid, String)>,
-}
-
-impl Progress {
-    const ID: &str = "version";
-
-    pub(crate) async fn read(cx: &Context) -> Result<Option<Self>> {
-        Ok(cx.records().find(Self::ID).await?.map(|progress| progress.value))
+        let is_last = matches!(self.effect, Effect::Rewrites(noun) if !rewritten.contains(&noun));
+        (self.run)(Storage::before_later_steps(rewritten.into(), cx)?).await.map(|()| is_last)
     }
 
-    pub(crate) async fn complete(version: u32, cx: &Context) -> Result<()> {
-        cx.transact(async |tx| tx.put(&Self { version, rewritten: None }).await).await.map(drop)
-    }
-}
-
-impl Record for Progress {
-    const KIND: Kind = Kind::new("_migration").server_wide().silent();
-
-    fn id(&self) -> String {
-        Self::ID.into()
+    pub(crate) async fn tidy(&self, cx: &Context) -> Result<()> {
+        let Some(tidy) = self.tidy else { return Ok(()) };
+        tidy(cx).await
     }
 }
 
@@ -127,8 +111,8 @@ async fn rewrite_all<T: Record>(cx: Context, version: u32, change: Change) -> Re
 }
 
 async fn rewrite_resumably<T: Record>(cx: &Context, change: Change) -> Result<()> {
-    let Progress { version, rewritten } = Progress::read(cx).await?.unwrap_or_default();
-    let (mut client, mut last_id) = match rewritten {
+    let mut progress = Progress::read(cx).await?.unwrap_or_default();
+    let (mut client, mut last_id) = match progress.rewritten.take() {
         Some((client, id)) => (Some(client), Some(id)),
         None if T::KIND.is_server_wide() => (Some(Client::SYSTEM.into()), None),
         None => (cx.storage()?.client_after(None).await?, None),
@@ -139,7 +123,7 @@ async fn rewrite_resumably<T: Record>(cx: &Context, change: Change) -> Result<()
         last_id = ids.last().cloned();
         match &last_id {
             Some(id) => {
-                let progress = Progress { version, rewritten: Some((uid.clone(), id.clone())) };
+                progress.rewritten = Some((uid.clone(), id.clone()));
                 cx.transact(async |tx| {
                     for id in &ids {
                         tx.rewrite::<T>(id, change).await?;
@@ -156,10 +140,8 @@ async fn rewrite_resumably<T: Record>(cx: &Context, change: Change) -> Result<()
 }
 
 async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
-    let renew =
-        |tx: Tx, id: String| async move { tx.rewrite_keeping_revision::<T>(&id, |_| Ok(())).await };
     if cx.storage()?.is_for_one_client() {
-        return for_each_record::<T, _>(&cx, renew).await;
+        return renew_all::<T>(&cx).await;
     }
     Storage::note_renewal::<T>(now_terms, true, &cx).await?;
     for index in now_terms {
@@ -170,6 +152,13 @@ async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
             cx.records::<T>().by(index).keep_only_terms().await?;
         }
     }
-    for_each_record::<T, _>(&cx, renew).await?;
+    renew_all::<T>(&cx).await?;
     Storage::note_renewal::<T>(now_terms, false, &cx).await
+}
+
+/// Stores each `T` as its type writes it, with the index entries that it has now.
+async fn renew_all<T: Record>(cx: &Context) -> Result<()> {
+    let renew =
+        |tx: Tx, id: String| async move { tx.rewrite_keeping_revision::<T>(&id, |_| Ok(())).await };
+    for_each_record::<T, _>(cx, renew).await
 }

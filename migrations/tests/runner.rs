@@ -5,9 +5,12 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ebl_bus::{Bus, Client, Context, Error, Manifest, Service, Workers};
-use ebl_migrations::{Migration, MigrationError, migrate, rewrite_each};
-use ebl_store::{Index, Kind, Record, SledOptions, Storage, Stored, Vault};
+use ebl_bus::{Bus, Client, ClientUid, Context, Error, Manifest, Service, Workers};
+use ebl_migrations::{
+    Migration, MigrationError, for_each_record, in_each_client, migrate, rewrite_each,
+};
+use ebl_store::{Blob, ClientLookup, Index, Kind, Record, SledOptions, Storage, Stored, Tx, Vault};
+use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -256,4 +259,181 @@ async fn a_record_that_no_step_brings_into_shape_is_named() {
     let refusal = upgrade_notes::<Note<String>, false>().await.unwrap_err().to_string();
     let named = "the note `a` in `acme` does not fit its type: missing field `heading`";
     assert!(refusal.contains(named), "{refusal}");
+}
+
+/// A release whose steps are given by a function.
+struct Release<S>(PhantomData<S>);
+
+trait Steps: Send + Sync + 'static {
+    fn all() -> Vec<Migration>;
+}
+
+impl<S: Steps> Service for Release<S> {
+    const CONTEXT: &str = "shop";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        S::all().into_iter().for_each(|step| _ = manifest.annex(step));
+    }
+}
+
+fn acme() -> Client {
+    Client::new("acme", "cli_1")
+}
+
+async fn with_old_note() -> (Storage, TempDir) {
+    let (storage, folder) = storage();
+    let note = OldNote { id: "a".into(), title: "hello".into(), draft: "hullo".into() };
+    start::<0>(&storage).await.unwrap().in_client(acme()).records().create(note).await.unwrap();
+    (storage, folder)
+}
+
+async fn upgrade_to<S: Steps>(storage: &Storage) -> Result<Context, MigrationError> {
+    let lookup = ClientLookup::new(async |uid: ClientUid, _| Ok((uid == "cli_1").then(acme)));
+    let service = Workers::single(|| Release::<S>(PhantomData));
+    let bus = storage.attach(Bus::builder()).share(lookup).service(service).build().unwrap();
+    migrate(&bus).await?;
+    assert_eq!(storage.check().await.unwrap().faults, Vec::<String>::new());
+    Ok(bus.context_of("shop").in_client(acme()))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Raw(Value);
+
+impl Record for Raw {
+    const KIND: Kind = Kind::new("note");
+
+    fn id(&self) -> String {
+        "a".into()
+    }
+}
+
+async fn stored_note(cx: &Context) -> Value {
+    cx.records::<Raw>().get("a").await.unwrap().value.0
+}
+
+type Today = Note<Option<String>>;
+
+#[tokio::test]
+async fn a_typed_write_keeps_what_a_later_step_needs_and_names_its_client() {
+    struct Writes;
+    impl Steps for Writes {
+        fn all() -> Vec<Migration> {
+            let put = async |tx: Tx, id| tx.put(&Today { id, heading: Some("Re".into()) }).await;
+            vec![
+                Migration::run(1, "put", move |cx| async move {
+                    for_each_record::<Today, _>(&cx, put).await
+                }),
+                Migration::rewrite::<Today>(2, "join", |note| {
+                    let [heading, title] =
+                        ["heading", "title"].map(|it| note[it].as_str().unwrap());
+                    note["heading"] = format!("{heading}: {title}").into();
+                    Ok(())
+                }),
+            ]
+        }
+    }
+    let (storage, _folder) = with_old_note().await;
+    let cx = upgrade_to::<Writes>(&storage).await.unwrap();
+    assert_eq!(stored_note(&cx).await, json!({"id": "a", "heading": "Re: hello"}));
+    let mut updates = storage.log().walk(ebl_bus::Pattern::new("shop/updated/note"));
+    assert_eq!(updates.try_next().await.unwrap().unwrap().event.client, "acme");
+
+    let in_each = in_each_client(&cx).await.unwrap();
+    assert!(in_each.iter().any(|cx| cx.client().id() == "acme"));
+}
+
+#[tokio::test]
+async fn a_typed_write_over_what_its_type_cannot_read_is_refused() {
+    struct Overwrites;
+    impl Steps for Overwrites {
+        fn all() -> Vec<Migration> {
+            let amend = async |tx: Tx, id| tx.amend(&Note { id, heading: 1 }).await;
+            vec![
+                Migration::run(1, "amend", move |cx| async move {
+                    for_each_record::<Raw, _>(&cx, amend).await
+                }),
+                Migration::rewrite::<Raw>(2, "read the title", |_| Ok(())),
+            ]
+        }
+    }
+    let (storage, _folder) = with_old_note().await;
+    let refusal = upgrade_to::<Overwrites>(&storage).await.err().unwrap().to_string();
+    assert!(refusal.contains("writing the note `a` in `cli_1` as today's type"), "{refusal}");
+}
+
+#[tokio::test]
+async fn fields_that_the_type_lacks_go_after_the_last_step_even_if_that_is_interrupted() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    struct ReadsLater;
+    impl Steps for ReadsLater {
+        fn all() -> Vec<Migration> {
+            let read = async |cx: Context| {
+                assert_eq!(stored_note(&cx.in_client(acme())).await["draft"], "hullo");
+                match RUNS.fetch_add(1, Ordering::Relaxed) {
+                    0 => Err(Error::internal("interrupted")),
+                    _ => Ok(()),
+                }
+            };
+            vec![
+                Migration::rewrite::<Today>(1, "drop", |_| Ok(())),
+                Migration::run(2, "read", read),
+            ]
+        }
+    }
+    let (storage, _folder) = with_old_note().await;
+    assert!(upgrade_to::<ReadsLater>(&storage).await.is_err());
+    let cx = upgrade_to::<ReadsLater>(&storage).await.unwrap();
+    assert_eq!(stored_note(&cx).await, json!({"id": "a", "heading": null}));
+}
+
+#[tokio::test]
+async fn a_record_that_is_not_of_its_type_yet_has_the_limits_of_any() {
+    struct Inflates;
+    impl Steps for Inflates {
+        fn all() -> Vec<Migration> {
+            let inflate = |note: &mut Value| {
+                note["title"] = "x".repeat(300_000).into();
+                Ok(())
+            };
+            vec![
+                Migration::rewrite::<Note<String>>(1, "inflate", inflate),
+                Migration::rewrite::<Note<String>>(2, "never reached", |_| unreachable!()),
+            ]
+        }
+    }
+    let (storage, _folder) = with_old_note().await;
+    let refusal = upgrade_to::<Inflates>(&storage).await.err().unwrap().to_string();
+    assert!(refusal.contains("`inflate`") && refusal.contains("262144 bytes"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_record_that_is_not_of_its_type_yet_holds_the_blob_that_it_is_given() {
+    struct MovesApart;
+    impl Steps for MovesApart {
+        fn all() -> Vec<Migration> {
+            let move_apart = async |tx: Tx, id: String| {
+                let blob = Blob::write(&tx, &[7; 100_000][..]).await?;
+                let give = |note: &mut Value| {
+                    note["title"] = json!(blob);
+                    Ok(())
+                };
+                tx.rewrite::<Note<Blob>>(&id, give).await
+            };
+            vec![
+                Migration::run(1, "move", move |cx| async move {
+                    for_each_record::<Raw, _>(&cx, move_apart).await
+                }),
+                Migration::rewrite::<Note<Blob>>(2, "rename", |note| {
+                    note["heading"] = note["title"].take();
+                    Ok(())
+                }),
+            ]
+        }
+    }
+    let (storage, _folder) = with_old_note().await;
+    let cx = upgrade_to::<MovesApart>(&storage).await.unwrap();
+    let blob = cx.records::<Note<Blob>>().get("a").await.unwrap().value.heading;
+    let holders = cx.records::<Raw>().by("_blob").is(json!(blob)["id"].as_str().unwrap());
+    assert_eq!(holders.collect().await.unwrap().len(), 1);
+    assert_eq!(blob.read(&cx).await.unwrap().len(), 100_000);
 }

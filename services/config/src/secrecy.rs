@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use ebl_bus::{Context, Pattern, Result};
-use ebl_migrations::{KeyRotation, Migration, in_each_client};
+use ebl_migrations::{KeyRotation, Migration, in_each_client_by_uid};
 use ebl_store::{Log, Stored, Tx};
 use futures_util::TryStreamExt;
 
@@ -43,7 +43,7 @@ pub(crate) fn key_rotations() -> [KeyRotation; 5] {
 pub(crate) fn migration() -> Migration {
     Migration::run(1, "erase the clear values of secrets", async |cx| {
         history::erase_clear_before_secrets::<OfServer>(&cx).await?;
-        for cx in in_each_client(&cx).await? {
+        for cx in in_each_client_by_uid(&cx).await? {
             history::erase_clear_before_secrets::<OfClient>(&cx).await?;
         }
         erase_events(&cx).await

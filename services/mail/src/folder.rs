@@ -13,7 +13,7 @@ use std::sync::Arc;
 use ebl_api::client::FindClientByUid;
 use ebl_api::user::{FindAccount, FindLogin};
 use ebl_bus::{Client, Context, Error, Result};
-use ebl_migrations::in_each_client;
+use ebl_migrations::in_each_client_by_uid;
 use ebl_store::{Next, Worker, WorkerSet};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -131,7 +131,7 @@ impl Folder {
         let mail = blocking(move || unless_missing(fs::read(path))).await?.unwrap_or_default();
         let Some(recipient) = recipient_of(&mail) else { return Ok(None) };
         let mut owners = Vec::new();
-        for cx in in_each_client(cx).await? {
+        for cx in in_each_client_by_uid(cx).await? {
             if let Some(account) = cx.call(FindLogin::new(&*recipient)).await? {
                 let client_uid = cx.client().uid().into();
                 owners.push(Label { client_uid, user_id: Some(account.user.id), expires_at });

@@ -17,13 +17,13 @@ impl ClientLookup {
     ) -> Self {
         Self(Box::new(move |uid, cx| find(uid, cx).boxed()))
     }
-}
 
-/// `cx` in the client with this uid, unless that has been deleted.
-pub(crate) async fn enter(uid: &ClientUid, cx: &Context) -> Result<Option<Context>> {
-    let client = match cx.bus().shared::<ClientLookup>() {
-        Ok(lookup) if *uid != Client::SYSTEM => lookup.0(uid.into(), cx.clone()).await?,
-        _ => Some(Client::from(uid)),
-    };
-    Ok(client.map(|client| cx.in_client(client)))
+    /// `cx` in the client with this uid, unless that has been deleted.
+    pub async fn enter(uid: &ClientUid, cx: &Context) -> Result<Option<Context>> {
+        let client = match cx.bus().shared::<Self>() {
+            Ok(lookup) if *uid != Client::SYSTEM => lookup.0(uid.into(), cx.clone()).await?,
+            _ => Some(Client::from(uid)),
+        };
+        Ok(client.map(|client| cx.in_client(client)))
+    }
 }

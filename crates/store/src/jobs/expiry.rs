@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 
-use super::{clients, declared, sortable, undeclared};
+use super::{ClientLookup, declared, sortable, undeclared};
 use crate::keys::Key;
 use crate::kv::Range;
 use crate::log::CLIENT_GONE;
@@ -75,7 +75,7 @@ impl Expiry {
     async fn remove(&self, entry: &Key, index: &Key, now: Timestamp, cx: &Context) -> Result<()> {
         let [_, id, uid] = &Vec::from_iter(entry.parts_after(index))[..] else { return Ok(()) };
         let uid = if self.kind.is_server_wide { Client::SYSTEM } else { uid };
-        let Some(cx) = clients::enter(&uid.into(), cx).await? else { return Ok(()) };
+        let Some(cx) = ClientLookup::enter(&uid.into(), cx).await? else { return Ok(()) };
         match cx.transact(|tx| (self.settle)(id.clone(), now, tx)).await {
             Err(error) if error.code() == CLIENT_GONE => Ok(()),
             outcome => outcome.map(drop),

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Queued, clients, queue};
+use super::{ClientLookup, Queued, queue};
 use crate::keys::Key;
 use crate::kv::Range;
 use crate::log::CLIENT_GONE;
@@ -129,7 +129,7 @@ impl<T: Queued> Worker for LaneWorker<T> {
         if due > Timestamp::now() {
             return Ok(Next::At(due));
         }
-        match clients::enter(&self.lane.client_uid, &self.cx).await? {
+        match ClientLookup::enter(&self.lane.client_uid, &self.cx).await? {
             Some(cx) => match self.start(record, cx).await {
                 Err(error) if error.code() == CLIENT_GONE => Ok(no_work),
                 started => started.map(|()| Next::Now),

@@ -11,7 +11,6 @@ mod queue;
 mod scheduler;
 
 pub use clients::ClientLookup;
-pub(crate) use clients::enter;
 use ebl_bus::{Context, Error, Manifest, Result, Service};
 use jiff::Timestamp;
 pub use job::Job;

@@ -12,6 +12,7 @@ mod search;
 pub(crate) mod table;
 pub(crate) mod terms;
 mod tx;
+mod unknown_fields;
 mod walk;
 mod write;
 

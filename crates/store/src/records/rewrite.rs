@@ -11,11 +11,12 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+use super::table::{self, TermKeys};
 use super::write::Mode;
-use super::{RecordType, table};
+use super::{AnyRecord, RecordType, unknown_fields};
 use crate::kv::Cell;
 use crate::view::View;
-use crate::{Kind, Record, Storage, Tx};
+use crate::{Index, Kind, Record, Storage, Tx};
 
 /// The nouns of the kinds that later steps will rewrite.
 pub(crate) type RewrittenLater = Arc<[&'static str]>;
@@ -30,6 +31,10 @@ impl Storage {
 
 fn later_steps(cx: &Context) -> Option<&RewrittenLater> {
     View::of(cx)?.later_steps.as_ref()
+}
+
+pub(super) fn has_later_steps(cx: &Context) -> bool {
+    later_steps(cx).is_some()
 }
 
 /// If so, its records need not be of their type yet.
@@ -103,18 +108,56 @@ impl Tx {
                 Err(error) => error.source().map_or_else(String::new, ToString::to_string),
             };
             if !is_rewritten_later(of.kind, cx) {
-                let (noun, client) = (of.kind.noun, cx.client().uid());
-                let detail =
-                    format!("the {noun} `{id}` in `{client}` does not fit its type: {misfit}");
-                return Err(Error::invalid(detail));
+                let record = describe(of.kind, id, cx);
+                return Err(Error::invalid(format!("{record} does not fit its type: {misfit}")));
             }
-            // The last rewrite of its kind gives it its index entries, and counts it for its owner.
-            let value = table::with_index(json, &table::decode_index(&stored.value)?)?;
-            self.bill().resize(of.kind, &stored.value, &value, cx)?;
-            self.pending().writes.insert(self.table(of.kind).record(id), Some(value));
-            self.note_amendment(of.kind, id, Some(stored), mode);
-            Ok(())
+            self.store_misfit(of.kind, id, stored, json, mode)
         }
         .boxed()
     }
+
+    /// The last rewrite of its kind gives it its index entries, and counts it for its owner.
+    fn store_misfit(
+        &self,
+        kind: Kind,
+        id: &str,
+        stored: &Cell,
+        json: &[u8],
+        mode: Mode,
+    ) -> Result<()> {
+        let (mut index, mut blobs) = (table::decode_index(&stored.value)?, Index::default());
+        self.declare_blobs(json, &index, &mut blobs);
+        index.entries.extend(blobs.entries.iter().cloned());
+        let (table, value) = (self.table(kind), table::encode(json, &index)?);
+        if value == stored.value {
+            return Ok(());
+        }
+        self.bill().resize(kind, &stored.value, &value, self.context())?;
+        let cells = table.entries(&blobs, id, TermKeys::InMemory).into_iter();
+        let cells = cells.chain([(table.record(id), value)]);
+        self.pending().writes.extend(cells.map(|(key, value)| (key, Some(value))));
+        self.note_amendment(kind, id, Some(stored), mode);
+        Ok(())
+    }
+
+    /// What a typed write stores in place of `stored`.
+    pub(super) fn json_for_later_steps(
+        &self,
+        of: RecordType,
+        id: &str,
+        stored: &Cell,
+        record: &dyn AnyRecord,
+    ) -> Result<Vec<u8>> {
+        unknown_fields::keep(of, &stored.value, record)?.ok_or_else(|| {
+            Error::invalid(format!(
+                "writing {} as today's type would drop fields that a later step may need; \
+                 change its JSON with `rewrite_each`",
+                describe(of.kind, id, self.context())
+            ))
+        })
+    }
+}
+
+fn describe(kind: Kind, id: &str, cx: &Context) -> String {
+    format!("the {} `{id}` in `{}`", kind.noun, cx.client().uid())
 }

@@ -9,10 +9,10 @@ use futures_util::future::BoxFuture;
 use super::index::Scope;
 use super::read::not_found;
 use super::table::{self, Table, TermKeys, read_pointer};
-use super::{AnyRecord, RecordType, audit, owner};
+use super::{AnyRecord, RecordType, audit, owner, rewrite};
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Staged, Store};
-use crate::{Blob, Index, Kind, Storage, Stored, Tx, jobs};
+use crate::{Blob, ClientLookup, Index, Kind, Storage, Stored, Tx, jobs};
 
 pub(crate) const MAX_KEY_BYTES: usize = 2048;
 
@@ -54,9 +54,15 @@ impl Tx {
                 Mode::Amend if is_hidden || stored.is_none() => return Err(not_found(of.kind)),
                 _ => {}
             }
-            let json = verbatim.map_or_else(|| record.to_json(), |json| Ok(json.into()));
-            let new = (record, &*json.map_err(Error::internal)?);
-            let (put, before) = self.replace(of, &id, stored.as_ref(), Some(new)).await?;
+            let json = match (verbatim, &stored) {
+                (Some(json), _) => json.into(),
+                (None, Some(stored)) if rewrite::has_later_steps(self.context()) => {
+                    self.json_for_later_steps(of, &id, stored, record)?
+                }
+                (None, _) => record.to_json().map_err(Error::internal)?,
+            };
+            let (put, before) =
+                self.replace(of, &id, stored.as_ref(), Some((record, &json))).await?;
             if let Mode::Insert | Mode::Put = mode {
                 if !matches!(put, Put::Unchanged(_)) {
                     let before = before.transpose()?;
@@ -122,12 +128,15 @@ impl Tx {
     ) -> Result<()> {
         let cx = self.context();
         let Some(mut entry) = audit::entry(before, after, cx)? else { return Ok(()) };
-        // A record's home may have been brought back under another slug since it was written.
-        let home = &entry.event.client_uid;
-        if before.is_some()
-            && home != cx.client().uid()
-            && let Some(there) = Box::pin(jobs::enter(home, cx)).await?
-        {
+        // A record's home may have been brought back under another slug since it was written, and
+        // a context that was made from a uid has no slug.
+        let (home, client) = (&entry.event.client_uid, cx.client());
+        let may_be_misnamed = if home == client.uid() {
+            *home == client.id() && !client.is_system()
+        } else {
+            before.is_some()
+        };
+        if may_be_misnamed && let Some(there) = Box::pin(ClientLookup::enter(home, cx)).await? {
             entry.event.client = there.client().id().into();
         }
         // Cleaning up after a deleted user must not put their details back into the log.
@@ -202,17 +211,21 @@ impl Tx {
         Ok((if stored.is_some() { Put::Updated } else { Put::Created }, before))
     }
 
-    /// With the blobs that it holds: those that it held before, and those written just now.
     fn index_of(&self, record: &dyn AnyRecord, json: &[u8], old: &Index) -> Result<Index> {
         let mut index = Index::of(record);
         jobs::index(record, &mut index, self.context())?;
+        self.declare_blobs(json, old, &mut index);
+        Ok(index)
+    }
+
+    /// Of the handles in a record, those are real that it held before or that were written just now.
+    pub(super) fn declare_blobs(&self, json: &[u8], old: &Index, index: &mut Index) {
         let bill = self.bill();
         if old.has_blobs() || !bill.blobs.is_empty() {
             let handles = Blob::all_in(&serde_json::from_slice(json).unwrap_or_default());
             let is_real = |blob: &&Blob| old.has_blob(blob) || bill.blobs.contains(&blob.id);
             handles.iter().filter(is_real).for_each(|blob| index.blob(blob));
         }
-        Ok(index)
     }
 
     async fn require_living_client(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use ebl_api::authn::revocations::Revocations;
 use ebl_bus::{Actor, CallerKind, Context, Event, Pattern, Result};
-use ebl_migrations::in_each_client;
+use ebl_migrations::in_each_client_by_uid;
 use ebl_store::{Record, Stored};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
@@ -30,7 +30,7 @@ pub(crate) async fn note_origins(cx: Context) -> Result<()> {
     }
     // All are noted first, as a key that ends takes with it those that it may have made.
     let mut ended = Vec::new();
-    for cx in in_each_client(&cx).await? {
+    for cx in in_each_client_by_uid(&cx).await? {
         let mut keys = cx.records::<Key>().all().stream();
         while let Some(key) = keys.try_next().await? {
             let key = trail.with_origin(key.value);
