@@ -19,7 +19,7 @@ use crate::{android, columns, ldif, parse, stored};
 /// Each is remembered until the file ends.
 const MAX_CARDS: usize = 500_000;
 /// Keeps the UID of a card that was given another.
-pub(crate) const ORIGINAL_UID: &str = "X-ORIGINAL-UID";
+const ORIGINAL_UID: &str = "X-ORIGINAL-UID";
 
 /// A card or row, and what identifies it.
 pub(crate) struct Found {
@@ -27,6 +27,8 @@ pub(crate) struct Found {
     pub(crate) identity: Identity,
     /// That of the card as the file has it.
     pub(crate) fingerprint: String,
+    /// The UID that it would have, if an earlier card of the file had not taken that.
+    pub(crate) taken_uid: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -158,17 +160,23 @@ impl Seen {
             reading = Reading::refused(line, format!("the card was left out: {}", fault.detail()));
         }
         let Some(card) = &mut reading.card else {
-            return Found { reading, identity: Identity::Own, fingerprint: String::new() };
+            return Found {
+                reading,
+                identity: Identity::Own,
+                fingerprint: String::new(),
+                taken_uid: None,
+            };
         };
 
         let fingerprint = card.fingerprint();
         if !self.cards.insert(digest_of(&fingerprint)) {
-            return Found { reading, identity: Identity::Repeated, fingerprint };
+            return Found { reading, identity: Identity::Repeated, fingerprint, taken_uid: None };
         }
         let own = card.uid().map(str::to_owned);
         let uid = own.clone().unwrap_or_else(|| card.derived_uid());
         let first = *self.uids.entry(digest_of(&uid)).or_insert(line);
         let is_own = own.is_some() && first == line;
+        let taken_uid = (first != line).then(|| uid.clone());
         if !is_own {
             // Otherwise each would overwrite the other, at every import.
             card.properties.extend(own.clone().map(|uid| Property::new(ORIGINAL_UID, uid)));
@@ -185,7 +193,7 @@ impl Seen {
             );
         }
         let identity = if is_own { Identity::Own } else { Identity::Derived };
-        Found { reading, identity, fingerprint }
+        Found { reading, identity, fingerprint, taken_uid }
     }
 }
 

@@ -18,8 +18,10 @@ pub(crate) struct Reading {
     pub(crate) is_damaged: bool,
     /// It was vCard 2.1.
     pub(crate) is_legacy: bool,
-    /// The properties whose day and month were told apart by `date_order` alone.
-    pub(crate) ordered_dates: Vec<String>,
+    /// The properties whose day and month could be read the other way round.
+    pub(crate) ambiguous_dates: Vec<String>,
+    /// `date_order` has decided those.
+    pub(crate) has_date_order: bool,
     /// What could not be taken as it stood.
     pub(crate) problems: Vec<Problem>,
     /// What was taken, but looks wrong.
@@ -58,8 +60,9 @@ impl Reading {
         order: Option<DateOrder>,
     ) -> Result<Option<Date>, Fault> {
         let read = |order| date::read(text, Some(order));
-        if order.is_some() && read(DateOrder::Dmy) != read(DateOrder::Mdy) {
-            self.ordered_dates.push(name.to_owned());
+        if read(DateOrder::Dmy) != read(DateOrder::Mdy) {
+            self.ambiguous_dates.push(name.to_owned());
+            self.has_date_order = order.is_some();
         }
         date::read(text, order)
     }

@@ -291,6 +291,52 @@ async fn cards_that_share_a_uid_are_recognised_in_any_order() {
     assert_eq!(book.names("").await, ["Anna", "Bob", "Cy"]);
 }
 
+async fn edit(book: &Book, name: &str, patch: Value) -> String {
+    let id = texts(&book.contacts(&format!("?q={name}")).await, "id").remove(0);
+    let path = book.path(&format!("/contacts/{id}"));
+    book.session.patch(&path, patch).await.expect(200);
+    path
+}
+
+#[tokio::test]
+async fn an_edited_date_stays_whichever_order_an_import_gives() {
+    let (_app, book) = start().await;
+    let sheet = "Name,Birthday\nAnn,12/04/1980\nBob,12/04/1980\nCy,01.02.1990";
+    book.import("", sheet).await.expect(200);
+    edit(&book, "Ann", json!({"birthday": "1980-12-04"})).await;
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet).await), [0, 1, 2, 0]);
+    edit(&book, "Bob", json!({"birthday": "1980-12-04"})).await;
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet).await), [0, 0, 3, 0]);
+
+    edit(&book, "Cy", json!({"note": "Edited, but not the date"})).await;
+    assert_eq!(counts(&book.import("?date_order=mdy", sheet).await), [0, 1, 2, 0]);
+    let birthdays = texts(&book.contacts("").await, "birthday");
+    assert_eq!(birthdays, ["1980-12-04", "1980-12-04", "1990-01-02"]);
+}
+
+#[tokio::test]
+async fn a_card_that_shares_a_uid_is_recognised_after_an_edit_or_the_others_deletion() {
+    let (_app, book) = start().await;
+    let [ann, bob] = ["Ann", "Bob"].map(|name| vcard(&format!("UID:1\nFN:{name}")));
+    book.import("", format!("{ann}{bob}")).await.expect(200);
+    let first = edit(&book, "Ann", json!({"note": "Edited"})).await;
+    assert_eq!(counts(&book.import("", format!("{bob}{ann}")).await), [0, 0, 2, 0]);
+
+    book.session.delete(&first).await.expect(204);
+    assert_eq!(counts(&book.import("", format!("{bob}{ann}")).await), [1, 0, 1, 0]);
+    assert_eq!(counts(&book.import("", format!("{ann}{bob}")).await), [0, 0, 2, 0]);
+    assert_eq!(book.names("").await, ["Ann", "Bob"]);
+}
+
+#[tokio::test]
+async fn namesakes_with_mirrored_birthdays_stay_two_in_any_order() {
+    let (_app, book) = start().await;
+    let [one, other] = ["Ann,12/04/1980", "Ann,04/12/1980"];
+    let sheet = |first, second| format!("Name,Birthday\n{first}\n{second}");
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet(one, other)).await), [2, 0, 0, 0]);
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet(other, one)).await), [0, 0, 2, 0]);
+}
+
 #[tokio::test]
 async fn a_column_of_initials_is_kept() {
     let (_app, book) = start().await;

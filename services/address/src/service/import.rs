@@ -12,7 +12,7 @@ use ebl_api::address::{ContactImport, ContactProblem, ImportContacts, PreviewedC
 use ebl_api::columns::PREVIEW_ROWS;
 use ebl_api::import_memory::ImportMemory;
 use ebl_api::offload::{self, Permit};
-use ebl_bus::{Context, Error, Handle, Result, Versioned};
+use ebl_bus::{Context, Error, Handle, Result};
 use ebl_sheet::Charset;
 use ebl_store::{QUOTA_EXCEEDED, Stored, Tx};
 use futures_util::{StreamExt, stream};
@@ -20,11 +20,11 @@ use tokio::runtime;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::Imports;
-use crate::date::Date;
+use super::reimport::{self, History, has_changed_places, with_uid};
 use crate::file::{self, Found, Identity, Options};
-use crate::stored::{Absorbed, BookRecord, ContactRecord, Content};
+use crate::stored::{BookRecord, ContactRecord, Content};
 use crate::vcard::Card;
-use crate::{columns, form, merge};
+use crate::{columns, form};
 
 /// Contacts in one commit. With their entries and events that is about a thousand keys, in a few
 /// dozen packs.
@@ -73,7 +73,7 @@ impl Handle<ImportContacts> for Imports {
                 memory.end_item(KEPT_PER_CARD + problems.sum::<usize>());
                 let (done, stored) = oneshot::channel::<()>();
                 let as_new = (size(&found) <= MAX_PREPARED_BYTES)
-                    .then(|| content(None, &[], &found, card_bytes).ok().flatten());
+                    .then(|| content(None, &History::default(), &found, card_bytes).ok().flatten());
                 let card = Queued { found: Arc::new(found), as_new: as_new.flatten(), _done: done };
                 let is_wanted = sender.blocking_send(card).is_ok();
                 if ahead > MAX_READ_AHEAD {
@@ -217,16 +217,23 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
         return Ok(Outcome::Unchanged);
     }
     let known = with_uid(new.uid().unwrap_or_default(), book, tx).await?;
-    if has_changed_places(found, new, known.is_some(), book, tx).await? {
+    if has_changed_places(found, known.as_deref(), book, tx).await? {
         return Ok(Outcome::Unchanged);
     }
+    let save = async |mut contact: ContactRecord, content: &Content| {
+        // A contact that another was merged into stays that of its own card.
+        if contact.uid.is_empty() || Some(&*contact.uid) == new.uid() {
+            contact.imported = reimport::imported(found);
+        }
+        contact.save(tx, content).await
+    };
     if let Some(content) = as_new.as_ref().filter(|_| known.is_none() && !dry_run) {
-        return ContactRecord::blank(book).save(tx, content).await.map(|_| Outcome::Created);
+        return save(ContactRecord::blank(book), content).await.map(|_| Outcome::Created);
     }
     let (cx, size, found) = (tx.context(), size(found), found.clone());
     let max_bytes = Limits::of(cx).card_bytes;
-    let absorbed = known.as_ref().map(|contact| contact.absorbed.clone()).unwrap_or_default();
-    let prepare = move |old: Option<Card>| content(old, &absorbed, &found, max_bytes);
+    let history = known.as_deref().map(History::of).unwrap_or_default();
+    let prepare = move |old: Option<Card>| content(old, &history, &found, max_bytes);
     let (content, contact, outcome) = match known {
         None => {
             let content = offload::run(size, cx, move || prepare(None)).await?;
@@ -241,48 +248,19 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
         Err(refusal) => Ok(Outcome::Refused(refusal)),
         Ok(None) => Ok(Outcome::Unchanged),
         Ok(Some(_)) if dry_run => Ok(outcome),
-        Ok(Some(content)) => contact.save(tx, &content).await.map(|_| outcome),
-    }
-}
-
-async fn with_uid(
-    uid: &str,
-    book: &BookRecord,
-    tx: &Tx,
-) -> Result<Option<Versioned<ContactRecord>>> {
-    tx.records::<ContactRecord>().find_by("uid", [&book.id, uid]).await
-}
-
-/// Of the cards that share a UID, the file's first keeps it, and the others get their fingerprints.
-/// So a file in another order gives a stored card another UID, which may be somebody else's.
-async fn has_changed_places(
-    found: &Found,
-    new: &Card,
-    is_known: bool,
-    book: &BookRecord,
-    tx: &Tx,
-) -> Result<bool> {
-    match (found.identity, new.first(file::ORIGINAL_UID)) {
-        (Identity::Own, _) if is_known => {
-            Ok(with_uid(&found.fingerprint, book, tx).await?.is_some())
-        }
-        (Identity::Derived, Some(uid)) if !is_known => {
-            let Some(first) = with_uid(&uid.value, book, tx).await? else { return Ok(false) };
-            Ok(first.with_card(tx.context(), |card| card.fingerprint()).await? == found.fingerprint)
-        }
-        _ => Ok(false),
+        Ok(Some(content)) => save(contact, &content).await.map(|_| outcome),
     }
 }
 
 /// What is to be stored for a card or row in place of `old`, unless that stays as it is.
 fn content(
     old: Option<Card>,
-    absorbed: &[Absorbed],
+    history: &History,
     found: &Found,
     max_bytes: usize,
 ) -> Result<Option<Content>> {
     let Some(new) = &found.reading.card else { return Ok(None) };
-    let card = match old.map(|old| updated(&old, absorbed, new, found)) {
+    let card = match old.map(|old| history.updated(&old, new, found)) {
         None => new.clone(),
         Some(None) => return Ok(None),
         Some(Some(_)) if found.reading.is_damaged => {
@@ -291,40 +269,6 @@ fn content(
         Some(Some(card)) => card,
     };
     Content::of(card, None, max_bytes).map(Some)
-}
-
-/// What the stored card `old` becomes, unless it stays as it is.
-fn updated(old: &Card, absorbed: &[Absorbed], new: &Card, found: &Found) -> Option<Card> {
-    let fingerprint = (!absorbed.is_empty()).then(|| new.fingerprint());
-    if absorbed.iter().any(|it| Some(&it.fingerprint) == fingerprint.as_ref()) {
-        return None;
-    }
-    let (mut card, was_merged_away) = (old.clone(), !absorbed.is_empty() && old.uid() != new.uid());
-    match (found.identity, &found.reading.covers) {
-        // Whatever differs was edited since this very card was imported, and stays. But its dates
-        // may be readable, or read the other way round, now that `date_order` is given.
-        (Identity::Derived, _) => {
-            for name in ["BDAY", "ANNIVERSARY"] {
-                let is_ordered = found.reading.ordered_dates.iter().any(|it| it == name);
-                if let Some((stored, read)) = card.first_mut(name).zip(new.first(name))
-                    && let Some(date) = Date::of(read)
-                    && Date::of(stored)
-                        .is_none_or(|stored| is_ordered && stored.swapped() == Some(date))
-                {
-                    stored.clone_from(read);
-                }
-            }
-        }
-        (_, Some(covers)) if !was_merged_away => covers.update(&mut card, new),
-        // It may be one half of what was merged, and must not take the other's values away.
-        _ if !absorbed.is_empty() => merge::merge(&mut card, new.clone()),
-        _ => {
-            card.clone_from(new);
-            form::inherit_address_ids(&mut card, old);
-        }
-    }
-    let text = |of: &Card| of.in_version(card.version).to_string();
-    (text(old) != text(&card)).then_some(card)
 }
 
 fn count(report: &mut ContactImport, Found { reading, .. }: &Found, outcome: Outcome) {

@@ -15,13 +15,13 @@ use ebl_store::{
 };
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::book::{self, BookRecord};
 use super::content::{self, Content, MAX_INLINE_TEXT};
-use super::{FileRecord, groups};
+use super::{FileRecord, Imported, groups};
 use crate::vcard::{Card, Version};
 use crate::{form, likeness};
 
@@ -50,6 +50,8 @@ pub(crate) struct ContactRecord {
     /// The cards that were merged into it, its own included, the latest last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) absorbed: Vec<Absorbed>,
+    #[serde(default, skip_serializing_if = "Imported::is_empty")]
+    pub(crate) imported: Imported,
     text: Text,
     /// The version whose export is the text as it stands.
     exported_as: Option<Version>,
@@ -193,6 +195,7 @@ impl ContactRecord {
             member_hashes: None,
             pruned_from: None,
             absorbed: Vec::new(),
+            imported: Imported::default(),
             text: Text::Inline(String::new()),
             exported_as: None,
             created_at: now,
@@ -209,6 +212,11 @@ impl ContactRecord {
 
     pub(crate) fn is_group(&self) -> bool {
         self.member_hashes.is_some()
+    }
+
+    /// Its two times are taken a moment apart when it is created.
+    pub(crate) fn is_as_created(&self) -> bool {
+        self.updated_at.duration_since(self.created_at) < SignedDuration::from_secs(1)
     }
 
     /// Sorts as the lists do.

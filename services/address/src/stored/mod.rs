@@ -6,9 +6,11 @@ mod contact;
 mod content;
 mod file;
 pub(crate) mod groups;
+mod imported;
 
 pub(crate) use book::BookRecord;
 pub(crate) use card::CardRecord;
 pub(crate) use contact::{Absorbed, ContactRecord};
 pub(crate) use content::{Content, check_limits, json_size};
 pub(crate) use file::{FileRecord, Horizon};
+pub(crate) use imported::Imported;
