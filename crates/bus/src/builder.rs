@@ -199,10 +199,13 @@ fn host(
 
     let catalogue = Arc::make_mut(&mut parts.catalogue);
     catalogue.describe(context, about);
-    for (describe, handler) in declared.operations {
+    for (address, describe, handler) in declared.operations {
+        // Before its types, whose names are likely to clash too.
+        if let Some(first) = parts.destinations.get(address).map(|it| it.entry.service()) {
+            return Err(StartError::DuplicateAddress { address, first, second: name });
+        }
         let entry = Arc::new(describe(name, &mut catalogue.schemas)?);
         catalogue.add(entry.clone())?;
-        let address = entry.spec.address;
         let addressee = Addressee::Service(recipient(Target::Operation(address.into()), handler));
         parts.destinations.insert(address, Arc::new(Destination { entry, addressee }));
     }

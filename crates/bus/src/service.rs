@@ -83,7 +83,7 @@ type Describe = fn(&'static str, &mut Schemas) -> Result<Entry, StartError>;
 /// A manifest without its service's type.
 #[derive(Default)]
 pub(crate) struct Declared {
-    pub(crate) operations: Vec<(Describe, Handler)>,
+    pub(crate) operations: Vec<(&'static str, Describe, Handler)>,
     /// Each with whether it is durable.
     pub(crate) subscriptions: Vec<(Pattern, bool, Handler)>,
     /// Each with its regex.
@@ -186,7 +186,8 @@ impl<S: Service> Manifest<S> {
         S: Handle<O>,
     {
         self.note_key(key_of.as_ref(), O::SPEC.address);
-        self.declared.operations.push((Entry::of::<O>, Handler::operation::<S, O>(key_of)));
+        let handler = Handler::operation::<S, O>(key_of);
+        self.declared.operations.push((O::SPEC.address, Entry::of::<O>, handler));
         self
     }
 

@@ -60,6 +60,7 @@ operations! {
     Get -> Item = Spec::new("shop/get/item").get("~/items/{id}");
     Delete -> Item = Spec::new("shop/delete/item").delete("~/items/{id}");
     Fetch -> () = Spec::new("shop/get/item");
+    GetOther -> OtherItem = Spec::new("shop/get/item");
     Show -> () = Spec::new("shop/show/item").get("~/items/{id}");
     Replace -> () = Spec::new("shop/replace/item").put("~/items/{sku}");
     Weigh -> OtherItem = Spec::new("shop/weigh/item");
@@ -77,6 +78,7 @@ fn a_duplicate_address_names_both_services() {
         mistake([shop::<Get>(), shop::<Fetch>()]),
         "the address shop/get/item is handled by both Shop<Get> and Shop<Fetch>"
     );
+    assert!(mistake([shop::<Get>(), shop::<GetOther>()]).contains("is handled by both"));
 }
 
 #[test]
