@@ -13,7 +13,7 @@ use crate::csv::Table;
 use crate::date::DateOrder;
 use crate::format::Format;
 use crate::reading::Reading;
-use crate::vcard::Property;
+use crate::vcard::{Card, Property};
 use crate::{android, columns, ldif, parse, stored};
 
 /// Each is remembered until the file ends.
@@ -25,10 +25,23 @@ const ORIGINAL_UID: &str = "X-ORIGINAL-UID";
 pub(crate) struct Found {
     pub(crate) reading: Reading,
     pub(crate) identity: Identity,
-    /// That of the card as the file has it.
+    /// That of the card as the file has it, whichever way its dates were read. It is the UID of a
+    /// card that cannot have the one that is due to it.
     pub(crate) fingerprint: String,
-    /// The UID that it would have, if an earlier card of the file had not taken that.
-    pub(crate) taken_uid: Option<String>,
+    /// With its dates as they were read, which earlier releases took for that UID.
+    pub(crate) fingerprint_as_read: String,
+    /// The UID that is due to it, and the one that was while a date could not be read.
+    pub(crate) due_uids: Vec<String>,
+    /// An earlier card of the file has that UID.
+    pub(crate) is_displaced: bool,
+}
+
+impl Found {
+    /// A card or row that needs no contact.
+    fn unplaced(reading: Reading, identity: Identity) -> Self {
+        let (fingerprint, fingerprint_as_read, due_uids) = Default::default();
+        Self { reading, identity, fingerprint, fingerprint_as_read, due_uids, is_displaced: false }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,24 +172,22 @@ impl Seen {
         {
             reading = Reading::refused(line, format!("the card was left out: {}", fault.detail()));
         }
-        let Some(card) = &mut reading.card else {
-            return Found {
-                reading,
-                identity: Identity::Own,
-                fingerprint: String::new(),
-                taken_uid: None,
-            };
-        };
+        let as_spelled = reading.card_as_spelled();
+        let Some(card) = &mut reading.card else { return Found::unplaced(reading, Identity::Own) };
 
-        let fingerprint = card.fingerprint();
-        if !self.cards.insert(digest_of(&fingerprint)) {
-            return Found { reading, identity: Identity::Repeated, fingerprint, taken_uid: None };
+        let fingerprint_as_read = card.fingerprint();
+        if !self.cards.insert(digest_of(&fingerprint_as_read)) {
+            return Found::unplaced(reading, Identity::Repeated);
         }
+        let fingerprint =
+            as_spelled.as_ref().map_or_else(|| fingerprint_as_read.clone(), Card::fingerprint);
         let own = card.uid().map(str::to_owned);
         let uid = own.clone().unwrap_or_else(|| card.derived_uid());
+        let mut due_uids = vec![uid.clone()];
+        due_uids.extend(as_spelled.filter(|_| own.is_none()).as_ref().map(Card::derived_uid));
+        due_uids.dedup();
         let first = *self.uids.entry(digest_of(&uid)).or_insert(line);
         let is_own = own.is_some() && first == line;
-        let taken_uid = (first != line).then(|| uid.clone());
         if !is_own {
             // Otherwise each would overwrite the other, at every import.
             card.properties.extend(own.clone().map(|uid| Property::new(ORIGINAL_UID, uid)));
@@ -193,7 +204,8 @@ impl Seen {
             );
         }
         let identity = if is_own { Identity::Own } else { Identity::Derived };
-        Found { reading, identity, fingerprint, taken_uid }
+        let is_displaced = first != line;
+        Found { reading, identity, fingerprint, fingerprint_as_read, due_uids, is_displaced }
     }
 }
 

@@ -18,8 +18,8 @@ pub(crate) struct Reading {
     pub(crate) is_damaged: bool,
     /// It was vCard 2.1.
     pub(crate) is_legacy: bool,
-    /// The properties whose day and month could be read the other way round.
-    pub(crate) ambiguous_dates: Vec<String>,
+    /// The properties whose day and month could be read the other way round, with the file's spelling.
+    pub(crate) ambiguous_dates: Vec<(String, String)>,
     /// `date_order` has decided those.
     pub(crate) has_date_order: bool,
     /// What could not be taken as it stood.
@@ -61,10 +61,26 @@ impl Reading {
     ) -> Result<Option<Date>, Fault> {
         let read = |order| date::read(text, Some(order));
         if read(DateOrder::Dmy) != read(DateOrder::Mdy) {
-            self.ambiguous_dates.push(name.to_owned());
+            self.ambiguous_dates.push((name.to_owned(), text.to_owned()));
             self.has_date_order = order.is_some();
         }
         date::read(text, order)
+    }
+
+    /// How the file spells the date of this property, if that can be read two ways.
+    pub(crate) fn ambiguous_date(&self, name: &str) -> Option<&str> {
+        self.ambiguous_dates.iter().find(|(it, _)| it == name).map(|(_, text)| text.as_str())
+    }
+
+    /// The card with such dates as text, which is the same whatever `date_order` is.
+    pub(crate) fn card_as_spelled(&self) -> Option<Card> {
+        let mut card = self.card.as_ref().filter(|_| !self.ambiguous_dates.is_empty())?.clone();
+        for (name, text) in &self.ambiguous_dates {
+            if let Some(date) = card.first_mut(name) {
+                *date = Property::of_text(name, text);
+            }
+        }
+        Some(card)
     }
 
     pub(crate) fn check_shape(&mut self, line: u64, property: &Property) {

@@ -268,12 +268,10 @@ async fn a_second_import_mends_dates_and_a_damaged_card_replaces_none() {
 #[tokio::test]
 async fn date_order_changes_no_date_that_the_file_spells_plainly() {
     let (_app, book) = start().await;
-    // Without a UID these are one card, so the first stands for an edit of the second.
-    assert_eq!(book.import("", "Name,Birthday\nAnn,1980-12-04").await["created"], 1);
-    assert_eq!(
-        book.import("?date_order=dmy", "Name,Birthday\nAnn,1980-04-12").await["unchanged"],
-        1
-    );
+    let sheet = "Name,Birthday\nAnn,1980-04-12";
+    assert_eq!(book.import("", sheet).await["created"], 1);
+    edit(&book, "Ann", json!({"birthday": "1980-12-04"})).await;
+    assert_eq!(book.import("?date_order=dmy", sheet).await["unchanged"], 1);
     assert!(book.export("vcard3").await.contains("BDAY:1980-12-04"));
 }
 
@@ -335,6 +333,84 @@ async fn namesakes_with_mirrored_birthdays_stay_two_in_any_order() {
     let sheet = |first, second| format!("Name,Birthday\n{first}\n{second}");
     assert_eq!(counts(&book.import("?date_order=dmy", sheet(one, other)).await), [2, 0, 0, 0]);
     assert_eq!(counts(&book.import("?date_order=dmy", sheet(other, one)).await), [0, 0, 2, 0]);
+}
+
+#[tokio::test]
+async fn a_namesake_with_the_mirrored_birthday_in_another_file_is_another_contact() {
+    for files in [["1980-04-12", "1980-12-04"], ["12/04/1980", "04/12/1980"]] {
+        let (_app, book) = start().await;
+        for created in [1, 0] {
+            for date in files {
+                let reply =
+                    book.import("?date_order=dmy", format!("Name,Birthday\nAnn,{date}")).await;
+                assert_eq!(counts(&reply), [created, 0, 1 - created, 0], "{date}");
+            }
+        }
+        assert_eq!(texts(&book.contacts("").await, "birthday"), ["1980-04-12", "1980-12-04"]);
+    }
+}
+
+#[tokio::test]
+async fn mending_dates_copies_no_contact() {
+    let cards = ["FN:Ann\nBDAY:12/04/1980", "FN:Bob\nBDAY:04/12/1980"];
+    for file in [
+        cards.map(|lines| vcard(&format!("UID:u\n{lines}"))).concat(),
+        "Name,Birthday\nAnn,12/04/1980\nAnn,04/12/1980".into(),
+        "Name,Birthday\nAnn,12/4/1980 0:00\nBob,4/12/1980 0:00".into(),
+    ] {
+        let (_app, book) = start().await;
+        assert_eq!(counts(&book.import("", &*file).await), [2, 0, 0, 0]);
+        for order in ["?date_order=mdy", "?date_order=dmy"] {
+            assert_eq!(counts(&book.import(order, &*file).await), [0, 2, 0, 0], "{order} {file}");
+        }
+        assert_eq!(texts(&book.contacts("").await, "birthday"), ["1980-04-12", "1980-12-04"]);
+    }
+}
+
+#[tokio::test]
+async fn mending_one_date_leaves_the_other_edited() {
+    let (_app, book) = start().await;
+    let sheet = "Name,Birthday,Anniversary\nAnn,12/04/1980,03/05/2001";
+    book.import("?date_order=dmy", sheet).await.expect(200);
+    edit(&book, "Ann", json!({"birthday": "1980-12-04"})).await;
+    for order in ["?date_order=mdy", "?date_order=dmy"] {
+        assert_eq!(book.import(order, sheet).await["updated"], 1);
+    }
+    assert_eq!(book.contacts("").await[0]["birthday"], "1980-12-04");
+}
+
+#[tokio::test]
+async fn a_contact_that_was_edited_and_merged_is_not_imported_again_but_its_date_is_mended() {
+    for other_uid in ["UID:1", "UID:2"] {
+        let (_app, book) = start().await;
+        let ann = vcard("UID:1\nFN:Ann\nTEL:555\nBDAY:12/04/1980");
+        let bob = vcard(&format!("{other_uid}\nFN:Bob"));
+        book.import("?date_order=dmy", format!("{ann}{bob}")).await.expect(200);
+        edit(&book, "Ann", json!({"phones": [{"value": "777"}]})).await;
+        let ids = texts(&book.contacts("").await, "id");
+        let merge = book.path(&format!("/contacts/{}/merge", ids[1]));
+        book.session.post(&merge, json!({"others": [ids[0]]})).await.expect(200);
+
+        let file = format!("{bob}{ann}");
+        assert_eq!(counts(&book.import("?date_order=dmy", &*file).await), [0, 0, 2, 0]);
+        for (order, birthday) in [("mdy", "1980-12-04"), ("dmy", "1980-04-12")] {
+            book.import(&format!("?date_order={order}"), &*file).await.expect(200);
+            assert_eq!(texts(&book.contacts("").await, "birthday"), [birthday]);
+        }
+        assert!(!book.export("vcard3").await.contains("TEL:555"));
+    }
+}
+
+#[tokio::test]
+async fn a_card_whose_contact_an_earlier_batch_has_replaced_is_stored() {
+    let (_app, book) = start().await;
+    let others = String::from_iter((0..127).map(|it| vcard(&format!("UID:o{it}\nFN:Other"))));
+    for round in 0..8 {
+        let [ann, cy] = ["Ann", "Cy"].map(|name| vcard(&format!("UID:{round}\nFN:{name}")));
+        book.import("", format!("{ann}{others}")).await.expect(200);
+        let between = if round % 2 == 0 { "" } else { &others };
+        assert_eq!(book.import("", format!("{cy}{between}{ann}")).await["created"], 1);
+    }
 }
 
 #[tokio::test]

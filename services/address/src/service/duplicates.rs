@@ -157,7 +157,9 @@ impl Handle<MergeContacts> for Bulk {
             }
             let mut contact = ContactRecord::edit(&tx, &book.id, &input.id).await?;
             let max_bytes = Limits::of(cx).card_bytes;
-            let (own, mut card) = contact.with_card(cx, |card| (Absorbed::of(&card), card)).await?;
+            let imported = contact.imported.clone();
+            let read = |card| (Absorbed::of(&card, imported), card);
+            let (own, mut card) = contact.with_card(cx, read).await?;
             let (mut absorbed, mut others) = (mem::take(&mut contact.absorbed), Vec::new());
             absorbed.extend(own);
             for id in &input.others {
@@ -165,9 +167,9 @@ impl Handle<MergeContacts> for Bulk {
                 if other.is_group() != contact.is_group() {
                     return Err(Error::invalid("a group can be merged only with other groups"));
                 }
-                let size = card.size();
+                let (size, imported) = (card.size(), other.imported.clone());
                 let merge = move |other: Card| {
-                    let before = Absorbed::of(&other);
+                    let before = Absorbed::of(&other, imported);
                     merge::merge(&mut card, other);
                     check_limits(&card, max_bytes).map(|()| (before, card))
                 };

@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ebl_api::Limits;
 use ebl_api::address::{ContactImport, ContactProblem, ImportContacts, PreviewedContact};
@@ -20,7 +21,8 @@ use tokio::runtime;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::Imports;
-use super::reimport::{self, History, has_changed_places, with_uid};
+use super::recognition::{Recognition, recognize};
+use super::reimport::{self, History};
 use crate::file::{self, Found, Identity, Options};
 use crate::stored::{BookRecord, ContactRecord, Content};
 use crate::vcard::Card;
@@ -72,9 +74,11 @@ impl Handle<ImportContacts> for Imports {
                     found.reading.problems.iter().map(|it| size_of_val(it) + it.message.len());
                 memory.end_item(KEPT_PER_CARD + problems.sum::<usize>());
                 let (done, stored) = oneshot::channel::<()>();
-                let as_new = (size(&found) <= MAX_PREPARED_BYTES)
-                    .then(|| content(None, &History::default(), &found, card_bytes).ok().flatten());
-                let card = Queued { found: Arc::new(found), as_new: as_new.flatten(), _done: done };
+                let small =
+                    found.reading.card.as_ref().filter(|it| it.size() <= MAX_PREPARED_BYTES);
+                let as_new =
+                    small.and_then(|card| Content::of(card.clone(), None, card_bytes).ok());
+                let card = Queued { found: Arc::new(found), as_new, _done: done };
                 let is_wanted = sender.blocking_send(card).is_ok();
                 if ahead > MAX_READ_AHEAD {
                     ahead = 0;
@@ -85,8 +89,8 @@ impl Handle<ImportContacts> for Imports {
             })
         });
 
-        let pipeline =
-            Pipeline { book, dry_run, building: Mutex::new(()), committed: watch::Sender::new(0) };
+        let (building, committed, changes) = Default::default();
+        let pipeline = Pipeline { book, dry_run, building, committed, changes };
         let batches = stream::unfold(cards, next_batch).enumerate();
         let mut batches =
             batches.map(|(number, batch)| pipeline.store(number, batch, cx)).buffered(2).boxed();
@@ -137,6 +141,8 @@ struct Pipeline {
     building: Mutex<()>,
     /// How many batches are stored. None commits before those ahead of it have.
     committed: watch::Sender<usize>,
+    /// How many of them have changed the book.
+    changes: AtomicUsize,
 }
 
 impl Pipeline {
@@ -146,14 +152,29 @@ impl Pipeline {
         batch: Vec<Queued>,
         cx: &Context,
     ) -> (Vec<Queued>, Result<Vec<Outcome>>) {
-        let stored = cx.transact(async |tx| {
-            let outcomes = self.build(&batch, &tx).await?;
-            let mut committed = self.committed.subscribe();
-            committed.wait_for(|count| *count == number).await.map_err(Error::internal)?;
-            Ok(outcomes)
-        });
-        let outcomes = stored.await.map(|stored| stored.value);
+        let outcomes = self.commit(number, &batch, cx).await;
         (batch, outcomes)
+    }
+
+    async fn commit(&self, number: usize, batch: &[Queued], cx: &Context) -> Result<Vec<Outcome>> {
+        loop {
+            let changes = self.changes.load(Ordering::Acquire);
+            let stored = cx.transact(async |tx| {
+                let outcomes = self.build(batch, &tx).await?;
+                let mut committed = self.committed.subscribe();
+                committed.wait_for(|count| *count == number).await.map_err(Error::internal)?;
+                Ok(outcomes)
+            });
+            let outcomes = stored.await?.value;
+            if outcomes.iter().any(|it| matches!(it, Outcome::Created | Outcome::Updated)) {
+                self.changes.fetch_add(1, Ordering::Release);
+                return Ok(outcomes);
+            }
+            // The store checks the reads of a transaction only if it writes.
+            if self.changes.load(Ordering::Acquire) == changes {
+                return Ok(outcomes);
+            }
+        }
     }
 
     async fn build(&self, batch: &[Queued], tx: &Tx) -> Result<Vec<Outcome>> {
@@ -216,59 +237,69 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
     if found.identity == Identity::Repeated {
         return Ok(Outcome::Unchanged);
     }
-    let known = with_uid(new.uid().unwrap_or_default(), book, tx).await?;
-    if has_changed_places(found, known.as_deref(), book, tx).await? {
-        return Ok(Outcome::Unchanged);
-    }
-    let save = async |mut contact: ContactRecord, content: &Content| {
-        // A contact that another was merged into stays that of its own card.
-        if contact.uid.is_empty() || Some(&*contact.uid) == new.uid() {
-            contact.imported = reimport::imported(found);
-        }
-        contact.save(tx, content).await
+    let is_namesake = match recognize(found, book, tx).await? {
+        Recognition::Same(contact) => return update(contact, true, found, dry_run, tx).await,
+        Recognition::Update(contact) => return update(contact, false, found, dry_run, tx).await,
+        Recognition::Namesake => true,
+        Recognition::New => false,
     };
-    if let Some(content) = as_new.as_ref().filter(|_| known.is_none() && !dry_run) {
-        return save(ContactRecord::blank(book), content).await.map(|_| Outcome::Created);
-    }
-    let (cx, size, found) = (tx.context(), size(found), found.clone());
-    let max_bytes = Limits::of(cx).card_bytes;
-    let history = known.as_deref().map(History::of).unwrap_or_default();
-    let prepare = move |old: Option<Card>| content(old, &history, &found, max_bytes);
-    let (content, contact, outcome) = match known {
+    let made;
+    let content = match as_new.as_ref().filter(|_| !is_namesake) {
+        Some(content) => content,
         None => {
-            let content = offload::run(size, cx, move || prepare(None)).await?;
-            (content, ContactRecord::blank(book), Outcome::Created)
-        }
-        Some(contact) => {
-            let content = contact.with_card_and(size, cx, move |old| prepare(Some(old))).await?;
-            (content, contact.value, Outcome::Updated)
+            let (cx, mut card) = (tx.context(), new.clone());
+            if is_namesake {
+                card.set("UID", found.fingerprint.clone());
+            }
+            let max_bytes = Limits::of(cx).card_bytes;
+            match offload::run(card.size(), cx, move || Content::of(card, None, max_bytes)).await? {
+                Ok(content) => made = content,
+                Err(refusal) => return Ok(Outcome::Refused(refusal)),
+            }
+            &made
         }
     };
-    match content {
-        Err(refusal) => Ok(Outcome::Refused(refusal)),
-        Ok(None) => Ok(Outcome::Unchanged),
-        Ok(Some(_)) if dry_run => Ok(outcome),
-        Ok(Some(content)) => save(contact, &content).await.map(|_| outcome),
+    if !dry_run {
+        let mut contact = ContactRecord::blank(book);
+        contact.imported = reimport::imported(found);
+        contact.save(tx, content).await?;
     }
+    Ok(Outcome::Created)
 }
 
-/// What is to be stored for a card or row in place of `old`, unless that stays as it is.
-fn content(
-    old: Option<Card>,
-    history: &History,
-    found: &Found,
-    max_bytes: usize,
-) -> Result<Option<Content>> {
-    let Some(new) = &found.reading.card else { return Ok(None) };
-    let card = match old.map(|old| history.updated(&old, new, found)) {
-        None => new.clone(),
-        Some(None) => return Ok(None),
-        Some(Some(_)) if found.reading.is_damaged => {
-            return Err(Error::invalid("it is damaged, and would replace a stored one"));
+/// `is_same` says that the contact was made from this very card.
+async fn update(
+    contact: ContactRecord,
+    is_same: bool,
+    found: &Arc<Found>,
+    dry_run: bool,
+    tx: &Tx,
+) -> Result<Outcome> {
+    let (cx, size, found) = (tx.context(), size(found), found.clone());
+    let (max_bytes, mut history) = (Limits::of(cx).card_bytes, History::of(&contact));
+    let prepare = move |old: Card| {
+        let mut card = old.clone();
+        match found.reading.card.as_ref().filter(|_| !is_same) {
+            Some(new) => history.update(&mut card, new, &found),
+            None => history.mend_dates(&mut card, &found),
         }
-        Some(Some(card)) => card,
+        let text = |of: &Card| of.in_version(card.version).to_string();
+        if text(&old) == text(&card) {
+            Ok(None)
+        } else if found.reading.is_damaged {
+            Err(Error::invalid("it is damaged, and would replace a stored one"))
+        } else {
+            Content::of(card, None, max_bytes).map(|content| Some((content, history)))
+        }
     };
-    Content::of(card, None, max_bytes).map(Some)
+    Ok(match contact.with_card_and(size, cx, prepare).await? {
+        Err(refusal) => Outcome::Refused(refusal),
+        Ok(None) => Outcome::Unchanged,
+        Ok(Some(_)) if dry_run => Outcome::Updated,
+        Ok(Some((content, history))) => {
+            history.give_to(contact).save(tx, &content).await.map(|_| Outcome::Updated)?
+        }
+    })
 }
 
 fn count(report: &mut ContactImport, Found { reading, .. }: &Found, outcome: Outcome) {

@@ -9,6 +9,7 @@ mod export;
 mod import;
 mod list;
 mod person;
+mod recognition;
 mod reimport;
 mod sync;
 #[cfg(test)]

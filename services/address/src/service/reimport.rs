@@ -1,61 +1,49 @@
-//! How a card of a file finds the contact that it was imported as, and what it does to that one.
-
-use ebl_bus::{Result, Versioned};
-use ebl_store::Tx;
+//! What a card of a file does to the contact that it stands for, and what that remembers of it.
 
 use crate::date::{self, Date};
-use crate::file::{Found, Identity};
+use crate::file::Found;
 use crate::reading::Reading;
-use crate::stored::{Absorbed, BookRecord, ContactRecord, Imported};
+use crate::stored::{Absorbed, ContactRecord, Imported};
 use crate::vcard::{Card, Property};
 use crate::{form, merge};
 
 const DATES: [&str; 2] = ["BDAY", "ANNIVERSARY"];
 
-pub(super) async fn with_uid(
-    uid: &str,
-    book: &BookRecord,
-    tx: &Tx,
-) -> Result<Option<Versioned<ContactRecord>>> {
-    tx.records::<ContactRecord>().find_by("uid", [&book.id, uid]).await
-}
-
-/// Of the cards that share a UID, the file's first keeps it, and the others get their fingerprints.
-/// So a file in another order gives a stored card another UID, which may be somebody else's.
-pub(super) async fn has_changed_places(
-    found: &Found,
-    known: Option<&ContactRecord>,
-    book: &BookRecord,
-    tx: &Tx,
-) -> Result<bool> {
-    let fingerprint = &found.fingerprint;
-    match (&found.taken_uid, known) {
-        (None, known) if !known.is_some_and(|known| known.imported.has(fingerprint)) => {
-            Ok(with_uid(fingerprint, book, tx).await?.is_some())
-        }
-        (Some(uid), None) => {
-            let Some(first) = with_uid(uid, book, tx).await? else { return Ok(false) };
-            Ok(first.imported.has(fingerprint)
-                || first.absorbed.iter().any(|it| it.fingerprint == *fingerprint)
-                || first.with_card(tx.context(), |card| card.fingerprint()).await? == *fingerprint)
-        }
-        _ => Ok(false),
-    }
-}
-
 /// What the contact that is stored for `found` is to remember of it.
 pub(super) fn imported(Found { reading, fingerprint, .. }: &Found) -> Imported {
-    let properties = reading.card.iter().flat_map(|card| &card.properties);
-    let dates = properties.filter(|it| reading.ambiguous_dates.contains(&it.name)).map(date_line);
+    let dates = dates(reading).flat_map(|(name, date)| marks_of(name, Date::of(date), reading));
     Imported::new(dates.chain([fingerprint.clone()]))
 }
 
-fn date_line(date: &Property) -> String {
-    format!("{}:{}", date.name, date::basic(&date.value))
+fn dates(reading: &Reading) -> impl Iterator<Item = (&'static str, &Property)> {
+    DATES.into_iter().filter_map(|name| Some((name, reading.card.as_ref()?.first(name)?)))
 }
 
-/// What is known of a stored contact's past.
-#[derive(Default)]
+/// `None` is a date that could not be read.
+fn mark(name: &str, date: Option<Date>) -> String {
+    date.map_or_else(|| name.into(), |date| format!("{name} {date}"))
+}
+
+/// A date as it was read, and as it was spelled if that can be read two ways.
+fn marks_of(name: &str, date: Option<Date>, reading: &Reading) -> Vec<String> {
+    let spelled = reading.ambiguous_date(name).map(|text| format!("{name} spelled {text}"));
+    Vec::from_iter(spelled.into_iter().chain([mark(name, date)]))
+}
+
+/// A derived UID is the same for a date and for its mirror, which may be somebody else's.
+pub(super) fn has_other_dates(contact: &ContactRecord, Found { reading, .. }: &Found) -> bool {
+    let is_known = |mark: &String| contact.imports().any(|imported| imported.has(mark));
+    let is_other = |(name, date): (&str, &Property)| {
+        // A date that is unread on either side may be either.
+        Date::of(date).is_some_and(|date| {
+            !is_known(&mark(name, None))
+                && !marks_of(name, Some(date), reading).iter().any(is_known)
+        })
+    };
+    contact.imports().all(|imported| !imported.is_empty()) && dates(reading).any(is_other)
+}
+
+/// What a stored contact remembers of its imports and merges.
 pub(super) struct History {
     absorbed: Vec<Absorbed>,
     imported: Imported,
@@ -71,49 +59,76 @@ impl History {
         }
     }
 
-    /// What the stored card `old` becomes, unless it stays as it is.
-    pub(super) fn updated(&self, old: &Card, new: &Card, found: &Found) -> Option<Card> {
-        let has_absorbed = !self.absorbed.is_empty();
-        let fingerprint = has_absorbed.then(|| new.fingerprint());
-        if self.absorbed.iter().any(|it| Some(&it.fingerprint) == fingerprint.as_ref()) {
-            return None;
-        }
-        let (mut card, was_merged_away) = (old.clone(), has_absorbed && old.uid() != new.uid());
-        match (found.identity, &found.reading.covers) {
-            // Whatever differs was edited since this very card was imported, and stays. But its
-            // dates may be readable, or read the other way round, now that `date_order` is given.
-            (Identity::Derived, _) => {
-                for name in DATES {
-                    if let Some((stored, read)) = card.first_mut(name).zip(new.first(name))
-                        && self.was_misread(stored, read, &found.reading)
-                    {
-                        stored.clone_from(read);
-                    }
-                }
-            }
-            (_, Some(covers)) if !was_merged_away => covers.update(&mut card, new),
-            // It may be one half of what was merged, and must not take the other's values away.
-            _ if has_absorbed => merge::merge(&mut card, new.clone()),
-            _ => {
-                card.clone_from(new);
-                form::inherit_address_ids(&mut card, old);
-            }
-        }
-        let text = |of: &Card| of.in_version(card.version).to_string();
-        (text(old) != text(&card)).then_some(card)
+    pub(super) fn give_to(self, mut contact: ContactRecord) -> ContactRecord {
+        (contact.absorbed, contact.imported) = (self.absorbed, self.imported);
+        contact
     }
 
-    fn was_misread(&self, stored: &Property, read: &Property, reading: &Reading) -> bool {
+    /// Has `new`, which has a UID of the contact's, speak for `card`.
+    pub(super) fn update(&mut self, card: &mut Card, new: &Card, found: &Found) {
+        let is_merged = !self.absorbed.is_empty();
+        let is_as_merged = |it: &Absorbed| {
+            it.imported.has(&found.fingerprint) || it.fingerprint == new.fingerprint()
+        };
+        if self.absorbed.iter().any(is_as_merged) {
+            return self.mend_dates(card, found);
+        }
+        let is_own = card.uid() == new.uid();
+        match &found.reading.covers {
+            Some(covers) if is_own || !is_merged => covers.update(card, new),
+            // It may be one half of what was merged, and must not take the other's values away.
+            _ if is_merged => merge::merge(card, new.clone()),
+            _ => {
+                let old = std::mem::replace(card, new.clone());
+                form::inherit_address_ids(card, &old);
+            }
+        }
+        if is_own {
+            self.imported = imported(found);
+        }
+        for absorbed in self.absorbed.iter_mut().filter(|it| Some(&*it.uid) == new.uid()) {
+            absorbed.imported = imported(found);
+        }
+    }
+
+    /// The dates of a card that was imported before may be readable, or read the other way round,
+    /// now that `date_order` is given.
+    pub(super) fn mend_dates(&mut self, card: &mut Card, found: &Found) {
+        for (name, read) in dates(&found.reading) {
+            if let Some(stored) = card.first_mut(name)
+                && self.was_misread(name, stored, read, &found.reading)
+            {
+                let [old, new] = [&*stored, read].map(|date| mark(name, Date::of(date)));
+                let absorbed = self.absorbed.iter_mut().map(|it| &mut it.imported);
+                absorbed.chain([&mut self.imported]).for_each(|it| it.replace(&old, &new));
+                stored.clone_from(read);
+                if self.imported.is_empty() && self.absorbed.is_empty() {
+                    self.imported = imported(found);
+                }
+            }
+        }
+    }
+
+    fn was_misread(
+        &self,
+        name: &str,
+        stored: &Property,
+        read: &Property,
+        reading: &Reading,
+    ) -> bool {
         let Some(date) = Date::of(read) else { return false };
-        let Some(stored_date) = Date::of(stored) else {
-            return date::sorted_numbers(&stored.value) == date::sorted_numbers(&read.value);
+        let spelled = reading.ambiguous_date(name);
+        let Some(stored) = Date::of(stored) else {
+            let numbers = date::sorted_numbers(&stored.value);
+            return spelled
+                .into_iter()
+                .chain([&*read.value])
+                .any(|it| date::sorted_numbers(it) == numbers);
         };
-        let is_unedited = match self.imported.is_empty() {
-            // It was stored before imports were noted, or not by an import.
-            true => self.is_as_created,
-            false => self.imported.has(&date_line(stored)),
-        };
-        let is_by_order = reading.has_date_order && reading.ambiguous_dates.contains(&read.name);
-        is_unedited && is_by_order && stored_date.swapped() == Some(date)
+        let mut imports = self.absorbed.iter().map(|it| &it.imported).chain([&self.imported]);
+        // Of a contact that remembers no import, any edit may have been to this date.
+        let is_unedited = imports.any(|it| it.has(&mark(name, Some(stored))))
+            || (self.imported.is_empty() && self.is_as_created);
+        is_unedited && reading.has_date_order && spelled.is_some() && stored.swapped() == Some(date)
     }
 }

@@ -64,13 +64,15 @@ pub(crate) struct ContactRecord {
 pub(crate) struct Absorbed {
     pub(crate) uid: String,
     pub(crate) fingerprint: String,
+    #[serde(default, skip_serializing_if = "Imported::is_empty")]
+    pub(crate) imported: Imported,
 }
 
 impl Absorbed {
     pub(crate) const MAX: usize = 128;
 
-    pub(crate) fn of(card: &Card) -> Option<Self> {
-        Some(Self { uid: card.uid()?.into(), fingerprint: card.fingerprint() })
+    pub(crate) fn of(card: &Card, imported: Imported) -> Option<Self> {
+        Some(Self { uid: card.uid()?.into(), fingerprint: card.fingerprint(), imported })
     }
 }
 
@@ -212,6 +214,11 @@ impl ContactRecord {
 
     pub(crate) fn is_group(&self) -> bool {
         self.member_hashes.is_some()
+    }
+
+    /// What it remembers of its own card, and of those that were merged into it.
+    pub(crate) fn imports(&self) -> impl Iterator<Item = &Imported> {
+        self.absorbed.iter().map(|it| &it.imported).chain([&self.imported])
     }
 
     /// Its two times are taken a moment apart when it is created.

@@ -9,12 +9,17 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Imported(Vec<u32>);
 
 impl Imported {
-    pub(crate) fn new(texts: impl Iterator<Item = String>) -> Self {
-        Self(texts.map(|text| hash(&text)).collect())
+    pub(crate) fn new(marks: impl Iterator<Item = String>) -> Self {
+        Self(marks.map(|mark| hash(&mark)).collect())
     }
 
-    pub(crate) fn has(&self, text: &str) -> bool {
-        self.0.contains(&hash(text))
+    pub(crate) fn has(&self, mark: &str) -> bool {
+        self.0.contains(&hash(mark))
+    }
+
+    pub(crate) fn replace(&mut self, old: &str, new: &str) {
+        let (old, new) = (hash(old), hash(new));
+        self.0.iter_mut().filter(|it| **it == old).for_each(|it| *it = new);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -23,7 +28,7 @@ impl Imported {
 }
 
 /// Contacts are stored with these: never change the recipe.
-fn hash(text: &str) -> u32 {
-    let digest = digest(&SHA256, text.as_bytes());
+fn hash(mark: &str) -> u32 {
+    let digest = digest(&SHA256, mark.as_bytes());
     u32::from_be_bytes(std::array::from_fn(|index| digest.as_ref()[index]))
 }
