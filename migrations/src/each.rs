@@ -1,11 +1,38 @@
 //! Walks for steps that are safe to repeat, and so keep no note of how far they have come.
 
-use ebl_bus::{Client, Context, Result};
+use ebl_bus::{Client, Context, Error, Result};
 use ebl_store::{ClientLookup, Record, Storage, Stored, Tx};
 use serde_json::Value;
 
-/// Runs `work` for the id of every `T`, in its client, a hundred in each transaction.
+/// Runs `work` for the id of every `T`, a hundred in each transaction. Each is in its client, which
+/// it knows by the uid alone.
+///
+/// It fails the restore of a client whose backup has a server-wide `T`, as only [`rewrite_each`]
+/// reaches that.
 pub async fn for_each_record<T: Record, F: Future<Output = Result<()>>>(
+    cx: &Context,
+    work: impl Fn(Tx, String) -> F,
+) -> Result<()> {
+    if !is_arriving::<T>(cx)? {
+        return for_each_stored::<T, F>(cx, work).await;
+    }
+    let noun = T::KIND.noun();
+    let refuse = |_: &mut Value, cx: &Context| {
+        Err(Error::invalid(format!(
+            "a migration of `{}` cannot reach the backup's server-wide `{noun}`; \
+             have it use `rewrite_each` in place of `for_each_record`",
+            cx.service()
+        )))
+    };
+    Storage::rewrite_arrivals(noun, &refuse, cx).await
+}
+
+/// The server-wide records in a client's backup are not among the stored ones until they are checked.
+pub(crate) fn is_arriving<T: Record>(cx: &Context) -> Result<bool> {
+    Ok(T::KIND.is_server_wide() && cx.storage()?.is_for_one_client())
+}
+
+pub(crate) async fn for_each_stored<T: Record, F: Future<Output = Result<()>>>(
     cx: &Context,
     work: impl Fn(Tx, String) -> F,
 ) -> Result<()> {
@@ -30,13 +57,13 @@ pub async fn rewrite_each<T: Record>(
     cx: Context,
     change: impl Fn(&mut Value, &Context) -> Result<()> + Copy + Send + Sync,
 ) -> Result<()> {
-    if T::KIND.is_server_wide() && cx.storage()?.is_for_one_client() {
+    if is_arriving::<T>(&cx)? {
         return Storage::rewrite_arrivals(T::KIND.noun(), &change, &cx).await;
     }
     let rewrite = move |tx: Tx, id: String| async move {
         tx.rewrite_keeping_revision::<T>(&id, |json| change(json, tx.context())).await
     };
-    for_each_record::<T, _>(&cx, rewrite).await
+    for_each_stored::<T, _>(&cx, rewrite).await
 }
 
 /// A context in each client that has data. A deleted client is among them, with its uid for an id.
@@ -61,5 +88,5 @@ pub(crate) async fn contexts_of<T: Record>(cx: &Context) -> Result<Vec<Context>>
     if !T::KIND.is_server_wide() {
         return in_each_client_by_uid(cx).await;
     }
-    Ok(Vec::from_iter((!cx.storage()?.is_for_one_client()).then(|| cx.clone())))
+    Ok(Vec::from_iter((!is_arriving::<T>(cx)?).then(|| cx.clone())))
 }

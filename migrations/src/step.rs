@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use crate::each::{contexts_of, for_each_record};
+use crate::each::{contexts_of, for_each_stored, is_arriving};
 use crate::progress::Progress;
 
 type Change = fn(&mut Value) -> Result<()>;
@@ -100,11 +100,11 @@ async fn rewrite_all<T: Record>(cx: Context, version: u32, change: Change) -> Re
     // A restore that is interrupted begins anew, so it needs no note of its progress.
     if !cx.storage()?.is_for_one_client() {
         rewrite_resumably::<T>(&cx, change).await?;
-    } else if T::KIND.is_server_wide() {
+    } else if is_arriving::<T>(&cx)? {
         return Storage::rewrite_arrivals(T::KIND.noun(), &|json, _| change(json), &cx).await;
     } else {
         let rewrite = |tx: Tx, id: String| async move { tx.rewrite::<T>(&id, change).await };
-        for_each_record::<T, _>(&cx, rewrite).await?;
+        for_each_stored::<T, _>(&cx, rewrite).await?;
     }
     // Earlier steps could not tell the owner of a record that was not of its type yet.
     if version > 1 { Storage::count_kind::<T>(&cx).await } else { Ok(()) }
@@ -160,5 +160,5 @@ async fn reindex_all<T: Record>(cx: Context, now_terms: &[&str]) -> Result<()> {
 async fn renew_all<T: Record>(cx: &Context) -> Result<()> {
     let renew =
         |tx: Tx, id: String| async move { tx.rewrite_keeping_revision::<T>(&id, |_| Ok(())).await };
-    for_each_record::<T, _>(cx, renew).await
+    for_each_stored::<T, _>(cx, renew).await
 }

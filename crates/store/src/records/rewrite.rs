@@ -150,8 +150,8 @@ impl Tx {
     ) -> Result<Vec<u8>> {
         unknown_fields::keep(of, &stored.value, record)?.ok_or_else(|| {
             Error::invalid(format!(
-                "writing {} as today's type would drop fields that a later step may need; \
-                 change its JSON with `rewrite_each`",
+                "writing {} as today's type would drop fields that a later step may need, such \
+                 as one with an alias or in a changed list; change its JSON with `rewrite_each`",
                 describe(of.kind, id, self.context())
             ))
         })
