@@ -148,7 +148,7 @@ function SignInTab({ user }: { user: UserRecord }): VNode {
               title={`Remove ${name}?`}
               kind="danger"
               when={user.id !== me.id && can("authn/delete/user-passkey")}
-              warning="They can no longer sign in with it."
+              warning="They can no longer sign in with it. All their sessions and API keys end, and their webhooks stop."
               run={() => api.delete(base + path`/passkeys/${id}`)}
             />
           )}

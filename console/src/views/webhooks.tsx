@@ -38,7 +38,7 @@ const fieldsIn = (client: string): Field[] => [
 const STOPPED = {
   disabled: "Its endpoint has turned it off",
   key_ended: "Its maker’s key has ended",
-  password_reset: "Its maker’s password was reset",
+  password_reset: "Its maker’s password or passkey was reset",
 };
 
 const State = ({ of: { status = "active" } }: { of: WebhookRecord }): VNode =>

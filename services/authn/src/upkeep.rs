@@ -53,6 +53,8 @@ impl Service for Upkeep {
             .subscribe_durably(user::DELETED, Self::forget_user)
             .subscribe_durably(client::APP_DELETED, Self::end_keys_of_subject)
             .subscribe_durably(Pattern::new("authn/changed/password"), Self::end_keys_of_subject)
+            // As when an administrator has removed a passkey.
+            .subscribe_durably(Pattern::new("authn/cleared/session"), Self::end_keys_of_subject)
             .subscribe_durably(Pattern::new("user/updated/user"), Self::end_keys_of_maker)
             .subscribe_durably(KEY_DELETED, Self::end_keys_of_parent)
             .subscribe_durably(Pattern::new("config/*/*"), Self::enforce_second_factor);

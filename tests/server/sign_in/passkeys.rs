@@ -44,6 +44,10 @@ async fn a_passkey_alone_signs_in_and_counts_as_two_factors() {
     acme.admin.delete(&acme.of_ada(&format!("/passkeys/{id}"))).await.expect(204);
     browser.open("passkeys").await.expect(303);
     finder.get("/v1/me").await.expect(401);
+    acme.app.settle().await;
+    assert_eq!(acme.events("authn/deleted/key").await.len(), 1);
+    // This is what tells the apps.
+    assert_eq!(acme.events("authn/cleared/session").await.len(), 1);
     assert!(acme.admin.list(&acme.of_ada("/sessions")).await.is_empty());
     key.use_in(&mut at_sign_in(&acme, "acme").await, &[]).await.expect(400);
     assert_eq!(acme.events("authn/*/passkey").await.len(), 3);

@@ -52,7 +52,8 @@ pub enum WebhookStatus {
     Disabled,
     /// The API key that created or last changed it is revoked, expired or otherwise not accepted.
     KeyEnded,
-    /// Its owner's password has been reset since they created or last changed it.
+    /// Its owner's password has been reset, or a passkey of theirs removed by an administrator,
+    /// since they created or last changed it.
     PasswordReset,
 }
 

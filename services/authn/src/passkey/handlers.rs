@@ -17,7 +17,7 @@ use crate::link::templates::{PASSKEYS_CHANGED, notify};
 use crate::password::PasswordRecord;
 use crate::requirement::Requirements;
 use crate::session::{Holder, Session};
-use crate::{subject, token};
+use crate::{audit, subject, token};
 
 fn not_found() -> Error {
     Error::not_found("there is no such passkey")
@@ -48,6 +48,7 @@ async fn remove(user_id: &str, id: &str, needs_one: bool, cx: &Context) -> Resul
             true => password.end_sessions(current_session(cx).as_deref(), &tx).await?,
             false => password.ending_keys().end_sessions(None, &tx).await?,
         }
+        audit::of_user("authn/cleared/session", user_id, &tx)?;
         tx.put(&passkeys).await
     });
     removed.await?;
