@@ -13,13 +13,11 @@ use crate::csv::Table;
 use crate::date::DateOrder;
 use crate::format::Format;
 use crate::reading::Reading;
-use crate::vcard::{Card, Property};
+use crate::vcard::{Card, ORIGINAL_UID, Property};
 use crate::{android, columns, ldif, parse, stored};
 
 /// Each is remembered until the file ends.
 const MAX_CARDS: usize = 500_000;
-/// Keeps the UID of a card that was given another.
-const ORIGINAL_UID: &str = "X-ORIGINAL-UID";
 
 /// A card or row, and what identifies it.
 pub(crate) struct Found {

@@ -285,8 +285,12 @@ async fn cards_that_share_a_uid_are_recognised_in_any_order() {
     assert_eq!(book.contacts("").await, before);
     assert_eq!(book.import("", format!("{bob}{cy}{ann}")).await["created"], 1);
     assert_eq!(book.names("").await, ["Ann", "Bob", "Cy"]);
-    assert_eq!(book.import("", vcard("UID:1\nFN:Anna")).await["updated"], 1);
-    assert_eq!(book.names("").await, ["Anna", "Bob", "Cy"]);
+    assert_eq!(book.import("", vcard("UID:1\nFN:Ann\nNOTE:New")).await["updated"], 1);
+    for created in [1, 0] {
+        assert_eq!(book.import("", vcard("UID:1\nFN:Di")).await["created"], created);
+    }
+    assert_eq!(book.names("").await, ["Ann", "Bob", "Cy", "Di"]);
+    assert_eq!(book.contacts("").await[0]["note"], "New");
 }
 
 async fn edit(book: &Book, name: &str, patch: Value) -> String {

@@ -25,7 +25,7 @@ use super::recognition::{Recognition, recognize};
 use super::reimport::{self, History};
 use crate::file::{self, Found, Identity, Options};
 use crate::stored::{BookRecord, ContactRecord, Content};
-use crate::vcard::Card;
+use crate::vcard::{Card, ORIGINAL_UID, Property};
 use crate::{columns, form};
 
 /// Contacts in one commit. With their entries and events that is about a thousand keys, in a few
@@ -237,18 +237,20 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
     if found.identity == Identity::Repeated {
         return Ok(Outcome::Unchanged);
     }
-    let is_namesake = match recognize(found, book, tx).await? {
+    let is_uid_taken = match recognize(found, book, tx).await? {
         Recognition::Same(contact) => return update(contact, true, found, dry_run, tx).await,
         Recognition::Update(contact) => return update(contact, false, found, dry_run, tx).await,
-        Recognition::Namesake => true,
+        Recognition::NewWithTakenUid => true,
         Recognition::New => false,
     };
     let made;
-    let content = match as_new.as_ref().filter(|_| !is_namesake) {
+    let content = match as_new.as_ref().filter(|_| !is_uid_taken) {
         Some(content) => content,
         None => {
             let (cx, mut card) = (tx.context(), new.clone());
-            if is_namesake {
+            if is_uid_taken {
+                let own = card.uid().filter(|_| found.identity == Identity::Own);
+                card.properties.extend(own.map(|uid| Property::new(ORIGINAL_UID, uid.to_owned())));
                 card.set("UID", found.fingerprint.clone());
             }
             let max_bytes = Limits::of(cx).card_bytes;

@@ -12,8 +12,8 @@ use crate::stored::{BookRecord, ContactRecord};
 
 pub(super) enum Recognition {
     New,
-    /// It is new, but the UID that it was given is that of somebody with another birthday.
-    Namesake,
+    /// It is new, but the UID that it was given is somebody else's.
+    NewWithTakenUid,
     /// The contact was made from this card, and what differs was edited since.
     Same(ContactRecord),
     /// The card has the contact's UID, and speaks for it.
@@ -37,10 +37,15 @@ pub(super) async fn recognize(found: &Found, book: &BookRecord, tx: &Tx) -> Resu
     }
     Ok(match holder {
         None => Recognition::New,
-        Some(holder) if found.identity == Identity::Own => Recognition::Update(holder),
+        Some(holder) if found.identity == Identity::Own => {
+            match is_its_own || is_about(&holder, found, tx).await? {
+                true => Recognition::Update(holder),
+                false => Recognition::NewWithTakenUid,
+            }
+        }
         Some(holder) if is_its_own => Recognition::Same(holder),
         Some(_) if *is_displaced => Recognition::New,
-        Some(holder) if reimport::has_other_dates(&holder, found) => Recognition::Namesake,
+        Some(holder) if reimport::has_other_dates(&holder, found) => Recognition::NewWithTakenUid,
         Some(holder) => Recognition::Same(holder),
     })
 }
@@ -65,4 +70,14 @@ async fn is_made_from(contact: &ContactRecord, found: &Found, tx: &Tx) -> Result
         // A contact that remembers no import may still be as it was imported.
         || (found.is_displaced
             && contact.with_card(tx.context(), |card| card.fingerprint()).await? == *as_read))
+}
+
+/// A UID that several cards have come with names nobody, so there the name must agree too.
+async fn is_about(holder: &ContactRecord, found: &Found, tx: &Tx) -> Result<bool> {
+    let name = found.reading.card.as_ref().and_then(|card| card.first("FN"));
+    if name.is_some_and(|name| name.text() == holder.fields.full_name) {
+        return Ok(true);
+    }
+    let others = tx.records::<ContactRecord>().by("original_uid").is(&holder.book).is(&found.due_uids[0]);
+    Ok(others.first().await?.is_none())
 }

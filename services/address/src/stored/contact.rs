@@ -31,6 +31,9 @@ pub(crate) struct ContactRecord {
     pub(crate) book: String,
     owner: Option<String>,
     pub(crate) uid: String,
+    /// The UID that its card came with, if another card had that too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    original_uid: Option<String>,
     /// The name that sync programs know it by.
     pub(crate) file: String,
     /// Enough to index and to sort by. All of them, unless `is_abridged`.
@@ -95,6 +98,7 @@ impl Record for ContactRecord {
         let uids = self.absorbed.iter().map(|it| &it.uid).chain([&self.uid]);
         BTreeSet::from_iter(uids).into_iter().for_each(|uid| index.unique("uid", [book, uid]));
         index.add("book", [book]);
+        self.original_uid.iter().for_each(|uid| index.add("original_uid", [book, uid]));
         if let Text::Apart(blob) = &self.text {
             index.blob(blob);
         }
@@ -189,6 +193,7 @@ impl ContactRecord {
             book: book.id.clone(),
             owner: book.owner.clone(),
             uid: String::new(),
+            original_uid: None,
             fields: ContactFields::default(),
             is_abridged: false,
             further_words: Vec::new(),
@@ -355,6 +360,7 @@ impl ContactRecord {
     async fn store(self, tx: &Tx, content: &Content, text: Text) -> Result<Self> {
         let contact = Self {
             uid: content.uid.clone().unwrap_or(self.uid),
+            original_uid: content.original_uid.clone(),
             fields: content.fields.clone(),
             is_abridged: content.is_abridged,
             further_words: content.further_words.clone(),

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::groups;
-use crate::vcard::{Card, MAX_COMPONENTS, MAX_PROPERTIES, Version};
+use crate::vcard::{Card, MAX_COMPONENTS, MAX_PROPERTIES, ORIGINAL_UID, Version};
 use crate::{form, likeness};
 
 pub(super) const MAX_INLINE_TEXT: usize = 4 << 10;
@@ -23,6 +23,7 @@ pub(super) const MAX_UID: usize = 512;
 /// A card that is ready to be [saved](super::ContactRecord::save).
 pub(crate) struct Content {
     pub(crate) uid: Option<String>,
+    pub(super) original_uid: Option<String>,
     pub(crate) text: String,
     pub(super) fields: ContactFields,
     pub(super) is_abridged: bool,
@@ -50,8 +51,10 @@ impl Content {
         let text = verbatim.unwrap_or_else(|| card.to_string());
         let is_exportable =
             text.len() <= MAX_INLINE_TEXT && card.in_version(card.version).to_string() == text;
+        let original_uid = card.first(ORIGINAL_UID).filter(|uid| uid.value.len() <= MAX_UID);
         Ok(Self {
             uid: card.uid().map(str::to_owned),
+            original_uid: original_uid.map(|uid| uid.value.clone()),
             text,
             fields,
             is_abridged,

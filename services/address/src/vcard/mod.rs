@@ -25,6 +25,8 @@ pub(crate) use property::{Property, is_name_byte};
 pub(crate) use shape::misshapen;
 
 pub(crate) const MAX_PROPERTIES: usize = 10_000;
+/// Keeps the UID of a card that was given another, as two had the same.
+pub(crate) const ORIGINAL_UID: &str = "X-ORIGINAL-UID";
 /// A label is read this far.
 pub(crate) const MAX_LABEL: usize = 2_000;
 /// And one that many properties share only this far, as each of them gets a copy.
