@@ -114,3 +114,32 @@ async fn all_its_records_go_through_each_step_and_keep_their_secrets_and_their_m
     assert_eq!(cx.storage().unwrap().vault().open("host", &host.sealed_key).unwrap(), b"key");
     require_sound(&new).await;
 }
+
+struct Visits;
+
+impl Service for Visits {
+    const CONTEXT: &str = "site";
+
+    fn declare(manifest: &mut Manifest<Self>) {
+        manifest.annex(Migration::run(1, "visit hosts", async |cx| {
+            ebl::for_each_record::<Site<Early, true>, _>(&cx, async |_, _| Ok(())).await
+        }));
+    }
+}
+
+#[tokio::test]
+async fn a_step_that_would_miss_a_server_wide_record_fails_the_restore() {
+    let old = start::<Early>().await;
+    let acme = old.client("acme").await;
+    let client = Client::new("acme", acme.get("~").await.text("uid"));
+    let cx = old.bus().context_of("site").in_client(client);
+    let without_host = back_up(&acme, Some(PASSPHRASE)).await;
+    cx.records().create(early::<true>(&cx)).await.unwrap();
+    let with_host = back_up(&acme, Some(PASSPHRASE)).await;
+
+    let app = App::new().service(Workers::single(|| Sites::<Early>(Default::default())));
+    let new = TestApp::start(app.service(Workers::single(|| Visits))).await;
+    let refusal = restore(&new.operator(), &with_host, "", Some(PASSPHRASE)).await.expect(422);
+    assert!(refusal.text("detail").contains("server-wide `host`"));
+    restore(&new.operator(), &without_host, "", Some(PASSPHRASE)).await.expect(200);
+}

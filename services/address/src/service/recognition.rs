@@ -78,6 +78,7 @@ async fn is_about(holder: &ContactRecord, found: &Found, tx: &Tx) -> Result<bool
     if name.is_some_and(|name| name.text() == holder.fields.full_name) {
         return Ok(true);
     }
-    let others = tx.records::<ContactRecord>().by("original_uid").is(&holder.book).is(&found.due_uids[0]);
+    let others =
+        tx.records::<ContactRecord>().by("original_uid").is(&holder.book).is(&found.due_uids[0]);
     Ok(others.first().await?.is_none())
 }
