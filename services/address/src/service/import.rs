@@ -74,10 +74,9 @@ impl Handle<ImportContacts> for Imports {
                     found.reading.problems.iter().map(|it| size_of_val(it) + it.message.len());
                 memory.end_item(KEPT_PER_CARD + problems.sum::<usize>());
                 let (done, stored) = oneshot::channel::<()>();
-                let small =
-                    found.reading.card.as_ref().filter(|it| it.size() <= MAX_PREPARED_BYTES);
-                let as_new =
-                    small.and_then(|card| Content::of(card.clone(), None, card_bytes).ok());
+                let as_new = (size(&found) <= MAX_PREPARED_BYTES)
+                    .then(|| new_content(&found, false, card_bytes).ok())
+                    .flatten();
                 let card = Queued { found: Arc::new(found), as_new, _done: done };
                 let is_wanted = sender.blocking_send(card).is_ok();
                 if ahead > MAX_READ_AHEAD {
@@ -247,14 +246,10 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
     let content = match as_new.as_ref().filter(|_| !is_uid_taken) {
         Some(content) => content,
         None => {
-            let (cx, mut card) = (tx.context(), new.clone());
-            if is_uid_taken {
-                let own = card.uid().filter(|_| found.identity == Identity::Own);
-                card.properties.extend(own.map(|uid| Property::new(ORIGINAL_UID, uid.to_owned())));
-                card.set("UID", found.fingerprint.clone());
-            }
+            let (cx, found) = (tx.context(), found.clone());
             let max_bytes = Limits::of(cx).card_bytes;
-            match offload::run(card.size(), cx, move || Content::of(card, None, max_bytes)).await? {
+            let prepare = move || new_content(&found, is_uid_taken, max_bytes);
+            match offload::run(new.size(), cx, prepare).await? {
                 Ok(content) => made = content,
                 Err(refusal) => return Ok(Outcome::Refused(refusal)),
             }
@@ -267,6 +262,17 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
         contact.save(tx, content).await?;
     }
     Ok(Outcome::Created)
+}
+
+/// What is stored for a card that the book does not have yet.
+fn new_content(found: &Found, is_uid_taken: bool, max_bytes: usize) -> Result<Content> {
+    let mut card = found.reading.card.clone().ok_or_else(|| Error::internal("there is no card"))?;
+    if is_uid_taken {
+        let own = card.uid().filter(|_| found.identity == Identity::Own);
+        card.properties.extend(own.map(|uid| Property::new(ORIGINAL_UID, uid.to_owned())));
+        card.set("UID", found.fingerprint.clone());
+    }
+    Content::of(card, None, max_bytes)
 }
 
 /// `is_same` says that the contact was made from this very card.

@@ -67,8 +67,9 @@ impl History {
     /// Has `new`, which has a UID of the contact's, speak for `card`.
     pub(super) fn update(&mut self, card: &mut Card, new: &Card, found: &Found) {
         let is_merged = !self.absorbed.is_empty();
+        let fingerprint = is_merged.then(|| new.fingerprint());
         let is_as_merged = |it: &Absorbed| {
-            it.imported.has(&found.fingerprint) || it.fingerprint == new.fingerprint()
+            it.imported.has(&found.fingerprint) || Some(&it.fingerprint) == fingerprint.as_ref()
         };
         if self.absorbed.iter().any(is_as_merged) {
             return self.mend_dates(card, found);
