@@ -118,6 +118,20 @@ async fn a_failed_transaction_writes_and_logs_nothing() {
 }
 
 #[tokio::test]
+async fn a_transaction_that_writes_nothing_also_runs_again_when_what_it_read_has_changed() {
+    let fixture = Fixture::new();
+    let cx = fixture.notes();
+    let is_there = cx.transact(async |tx| {
+        let is_there = tx.find::<Note>("1").await?.is_some();
+        if !is_there {
+            cx.records().create(note("1", "a")).await?;
+        }
+        Ok(is_there)
+    });
+    assert!(is_there.await.unwrap().value);
+}
+
+#[tokio::test]
 async fn conflicting_updates_are_retried_until_all_hold_and_revisions_never_return() {
     let fixture = Fixture::new();
     let notes = fixture.notes().records::<Note>();

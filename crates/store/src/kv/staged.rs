@@ -37,6 +37,9 @@ impl Staged {
     /// Whether anything that was read has changed since.
     pub(crate) async fn is_outdated(&self) -> Result<bool> {
         let checks = std::mem::take(&mut self.pending().checks);
+        if checks.is_empty() {
+            return Ok(false);
+        }
         let (keys, revisions): (Vec<_>, Vec<_>) = checks.into_iter().unzip();
         let cells = self.base.get_many(&keys).await?;
         Ok(cells.into_iter().map(|cell| cell.map(|cell| cell.revision)).ne(revisions))
@@ -44,10 +47,11 @@ impl Staged {
 
     /// Commits to the store below. Returns `None` after a conflict.
     pub(crate) async fn finish(&self) -> Result<Option<Revision>> {
-        let commit = std::mem::take(&mut *self.pending());
-        if commit.changes_nothing() {
-            return Ok(Some(Revision::default()));
+        if self.pending().changes_nothing() {
+            // That there is nothing to write may follow from reads that no longer hold.
+            return Ok((!self.is_outdated().await?).then(Revision::default));
         }
+        let commit = std::mem::take(&mut *self.pending());
         self.base.commit(commit).await
     }
 
