@@ -1,6 +1,6 @@
 //! Walks for steps that are safe to repeat, and so keep no note of how far they have come.
 
-use ebl_bus::{Client, Context, Error, Result};
+use ebl_bus::{Client, Context, Result};
 use ebl_store::{ClientLookup, Record, Storage, Stored, Tx};
 use serde_json::Value;
 
@@ -13,18 +13,8 @@ pub async fn for_each_record<T: Record, F: Future<Output = Result<()>>>(
     cx: &Context,
     work: impl Fn(Tx, String) -> F,
 ) -> Result<()> {
-    if !is_arriving::<T>(cx)? {
-        return for_each_stored::<T, F>(cx, work).await;
-    }
-    let noun = T::KIND.noun();
-    let refuse = |_: &mut Value, cx: &Context| {
-        Err(Error::invalid(format!(
-            "a migration of `{}` cannot reach the backup's server-wide `{noun}`; \
-             have it use `rewrite_each` in place of `for_each_record`",
-            cx.service()
-        )))
-    };
-    Storage::rewrite_arrivals(noun, &refuse, cx).await
+    Storage::require_none_arriving(T::KIND, cx)?;
+    for_each_stored::<T, F>(cx, work).await
 }
 
 /// The server-wide records in a client's backup are not among the stored ones until they are checked.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use ebl_bus::{Context, Result};
 
+use crate::backup::client::Arriving;
 use crate::cache::Recorder;
 use crate::kv::{Staged, Store};
 use crate::records::RewrittenLater;
@@ -27,6 +28,8 @@ pub(crate) struct View {
     pub(crate) storage: Option<Arc<Storage>>,
     /// In a step of a migration that others follow.
     pub(crate) later_steps: Option<RewrittenLater>,
+    /// While a client is restored, until its server-wide records are checked.
+    pub(crate) arriving: Option<Arc<Arriving>>,
 }
 
 impl View {
@@ -62,6 +65,7 @@ impl View {
                     held_back: None,
                     storage: None,
                     later_steps: None,
+                    arriving: None,
                 }
             }
         };

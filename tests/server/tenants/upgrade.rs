@@ -115,14 +115,20 @@ async fn all_its_records_go_through_each_step_and_keep_their_secrets_and_their_m
     require_sound(&new).await;
 }
 
-struct Visits;
+type Host = Site<Early, true>;
 
-impl Service for Visits {
+/// Its one step reaches for the hosts in the way with this number.
+struct Visits<const WAY: u8>;
+
+impl<const WAY: u8> Service for Visits<WAY> {
     const CONTEXT: &str = "site";
 
     fn declare(manifest: &mut Manifest<Self>) {
-        manifest.annex(Migration::run(1, "visit hosts", async |cx| {
-            ebl::for_each_record::<Site<Early, true>, _>(&cx, async |_, _| Ok(())).await
+        manifest.annex(Migration::run(1, "visit hosts", async |cx| match WAY {
+            0 => ebl::for_each_record::<Host, _>(&cx, async |_, _| Ok(())).await,
+            1 => cx.records::<Host>().all().first().await.map(drop),
+            2 => cx.records::<Host>().find("a").await.map(drop),
+            _ => cx.transact(async |tx| tx.remove::<Host>("a").await).await.map(drop),
         }));
     }
 }
@@ -137,9 +143,16 @@ async fn a_step_that_would_miss_a_server_wide_record_fails_the_restore() {
     cx.records().create(early::<true>(&cx)).await.unwrap();
     let with_host = back_up(&acme, Some(PASSPHRASE)).await;
 
-    let app = App::new().service(Workers::single(|| Sites::<Early>(Default::default())));
-    let new = TestApp::start(app.service(Workers::single(|| Visits))).await;
-    let refusal = restore(&new.operator(), &with_host, "", Some(PASSPHRASE)).await.expect(422);
-    assert!(refusal.text("detail").contains("server-wide `host`"));
-    restore(&new.operator(), &without_host, "", Some(PASSPHRASE)).await.expect(200);
+    let early = || App::new().service(Workers::single(|| Sites::<Early>(Default::default())));
+    for app in [
+        early().service(Workers::single(|| Visits::<0>)),
+        early().service(Workers::single(|| Visits::<1>)),
+        early().service(Workers::single(|| Visits::<2>)),
+        early().service(Workers::single(|| Visits::<3>)),
+    ] {
+        let new = TestApp::start(app).await;
+        let refusal = restore(&new.operator(), &with_host, "", Some(PASSPHRASE)).await.expect(422);
+        assert!(refusal.text("detail").contains("server-wide `host`"));
+        restore(&new.operator(), &without_host, "", Some(PASSPHRASE)).await.expect(200);
+    }
 }

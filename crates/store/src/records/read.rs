@@ -40,6 +40,7 @@ impl Reader {
 
     pub(super) fn store(&self) -> Result<&Arc<dyn Store>> {
         owner::require_open_kind(self.kind, &self.cx)?;
+        Storage::require_none_arriving(self.kind, &self.cx)?;
         self.view.as_ref().map_or_else(|| Storage::store_for(&self.cx), Ok)
     }
 

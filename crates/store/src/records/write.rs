@@ -111,6 +111,7 @@ impl Tx {
 
     async fn stored(&self, kind: Kind, id: &str) -> Result<Option<Cell>> {
         owner::require_open_kind(kind, self.context())?;
+        Storage::require_none_arriving(kind, self.context())?;
         self.staged.get(&self.table(kind).record(id)).await
     }
 

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::transfer::Report;
 use super::{
-    CHUNK, EVENT, FORGOTTEN, LEFT, MAX_ITEM_BYTES, METER, QUOTAS, RECORD, SHARED, Transfer,
-    senseless,
+    Arriving, CHUNK, EVENT, FORGOTTEN, LEFT, MAX_ITEM_BYTES, METER, QUOTAS, RECORD, SHARED,
+    Transfer, senseless,
 };
 use crate::keys::{self, Key};
 use crate::kv::{Cell, Cells, Commit, Range};
@@ -35,6 +35,7 @@ pub(super) struct Loader<'a> {
     kinds: BTreeMap<String, u64>,
     last_record: Key,
     shared_records: u64,
+    arriving: Arriving,
 }
 
 impl<'a> Loader<'a> {
@@ -44,7 +45,7 @@ impl<'a> Loader<'a> {
         report: &'a mut Report,
         cx: &'a Context,
     ) -> Self {
-        let (commit, kinds, last_record) = Default::default();
+        let (commit, kinds, last_record, arriving) = Default::default();
         let started_at = Timestamp::now();
         Self {
             cx,
@@ -56,10 +57,11 @@ impl<'a> Loader<'a> {
             kinds,
             last_record,
             shared_records: 0,
+            arriving,
         }
     }
 
-    pub(super) async fn load(mut self, mut items: Cells) -> Result<()> {
+    pub(super) async fn load(mut self, mut items: Cells) -> Result<Arriving> {
         let store = Storage::store_for(self.cx)?;
         // A small file can unpack to any size. What this server has sealed, it has held before.
         let room = if self.is_trusted { u64::MAX } else { quota::default_room(&**store).await? };
@@ -81,7 +83,8 @@ impl<'a> Loader<'a> {
         let mut meter = Meter::read(None)?;
         meter.kinds = std::mem::take(&mut self.kinds);
         self.commit.writes.insert(keys::meter(self.uid()), meter.encode()?);
-        self.flush().await.map(drop)
+        self.flush().await?;
+        Ok(self.arriving)
     }
 
     fn uid(&self) -> &'a str {
@@ -125,7 +128,9 @@ impl<'a> Loader<'a> {
             [QUOTAS] => {}
             [SHARED, context, noun] => {
                 let shared = Transfer::all_shared(self.cx.bus());
-                if shared.iter().any(|it| (it.0, it.1) == (context, noun)) {
+                let mut kinds = shared.iter().map(|it| (it.0, it.1));
+                if let Some(kind) = kinds.find(|kind| *kind == (context, noun)) {
+                    self.arriving.insert(kind);
                     self.shared_records += 1;
                     let key =
                         keys::staged(uid).parts([context, noun]).numbered(self.shared_records);

@@ -15,12 +15,14 @@
 //! | `shared CONTEXT KIND` | the JSON of a server-wide record that is the client's |
 //! | `event` | an entry of the log, with its values |
 
+mod arriving;
 mod frozen;
 mod load;
 mod restore;
 mod transfer;
 mod write;
 
+pub(crate) use arriving::Arriving;
 use ebl_bus::{Context, Error, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -47,6 +49,7 @@ const QUOTAS: &str = "quotas";
 const SHARED: &str = "shared";
 const EVENT: &str = "event";
 
+const RECORDS_PER_COMMIT: usize = 100;
 /// No item is larger. An event has a record's values before and after.
 const MAX_ITEM_BYTES: usize = 4 << 20;
 

@@ -9,11 +9,10 @@ use std::time::Duration;
 
 use ebl_bus::{Client, ClientUid, Context, Error, Result};
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use super::load::Loader;
 use super::transfer::{Report, Rule};
-use super::{Arrival, ClientBackup, LeftOut, Origin, Transfer, senseless};
+use super::{Arrival, ClientBackup, LeftOut, Origin, RECORDS_PER_COMMIT, Transfer};
 use crate::housekeeping::delete_under;
 use crate::keys::{self, Key};
 use crate::kv::{Commit, Range};
@@ -25,7 +24,6 @@ use crate::{Lease, Storage, Stored, Tx};
 const LEASE: &str = "client restore";
 /// The upload waits meanwhile, and its connection has a deadline.
 const PURGE_TIMEOUT: Duration = Duration::from_secs(25);
-const RECORDS_PER_COMMIT: usize = 100;
 
 /// The turn to restore a client. [`load`](Self::load) and [`check`](Self::check) it, and then
 /// [`finish`](Self::finish) or [`undo`](Self::undo) that.
@@ -68,11 +66,15 @@ impl ClientRestore {
         put(keys::retired(uid), keys::RESTORING.into(), cx).await?;
         clear(cx).await?;
         put(keys::restored(uid), keys::number(log.latest().await?), cx).await?;
-        Loader::new(self.origin.is_trusted, contexts, &mut self.report, cx).load(backup.items).await
+        let loader = Loader::new(self.origin.is_trusted, contexts, &mut self.report, cx);
+        let arriving = loader.load(backup.items).await?;
+        self.cx = View::layered(cx, |view| view.arriving = Some(arriving.into()))?;
+        Ok(())
     }
 
     /// Has each service [check](Transfer) its records, and adds the server-wide ones.
     pub async fn check(&mut self) -> Result<()> {
+        self.cx = View::layered(&self.cx, |view| view.arriving = None)?;
         let bus = self.cx.bus().clone();
         for (context, transfer) in Vec::from_iter(bus.annexes::<Transfer>()) {
             let Rule::Check { ids_after, check } = &transfer.rule else { continue };
@@ -154,37 +156,6 @@ impl ClientRestore {
                 undo(&inside((&uid).into(), storage.vault().clone(), &lease, cx)?).await?;
             }
             next = range.continued(&cells);
-        }
-        Ok(())
-    }
-}
-
-impl Storage {
-    /// During a restore, has `change` work on the server-wide records with this noun that the
-    /// backup has brought. They are not among the stored ones until they are checked.
-    #[doc(hidden)]
-    pub async fn rewrite_arrivals(
-        noun: &str,
-        change: &(dyn Fn(&mut Value, &Context) -> Result<()> + Sync),
-        cx: &Context,
-    ) -> Result<()> {
-        let store = Self::store_for(cx)?;
-        for uid in cx.storage()?.client_uids().await? {
-            let first = Range::of(keys::staged(&uid).parts([cx.service(), noun]));
-            let mut next = Some(Range { limit: RECORDS_PER_COMMIT, ..first });
-            while let Some(range) = next {
-                let (cells, mut commit) = (store.range(&range).await?, Commit::default());
-                next = range.continued(&cells);
-                for (key, cell) in cells {
-                    let fields = serde_json::from_slice(&cell.value).map_err(|_| senseless())?;
-                    let mut json = Value::Object(fields);
-                    change(&mut json, cx)?;
-                    commit.put(key, json.to_string().into_bytes());
-                }
-                if !commit.changes_nothing() {
-                    store.commit(commit).await?;
-                }
-            }
         }
         Ok(())
     }
