@@ -208,6 +208,31 @@ pub(crate) fn sorted_numbers(value: &str) -> Vec<u32> {
     numbers
 }
 
+/// A date's text without what spreadsheets change: separators, case, leading zeros and the time.
+pub(crate) struct Spelling(Vec<String>);
+
+impl Spelling {
+    pub(crate) fn of(text: &str) -> Self {
+        let words = text.split_whitespace().take_while(|word| !word.contains(':'));
+        let parts = words.flat_map(|word| word.split(|c: char| !c.is_alphanumeric()));
+        let parts = parts.map(|part| part.trim_start_matches('0').to_lowercase());
+        Self(parts.filter(|part| !part.is_empty()).take(MAX_TEXT).collect())
+    }
+
+    /// With its first two numbers swapped, if either could be the month.
+    pub(crate) fn mirrored(mut self) -> Option<Self> {
+        let is_month = |part: &String| part.parse().is_ok_and(|number: u8| number <= 12);
+        self.0.get_mut(..2).filter(|pair| pair.iter().all(is_month))?.swap(0, 1);
+        Some(self)
+    }
+}
+
+impl fmt::Display for Spelling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join(" "))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,7 +14,11 @@ pub(crate) fn steps() -> [Migration; 8] {
             "index the words of contacts",
             &["word", "likeness"],
         ),
-        Migration::run(2, "index groups and phonetic names, and abridge long lists", reread),
+        Migration::run(
+            2,
+            "index groups, phonetic names and shared UIDs; abridge long lists",
+            reread,
+        ),
         Migration::run(3, "erase the values of deleted contacts and books", erase_deleted),
         Migration::count::<BookRecord>(4),
         Migration::count::<ContactRecord>(5),

@@ -59,11 +59,12 @@ impl Reading {
         text: &str,
         order: Option<DateOrder>,
     ) -> Result<Option<Date>, Fault> {
-        let read = |order| date::read(text, Some(order));
-        if read(DateOrder::Dmy) != read(DateOrder::Mdy) {
-            self.ambiguous_dates.push((name.to_owned(), text.to_owned()));
-            self.has_date_order = order.is_some();
+        let day_first = date::read(text, Some(DateOrder::Dmy));
+        if day_first == date::read(text, Some(DateOrder::Mdy)) {
+            return day_first;
         }
+        self.ambiguous_dates.push((name.to_owned(), text.to_owned()));
+        self.has_date_order = order.is_some();
         date::read(text, order)
     }
 

@@ -6,6 +6,7 @@ mod contacts;
 mod erasure;
 mod files;
 mod groups;
+mod reimport;
 mod search;
 
 use ebl::App;
@@ -32,6 +33,13 @@ pub(crate) fn vcard(lines: &str) -> String {
 pub(crate) fn fixture(name: &str) -> Vec<u8> {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/contacts");
     std::fs::read(folder.join(name)).unwrap()
+}
+
+/// Created, updated, unchanged and skipped.
+#[track_caller]
+pub(crate) fn counts(reply: &Reply) -> [u64; 4] {
+    let reply = reply.clone().expect(200);
+    ["created", "updated", "unchanged", "skipped"].map(|count| reply[count].as_u64().unwrap())
 }
 
 /// The text in `field` of each item.

@@ -7,6 +7,7 @@ mod disk;
 pub(crate) mod fixtures;
 mod forgetting;
 mod format_1;
+mod imports;
 mod key_rotation;
 mod ledger;
 mod make_fixtures;

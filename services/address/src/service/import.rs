@@ -6,7 +6,6 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ebl_api::Limits;
 use ebl_api::address::{ContactImport, ContactProblem, ImportContacts, PreviewedContact};
@@ -22,7 +21,7 @@ use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::Imports;
 use super::recognition::{Recognition, recognize};
-use super::reimport::{self, History};
+use super::{marks, reimport};
 use crate::file::{self, Found, Identity, Options};
 use crate::stored::{BookRecord, ContactRecord, Content};
 use crate::vcard::{Card, ORIGINAL_UID, Property};
@@ -49,6 +48,13 @@ enum Outcome {
     Skipped,
     /// It is not fit to change the stored contact.
     Refused(Error),
+}
+
+/// What became of a card.
+struct Placement {
+    outcome: Outcome,
+    /// Why it may be somebody else's than the contact that it was taken for.
+    doubt: Option<String>,
 }
 
 impl Handle<ImportContacts> for Imports {
@@ -88,17 +94,17 @@ impl Handle<ImportContacts> for Imports {
             })
         });
 
-        let (building, committed, changes) = Default::default();
-        let pipeline = Pipeline { book, dry_run, building, committed, changes };
+        let (building, committed) = Default::default();
+        let pipeline = Pipeline { book, dry_run, building, committed };
         let batches = stream::unfold(cards, next_batch).enumerate();
         let mut batches =
             batches.map(|(number, batch)| pipeline.store(number, batch, cx)).buffered(2).boxed();
         let mut report = ContactImport::default();
-        while let Some((batch, outcomes)) = batches.next().await {
+        while let Some((batch, placements)) = batches.next().await {
             let line = batch[0].found.reading.line;
-            let outcomes = outcomes.map_err(|error| stopped(line, &report, error))?;
-            for (Queued { found, .. }, outcome) in batch.iter().zip(outcomes) {
-                count(&mut report, found, outcome);
+            let placements = placements.map_err(|error| stopped(line, &report, error))?;
+            for (Queued { found, .. }, placement) in batch.iter().zip(placements) {
+                count(&mut report, found, placement);
                 if dry_run && report.preview.len() < PREVIEW_ROWS {
                     report.preview.extend(preview(found));
                 }
@@ -140,8 +146,6 @@ struct Pipeline {
     building: Mutex<()>,
     /// How many batches are stored. None commits before those ahead of it have.
     committed: watch::Sender<usize>,
-    /// How many of them have changed the book.
-    changes: AtomicUsize,
 }
 
 impl Pipeline {
@@ -150,43 +154,28 @@ impl Pipeline {
         number: usize,
         batch: Vec<Queued>,
         cx: &Context,
-    ) -> (Vec<Queued>, Result<Vec<Outcome>>) {
-        let outcomes = self.commit(number, &batch, cx).await;
-        (batch, outcomes)
+    ) -> (Vec<Queued>, Result<Vec<Placement>>) {
+        let stored = cx.transact(async |tx| {
+            let placements = self.build(&batch, &tx).await?;
+            let mut committed = self.committed.subscribe();
+            committed.wait_for(|count| *count == number).await.map_err(Error::internal)?;
+            Ok(placements)
+        });
+        let placements = stored.await.map(|stored| stored.value);
+        (batch, placements)
     }
 
-    async fn commit(&self, number: usize, batch: &[Queued], cx: &Context) -> Result<Vec<Outcome>> {
-        loop {
-            let changes = self.changes.load(Ordering::Acquire);
-            let stored = cx.transact(async |tx| {
-                let outcomes = self.build(batch, &tx).await?;
-                let mut committed = self.committed.subscribe();
-                committed.wait_for(|count| *count == number).await.map_err(Error::internal)?;
-                Ok(outcomes)
-            });
-            let outcomes = stored.await?.value;
-            if outcomes.iter().any(|it| matches!(it, Outcome::Created | Outcome::Updated)) {
-                self.changes.fetch_add(1, Ordering::Release);
-                return Ok(outcomes);
-            }
-            // The store checks the reads of a transaction only if it writes.
-            if self.changes.load(Ordering::Acquire) == changes {
-                return Ok(outcomes);
-            }
-        }
-    }
-
-    async fn build(&self, batch: &[Queued], tx: &Tx) -> Result<Vec<Outcome>> {
+    async fn build(&self, batch: &[Queued], tx: &Tx) -> Result<Vec<Placement>> {
         let _turn = self.building.lock().await;
         let book = BookRecord::open_in(tx, &self.book, None).await?;
-        let mut outcomes = Vec::new();
+        let mut placements = Vec::new();
         for card in batch {
-            outcomes.push(store(card, &book, self.dry_run, tx).await?);
-            if outcomes.len() % 8 == 0 {
+            placements.push(store(card, &book, self.dry_run, tx).await?);
+            if placements.len() % 8 == 0 {
                 tokio::task::yield_now().await;
             }
         }
-        Ok(outcomes)
+        Ok(placements)
     }
 }
 
@@ -230,26 +219,40 @@ fn preview(Found { reading, .. }: &Found) -> Option<PreviewedContact> {
     Some(PreviewedContact::new(reading.line, form::read(reading.card.as_ref().filter(is_small)?)))
 }
 
-async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Outcome> {
-    let Queued { found, as_new, .. } = card;
-    let Some(new) = &found.reading.card else { return Ok(Outcome::Skipped) };
-    if found.identity == Identity::Repeated {
-        return Ok(Outcome::Unchanged);
-    }
-    let is_uid_taken = match recognize(found, book, tx).await? {
-        Recognition::Same(contact) => return update(contact, true, found, dry_run, tx).await,
-        Recognition::Update(contact) => return update(contact, false, found, dry_run, tx).await,
-        Recognition::NewWithTakenUid => true,
-        Recognition::New => false,
+async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Placement> {
+    let (found, mut doubt) = (&card.found, None);
+    let outcome = match &found.reading.card {
+        _ if found.identity == Identity::Repeated => Outcome::Unchanged,
+        None => Outcome::Skipped,
+        Some(_) => match recognize(found, book, tx).await? {
+            Recognition::New => create(card, false, book, dry_run, tx).await?,
+            Recognition::NewWithTakenUid => create(card, true, book, dry_run, tx).await?,
+            Recognition::Same(contact) => update(contact, true, found, dry_run, tx).await?,
+            Recognition::Doubtful(contact, reason) => {
+                doubt = Some(reason);
+                update(contact, true, found, dry_run, tx).await?
+            }
+            Recognition::Update(contact) => update(contact, false, found, dry_run, tx).await?,
+        },
     };
+    Ok(Placement { outcome, doubt })
+}
+
+async fn create(
+    Queued { found, as_new, .. }: &Queued,
+    is_uid_taken: bool,
+    book: &BookRecord,
+    dry_run: bool,
+    tx: &Tx,
+) -> Result<Outcome> {
     let made;
     let content = match as_new.as_ref().filter(|_| !is_uid_taken) {
         Some(content) => content,
         None => {
-            let (cx, found) = (tx.context(), found.clone());
+            let (cx, size, found) = (tx.context(), size(found), found.clone());
             let max_bytes = Limits::of(cx).card_bytes;
             let prepare = move || new_content(&found, is_uid_taken, max_bytes);
-            match offload::run(new.size(), cx, prepare).await? {
+            match offload::run(size, cx, prepare).await? {
                 Ok(content) => made = content,
                 Err(refusal) => return Ok(Outcome::Refused(refusal)),
             }
@@ -258,7 +261,7 @@ async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Resu
     };
     if !dry_run {
         let mut contact = ContactRecord::blank(book);
-        contact.imported = reimport::imported(found);
+        contact.imported = marks::of(found);
         contact.save(tx, content).await?;
     }
     Ok(Outcome::Created)
@@ -284,12 +287,12 @@ async fn update(
     tx: &Tx,
 ) -> Result<Outcome> {
     let (cx, size, found) = (tx.context(), size(found), found.clone());
-    let (max_bytes, mut history) = (Limits::of(cx).card_bytes, History::of(&contact));
+    let (max_bytes, mut updated) = (Limits::of(cx).card_bytes, contact.clone());
     let prepare = move |old: Card| {
         let mut card = old.clone();
         match found.reading.card.as_ref().filter(|_| !is_same) {
-            Some(new) => history.update(&mut card, new, &found),
-            None => history.mend_dates(&mut card, &found),
+            Some(new) => reimport::update(&mut updated, &mut card, new, &found),
+            None => reimport::mend_dates(&mut updated, &mut card, &found),
         }
         let text = |of: &Card| of.in_version(card.version).to_string();
         if text(&old) == text(&card) {
@@ -297,21 +300,22 @@ async fn update(
         } else if found.reading.is_damaged {
             Err(Error::invalid("it is damaged, and would replace a stored one"))
         } else {
-            Content::of(card, None, max_bytes).map(|content| Some((content, history)))
+            Content::of(card, None, max_bytes).map(|content| Some((updated, content)))
         }
     };
     Ok(match contact.with_card_and(size, cx, prepare).await? {
         Err(refusal) => Outcome::Refused(refusal),
         Ok(None) => Outcome::Unchanged,
         Ok(Some(_)) if dry_run => Outcome::Updated,
-        Ok(Some((content, history))) => {
-            history.give_to(contact).save(tx, &content).await.map(|_| Outcome::Updated)?
+        Ok(Some((updated, content))) => {
+            updated.save(tx, &content).await.map(|_| Outcome::Updated)?
         }
     })
 }
 
-fn count(report: &mut ContactImport, Found { reading, .. }: &Found, outcome: Outcome) {
-    *match outcome {
+fn count(report: &mut ContactImport, Found { reading, .. }: &Found, placement: Placement) {
+    report.problems.extend(placement.doubt.map(|doubt| ContactProblem::new(reading.line, doubt)));
+    *match placement.outcome {
         Outcome::Created => &mut report.created,
         Outcome::Updated => &mut report.updated,
         Outcome::Unchanged => &mut report.unchanged,

@@ -8,6 +8,7 @@ mod duplicates;
 mod export;
 mod import;
 mod list;
+mod marks;
 mod person;
 mod recognition;
 mod reimport;

@@ -6,9 +6,10 @@
 use ebl_bus::Result;
 use ebl_store::Tx;
 
-use super::reimport;
+use super::marks::{self, CardDate};
 use crate::file::{Found, Identity};
 use crate::stored::{BookRecord, ContactRecord};
+use crate::vcard::Card;
 
 pub(super) enum Recognition {
     New,
@@ -16,6 +17,8 @@ pub(super) enum Recognition {
     NewWithTakenUid,
     /// The contact was made from this card, and what differs was edited since.
     Same(ContactRecord),
+    /// It is taken for the same, but may be a namesake's, which the text tells the user.
+    Doubtful(ContactRecord, String),
     /// The card has the contact's UID, and speaks for it.
     Update(ContactRecord),
 }
@@ -37,6 +40,7 @@ pub(super) async fn recognize(found: &Found, book: &BookRecord, tx: &Tx) -> Resu
     }
     Ok(match holder {
         None => Recognition::New,
+        Some(holder) if is_merged_from(&holder, found) => Recognition::Same(holder),
         Some(holder) if found.identity == Identity::Own => {
             match is_its_own || is_about(&holder, found, tx).await? {
                 true => Recognition::Update(holder),
@@ -45,9 +49,41 @@ pub(super) async fn recognize(found: &Found, book: &BookRecord, tx: &Tx) -> Resu
         }
         Some(holder) if is_its_own => Recognition::Same(holder),
         Some(_) if *is_displaced => Recognition::New,
-        Some(holder) if reimport::has_other_dates(&holder, found) => Recognition::NewWithTakenUid,
-        Some(holder) => Recognition::Same(holder),
+        Some(holder) => by_dates(holder, found, tx).await?,
     })
+}
+
+/// For a card that is the one of `holder` in all but the spelling or the order of its dates.
+async fn by_dates(holder: ContactRecord, found: &Found, tx: &Tx) -> Result<Recognition> {
+    let mut dates = CardDate::all_read(&found.reading);
+    if let Some(imported) = holder.import_of(&found.due_uids) {
+        let is_other = dates.any(|date| date.differs_from(imported));
+        return Ok(if is_other { Recognition::NewWithTakenUid } else { Recognition::Same(holder) });
+    }
+    let keep_dates = |mut card: Card| {
+        card.properties.retain(|it| marks::DATES.iter().any(|name| it.is(name)));
+        card
+    };
+    let stored = holder.with_card(tx.context(), keep_dates).await?;
+    let imported = marks::of_stored(&stored);
+    let others = Vec::from_iter(dates.filter(|date| date.differs_from(&imported)));
+    let Some(CardDate { name, .. }) = others.first() else { return Ok(Recognition::Same(holder)) };
+    let is_sure = |date: &CardDate| match imported.has(&marks::as_read(date.name, None)) {
+        // No edit turns a text into its mirror.
+        true => date.read.is_some() || holder.is_as_created(),
+        // A stored date does not say how it was spelled, and so whether it was misread.
+        false => date.text.is_none() && holder.is_as_created(),
+    };
+    if others.iter().any(is_sure) {
+        return Ok(Recognition::NewWithTakenUid);
+    }
+    let had = stored.first(name).map_or("none", |date| &date.value);
+    let doubt = format!(
+        "it was taken for the contact {}, though that had another {name} ({had:.40}); \
+         if it is somebody else's, give it a UID and import it again",
+        holder.id
+    );
+    Ok(Recognition::Doubtful(holder, doubt))
 }
 
 async fn first_with(
@@ -64,12 +100,18 @@ async fn first_with(
 }
 
 async fn is_made_from(contact: &ContactRecord, found: &Found, tx: &Tx) -> Result<bool> {
-    let as_read = &found.fingerprint_as_read;
-    Ok(contact.imports().any(|imported| imported.has(&found.fingerprint))
-        || contact.absorbed.iter().any(|it| it.fingerprint == *as_read)
+    Ok(contact.imported.has(&found.fingerprint)
+        || is_merged_from(contact, found)
         // A contact that remembers no import may still be as it was imported.
         || (found.is_displaced
-            && contact.with_card(tx.context(), |card| card.fingerprint()).await? == *as_read))
+            && contact.with_card(tx.context(), |card| card.fingerprint()).await?
+                == found.fingerprint_as_read))
+}
+
+fn is_merged_from(contact: &ContactRecord, found: &Found) -> bool {
+    contact.absorbed.iter().any(|it| {
+        it.imported.has(&found.fingerprint) || it.fingerprint == found.fingerprint_as_read
+    })
 }
 
 /// A UID that several cards have come with names nobody, so there the name must agree too.

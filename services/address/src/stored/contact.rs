@@ -226,6 +226,13 @@ impl ContactRecord {
         self.absorbed.iter().map(|it| &it.imported).chain([&self.imported])
     }
 
+    /// What it remembers of the card with one of these UIDs. Release 0.1.0 noted nothing.
+    pub(crate) fn import_of(&self, uids: &[String]) -> Option<&Imported> {
+        let absorbed = self.absorbed.iter().map(|it| (&it.uid, &it.imported));
+        let mut all = absorbed.chain([(&self.uid, &self.imported)]);
+        all.rfind(|(uid, imported)| uids.contains(uid) && !imported.is_empty()).map(|it| it.1)
+    }
+
     /// Its two times are taken a moment apart when it is created.
     pub(crate) fn is_as_created(&self) -> bool {
         self.updated_at.duration_since(self.created_at) < SignedDuration::from_secs(1)
@@ -380,17 +387,30 @@ impl ContactRecord {
     /// A migration: works out again what the record holds of its card. The card stays as it is,
     /// and so does the revision. No event is logged.
     pub(crate) async fn reread(mut self, tx: &Tx) -> Result<()> {
-        let read = |card: Card| (groups::member_hashes(&card), likeness::further_words(&card));
-        let (member_hashes, further_words) = self.with_card(tx.context(), read).await?;
+        let read = |card: Card| {
+            let original_uid = content::original_uid(&card);
+            (groups::member_hashes(&card), likeness::further_words(&card), original_uid)
+        };
+        let (member_hashes, further_words, original_uid) =
+            self.with_card(tx.context(), read).await?;
         let (fields, is_abridged) = content::within_bounds(std::mem::take(&mut self.fields))?;
         let is_as_before = member_hashes == self.member_hashes && !is_abridged;
-        if is_as_before && further_words == self.further_words {
+        if is_as_before && further_words == self.further_words && original_uid == self.original_uid
+        {
             return Ok(());
         }
         let exported_as = self.exported_as.filter(|_| is_as_before);
         let is_abridged = is_abridged || self.is_abridged;
-        tx.amend(&Self { fields, is_abridged, further_words, member_hashes, exported_as, ..self })
-            .await
+        let reread = Self {
+            original_uid,
+            fields,
+            is_abridged,
+            further_words,
+            member_hashes,
+            exported_as,
+            ..self
+        };
+        tx.amend(&reread).await
     }
 
     /// Deletes `contacts`, which are of one book. The one with the UID `successor` takes their

@@ -51,10 +51,9 @@ impl Content {
         let text = verbatim.unwrap_or_else(|| card.to_string());
         let is_exportable =
             text.len() <= MAX_INLINE_TEXT && card.in_version(card.version).to_string() == text;
-        let original_uid = card.first(ORIGINAL_UID).filter(|uid| uid.value.len() <= MAX_UID);
         Ok(Self {
             uid: card.uid().map(str::to_owned),
-            original_uid: original_uid.map(|uid| uid.value.clone()),
+            original_uid: original_uid(&card),
             text,
             fields,
             is_abridged,
@@ -65,6 +64,11 @@ impl Content {
             exported_as: is_exportable.then_some(card.version),
         })
     }
+}
+
+/// The UID that the card came with, if another card had that too.
+pub(super) fn original_uid(card: &Card) -> Option<String> {
+    card.first(ORIGINAL_UID).filter(|uid| uid.value.len() <= MAX_UID).map(|uid| uid.value.clone())
 }
 
 /// Refuses a card that could be stored but not read again, or not indexed.

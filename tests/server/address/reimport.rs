@@ -1,0 +1,206 @@
+//! Which contact a card stands for when a book has it already, or a namesake.
+
+use ebl::testing::{Value, json};
+
+use super::{Book, counts, start, texts, vcard};
+
+#[tokio::test]
+async fn a_second_import_mends_dates_and_a_damaged_card_replaces_none() {
+    let (_app, book) = start().await;
+    let sheet = "Name,Birthday,Anniversary\nAnn,12/04/1980,01/02/2005";
+    assert_eq!(book.import("", sheet).await["created"], 1);
+    assert_eq!(book.import("?date_order=mdy", sheet).await["updated"], 1);
+    assert_eq!(book.import("?date_order=dmy", sheet).await["updated"], 1);
+    for query in ["?date_order=dmy", ""] {
+        assert_eq!(book.import(query, sheet).await["unchanged"], 1);
+    }
+    assert!(book.export("vcard3").await.contains("BDAY:1980-04-12"));
+
+    book.import("", vcard("UID:1\nFN:Jörn")).await.expect(200);
+    let damaged = b"BEGIN:VCARD\nUID:1\nFN;CHARSET=utf-8:J\xf6rn\nEND:VCARD";
+    assert_eq!(book.import("", damaged).await["skipped"], 1);
+    assert_eq!(book.names("").await, ["Ann", "Jörn"]);
+}
+
+#[tokio::test]
+async fn date_order_changes_no_date_that_the_file_spells_plainly() {
+    let (_app, book) = start().await;
+    let sheet = "Name,Birthday\nAnn,1980-04-12";
+    assert_eq!(book.import("", sheet).await["created"], 1);
+    edit(&book, "Ann", json!({"birthday": "1980-12-04"})).await;
+    assert_eq!(book.import("?date_order=dmy", sheet).await["unchanged"], 1);
+    assert!(book.export("vcard3").await.contains("BDAY:1980-12-04"));
+}
+
+#[tokio::test]
+async fn cards_that_share_a_uid_are_recognised_in_any_order() {
+    let (_app, book) = start().await;
+    let [ann, bob, cy] = ["Ann", "Bob", "Cy"].map(|name| vcard(&format!("UID:1\nFN:{name}")));
+    assert_eq!(book.import("", format!("{ann}{bob}")).await["created"], 2);
+    let before = book.contacts("").await;
+    assert_eq!(book.import("", format!("{bob}{ann}")).await["unchanged"], 2);
+    assert_eq!(book.contacts("").await, before);
+    assert_eq!(book.import("", format!("{bob}{cy}{ann}")).await["created"], 1);
+    assert_eq!(book.names("").await, ["Ann", "Bob", "Cy"]);
+    assert_eq!(book.import("", vcard("UID:1\nFN:Ann\nNOTE:New")).await["updated"], 1);
+    for created in [1, 0] {
+        assert_eq!(book.import("", vcard("UID:1\nFN:Di")).await["created"], created);
+    }
+    assert_eq!(book.names("").await, ["Ann", "Bob", "Cy", "Di"]);
+    assert_eq!(book.contacts("").await[0]["note"], "New");
+}
+
+async fn edit(book: &Book, name: &str, patch: Value) -> String {
+    let id = texts(&book.contacts(&format!("?q={name}")).await, "id").remove(0);
+    let path = book.path(&format!("/contacts/{id}"));
+    book.session.patch(&path, patch).await.expect(200);
+    path
+}
+
+#[tokio::test]
+async fn an_edited_date_stays_whichever_order_an_import_gives() {
+    let (_app, book) = start().await;
+    let sheet = "Name,Birthday\nAnn,12/04/1980\nBob,12/04/1980\nCy,01.02.1990";
+    book.import("", sheet).await.expect(200);
+    edit(&book, "Ann", json!({"birthday": "1980-12-04"})).await;
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet).await), [0, 1, 2, 0]);
+    edit(&book, "Bob", json!({"birthday": "1980-12-04"})).await;
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet).await), [0, 0, 3, 0]);
+
+    edit(&book, "Cy", json!({"note": "Edited, but not the date"})).await;
+    assert_eq!(counts(&book.import("?date_order=mdy", sheet).await), [0, 1, 2, 0]);
+    let birthdays = texts(&book.contacts("").await, "birthday");
+    assert_eq!(birthdays, ["1980-12-04", "1980-12-04", "1990-01-02"]);
+}
+
+#[tokio::test]
+async fn a_card_that_shares_a_uid_is_recognised_after_an_edit_or_the_others_deletion() {
+    let (_app, book) = start().await;
+    let [ann, bob] = ["Ann", "Bob"].map(|name| vcard(&format!("UID:1\nFN:{name}")));
+    book.import("", format!("{ann}{bob}")).await.expect(200);
+    let first = edit(&book, "Ann", json!({"note": "Edited"})).await;
+    assert_eq!(counts(&book.import("", format!("{bob}{ann}")).await), [0, 0, 2, 0]);
+
+    book.session.delete(&first).await.expect(204);
+    assert_eq!(counts(&book.import("", format!("{bob}{ann}")).await), [1, 0, 1, 0]);
+    assert_eq!(counts(&book.import("", format!("{ann}{bob}")).await), [0, 0, 2, 0]);
+    assert_eq!(book.names("").await, ["Ann", "Bob"]);
+}
+
+#[tokio::test]
+async fn namesakes_with_mirrored_birthdays_stay_two_in_any_order() {
+    let (_app, book) = start().await;
+    let [one, other] = ["Ann,12/04/1980", "Ann,04/12/1980"];
+    let sheet = |first, second| format!("Name,Birthday\n{first}\n{second}");
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet(one, other)).await), [2, 0, 0, 0]);
+    assert_eq!(counts(&book.import("?date_order=dmy", sheet(other, one)).await), [0, 0, 2, 0]);
+}
+
+#[tokio::test]
+async fn a_namesake_with_the_mirrored_birthday_in_another_file_is_another_contact() {
+    for files in [["1980-04-12", "1980-12-04"], ["12/04/1980", "04/12/1980"]] {
+        let (_app, book) = start().await;
+        for created in [1, 0] {
+            for date in files {
+                let reply =
+                    book.import("?date_order=dmy", format!("Name,Birthday\nAnn,{date}")).await;
+                assert_eq!(counts(&reply), [created, 0, 1 - created, 0], "{date}");
+            }
+        }
+        assert_eq!(texts(&book.contacts("").await, "birthday"), ["1980-04-12", "1980-12-04"]);
+    }
+}
+
+#[tokio::test]
+async fn mending_dates_copies_no_contact() {
+    let cards = ["FN:Ann\nBDAY:12/04/1980", "FN:Bob\nBDAY:04/12/1980"];
+    for file in [
+        cards.map(|lines| vcard(&format!("UID:u\n{lines}"))).concat(),
+        "Name,Birthday\nAnn,12/04/1980\nAnn,04/12/1980".into(),
+        "Name,Birthday\nAnn,12/4/1980 0:00\nBob,4/12/1980 0:00".into(),
+    ] {
+        let (_app, book) = start().await;
+        assert_eq!(counts(&book.import("", &*file).await), [2, 0, 0, 0]);
+        for order in ["?date_order=mdy", "?date_order=dmy"] {
+            assert_eq!(counts(&book.import(order, &*file).await), [0, 2, 0, 0], "{order} {file}");
+        }
+        assert_eq!(texts(&book.contacts("").await, "birthday"), ["1980-04-12", "1980-12-04"]);
+    }
+}
+
+#[tokio::test]
+async fn mending_one_date_leaves_the_other_edited() {
+    let (_app, book) = start().await;
+    let sheet = "Name,Birthday,Anniversary\nAnn,12/04/1980,03/05/2001";
+    book.import("?date_order=dmy", sheet).await.expect(200);
+    edit(&book, "Ann", json!({"birthday": "1980-12-04"})).await;
+    for order in ["?date_order=mdy", "?date_order=dmy"] {
+        assert_eq!(book.import(order, sheet).await["updated"], 1);
+    }
+    assert_eq!(book.contacts("").await[0]["birthday"], "1980-12-04");
+}
+
+#[tokio::test]
+async fn a_contact_that_was_edited_and_merged_is_not_imported_again_but_its_date_is_mended() {
+    for other_uid in ["UID:1", "UID:2"] {
+        let (_app, book) = start().await;
+        let ann = vcard("UID:1\nFN:Ann\nTEL:555\nBDAY:12/04/1980");
+        let bob = vcard(&format!("{other_uid}\nFN:Bob"));
+        book.import("?date_order=dmy", format!("{ann}{bob}")).await.expect(200);
+        edit(&book, "Ann", json!({"phones": [{"value": "777"}]})).await;
+        let ids = texts(&book.contacts("").await, "id");
+        let merge = book.path(&format!("/contacts/{}/merge", ids[1]));
+        book.session.post(&merge, json!({"others": [ids[0]]})).await.expect(200);
+
+        let file = format!("{bob}{ann}");
+        assert_eq!(counts(&book.import("?date_order=dmy", &*file).await), [0, 0, 2, 0]);
+        for (order, birthday) in [("mdy", "1980-12-04"), ("dmy", "1980-04-12")] {
+            book.import(&format!("?date_order={order}"), &*file).await.expect(200);
+            assert_eq!(texts(&book.contacts("").await, "birthday"), [birthday]);
+        }
+        assert!(!book.export("vcard3").await.contains("TEL:555"));
+    }
+}
+
+#[tokio::test]
+async fn a_card_whose_contact_an_earlier_batch_has_replaced_is_stored() {
+    let (_app, book) = start().await;
+    let others = String::from_iter((0..127).map(|it| vcard(&format!("UID:o{it}\nFN:Other"))));
+    for round in 0..8 {
+        let [ann, cy] = ["Ann", "Cy"].map(|name| vcard(&format!("UID:{round}\nFN:{name}")));
+        book.import("", format!("{ann}{others}")).await.expect(200);
+        let between = if round % 2 == 0 { "" } else { &others };
+        assert_eq!(book.import("", format!("{cy}{between}{ann}")).await["created"], 1);
+    }
+}
+
+#[tokio::test]
+async fn a_date_that_is_still_text_is_told_from_its_mirror_and_known_in_another_spelling() {
+    const DMY: &str = "?date_order=dmy";
+    let [created, mended, unchanged] = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]];
+    for (first, second, outcome) in [
+        (("", "12/04/1980"), ("", "04/12/1980"), created),
+        (("", "12/04/1980"), (DMY, "4/12/1980"), created),
+        ((DMY, "12/04/1980"), ("", "04/12/1980"), created),
+        (("", "12/4/80"), ("", "4/12/80"), created),
+        (("", "spring"), ("", "autumn"), created),
+        (("", "12/04/1980"), ("", "12/4/1980"), unchanged),
+        (("", "Spring"), ("", "spring"), unchanged),
+        ((DMY, "12/04/1980"), ("", "12/4/1980"), unchanged),
+        ((DMY, "12/04/1980"), ("?date_order=mdy", "4/12/1980"), unchanged),
+        (("", "1980-04-12"), ("", "4/12/1980"), unchanged),
+        (("", "12/04/1980"), ("", "1980-04-12"), mended),
+        (("", "12/04/1980"), ("", "12.4.1980"), mended),
+        ((DMY, "03/24/1980"), (DMY, "24/03/1980"), mended),
+        ((DMY, "12/04/1980"), ("?date_order=mdy", "12/4/1980"), mended),
+    ] {
+        let (_app, book) = start().await;
+        let import = async |(query, date): (&str, &str)| {
+            counts(&book.import(query, format!("Name,Birthday\nAnn,{date}")).await)
+        };
+        assert_eq!(import(first).await, created);
+        assert_eq!(import(second).await, outcome, "{first:?}, then {second:?}");
+        assert_eq!(import(second).await, unchanged, "{first:?}, then {second:?} twice");
+        assert_eq!(import(first).await[0], 0, "{first:?} again, after {second:?}");
+    }
+}
