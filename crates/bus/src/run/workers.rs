@@ -50,8 +50,9 @@ impl Workers {
         Self::new::<S>(max, Some(max), WorkerKind::Pool(Box::new(move || Box::new(factory()))))
     }
 
-    /// One processor for each key, and up to `max` of them alive. One key's messages are handled
-    /// one at a time in the order that they were accepted; different keys run in parallel.
+    /// One processor for each key, and up to `max` of them alive, or a quarter more for clients that
+    /// have few. One key's messages are handled one at a time in the order that they were accepted;
+    /// different keys run in parallel.
     ///
     /// The service declares each of its messages with [`Manifest::keyed_by`].
     pub fn keyed<S: Service>(

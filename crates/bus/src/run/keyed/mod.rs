@@ -4,6 +4,7 @@
 //! they were accepted. Activation and passivation are turns too, so a key is never activated
 //! twice, and a message that races an eviction waits for it and then activates the key again.
 
+mod places;
 mod processor;
 mod rounds;
 mod state;
@@ -21,6 +22,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use self::places::Places;
 use self::processor::Processor;
 pub(super) use self::processor::{KeyedFactory, Lifecycle};
 pub(crate) use self::rounds::KeySource;
@@ -43,9 +45,9 @@ pub(crate) struct Keyed {
     sizing: Sizing,
     hasher: RandomState,
     stripes: [Mutex<Stripe>; STRIPES],
-    keys: AtomicUsize,
+    keys: Places,
     busy: AtomicUsize,
-    queued: AtomicUsize,
+    queued: Places,
     /// Tells the key sources to list their keys again.
     rebalanced: watch::Sender<()>,
 }
@@ -93,9 +95,9 @@ impl Keyed {
             sizing,
             hasher: RandomState::new(),
             stripes: std::array::from_fn(|_| Mutex::default()),
-            keys: AtomicUsize::new(0),
+            keys: Places::default(),
             busy: AtomicUsize::new(0),
-            queued: AtomicUsize::new(0),
+            queued: Places::default(),
             rebalanced: watch::Sender::new(()),
         }
     }
@@ -126,12 +128,12 @@ impl Keyed {
         let processor = match stripe.slots.entry(key.clone()) {
             Entry::Vacant(_) if !activates => return Ok(None),
             Entry::Vacant(vacant) => {
-                self.count(&self.keys, self.sizing.max)?;
+                self.take_place(&self.keys, &key, self.sizing.max)?;
                 vacant.insert(Slot::Busy(VecDeque::new()));
                 None
             }
             Entry::Occupied(mut slot) => match slot.get_mut() {
-                Slot::Busy(waiting) => return self.enqueue(waiting, turn),
+                Slot::Busy(waiting) => return self.enqueue(&key, waiting, turn),
                 Slot::Idle(_) => slot.insert(Slot::Busy(VecDeque::new())).into_processor(),
             },
         };
@@ -142,6 +144,7 @@ impl Keyed {
 
     fn enqueue(
         &self,
+        key: &Key,
         waiting: &mut VecDeque<(Turn, oneshot::Sender<Result<Answer>>)>,
         turn: Turn,
     ) -> Result<Option<Progress>> {
@@ -153,16 +156,14 @@ impl Keyed {
             }
             _ => usize::MAX,
         };
-        self.count(&self.queued, limit)?;
+        self.take_place(&self.queued, key, limit)?;
         let (reply, answer) = oneshot::channel();
         waiting.push_back((turn, reply));
         Ok(Some(Progress::Queued(answer)))
     }
 
-    /// Adds one to `counter`, unless it has reached `limit`.
-    fn count(&self, counter: &AtomicUsize, limit: usize) -> Result<()> {
-        let counted = counter.fetch_update(Relaxed, Relaxed, |n| (n < limit).then_some(n + 1));
-        counted.map(drop).map_err(|_| too_busy(self.context))
+    fn take_place(&self, places: &Places, key: &Key, limit: usize) -> Result<()> {
+        if places.take(key.client(), limit) { Ok(()) } else { Err(too_busy(self.context)) }
     }
 
     /// Does a turn of a key that is marked busy, and then passes the key on.
@@ -233,7 +234,7 @@ impl Keyed {
             && let Some((turn, reply)) = waiting.pop_front()
         {
             drop(stripe);
-            self.queued.fetch_sub(1, Relaxed);
+            self.queued.free(key.client());
             tokio::spawn(async move {
                 let _in_hand = turn.in_hand.clone();
                 let _ = reply.send(self.serve(key, processor, turn).await);
@@ -245,7 +246,7 @@ impl Keyed {
             stripe.slots.insert(key, Slot::Idle(processor));
         } else {
             stripe.slots.remove(&key);
-            self.keys.fetch_sub(1, Relaxed);
+            self.keys.free(key.client());
         }
     }
 }
@@ -317,9 +318,9 @@ impl Runner for Arc<Keyed> {
         Load {
             service: self.name.into(),
             context: self.context.into(),
-            workers: self.keys.load(Relaxed),
+            workers: self.keys.taken(),
             busy: self.busy.load(Relaxed),
-            queued: self.queued.load(Relaxed),
+            queued: self.queued.taken(),
         }
     }
 }

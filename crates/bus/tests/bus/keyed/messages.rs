@@ -55,6 +55,25 @@ async fn a_full_queue_refuses_only_its_own_key_and_a_full_service_only_new_keys(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_client_that_fills_the_service_leaves_others_a_small_share_of_a_bounded_reserve() {
+    let board = Board::default();
+    let cx = board.start(board.squares::<PLAIN>());
+    for square in 0..64 {
+        cx.call(visit(&square.to_string())).await.unwrap();
+    }
+    let other = |number: u32| cx.in_client(Client::new("other", format!("uid-{number}")));
+    for number in 0..16 {
+        assert_eq!(code(other(number).call(visit("a1")).await), "ok");
+        assert_eq!(code(other(number).call(visit("b2")).await), "overloaded");
+    }
+    assert_eq!(code(other(16).call(visit("a1")).await), "overloaded");
+
+    other(0).call(visit_and("a1", Then::Finish)).await.unwrap();
+    assert_eq!(code(cx.call(visit("64")).await), "overloaded");
+    assert_eq!(code(other(0).call(visit("b2")).await), "ok");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_processor_can_call_another_key_but_not_its_own() {
     let board = Board::default();
     let cx = board.start(board.squares::<PLAIN>());
