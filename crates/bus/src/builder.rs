@@ -201,9 +201,7 @@ fn host(
     catalogue.describe(context, about);
     for (address, describe, handler) in declared.operations {
         // Before its types, whose names are likely to clash too.
-        if let Some(first) = parts.destinations.get(address).map(|it| it.entry.service()) {
-            return Err(StartError::DuplicateAddress { address, first, second: name });
-        }
+        catalogue.require_free(address, name)?;
         let entry = Arc::new(describe(name, &mut catalogue.schemas)?);
         catalogue.add(entry.clone())?;
         let addressee = Addressee::Service(recipient(Target::Operation(address.into()), handler));

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -20,6 +21,8 @@ struct Inner {
     detail: String,
     retry_after: Option<Duration>,
     cause: Option<Cause>,
+    /// A fault passes through every handler that waits for it, and the first one logs it.
+    is_logged: AtomicBool,
 }
 
 macro_rules! kinds {
@@ -89,8 +92,8 @@ kinds! {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, detail: String) -> Self {
-        let code = kind.code().into();
-        Self(Box::new(Inner { kind, code, detail, retry_after: None, cause: None }))
+        let (code, is_logged) = (kind.code().into(), false.into());
+        Self(Box::new(Inner { kind, code, detail, retry_after: None, cause: None, is_logged }))
     }
 
     /// A fault of the server. `cause` is logged and never shown to the caller.
@@ -138,6 +141,11 @@ impl Error {
     /// When another try may succeed, if that is known.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
+    }
+
+    /// Tells whether it has been logged before.
+    pub(crate) fn mark_logged(&self) -> bool {
+        self.0.is_logged.swap(true, Ordering::Relaxed)
     }
 }
 

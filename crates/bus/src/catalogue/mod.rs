@@ -48,7 +48,22 @@ impl Catalogue {
         }
     }
 
+    /// Fails if a service has declared this address before `second` does.
+    pub(crate) fn require_free(
+        &self,
+        address: &'static str,
+        second: &'static str,
+    ) -> Result<(), StartError> {
+        match self.entries().find(|earlier| earlier.spec.address == address) {
+            Some(first) => {
+                Err(StartError::DuplicateAddress { address, first: first.service(), second })
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn add(&mut self, entry: Arc<Entry>) -> Result<(), StartError> {
+        self.require_free(entry.spec.address, entry.service())?;
         if let Some(clash) = self.entries().find_map(|earlier| clash(earlier, &entry)) {
             return Err(clash);
         }
@@ -59,10 +74,6 @@ impl Catalogue {
 
 fn clash(earlier: &Entry, later: &Entry) -> Option<StartError> {
     let (first, second) = (earlier.spec.address, later.spec.address);
-    if first == second {
-        let (address, first, second) = (first, earlier.service(), later.service());
-        return Some(StartError::DuplicateAddress { address, first, second });
-    }
     let (a, b) = earlier.route().zip(later.route())?;
     // OpenAPI also forbids one path under two spellings, whatever the methods.
     let overlap = if a.path == b.path { a.method == b.method } else { a.same_outline(&b) };

@@ -413,7 +413,7 @@ impl Context {
 
     /// Logs the cause of an internal error, which its caller is never shown.
     pub(crate) fn log_fault(&self, what: &str, error: &Error) {
-        if error.kind() == ErrorKind::Internal {
+        if error.kind() == ErrorKind::Internal && !error.mark_logged() {
             let (request_id, context) = (self.request_id(), self.service);
             tracing::error!(request_id, context, "{what} failed: {error:#}");
         }
