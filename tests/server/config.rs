@@ -259,8 +259,14 @@ async fn policies_are_listed_checked_and_changed_only_with_full_rights() {
         let path = format!("~/config/{}", policy["key"].as_str().unwrap());
         assert!(policy["description"].is_string());
         clerk.put(&path, json!({"value": policy["value"]})).await.expect(403);
-        acme.put(&path, json!({"value": -0.5})).await.expect_problem(422, "schema_violation");
-        acme.put(&path, json!({"value": policy["value"]})).await.expect(201);
+        let is_server_wide = policy["description"].as_str().unwrap().contains("read in `system`");
+        if is_server_wide {
+            let refusal = acme.put(&path, json!({"value": policy["value"]})).await.expect(422);
+            assert!(refusal.text("detail").contains("set it in the client `system`"));
+        }
+        let owner = if is_server_wide { acme.within("system") } else { acme.clone() };
+        owner.put(&path, json!({"value": -0.5})).await.expect_problem(422, "schema_violation");
+        owner.put(&path, json!({"value": policy["value"]})).await.expect(201);
         clerk.delete(&path).await.expect(403);
     }
     acme.put("~/config/ebl.mistyped", json!({"value": 1})).await.expect(422);

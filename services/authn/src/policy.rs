@@ -9,10 +9,10 @@ const SWITCH: &str = r#"{"type": "boolean"}"#;
 macro_rules! policies {
     ($(
         $name:ident: $type:ty = ($key:literal, $default:literal, $schema:expr, $about:literal)
-        $(guarded by $guard:path)?;
+        $(.$option:ident($($argument:expr)?))?;
     )*) => {
         $(pub(crate) const $name: Policy<$type> =
-            Policy::new($key, $about, $default, $schema)$(.guarded_by($guard))?;)*
+            Policy::new($key, $about, $default, $schema)$(.$option($($argument)?))?;)*
 
         pub(crate) const ALL: &[Declaration] = &[SELF_REGISTRATION.declaration(), $($name.declaration()),*];
     };
@@ -28,12 +28,12 @@ policies! {
         "ebl.authn.hash_memory_kib", "19456",
         r#"{"type": "integer", "minimum": 19456, "maximum": 262144}"#,
         "The memory that argon2id takes for one password, in KiB. It is read in `system`."
-    );
+    ).server_wide();
     HASH_ITERATIONS: u32 = (
         "ebl.authn.hash_iterations", "2",
         r#"{"type": "integer", "minimum": 2, "maximum": 10}"#,
         "How often argon2id passes over that memory. It is read in `system`."
-    );
+    ).server_wide();
     SESSION_LIFETIME: u32 = (
         "ebl.authn.session_lifetime_seconds", "86400", SECONDS,
         "How long a new session lasts at most."
@@ -65,9 +65,9 @@ policies! {
     REQUIRE_TOTP: bool = (
         "ebl.authn.require_totp", "false", SWITCH,
         "Whether every user needs a second factor to sign in."
-    ) guarded by crate::requirement::guard_second_factor;
+    ).guarded_by(crate::requirement::guard_second_factor);
     REQUIRE_PASSKEY: bool = (
         "ebl.authn.require_passkey", "false", SWITCH,
         "Whether every user needs a passkey to sign in."
-    ) guarded by crate::requirement::guard_passkey;
+    ).guarded_by(crate::requirement::guard_passkey);
 }

@@ -20,7 +20,8 @@ const KEEP_DELETED: Policy<u32> = Policy::new(
     "How long a client can be restored after its deletion. It is read in `system`.",
     "2592000",
     r#"{"type": "integer", "minimum": 0, "maximum": 315360000}"#,
-);
+)
+.server_wide();
 
 pub(crate) struct Deletion;
 
@@ -74,7 +75,7 @@ async fn reinstate(record: ClientRecord, tx: &Tx) -> Result<Client> {
 impl Handle<DeleteClient> for Deletion {
     async fn handle(&mut self, delete: DeleteClient, cx: &Context) -> Result<()> {
         require_not_system(cx)?;
-        let kept_for = KEEP_DELETED.read(&cx.in_client(ebl_bus::Client::system())).await?;
+        let kept_for = KEEP_DELETED.read(cx).await?;
         cx.transact(async |tx| {
             let record: ClientRecord = tx.edit(cx.client().id()).await?;
             require_same(&record, cx)?;

@@ -15,8 +15,7 @@ pub(crate) fn require_same(record: &ClientRecord, cx: &Context) -> Result<()> {
 }
 
 pub(crate) async fn check_attributes(fields: &ClientFields, cx: &Context) -> Result<()> {
-    let in_system = cx.in_client(ebl_bus::Client::system());
-    ATTRIBUTES_SCHEMA.check("attributes", fields.attributes.clone().into(), &in_system).await
+    ATTRIBUTES_SCHEMA.check("attributes", fields.attributes.clone().into(), cx).await
 }
 
 pub(crate) fn require_not_system(cx: &Context) -> Result<()> {

@@ -14,7 +14,8 @@ const RETENTION_SECONDS: Policy<u32> = Policy::new(
     "How long events and webhook deliveries are kept. It is read in `system`, for all clients.",
     "31536000",
     r#"{"type": "integer", "minimum": 0, "maximum": 3153600000}"#,
-);
+)
+.server_wide();
 
 pub(crate) struct Retention;
 

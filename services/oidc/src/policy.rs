@@ -31,7 +31,8 @@ pub(crate) const SIGNING_KEY_LIFETIME: Policy<u32> = Policy::new(
     "How long keys sign tokens before they are rotated. It is read in `system`.",
     "7776000",
     r#"{"type": "integer", "minimum": 86400, "maximum": 315360000}"#,
-);
+)
+.server_wide();
 
 pub(crate) const ALL: [Policy<u32>; 5] =
     [ACCESS_TOKEN_LIFETIME, CODE_LIFETIME, REFRESH_GRACE, OFFLINE_LIFETIME, SIGNING_KEY_LIFETIME];

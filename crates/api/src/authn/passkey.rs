@@ -100,7 +100,8 @@ pub struct ListUserPasskeys {
 
 /// Remove the passkey of a user who has lost it.
 ///
-/// All their sessions and API keys end, as whoever has found it may have made them. This needs all the rights that the user holds.
+/// All their sessions and API keys end, as whoever has found it may have made them.
+/// This needs all the rights that the user holds.
 #[operation(
     "authn/delete/user-passkey" -> (),
     delete = "~/users/{id}/passkeys/{passkey}", resource = "users/{id}",

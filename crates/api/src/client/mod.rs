@@ -18,7 +18,8 @@ use crate::{Name, Slug};
 pub const ATTRIBUTES_SCHEMA: Policy<Value> = Policy::holding_schema(
     "ebl.client.attributes_schema",
     "The JSON Schema that clients' attributes must satisfy. It is read in `system`.",
-);
+)
+.server_wide();
 
 checked_text!(
     /// What follows the `@` of an e-mail address, such as `example.com`.

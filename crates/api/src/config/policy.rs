@@ -1,9 +1,10 @@
 //! Settings that a service declares and obeys.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::pin::Pin;
 
-use ebl_bus::{Context, Error, Result};
+use ebl_bus::{Client, Context, Error, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -49,6 +50,8 @@ pub struct Declaration {
     pub guard: Option<Guard>,
     /// Whether only operators can set it for a client.
     pub for_operators: bool,
+    /// Whether its value in `system` holds for all clients, so that no other can have one.
+    pub is_server_wide: bool,
     /// Whether changing it needs `*/*/*`.
     pub needs_all_rights: bool,
     /// Whether its values are always secret.
@@ -72,6 +75,7 @@ impl Declaration {
             holds_schema: false,
             guard: None,
             for_operators: false,
+            is_server_wide: false,
             needs_all_rights: true,
             is_secret: false,
             check: None,
@@ -121,18 +125,32 @@ impl<T: DeserializeOwned> Policy<T> {
         self
     }
 
+    /// The same policy for the server as a whole: it is read in `system`, and refused in any other client.
+    #[must_use]
+    pub const fn server_wide(mut self) -> Self {
+        self.declaration.is_server_wide = true;
+        self
+    }
+
     /// What a service gives to [`Manifest::annex`](ebl_bus::Manifest::annex).
     pub const fn declaration(&self) -> Declaration {
         self.declaration
     }
 
-    /// Its value in the context's client.
+    /// Its value for the context's client.
     pub async fn read(&self, cx: &Context) -> Result<T> {
-        match value_of(self.declaration.key, cx).await? {
+        match value_of(self.declaration.key, &self.where_set(cx)).await? {
             Some(value) => serde_json::from_value(value),
             None => serde_json::from_str(self.declaration.default),
         }
         .map_err(Error::internal)
+    }
+
+    fn where_set<'a>(&self, cx: &'a Context) -> Cow<'a, Context> {
+        match self.declaration.is_server_wide {
+            true => Cow::Owned(cx.in_client(Client::system())),
+            false => Cow::Borrowed(cx),
+        }
     }
 }
 
@@ -146,7 +164,8 @@ impl Policy<Value> {
 
     /// Fails, naming `field`, unless `value` satisfies the schema that this policy holds.
     pub async fn check(&self, field: &str, value: Value, cx: &Context) -> Result<()> {
-        ask_or_default(CheckAgainstPolicy::new(self.declaration.key, field, value), cx).await
+        let check = CheckAgainstPolicy::new(self.declaration.key, field, value);
+        ask_or_default(check, &self.where_set(cx)).await
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use argon2::{Block, Params};
 use ebl_api::Secret;
-use ebl_bus::{Client, Context, Error, Result};
+use ebl_bus::{Context, Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use unicode_normalization::UnicodeNormalization;
@@ -43,7 +43,6 @@ pub(super) struct Checked {
 }
 
 pub(super) async fn current_cost(cx: &Context) -> Result<Params> {
-    let cx = &cx.in_client(Client::system());
     let memory = policy::HASH_MEMORY.read(cx).await?;
     Params::new(memory, policy::HASH_ITERATIONS.read(cx).await?, 1, None).map_err(unexpected)
 }
