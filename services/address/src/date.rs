@@ -213,8 +213,9 @@ pub(crate) struct Spelling(Vec<String>);
 
 impl Spelling {
     pub(crate) fn of(text: &str) -> Self {
-        let words = text.split_whitespace().take_while(|word| !word.contains(':'));
-        let parts = words.flat_map(|word| word.split(|c: char| !c.is_alphanumeric()));
+        let words = text.split_whitespace().enumerate();
+        let words = words.take_while(|(place, word)| *place == 0 || !word.contains(':'));
+        let parts = words.flat_map(|(_, word)| word.split(|c: char| !c.is_alphanumeric()));
         let parts = parts.map(|part| part.trim_start_matches('0').to_lowercase());
         Self(parts.filter(|part| !part.is_empty()).take(MAX_TEXT).collect())
     }

@@ -9,10 +9,12 @@ use ebl_api::columns::MappedColumn;
 use ebl_bus::{Error, Result};
 use ebl_sheet::{Charset, Mapping, Sheet, Upload};
 
+use crate::card_date::{self, CardDate};
 use crate::csv::Table;
 use crate::date::DateOrder;
 use crate::format::Format;
 use crate::reading::Reading;
+use crate::stored::Imported;
 use crate::vcard::{Card, ORIGINAL_UID, Property};
 use crate::{android, columns, ldif, parse, stored};
 
@@ -28,17 +30,27 @@ pub(crate) struct Found {
     pub(crate) fingerprint: String,
     /// With its dates as they were read, which earlier releases took for that UID.
     pub(crate) fingerprint_as_read: String,
-    /// The UID that is due to it, and the one that was while a date could not be read.
+    /// The UID that is due to it, and the one that release 0.1.0 derived if it could not read a date.
     pub(crate) due_uids: Vec<String>,
-    /// An earlier card of the file has that UID.
-    pub(crate) is_displaced: bool,
 }
 
 impl Found {
     /// A card or row that needs no contact.
     fn unplaced(reading: Reading, identity: Identity) -> Self {
         let (fingerprint, fingerprint_as_read, due_uids) = Default::default();
-        Self { reading, identity, fingerprint, fingerprint_as_read, due_uids, is_displaced: false }
+        Self { reading, identity, fingerprint, fingerprint_as_read, due_uids }
+    }
+
+    /// What the contact that is stored for it is to remember of it.
+    pub(crate) fn imported(&self) -> Imported {
+        let dates = CardDate::all_read(&self.reading).flat_map(CardDate::marks);
+        Imported::new(dates.chain([self.fingerprint.clone()]))
+    }
+
+    /// Its derived UID, if its contact has the other one `uid`.
+    pub(crate) fn namesake_of(&self, uid: &str) -> Option<String> {
+        let derived = self.due_uids.first().filter(|_| self.identity == Identity::Derived);
+        derived.filter(|derived| *derived != uid).cloned()
     }
 }
 
@@ -46,7 +58,9 @@ impl Found {
 pub(crate) enum Identity {
     /// The UID that it came with.
     Own,
-    /// A UID made from its content, so a stored contact with that UID was imported from this card.
+    /// Its fingerprint, as an earlier card of the file came with the same UID.
+    Displaced,
+    /// It came with no UID, and one is made from its content.
     Derived,
     /// The same card stood earlier in the file.
     Repeated,
@@ -170,40 +184,51 @@ impl Seen {
         {
             reading = Reading::refused(line, format!("the card was left out: {}", fault.detail()));
         }
+        let Some(card) = &reading.card else { return Found::unplaced(reading, Identity::Own) };
+        let (own, fingerprint_as_read) = (card.uid().map(str::to_owned), card.fingerprint());
         let as_spelled = reading.card_as_spelled();
-        let Some(card) = &mut reading.card else { return Found::unplaced(reading, Identity::Own) };
-
-        let fingerprint_as_read = card.fingerprint();
-        if !self.cards.insert(digest_of(&fingerprint_as_read)) {
-            return Found::unplaced(reading, Identity::Repeated);
-        }
         let fingerprint =
             as_spelled.as_ref().map_or_else(|| fingerprint_as_read.clone(), Card::fingerprint);
-        let own = card.uid().map(str::to_owned);
-        let uid = own.clone().unwrap_or_else(|| card.derived_uid());
+        let uid = own.clone().unwrap_or_else(|| card_date::derived_uid(card));
+        let content = match own {
+            Some(_) => fingerprint_as_read.clone(),
+            None => {
+                CardDate::all_read(&reading).map(|date| date.key()).chain([uid.clone()]).collect()
+            }
+        };
+        if !self.cards.insert(digest_of(&content)) {
+            return Found::unplaced(reading, Identity::Repeated);
+        }
         let mut due_uids = vec![uid.clone()];
-        due_uids.extend(as_spelled.filter(|_| own.is_none()).as_ref().map(Card::derived_uid));
-        due_uids.dedup();
+        if own.is_none() && CardDate::all_read(&reading).any(|date| date.text.is_some()) {
+            due_uids.push(as_spelled.as_ref().unwrap_or(card).derived_uid());
+            due_uids.dedup();
+        }
+
         let first = *self.uids.entry(digest_of(&uid)).or_insert(line);
-        let is_own = own.is_some() && first == line;
-        if !is_own {
-            // Otherwise each would overwrite the other, at every import.
-            card.properties.extend(own.clone().map(|uid| Property::new(ORIGINAL_UID, uid)));
-            card.set("UID", if first == line { uid } else { fingerprint.clone() });
+        let identity = match own {
+            None => Identity::Derived,
+            Some(_) if first == line => Identity::Own,
+            Some(_) => Identity::Displaced,
+        };
+        if let Some(card) = &mut reading.card {
+            if identity != Identity::Own {
+                // Otherwise each would overwrite the other, at every import.
+                card.properties.extend(own.map(|uid| Property::new(ORIGINAL_UID, uid)));
+                card.set("UID", if first == line { uid } else { fingerprint.clone() });
+            }
+            // Only now, so that a card keeps the UID that it has always been given.
+            if reading.is_legacy {
+                android::respell(card);
+            }
         }
-        // Only now, so that a card keeps the UID that it has always been given.
-        if reading.is_legacy {
-            android::respell(card);
-        }
-        if own.is_some() && !is_own {
+        if identity == Identity::Displaced {
             reading.report(
                 line,
                 format!("the card has the UID of the one on line {first}, so it was given another"),
             );
         }
-        let identity = if is_own { Identity::Own } else { Identity::Derived };
-        let is_displaced = first != line;
-        Found { reading, identity, fingerprint, fingerprint_as_read, due_uids, is_displaced }
+        Found { reading, identity, fingerprint, fingerprint_as_read, due_uids }
     }
 }
 

@@ -9,6 +9,7 @@
 //! This crate serves the `ebl` binary, and its Rust API is not stable.
 
 mod android;
+mod card_date;
 mod columns;
 mod csv;
 mod date;

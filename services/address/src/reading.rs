@@ -73,12 +73,13 @@ impl Reading {
         self.ambiguous_dates.iter().find(|(it, _)| it == name).map(|(_, text)| text.as_str())
     }
 
-    /// The card with such dates as text, which is the same whatever `date_order` is.
+    /// The card with such dates as text, as it is read without a `date_order`.
     pub(crate) fn card_as_spelled(&self) -> Option<Card> {
         let mut card = self.card.as_ref().filter(|_| !self.ambiguous_dates.is_empty())?.clone();
         for (name, text) in &self.ambiguous_dates {
             if let Some(date) = card.first_mut(name) {
-                *date = Property::of_text(name, text);
+                date.set_param("VALUE", Some("text"));
+                date.set_text(text);
             }
         }
         Some(card)

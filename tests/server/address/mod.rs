@@ -35,6 +35,9 @@ pub(crate) fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(folder.join(name)).unwrap()
 }
 
+/// The [`counts`] of one card that is created, updated, unchanged or skipped.
+pub(crate) const OUTCOMES: [[u64; 4]; 4] = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]];
+
 /// Created, updated, unchanged and skipped.
 #[track_caller]
 pub(crate) fn counts(reply: &Reply) -> [u64; 4] {

@@ -2,7 +2,9 @@
 
 use ebl::testing::{Value, json};
 
-use super::{Book, counts, start, texts, vcard};
+use super::{Book, OUTCOMES, counts, start, texts, vcard};
+
+const DMY: &str = "?date_order=dmy";
 
 #[tokio::test]
 async fn a_second_import_mends_dates_and_a_damaged_card_replaces_none() {
@@ -176,8 +178,7 @@ async fn a_card_whose_contact_an_earlier_batch_has_replaced_is_stored() {
 
 #[tokio::test]
 async fn a_date_that_is_still_text_is_told_from_its_mirror_and_known_in_another_spelling() {
-    const DMY: &str = "?date_order=dmy";
-    let [created, mended, unchanged] = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]];
+    let [created, mended, unchanged, skipped] = OUTCOMES;
     for (first, second, outcome) in [
         (("", "12/04/1980"), ("", "04/12/1980"), created),
         (("", "12/04/1980"), (DMY, "4/12/1980"), created),
@@ -188,7 +189,7 @@ async fn a_date_that_is_still_text_is_told_from_its_mirror_and_known_in_another_
         (("", "Spring"), ("", "spring"), unchanged),
         ((DMY, "12/04/1980"), ("", "12/4/1980"), unchanged),
         ((DMY, "12/04/1980"), ("?date_order=mdy", "4/12/1980"), unchanged),
-        (("", "1980-04-12"), ("", "4/12/1980"), unchanged),
+        (("", "1980-04-12"), ("", "4/12/1980"), skipped),
         (("", "12/04/1980"), ("", "1980-04-12"), mended),
         (("", "12/04/1980"), ("", "12.4.1980"), mended),
         ((DMY, "03/24/1980"), (DMY, "24/03/1980"), mended),
@@ -200,7 +201,57 @@ async fn a_date_that_is_still_text_is_told_from_its_mirror_and_known_in_another_
         };
         assert_eq!(import(first).await, created);
         assert_eq!(import(second).await, outcome, "{first:?}, then {second:?}");
-        assert_eq!(import(second).await, unchanged, "{first:?}, then {second:?} twice");
+        assert_eq!(import(second).await[..2], [0, 0], "{first:?}, then {second:?} twice");
         assert_eq!(import(first).await[0], 0, "{first:?} again, after {second:?}");
     }
+}
+
+#[tokio::test]
+async fn a_date_that_a_namesake_has_settled_comes_back_with_its_own_file() {
+    let (_app, book) = start().await;
+    let sheet = |date| format!("Name,Birthday\nJo,{date}");
+    book.import("", sheet("12/04/1980")).await.expect(200);
+    let reply = book.import("", sheet("1980-12-04")).await;
+    assert!(reply["warnings"][0]["message"].as_str().unwrap().contains("the earlier file again"));
+    assert_eq!(counts(&book.import(DMY, sheet("12/04/1980")).await), [1, 0, 0, 0]);
+    assert_eq!(texts(&book.contacts("").await, "birthday"), ["1980-12-04", "1980-04-12"]);
+}
+
+#[tokio::test]
+async fn two_namesakes_stay_two_through_any_files_that_name_them() {
+    const SPELLINGS: [[&str; 2]; 5] = [
+        ["1980-04-12", "1980-12-04"],
+        ["12/04/1980", "04/12/1980"],
+        ["12/4/1980", "4/12/1980"],
+        ["12/4/1980 0:00", "4/12/1980 0:00"],
+        ["12.04.1980", "04.12.1980"],
+    ];
+    const ROWS: [&[usize]; 4] = [&[0], &[1], &[0, 1], &[1, 0]];
+    let (_app, first) = start().await;
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..60 {
+        let (book, mut story) = (Book::create(&first.session, "~/books").await, Vec::new());
+        for is_last in [false, false, false, true] {
+            let spelling = SPELLINGS[random.usize(usize::from(is_last)..5)];
+            let rows = ROWS[random.usize(2 * usize::from(is_last)..4)];
+            let order = if is_last || random.bool() { DMY } else { "" };
+            let rows = String::from_iter(rows.iter().map(|&it| format!("Jo,{}\n", spelling[it])));
+            book.import(order, format!("Name,Birthday\n{rows}")).await.expect(200);
+            story.push((order, rows));
+        }
+        let contacts = book.contacts("").await;
+        let mut birthdays = Vec::from_iter(contacts.iter().map(|it| it["birthday"].as_str()));
+        birthdays.sort_unstable();
+        assert_eq!(birthdays, SPELLINGS[0].map(Some), "{story:?}");
+    }
+}
+
+#[tokio::test]
+async fn namesakes_with_dates_in_free_text_are_all_known_again() {
+    let (_app, book) = start().await;
+    let sheet = String::from_iter(('a'..='z').map(|letter| format!("Jo,day {letter}\n")));
+    let sheet = format!("Name,Birthday\n{sheet}Jo,Day A");
+    assert_eq!(counts(&book.import("?dry_run=true", &*sheet).await), [26, 0, 1, 0]);
+    assert_eq!(counts(&book.import("", &*sheet).await), [26, 0, 1, 0]);
+    assert_eq!(counts(&book.import("", &*sheet).await), [0, 0, 27, 0]);
 }

@@ -21,7 +21,7 @@ use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::Imports;
 use super::recognition::{Recognition, recognize};
-use super::{marks, reimport};
+use super::reimport::Change;
 use crate::file::{self, Found, Identity, Options};
 use crate::stored::{BookRecord, ContactRecord, Content};
 use crate::vcard::{Card, ORIGINAL_UID, Property};
@@ -44,17 +44,12 @@ const MAX_PREVIEW_BYTES: usize = 16 << 10;
 enum Outcome {
     Created,
     Updated,
+    /// Updated by a card that could also be a namesake's.
+    Settled,
     Unchanged,
     Skipped,
     /// It is not fit to change the stored contact.
     Refused(Error),
-}
-
-/// What became of a card.
-struct Placement {
-    outcome: Outcome,
-    /// Why it may be somebody else's than the contact that it was taken for.
-    doubt: Option<String>,
 }
 
 impl Handle<ImportContacts> for Imports {
@@ -81,7 +76,7 @@ impl Handle<ImportContacts> for Imports {
                 memory.end_item(KEPT_PER_CARD + problems.sum::<usize>());
                 let (done, stored) = oneshot::channel::<()>();
                 let as_new = (size(&found) <= MAX_PREPARED_BYTES)
-                    .then(|| new_content(&found, false, card_bytes).ok())
+                    .then(|| new_content(&found, None, card_bytes).ok())
                     .flatten();
                 let card = Queued { found: Arc::new(found), as_new, _done: done };
                 let is_wanted = sender.blocking_send(card).is_ok();
@@ -100,11 +95,11 @@ impl Handle<ImportContacts> for Imports {
         let mut batches =
             batches.map(|(number, batch)| pipeline.store(number, batch, cx)).buffered(2).boxed();
         let mut report = ContactImport::default();
-        while let Some((batch, placements)) = batches.next().await {
+        while let Some((batch, outcomes)) = batches.next().await {
             let line = batch[0].found.reading.line;
-            let placements = placements.map_err(|error| stopped(line, &report, error))?;
-            for (Queued { found, .. }, placement) in batch.iter().zip(placements) {
-                count(&mut report, found, placement);
+            let outcomes = outcomes.map_err(|error| stopped(line, &report, error))?;
+            for (Queued { found, .. }, outcome) in batch.iter().zip(outcomes) {
+                count(&mut report, found, outcome);
                 if dry_run && report.preview.len() < PREVIEW_ROWS {
                     report.preview.extend(preview(found));
                 }
@@ -154,28 +149,28 @@ impl Pipeline {
         number: usize,
         batch: Vec<Queued>,
         cx: &Context,
-    ) -> (Vec<Queued>, Result<Vec<Placement>>) {
+    ) -> (Vec<Queued>, Result<Vec<Outcome>>) {
         let stored = cx.transact(async |tx| {
-            let placements = self.build(&batch, &tx).await?;
+            let outcomes = self.build(&batch, &tx).await?;
             let mut committed = self.committed.subscribe();
             committed.wait_for(|count| *count == number).await.map_err(Error::internal)?;
-            Ok(placements)
+            Ok(outcomes)
         });
-        let placements = stored.await.map(|stored| stored.value);
-        (batch, placements)
+        let outcomes = stored.await.map(|stored| stored.value);
+        (batch, outcomes)
     }
 
-    async fn build(&self, batch: &[Queued], tx: &Tx) -> Result<Vec<Placement>> {
+    async fn build(&self, batch: &[Queued], tx: &Tx) -> Result<Vec<Outcome>> {
         let _turn = self.building.lock().await;
         let book = BookRecord::open_in(tx, &self.book, None).await?;
-        let mut placements = Vec::new();
+        let mut outcomes = Vec::new();
         for card in batch {
-            placements.push(store(card, &book, self.dry_run, tx).await?);
-            if placements.len() % 8 == 0 {
+            outcomes.push(store(card, &book, self.dry_run, tx).await?);
+            if outcomes.len() % 8 == 0 {
                 tokio::task::yield_now().await;
             }
         }
-        Ok(placements)
+        Ok(outcomes)
     }
 }
 
@@ -219,39 +214,35 @@ fn preview(Found { reading, .. }: &Found) -> Option<PreviewedContact> {
     Some(PreviewedContact::new(reading.line, form::read(reading.card.as_ref().filter(is_small)?)))
 }
 
-async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Placement> {
-    let (found, mut doubt) = (&card.found, None);
-    let outcome = match &found.reading.card {
-        _ if found.identity == Identity::Repeated => Outcome::Unchanged,
-        None => Outcome::Skipped,
-        Some(_) => match recognize(found, book, tx).await? {
-            Recognition::New => create(card, false, book, dry_run, tx).await?,
-            Recognition::NewWithTakenUid => create(card, true, book, dry_run, tx).await?,
-            Recognition::Same(contact) => update(contact, true, found, dry_run, tx).await?,
-            Recognition::Doubtful(contact, reason) => {
-                doubt = Some(reason);
-                update(contact, true, found, dry_run, tx).await?
-            }
-            Recognition::Update(contact) => update(contact, false, found, dry_run, tx).await?,
-        },
-    };
-    Ok(Placement { outcome, doubt })
+async fn store(card: &Queued, book: &BookRecord, dry_run: bool, tx: &Tx) -> Result<Outcome> {
+    let found = &card.found;
+    if found.reading.card.is_none() {
+        return Ok(Outcome::Skipped);
+    }
+    if found.identity == Identity::Repeated {
+        return Ok(Outcome::Unchanged);
+    }
+    match recognize(found, book, tx).await? {
+        Recognition::New(uid) => create(card, uid, book, dry_run, tx).await,
+        Recognition::Known(contact, change) => update(*contact, change, found, dry_run, tx).await,
+        Recognition::Unclear(reason) => Ok(Outcome::Refused(reason)),
+    }
 }
 
 async fn create(
     Queued { found, as_new, .. }: &Queued,
-    is_uid_taken: bool,
+    other_uid: Option<String>,
     book: &BookRecord,
     dry_run: bool,
     tx: &Tx,
 ) -> Result<Outcome> {
     let made;
-    let content = match as_new.as_ref().filter(|_| !is_uid_taken) {
+    let content = match as_new.as_ref().filter(|_| other_uid.is_none()) {
         Some(content) => content,
         None => {
             let (cx, size, found) = (tx.context(), size(found), found.clone());
             let max_bytes = Limits::of(cx).card_bytes;
-            let prepare = move || new_content(&found, is_uid_taken, max_bytes);
+            let prepare = move || new_content(&found, other_uid, max_bytes);
             match offload::run(size, cx, prepare).await? {
                 Ok(content) => made = content,
                 Err(refusal) => return Ok(Outcome::Refused(refusal)),
@@ -261,27 +252,27 @@ async fn create(
     };
     if !dry_run {
         let mut contact = ContactRecord::blank(book);
-        contact.imported = marks::of(found);
+        contact.imported = found.imported();
+        contact.imported.namesake = content.uid.as_ref().and_then(|uid| found.namesake_of(uid));
         contact.save(tx, content).await?;
     }
     Ok(Outcome::Created)
 }
 
 /// What is stored for a card that the book does not have yet.
-fn new_content(found: &Found, is_uid_taken: bool, max_bytes: usize) -> Result<Content> {
+fn new_content(found: &Found, other_uid: Option<String>, max_bytes: usize) -> Result<Content> {
     let mut card = found.reading.card.clone().ok_or_else(|| Error::internal("there is no card"))?;
-    if is_uid_taken {
+    if let Some(other_uid) = other_uid {
         let own = card.uid().filter(|_| found.identity == Identity::Own);
         card.properties.extend(own.map(|uid| Property::new(ORIGINAL_UID, uid.to_owned())));
-        card.set("UID", found.fingerprint.clone());
+        card.set("UID", other_uid);
     }
     Content::of(card, None, max_bytes)
 }
 
-/// `is_same` says that the contact was made from this very card.
 async fn update(
     contact: ContactRecord,
-    is_same: bool,
+    change: Change,
     found: &Arc<Found>,
     dry_run: bool,
     tx: &Tx,
@@ -290,10 +281,7 @@ async fn update(
     let (max_bytes, mut updated) = (Limits::of(cx).card_bytes, contact.clone());
     let prepare = move |old: Card| {
         let mut card = old.clone();
-        match found.reading.card.as_ref().filter(|_| !is_same) {
-            Some(new) => reimport::update(&mut updated, &mut card, new, &found),
-            None => reimport::mend_dates(&mut updated, &mut card, &found),
-        }
+        change.apply(&mut updated, &mut card, &found);
         let text = |of: &Card| of.in_version(card.version).to_string();
         if text(&old) == text(&card) {
             Ok(None)
@@ -303,21 +291,26 @@ async fn update(
             Content::of(card, None, max_bytes).map(|content| Some((updated, content)))
         }
     };
-    Ok(match contact.with_card_and(size, cx, prepare).await? {
-        Err(refusal) => Outcome::Refused(refusal),
-        Ok(None) => Outcome::Unchanged,
-        Ok(Some(_)) if dry_run => Outcome::Updated,
-        Ok(Some((updated, content))) => {
-            updated.save(tx, &content).await.map(|_| Outcome::Updated)?
-        }
-    })
+    let (updated, content) = match contact.with_card_and(size, cx, prepare).await? {
+        Err(refusal) => return Ok(Outcome::Refused(refusal)),
+        Ok(None) => return Ok(Outcome::Unchanged),
+        Ok(Some(changed)) => changed,
+    };
+    if !dry_run {
+        updated.save(tx, &content).await?;
+    }
+    Ok(if change == Change::SettleDates { Outcome::Settled } else { Outcome::Updated })
 }
 
-fn count(report: &mut ContactImport, Found { reading, .. }: &Found, placement: Placement) {
-    report.problems.extend(placement.doubt.map(|doubt| ContactProblem::new(reading.line, doubt)));
-    *match placement.outcome {
+fn count(report: &mut ContactImport, Found { reading, .. }: &Found, outcome: Outcome) {
+    let settled = matches!(outcome, Outcome::Settled).then(|| {
+        let warning = "a contact that differed only in a date that was kept as text has got this \
+                       date; if the two are not one person, import the earlier file again";
+        ContactProblem::new(reading.line, warning)
+    });
+    *match outcome {
         Outcome::Created => &mut report.created,
-        Outcome::Updated => &mut report.updated,
+        Outcome::Updated | Outcome::Settled => &mut report.updated,
         Outcome::Unchanged => &mut report.unchanged,
         Outcome::Skipped => &mut report.skipped,
         Outcome::Refused(error) => {
@@ -329,5 +322,5 @@ fn count(report: &mut ContactImport, Found { reading, .. }: &Found, placement: P
     } += 1;
     report.problems.extend_from_slice(&reading.problems);
     let room = MAX_WARNINGS - report.warnings.len();
-    report.warnings.extend(reading.warnings.iter().take(room).cloned());
+    report.warnings.extend(reading.warnings.iter().cloned().chain(settled).take(room));
 }

@@ -8,7 +8,7 @@ mod duplicates;
 mod export;
 mod import;
 mod list;
-mod marks;
+mod namesakes;
 mod person;
 mod recognition;
 mod reimport;

@@ -1,14 +1,35 @@
 //! What a card of a file does to the contact that it stands for.
 
-use super::marks::{self, CardDate};
-use crate::date::{self, Date};
+use super::namesakes::is_namesake;
+use crate::card_date::{CardDate, mark_as_read};
+use crate::date::{self, Date, Spelling};
 use crate::file::Found;
 use crate::stored::ContactRecord;
 use crate::vcard::{Card, Property};
 use crate::{form, merge};
 
-/// Has `new`, which has a UID of the contact's, speak for the contact's `card`.
-pub(super) fn update(contact: &mut ContactRecord, card: &mut Card, new: &Card, found: &Found) {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    /// The card has a UID of the contact's, and speaks for it.
+    Update,
+    /// The contact was made from this card, and what differs was edited since. But the dates may
+    /// be readable, or read the other way round, now that `date_order` is given.
+    MendDates,
+    /// The contact has a date as text, which this card spells clearly. It is the contact's from now on.
+    SettleDates,
+}
+
+impl Change {
+    /// `card` is the contact's.
+    pub(super) fn apply(self, contact: &mut ContactRecord, card: &mut Card, found: &Found) {
+        match (self, &found.reading.card) {
+            (Self::Update, Some(new)) => update(contact, card, new, found),
+            _ => mend_dates(contact, card, found, self == Self::SettleDates),
+        }
+    }
+}
+
+fn update(contact: &mut ContactRecord, card: &mut Card, new: &Card, found: &Found) {
     let (is_merged, is_own) = (!contact.absorbed.is_empty(), card.uid() == new.uid());
     match &found.reading.covers {
         Some(covers) if is_own || !is_merged => covers.update(card, new),
@@ -19,31 +40,28 @@ pub(super) fn update(contact: &mut ContactRecord, card: &mut Card, new: &Card, f
             form::inherit_address_ids(card, &old);
         }
     }
-    if is_own {
-        contact.imported = marks::of(found);
-    }
-    for absorbed in contact.absorbed.iter_mut().filter(|it| Some(&*it.uid) == new.uid()) {
-        absorbed.imported = marks::of(found);
-    }
+    let own = contact.imports_mut().filter(|(uid, _)| Some(uid.as_str()) == new.uid());
+    own.for_each(|(_, imported)| imported.renew(found.imported()));
 }
 
-/// The dates of a card that was imported before may be readable, or read the other way round,
-/// now that `date_order` is given.
-pub(super) fn mend_dates(contact: &mut ContactRecord, card: &mut Card, found: &Found) {
+fn mend_dates(contact: &mut ContactRecord, card: &mut Card, found: &Found, is_new_card: bool) {
     let mut is_mended = false;
     for date in CardDate::all_read(&found.reading) {
         if let Some(stored) = card.first_mut(date.name)
             && was_misread(contact, stored, &date, found.reading.has_date_order)
         {
-            let [old, new] = [Date::of(stored), date.read].map(|it| marks::as_read(date.name, it));
-            let absorbed = contact.absorbed.iter_mut().map(|it| &mut it.imported);
-            absorbed.chain([&mut contact.imported]).for_each(|it| it.replace(&old, &new));
+            let [old, new] = [Date::of(stored), date.read].map(|it| mark_as_read(date.name, it));
+            contact.imports_mut().for_each(|(_, imported)| imported.replace(&old, &new));
             stored.clone_from(date.property);
             is_mended = true;
         }
     }
-    if is_mended && contact.imported.is_empty() && contact.absorbed.is_empty() {
-        contact.imported = marks::of(found);
+    for (uid, imported) in contact.imports_mut() {
+        if is_mended && (is_new_card || !imported.has_marks()) && is_namesake(found, uid, imported)
+        {
+            imported.renew(found.imported());
+            imported.namesake = found.namesake_of(uid);
+        }
     }
 }
 
@@ -57,12 +75,10 @@ fn was_misread(
         return false;
     }
     let Some(stored) = Date::of(stored) else {
-        let numbers = date::sorted_numbers(&stored.value);
-        let mut spellings = date.text.into_iter().chain([&*date.property.value]);
-        return spellings.any(|it| date::sorted_numbers(it) == numbers);
+        let spelled = Spelling::of(&stored.value).to_string();
+        return date::sorted_numbers(&spelled) == date::sorted_numbers(&date.property.value);
     };
-    // Of a contact that remembers no import, any edit may have been to this date.
-    let is_unedited = contact.imports().any(|it| it.has(&marks::as_read(date.name, Some(stored))))
-        || (contact.imported.is_empty() && contact.is_as_created());
+    let as_stored = mark_as_read(date.name, Some(stored));
+    let is_unedited = contact.imports().any(|(_, imported)| imported.has(&as_stored));
     is_unedited && has_date_order && date.text.is_some() && stored.swapped() == date.read
 }

@@ -23,7 +23,7 @@ use super::book::{self, BookRecord};
 use super::content::{self, Content, MAX_INLINE_TEXT};
 use super::{FileRecord, Imported, groups};
 use crate::vcard::{Card, Version};
-use crate::{form, likeness};
+use crate::{card_date, form, likeness};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ContactRecord {
@@ -99,6 +99,9 @@ impl Record for ContactRecord {
         BTreeSet::from_iter(uids).into_iter().for_each(|uid| index.unique("uid", [book, uid]));
         index.add("book", [book]);
         self.original_uid.iter().for_each(|uid| index.add("original_uid", [book, uid]));
+        let namesakes =
+            BTreeSet::from_iter(self.imports().filter_map(|(_, it)| it.namesake.as_ref()));
+        namesakes.into_iter().for_each(|uid| index.add("namesake", [book, uid]));
         if let Text::Apart(blob) = &self.text {
             index.blob(blob);
         }
@@ -154,6 +157,11 @@ impl ContactRecord {
     pub(crate) async fn get(among: Records<Self>, book: &str, id: &str) -> Result<Versioned<Self>> {
         let found = among.find(id).await?.filter(|contact| contact.book == book);
         found.ok_or_else(|| Error::not_found("the book has no such contact"))
+    }
+
+    /// The contact of `book` that has this UID, or into which one with it was merged.
+    pub(crate) async fn with_uid(book: &str, uid: &str, tx: &Tx) -> Result<Option<Self>> {
+        Ok(tx.records().find_by("uid", [book, uid]).await?.map(|contact| contact.value))
     }
 
     /// [`get`](Self::get) for a write, which the caller's precondition must allow.
@@ -221,16 +229,15 @@ impl ContactRecord {
         self.member_hashes.is_some()
     }
 
-    /// What it remembers of its own card, and of those that were merged into it.
-    pub(crate) fn imports(&self) -> impl Iterator<Item = &Imported> {
-        self.absorbed.iter().map(|it| &it.imported).chain([&self.imported])
+    /// The UID of its own card and of each that was merged into it, with what it remembers of them.
+    pub(crate) fn imports(&self) -> impl Iterator<Item = (&String, &Imported)> {
+        let absorbed = self.absorbed.iter().map(|it| (&it.uid, &it.imported));
+        absorbed.chain([(&self.uid, &self.imported)])
     }
 
-    /// What it remembers of the card with one of these UIDs. Release 0.1.0 noted nothing.
-    pub(crate) fn import_of(&self, uids: &[String]) -> Option<&Imported> {
-        let absorbed = self.absorbed.iter().map(|it| (&it.uid, &it.imported));
-        let mut all = absorbed.chain([(&self.uid, &self.imported)]);
-        all.rfind(|(uid, imported)| uids.contains(uid) && !imported.is_empty()).map(|it| it.1)
+    pub(crate) fn imports_mut(&mut self) -> impl Iterator<Item = (&String, &mut Imported)> {
+        let absorbed = self.absorbed.iter_mut().map(|it| (&it.uid, &mut it.imported));
+        absorbed.chain([(&self.uid, &mut self.imported)])
     }
 
     /// Its two times are taken a moment apart when it is created.
@@ -388,29 +395,20 @@ impl ContactRecord {
     /// and so does the revision. No event is logged.
     pub(crate) async fn reread(mut self, tx: &Tx) -> Result<()> {
         let read = |card: Card| {
-            let original_uid = content::original_uid(&card);
-            (groups::member_hashes(&card), likeness::further_words(&card), original_uid)
+            let uids = (content::original_uid(&card), card_date::missed_uid(&card));
+            (groups::member_hashes(&card), likeness::further_words(&card), uids)
         };
-        let (member_hashes, further_words, original_uid) =
-            self.with_card(tx.context(), read).await?;
+        let (member_hashes, further_words, uids) = self.with_card(tx.context(), read).await?;
         let (fields, is_abridged) = content::within_bounds(std::mem::take(&mut self.fields))?;
         let is_as_before = member_hashes == self.member_hashes && !is_abridged;
-        if is_as_before && further_words == self.further_words && original_uid == self.original_uid
-        {
+        if is_as_before && further_words == self.further_words && uids == (None, None) {
             return Ok(());
         }
+        (self.original_uid, self.imported.namesake) = uids;
         let exported_as = self.exported_as.filter(|_| is_as_before);
         let is_abridged = is_abridged || self.is_abridged;
-        let reread = Self {
-            original_uid,
-            fields,
-            is_abridged,
-            further_words,
-            member_hashes,
-            exported_as,
-            ..self
-        };
-        tx.amend(&reread).await
+        tx.amend(&Self { fields, is_abridged, further_words, member_hashes, exported_as, ..self })
+            .await
     }
 
     /// Deletes `contacts`, which are of one book. The one with the UID `successor` takes their

@@ -3,27 +3,42 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-/// Short hashes of that card's fingerprint and dates. By them a later import knows the card
-/// whatever was edited since, and tells an edited date from one that was misread.
+/// By this a later import knows the card whatever was edited since, and tells an edited date from
+/// one that was misread. Release 0.1.0 noted no marks.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Imported(Vec<u32>);
+pub(crate) struct Imported {
+    /// Short hashes of the card's fingerprint and dates.
+    marks: Vec<u32>,
+    /// The UID that was derived from the card, if the contact has another, as a namesake had that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) namesake: Option<String>,
+}
 
 impl Imported {
     pub(crate) fn new(marks: impl Iterator<Item = String>) -> Self {
-        Self(marks.map(|mark| hash(&mark)).collect())
+        Self { marks: marks.map(|mark| hash(&mark)).collect(), namesake: None }
+    }
+
+    /// Takes the marks of `newer` in place of its own.
+    pub(crate) fn renew(&mut self, newer: Self) {
+        self.marks = newer.marks;
     }
 
     pub(crate) fn has(&self, mark: &str) -> bool {
-        self.0.contains(&hash(mark))
+        self.marks.contains(&hash(mark))
     }
 
     pub(crate) fn replace(&mut self, old: &str, new: &str) {
         let (old, new) = (hash(old), hash(new));
-        self.0.iter_mut().filter(|it| **it == old).for_each(|it| *it = new);
+        self.marks.iter_mut().filter(|it| **it == old).for_each(|it| *it = new);
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub(crate) fn has_marks(&self) -> bool {
+        !self.marks.is_empty()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        !self.has_marks() && self.namesake.is_none()
     }
 }
 

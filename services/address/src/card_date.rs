@@ -1,0 +1,114 @@
+//! A card's birthday and anniversary, and the marks by which a contact remembers their import.
+
+use std::borrow::Cow;
+
+use crate::date::{self, Date, DateOrder, Spelling};
+use crate::reading::Reading;
+use crate::stored::Imported;
+use crate::vcard::{Card, Property};
+
+const NAMES: [&str; 2] = ["BDAY", "ANNIVERSARY"];
+
+pub(crate) struct CardDate<'a> {
+    pub(crate) name: &'static str,
+    pub(crate) property: &'a Property,
+    pub(crate) read: Option<Date>,
+    /// The text of one that can be read two ways, or not at all.
+    pub(crate) text: Option<&'a str>,
+}
+
+/// How a date compares with one that was imported. The closest is the first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Agreement {
+    SameDay,
+    SameSpelling,
+    /// The imported one is still text, and this is one of the ways to read it.
+    Settles,
+    /// It may be the same day or another.
+    Unclear,
+    OtherDay,
+}
+
+/// `None` is a date that could not be read.
+pub(crate) fn mark_as_read(name: &str, date: Option<Date>) -> String {
+    date.map_or_else(|| name.into(), |date| format!("{name} {date}"))
+}
+
+fn mark_as_spelled(name: &str, spelling: &Spelling) -> String {
+    format!("{name} spelled {spelling}")
+}
+
+/// The UID of a card that came with none. It is the same however the dates are spelled or read.
+pub(crate) fn derived_uid(card: &Card) -> String {
+    let mut guessed = Cow::Borrowed(card);
+    for unread in CardDate::all(card).filter(|date| date.read.is_none()) {
+        let read = |order| date::read(&unread.property.value, Some(order)).ok().flatten();
+        if let Some(date) = read(DateOrder::Dmy).or_else(|| read(DateOrder::Mdy))
+            && let Some(property) = guessed.to_mut().first_mut(unread.name)
+        {
+            property.value = date.to_string();
+        }
+    }
+    guessed.derived_uid()
+}
+
+/// The [`derived_uid`] of a stored card that is as release 0.1.0 imported it, if it got another.
+pub(crate) fn missed_uid(stored: &Card) -> Option<String> {
+    let uid = CardDate::all(stored).next().and(stored.uid())?;
+    let mut card = stored.clone();
+    card.properties.retain(|property| !property.is("UID"));
+    let derived = Some(derived_uid(&card)).filter(|derived| derived != uid)?;
+    (card.fingerprint() == uid || card.derived_uid() == uid).then_some(derived)
+}
+
+impl<'a> CardDate<'a> {
+    pub(crate) fn all(card: &'a Card) -> impl Iterator<Item = Self> {
+        NAMES.into_iter().filter_map(|name| {
+            let property = card.first(name)?;
+            let read = Date::of(property);
+            Some(Self { name, property, read, text: read.is_none().then_some(&property.value) })
+        })
+    }
+
+    pub(crate) fn all_read(reading: &'a Reading) -> impl Iterator<Item = Self> {
+        let dates = reading.card.iter().flat_map(Self::all);
+        dates.map(|date| Self { text: reading.ambiguous_date(date.name).or(date.text), ..date })
+    }
+
+    /// The same for each spelling of it, as far as that can be known.
+    pub(crate) fn key(&self) -> String {
+        match (self.read, self.text) {
+            (None, Some(text)) => mark_as_spelled(self.name, &Spelling::of(text)),
+            (read, _) => mark_as_read(self.name, read),
+        }
+    }
+
+    pub(crate) fn marks(self) -> impl Iterator<Item = String> {
+        let spelled = self.text.map(|text| mark_as_spelled(self.name, &Spelling::of(text)));
+        spelled.into_iter().chain([mark_as_read(self.name, self.read)])
+    }
+
+    pub(crate) fn agreement(&self, imported: &Imported) -> Agreement {
+        let was_read = |date| imported.has(&mark_as_read(self.name, Some(date)));
+        let was_spelled = |it: &Spelling| imported.has(&mark_as_spelled(self.name, it));
+        let spelling = self.text.map(Spelling::of);
+        if self.read.is_some_and(was_read) {
+            return Agreement::SameDay;
+        }
+        if spelling.as_ref().is_some_and(was_spelled) {
+            return Agreement::SameSpelling;
+        }
+        let is_mirror = self.read.and_then(Date::swapped).is_some_and(was_read)
+            || spelling.and_then(Spelling::mirrored).as_ref().is_some_and(was_spelled);
+        match (self.read, self.was_text(imported)) {
+            _ if is_mirror => Agreement::OtherDay,
+            (None, true) => Agreement::OtherDay,
+            (Some(_), true) => Agreement::Settles,
+            (_, false) => Agreement::Unclear,
+        }
+    }
+
+    pub(crate) fn was_text(&self, imported: &Imported) -> bool {
+        imported.has(&mark_as_read(self.name, None))
+    }
+}
