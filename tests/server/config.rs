@@ -259,17 +259,32 @@ async fn policies_are_listed_checked_and_changed_only_with_full_rights() {
         let path = format!("~/config/{}", policy["key"].as_str().unwrap());
         assert!(policy["description"].is_string());
         clerk.put(&path, json!({"value": policy["value"]})).await.expect(403);
-        let is_server_wide = policy["description"].as_str().unwrap().contains("read in `system`");
-        if is_server_wide {
-            let refusal = acme.put(&path, json!({"value": policy["value"]})).await.expect(422);
-            assert!(refusal.text("detail").contains("set it in the client `system`"));
-        }
-        let owner = if is_server_wide { acme.within("system") } else { acme.clone() };
-        owner.put(&path, json!({"value": -0.5})).await.expect_problem(422, "schema_violation");
-        owner.put(&path, json!({"value": policy["value"]})).await.expect(201);
+        acme.put(&path, json!({"value": -0.5})).await.expect_problem(422, "schema_violation");
+        acme.put(&path, json!({"value": policy["value"]})).await.expect(201);
         clerk.delete(&path).await.expect(403);
     }
     acme.put("~/config/ebl.mistyped", json!({"value": 1})).await.expect(422);
+}
+
+#[tokio::test]
+async fn a_setting_of_the_whole_server_is_only_in_system() {
+    let app = TestApp::start(App::new()).await;
+    let acme = app.client("acme").await;
+    let (system, in_acme) = (acme.within("system"), acme.list("~/config?prefix=ebl.").await);
+    let mut policies = system.list("~/config?prefix=ebl.").await;
+    policies.retain(|policy| in_acme.iter().all(|other| other["key"] != policy["key"]));
+    assert_eq!(policies.len(), 6);
+    for policy in policies {
+        let (key, value) = (policy["key"].as_str().unwrap(), json!({"value": policy["value"]}));
+        let path = format!("~/config/{key}");
+        assert_eq!(policy["server_wide"], true);
+        system.put(&path, value.clone()).await.expect(201);
+        system.put(&format!("/v1/config/{key}"), value.clone()).await.expect(201);
+        for refusal in [acme.put(&path, value).await.expect(422), acme.get(&path).await.expect(404)]
+        {
+            assert!(refusal.text("detail").contains("the client `system`"));
+        }
+    }
 }
 
 #[tokio::test]

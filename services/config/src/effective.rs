@@ -34,6 +34,8 @@ pub(crate) struct Layers {
     pub(crate) declared: Option<Declaration>,
     /// Whether it is locked by its declaration, for this client.
     pub(crate) is_for_operators: bool,
+    /// Whether it holds for the whole server, and the viewpoint is neither that nor `system`.
+    is_elsewhere: bool,
     pub(crate) default: Option<Versioned<Entry<OfServer>>>,
     pub(crate) client: Option<Versioned<Entry<OfClient>>>,
     pub(crate) user: Option<Versioned<Entry<OfUser>>>,
@@ -58,10 +60,17 @@ impl Layers {
         let default = records(cx, tx).find(key).await?;
         let is_for_operators =
             declared.is_some_and(|declared| declared.for_operators) && !cx.client().is_system();
+        let is_elsewhere = declared.is_some_and(|declared| declared.is_server_wide)
+            && match from {
+                Viewpoint::Server => false,
+                Viewpoint::Client => !cx.client().is_system(),
+                Viewpoint::User(_) => true,
+            };
         let mut layers = Self {
             key: key.clone(),
             declared,
             is_for_operators,
+            is_elsewhere,
             default,
             client: None,
             user: None,
@@ -104,6 +113,9 @@ impl Layers {
 
     /// The setting in effect, with a secret masked.
     pub(crate) fn setting(&self) -> Result<Option<Setting>> {
+        if self.is_elsewhere {
+            return Ok(None);
+        }
         let set = (self.user_in_effect().map(|entry| entry.masked()))
             .or_else(|| self.client_in_effect().map(|entry| entry.masked()))
             .or_else(|| self.default.as_deref().map(Entry::masked));
@@ -124,13 +136,22 @@ impl Layers {
                 of_client.or_else(|| self.default.as_ref()?.schema.clone()).or(declared);
         }
         (setting.locked, setting.open_to_users) = (self.is_locked(), self.is_open_to_users());
+        setting.server_wide = self.declared.is_some_and(|declared| declared.is_server_wide);
         setting.description = self.declared.map(|declared| declared.about.into());
         Ok(Some(setting))
     }
 
     /// The setting in effect, or `not_found`.
     pub(crate) fn versioned(&self) -> Result<Versioned<Setting>> {
+        self.require_here(Error::not_found)?;
         Ok(Versioned::new(self.setting()?.ok_or_else(not_set)?, self.revision()))
+    }
+
+    /// Fails with `refusal` if a value would have no effect here.
+    pub(crate) fn require_here(&self, refusal: fn(String) -> Error) -> Result<()> {
+        let detail =
+            || format!("`{}` holds for the whole server; it is in the client `system`", self.key);
+        if self.is_elsewhere { Err(refusal(detail())) } else { Ok(()) }
     }
 
     /// What is set for the client, in clear.

@@ -154,14 +154,7 @@ async fn put<L: Layer>(
         return Err(Error::invalid("`locked` and `open_to_users` exclude each other"));
     }
     let old = admit::<L>(&key, &layers, precondition, tx).await?;
-    if layers.declared.is_some_and(|declared| declared.is_server_wide)
-        && L::SOURCE != Source::Default
-        && !(L::SOURCE == Source::Client && cx.client().is_system())
-    {
-        return Err(Error::invalid(format!(
-            "`{key}` holds for the whole server; set it in the client `system`"
-        )));
-    }
+    layers.require_here(Error::invalid)?;
     let was_locked = L::SOURCE == Source::Default && layers.is_locked();
     let locked = locked.unwrap_or(was_locked && open_to_users != Some(true));
     let was_open = old.as_ref().is_some_and(|old| old.open_to_users);

@@ -59,6 +59,13 @@ impl Plan<'_> {
             if setting.locked {
                 self.problem(key, "only a default can be `locked`");
             }
+            if stored.inherited.as_ref().is_some_and(|it| it.server_wide) && tenant.id != system()?
+            {
+                self.problem(
+                    key,
+                    format_args!("{key} holds for the whole server; set it in `system`"),
+                );
+            }
             let Some(value) = self.checked(key, setting, default, &stored) else { continue };
             let input = json!({ "open_to_users": setting.open_to_users.unwrap_or_default() });
             let title = format!("setting {}/{key}", tenant.id);

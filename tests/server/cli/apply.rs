@@ -167,6 +167,7 @@ async fn a_mistake_anywhere_is_named_with_its_line_and_nothing_is_written() {
         ("settings.key = { value = 1, locked = true }", "only a default"),
         ("settings.size = 'hunter2'", "breaks its schema"),
         ("settings.'ebl.authn.require_totp' = 'yes'", "breaks its schema"),
+        ("settings.'ebl.event.retention_seconds' = 60", "holds for the whole server"),
         ("settings.'ebl.authn.require_top' = true", "none of EBL's settings"),
         ("roles.admin = []", "`admin` is built in"),
         ("roles.Clerk = []", "lower-case"),

@@ -60,6 +60,9 @@ pub struct Setting {
     /// Whether users can set their own.
     #[serde(default)]
     pub open_to_users: bool,
+    /// Whether it holds for the whole server, so that no client but `system` has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub server_wide: bool,
     /// The JSON Schema that this layer sets for the key's values.
     pub schema: Option<Value>,
     /// If it sets none, that of the nearest layer above, which its values must satisfy too.
