@@ -247,7 +247,7 @@ async fn check(mut envelope: Envelope, inner: Dispatch) -> Result<Answer> {
     if !is_streamed {
         return inner.send(envelope).await;
     }
-    let (cx, entry) = (envelope.cx.clone(), entry.clone());
+    let (cx, entry) = (envelope.context().clone(), entry.clone());
     let recheck = || recheck(&cx, &entry, resource.as_ref());
     if let Some(inflow) = envelope.message.inflow() {
         inflow.guard_inflow(recheck());

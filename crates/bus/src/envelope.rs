@@ -59,7 +59,8 @@ pub(crate) enum Addressee {
 /// A message with all that is known about its sender. Tower layers on the bus see these.
 pub struct Envelope {
     pub(crate) destination: Arc<Destination>,
-    pub(crate) cx: Context,
+    /// Boxed, as it is moved from future to future on its way to the worker.
+    pub(crate) cx: Box<Context>,
     pub(crate) message: Box<dyn Message>,
     pub(crate) wants_reply: bool,
 }
@@ -103,7 +104,7 @@ impl Envelope {
 impl Destination {
     pub(crate) async fn deliver(
         &self,
-        cx: Context,
+        cx: Box<Context>,
         mut message: Box<dyn Message>,
         wants_reply: bool,
     ) -> Result<Answer> {

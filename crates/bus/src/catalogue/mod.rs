@@ -62,8 +62,8 @@ impl Catalogue {
         }
     }
 
+    /// For an entry whose address is [free](Self::require_free).
     pub(crate) fn add(&mut self, entry: Arc<Entry>) -> Result<(), StartError> {
-        self.require_free(entry.spec.address, entry.service())?;
         if let Some(clash) = self.entries().find_map(|earlier| clash(earlier, &entry)) {
             return Err(clash);
         }

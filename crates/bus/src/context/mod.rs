@@ -356,7 +356,8 @@ impl Context {
         meter.count_sender(self.service);
         let by_default = || now.checked_add(spec.timeout).filter(|_| wants_reply);
         let deadline = self.deadline.or_else(by_default);
-        let cx = Self { deadline, allowed_resources: AllowedResources::ALL, ..self.clone() };
+        let cx =
+            Box::new(Self { deadline, allowed_resources: AllowedResources::ALL, ..self.clone() });
         let outcome = match self.bus().layers() {
             Some(layers) => {
                 let destination = destination.clone();

@@ -100,7 +100,9 @@ impl Guests {
         for guest in present.values() {
             catalogue.describe(guest.context, guest.about);
             for destination in &guest.destinations {
-                catalogue.add(destination.entry.clone()).map_err(mistake)?;
+                let entry = &destination.entry;
+                catalogue.require_free(entry.spec.address, entry.service()).map_err(mistake)?;
+                catalogue.add(entry.clone()).map_err(mistake)?;
                 destinations.insert(destination.entry.spec.address, destination.clone());
             }
         }

@@ -80,15 +80,19 @@ pub(crate) struct Job {
     label: &'static str,
     handler: Handler,
     input: Input,
-    /// Boxed, as a job is moved from future to future.
     pub(super) cx: Box<Context>,
     in_hand: TaskTrackerToken,
 }
 
 impl Job {
-    pub(crate) fn new(label: &'static str, handler: Handler, input: Input, cx: Context) -> Self {
+    pub(crate) fn new(
+        label: &'static str,
+        handler: Handler,
+        input: Input,
+        cx: Box<Context>,
+    ) -> Self {
         let in_hand = cx.bus().work_in_hand().token();
-        Self { label, handler, input, cx: Box::new(cx), in_hand }
+        Self { label, handler, input, cx, in_hand }
     }
 
     /// Refuses new work while the bus stops. Work in hand may still call for help.

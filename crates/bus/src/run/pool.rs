@@ -387,7 +387,7 @@ impl Runner for Arc<Pool> {
     fn tick<'a>(&'a self, handler: &'a Handler, cx: Context) -> BoxFuture<'a, Result<()>> {
         let Some(cx) = super::LeaderCheck::turn(cx) else { return async { Ok(()) }.boxed() };
         let now = Box::new(jiff::Timestamp::now());
-        let job = Job::new("a scheduled task", handler.clone(), now, cx);
+        let job = Job::new("a scheduled task", handler.clone(), now, cx.into());
         async { self.admit(job)?.answer().await.map(drop) }.boxed()
     }
 

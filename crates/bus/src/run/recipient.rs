@@ -43,10 +43,10 @@ impl Recipient {
         &self,
         label: &'static str,
         input: Box<dyn Any + Send>,
-        cx: Context,
+        cx: impl Into<Box<Context>>,
     ) -> Result<Admitted> {
         let runner = self.runner.as_ref().ok_or_else(not_owner)?;
-        runner.admit(Job::new(label, self.handler.clone(), input, cx))
+        runner.admit(Job::new(label, self.handler.clone(), input, cx.into()))
     }
 
     /// A call that wants a reply and has no stream.

@@ -51,8 +51,8 @@ impl Workers {
     }
 
     /// One processor for each key, and up to `max` of them alive, or a quarter more for clients that
-    /// have few. One key's messages are handled one at a time in the order that they were accepted;
-    /// different keys run in parallel.
+    /// have under a 64th of `max`. One key's messages are handled one at a time in the order that
+    /// they were accepted; different keys run in parallel.
     ///
     /// The service declares each of its messages with [`Manifest::keyed_by`].
     pub fn keyed<S: Service>(

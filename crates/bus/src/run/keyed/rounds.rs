@@ -47,7 +47,7 @@ impl Keyed {
             self.occupy(&key, &mut cx)?;
             cx.enter(self.context);
             let bus = cx.bus().clone();
-            let job = Job::new("an output cycle", handler.clone(), Box::new(now), cx);
+            let job = Job::new("an output cycle", handler.clone(), Box::new(now), cx.into());
             let receipt = job.receipt();
             match self.take_turn(key, Work::Output(job), &bus)? {
                 Some(ready @ Progress::Ready(_)) => drop(Admitted(receipt, ready).answer().await?),
