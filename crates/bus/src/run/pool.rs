@@ -28,10 +28,11 @@ use super::worker::{Factory, Handled, Worker, WorkerOutcome};
 use super::{Admitted, Backoff, Handler, Job, Load, Runner};
 use crate::{Answer, Bus, Client, Context, Error, Result};
 
-/// How often a job looks for a worker before it queues, and how long it spins in between. That is a
-/// few microseconds in all.
-const LOOKS: usize = 16;
-const SPINS: usize = 12;
+/// How often a job looks for a worker before it queues, and how long it spins in between. That is
+/// some 15 microseconds in all. Each look takes the pool's state out of the other core's cache, so
+/// a few long pauses get more done than many short ones.
+const LOOKS: usize = 6;
+const SPINS: usize = 96;
 
 pub(super) struct Sizing {
     pub(super) max: usize,
