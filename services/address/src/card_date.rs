@@ -90,22 +90,29 @@ impl<'a> CardDate<'a> {
 
     pub(crate) fn agreement(&self, imported: &Imported) -> Agreement {
         let was_read = |date| imported.has(&mark_as_read(self.name, Some(date)));
-        let was_spelled = |it: &Spelling| imported.has(&mark_as_spelled(self.name, it));
-        let spelling = self.text.map(Spelling::of);
         if self.read.is_some_and(was_read) {
             return Agreement::SameDay;
         }
-        if spelling.as_ref().is_some_and(was_spelled) {
+        if self.was_spelled(imported) {
             return Agreement::SameSpelling;
         }
         let is_mirror = self.read.and_then(Date::swapped).is_some_and(was_read)
-            || spelling.and_then(Spelling::mirrored).as_ref().is_some_and(was_spelled);
+            || self.mirror().is_some_and(|it| imported.has(&mark_as_spelled(self.name, &it)));
         match (self.read, self.was_text(imported)) {
             _ if is_mirror => Agreement::OtherDay,
             (None, true) => Agreement::OtherDay,
             (Some(_), true) => Agreement::Settles,
             (_, false) => Agreement::Unclear,
         }
+    }
+
+    /// How the day with its two numbers swapped would be spelled.
+    pub(crate) fn mirror(&self) -> Option<Spelling> {
+        Spelling::of(self.text?).mirrored()
+    }
+
+    pub(crate) fn was_spelled(&self, imported: &Imported) -> bool {
+        self.text.is_some_and(|text| imported.has(&mark_as_spelled(self.name, &Spelling::of(text))))
     }
 
     pub(crate) fn was_text(&self, imported: &Imported) -> bool {

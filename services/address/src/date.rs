@@ -209,6 +209,7 @@ pub(crate) fn sorted_numbers(value: &str) -> Vec<u32> {
 }
 
 /// A date's text without what spreadsheets change: separators, case, leading zeros and the time.
+#[derive(PartialEq, Eq)]
 pub(crate) struct Spelling(Vec<String>);
 
 impl Spelling {

@@ -255,3 +255,22 @@ async fn namesakes_with_dates_in_free_text_are_all_known_again() {
     assert_eq!(counts(&book.import("", &*sheet).await), [26, 0, 1, 0]);
     assert_eq!(counts(&book.import("", &*sheet).await), [0, 0, 27, 0]);
 }
+
+#[tokio::test]
+async fn two_namesakes_that_were_merged_keep_the_date_of_the_one_that_stayed() {
+    for order in [DMY, ""] {
+        let (_app, book) = start().await;
+        book.import(order, "Name,Birthday\nJo,12/04/1980\nJo,04/12/1980").await.expect(200);
+        let ids = texts(&book.contacts("").await, "id");
+        let merge = book.path(&format!("/contacts/{}/merge", ids[0]));
+        book.session.post(&merge, json!({"others": [ids[1]]})).await.expect(200);
+        for rows in ["Jo,04/12/1980\nJo,12/04/1980", "Jo,12/4/1980\nJo,4/12/1980"] {
+            book.import(DMY, format!("Name,Birthday\n{rows}")).await.expect(200);
+            assert_eq!(
+                texts(&book.contacts("").await, "birthday"),
+                ["1980-04-12"],
+                "{order} {rows}"
+            );
+        }
+    }
+}

@@ -44,27 +44,28 @@ fn update(contact: &mut ContactRecord, card: &mut Card, new: &Card, found: &Foun
     own.for_each(|(_, imported)| imported.renew(found.imported()));
 }
 
-fn mend_dates(contact: &mut ContactRecord, card: &mut Card, found: &Found, is_new_card: bool) {
+fn mend_dates(contact: &mut ContactRecord, card: &mut Card, found: &Found, is_settled: bool) {
     let mut is_mended = false;
     for date in CardDate::all_read(&found.reading) {
         if let Some(stored) = card.first_mut(date.name)
             && was_misread(contact, stored, &date, found.reading.has_date_order)
         {
             let [old, new] = [Date::of(stored), date.read].map(|it| mark_as_read(date.name, it));
-            contact.imports_mut().for_each(|(_, imported)| imported.replace(&old, &new));
+            let own = contact.imports_mut().filter(|(_, imported)| date.was_spelled(imported));
+            own.for_each(|(_, imported)| imported.replace(&old, &new));
             stored.clone_from(date.property);
             is_mended = true;
         }
     }
     for (uid, imported) in contact.imports_mut() {
-        if is_mended && (is_new_card || !imported.has_marks()) && is_namesake(found, uid, imported)
-        {
+        if is_mended && (is_settled || !imported.has_marks()) && is_namesake(found, uid, imported) {
             imported.renew(found.imported());
             imported.namesake = found.namesake_of(uid);
         }
     }
 }
 
+/// If a contact is two namesakes merged, `stored` may be the other one's date.
 fn was_misread(
     contact: &ContactRecord,
     stored: &Property,
@@ -75,10 +76,12 @@ fn was_misread(
         return false;
     }
     let Some(stored) = Date::of(stored) else {
-        let spelled = Spelling::of(&stored.value).to_string();
-        return date::sorted_numbers(&spelled) == date::sorted_numbers(&date.property.value);
+        let spelling = Spelling::of(&stored.value);
+        return date::sorted_numbers(&spelling.to_string())
+            == date::sorted_numbers(&date.property.value)
+            && date.mirror() != Some(spelling);
     };
     let as_stored = mark_as_read(date.name, Some(stored));
-    let is_unedited = contact.imports().any(|(_, imported)| imported.has(&as_stored));
-    is_unedited && has_date_order && date.text.is_some() && stored.swapped() == date.read
+    let is_unedited = contact.imports().any(|(_, it)| date.was_spelled(it) && it.has(&as_stored));
+    is_unedited && has_date_order && stored.swapped() == date.read
 }
