@@ -10,7 +10,7 @@ use std::time::Duration;
 use ebl_bus::{
     Bus, Client, Context, Error, Event, Manifest, Paging, Pattern, Result, Service, Workers,
 };
-use ebl_store::{Cache, Deferred, Index, Kind, Record, SledOptions, Storage, Stored, Vault};
+use ebl_store::{Cache, Deferred, Index, Kind, Record, SledOptions, Storage, Stored, Tx, Vault};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -118,17 +118,19 @@ async fn a_failed_transaction_writes_and_logs_nothing() {
 }
 
 #[tokio::test]
-async fn a_transaction_that_writes_nothing_also_runs_again_when_what_it_read_has_changed() {
+async fn a_transaction_that_writes_nothing_never_sees_half_of_a_commit() {
     let fixture = Fixture::new();
     let cx = fixture.notes();
-    let is_there = cx.transact(async |tx| {
-        let is_there = tx.find::<Note>("1").await?.is_some();
-        if !is_there {
-            cx.records().create(note("1", "a")).await?;
-        }
-        Ok(is_there)
+    let put_both = async |tx: Tx| {
+        tx.put(&note("1", "a")).await?;
+        tx.put(&note("2", "b")).await
+    };
+    let seen = cx.transact(async |tx| {
+        let first = tx.find::<Note>("1").await?;
+        cx.transact(put_both).await?;
+        Ok([first.is_some(), tx.find::<Note>("2").await?.is_some()])
     });
-    assert!(is_there.await.unwrap().value);
+    assert_eq!(seen.await.unwrap().value, [true, true]);
 }
 
 #[tokio::test]

@@ -37,9 +37,6 @@ impl Staged {
     /// Whether anything that was read has changed since.
     pub(crate) async fn is_outdated(&self) -> Result<bool> {
         let checks = std::mem::take(&mut self.pending().checks);
-        if checks.is_empty() {
-            return Ok(false);
-        }
         let (keys, revisions): (Vec<_>, Vec<_>) = checks.into_iter().unzip();
         let cells = self.base.get_many(&keys).await?;
         Ok(cells.into_iter().map(|cell| cell.map(|cell| cell.revision)).ne(revisions))
@@ -48,8 +45,10 @@ impl Staged {
     /// Commits to the store below. Returns `None` after a conflict.
     pub(crate) async fn finish(&self) -> Result<Option<Revision>> {
         if self.pending().changes_nothing() {
-            // That there is nothing to write may follow from reads that no longer hold.
-            return Ok((!self.is_outdated().await?).then(Revision::default));
+            // That there is nothing to write may follow from reads before and after another's
+            // commit. A single read is of one moment.
+            let is_torn = self.pending().checks.len() > 1 && self.is_outdated().await?;
+            return Ok((!is_torn).then(Revision::default));
         }
         let commit = std::mem::take(&mut *self.pending());
         self.base.commit(commit).await
