@@ -52,13 +52,10 @@ pub(crate) fn derived_uid(card: &Card) -> String {
     guessed.derived_uid()
 }
 
-/// The [`derived_uid`] of a stored card that is as release 0.1.0 imported it, if it got another.
-pub(crate) fn missed_uid(stored: &Card) -> Option<String> {
-    let uid = CardDate::all(stored).next().and(stored.uid())?;
-    let mut card = stored.clone();
-    card.properties.retain(|property| !property.is("UID"));
-    let derived = Some(derived_uid(&card)).filter(|derived| derived != uid)?;
-    (card.fingerprint() == uid || card.derived_uid() == uid).then_some(derived)
+/// The [`derived_uid`] of a card to which an import has given another UID than that.
+pub(crate) fn other_derived_uid(card: &Card) -> Option<String> {
+    CardDate::all(card).next().filter(|_| card.has_digest_for_uid())?;
+    Some(derived_uid(card)).filter(|derived| Some(&**derived) != card.uid())
 }
 
 impl<'a> CardDate<'a> {
@@ -90,18 +87,17 @@ impl<'a> CardDate<'a> {
 
     pub(crate) fn agreement(&self, imported: &Imported) -> Agreement {
         let was_read = |date| imported.has(&mark_as_read(self.name, Some(date)));
-        if self.read.is_some_and(was_read) {
-            return Agreement::SameDay;
-        }
-        if self.was_spelled(imported) {
-            return Agreement::SameSpelling;
-        }
-        let is_mirror = self.read.and_then(Date::swapped).is_some_and(was_read)
-            || self.mirror().is_some_and(|it| imported.has(&mark_as_spelled(self.name, &it)));
+        let swapped = self.read.and_then(Date::swapped).filter(|date| Some(*date) != self.read);
+        let was_mirror = |it: Spelling| imported.has(&mark_as_spelled(self.name, &it));
         match (self.read, self.was_text(imported)) {
-            _ if is_mirror => Agreement::OtherDay,
+            (Some(date), _) if was_read(date) => Agreement::SameDay,
+            _ if swapped.is_some_and(was_read) => Agreement::OtherDay,
+            _ if self.was_spelled(imported) => Agreement::SameSpelling,
+            _ if self.mirror().is_some_and(was_mirror) => Agreement::OtherDay,
             (None, true) => Agreement::OtherDay,
             (Some(_), true) => Agreement::Settles,
+            // No namesake can have its numbers, so the other date is an edit.
+            (Some(_), false) if swapped.is_none() => Agreement::SameDay,
             (_, false) => Agreement::Unclear,
         }
     }

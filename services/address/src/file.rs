@@ -1,70 +1,21 @@
 //! Reads an uploaded file, whichever format it has, into cards that each have a UID of their own.
 
-use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 
-use aws_lc_rs::digest::{SHA256, digest};
 use ebl_api::Limits;
 use ebl_api::columns::MappedColumn;
 use ebl_bus::{Error, Result};
 use ebl_sheet::{Charset, Mapping, Sheet, Upload};
 
-use crate::card_date::{self, CardDate};
 use crate::csv::Table;
 use crate::date::DateOrder;
 use crate::format::Format;
+use crate::identity::{Found, Seen};
 use crate::reading::Reading;
-use crate::stored::Imported;
-use crate::vcard::{Card, ORIGINAL_UID, Property};
-use crate::{android, columns, ldif, parse, stored};
+use crate::{columns, ldif, parse};
 
 /// Each is remembered until the file ends.
 const MAX_CARDS: usize = 500_000;
-
-/// A card or row, and what identifies it.
-pub(crate) struct Found {
-    pub(crate) reading: Reading,
-    pub(crate) identity: Identity,
-    /// That of the card as the file has it, whichever way its dates were read. It is the UID of a
-    /// card that cannot have the one that is due to it.
-    pub(crate) fingerprint: String,
-    /// With its dates as they were read, which earlier releases took for that UID.
-    pub(crate) fingerprint_as_read: String,
-    /// The UID that is due to it, and the one that release 0.1.0 derived if it could not read a date.
-    pub(crate) due_uids: Vec<String>,
-}
-
-impl Found {
-    /// A card or row that needs no contact.
-    fn unplaced(reading: Reading, identity: Identity) -> Self {
-        let (fingerprint, fingerprint_as_read, due_uids) = Default::default();
-        Self { reading, identity, fingerprint, fingerprint_as_read, due_uids }
-    }
-
-    /// What the contact that is stored for it is to remember of it.
-    pub(crate) fn imported(&self) -> Imported {
-        let dates = CardDate::all_read(&self.reading).flat_map(CardDate::marks);
-        Imported::new(dates.chain([self.fingerprint.clone()]))
-    }
-
-    /// Its derived UID, if its contact has the other one `uid`.
-    pub(crate) fn namesake_of(&self, uid: &str) -> Option<String> {
-        let derived = self.due_uids.first().filter(|_| self.identity == Identity::Derived);
-        derived.filter(|derived| *derived != uid).cloned()
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Identity {
-    /// The UID that it came with.
-    Own,
-    /// Its fingerprint, as an earlier card of the file came with the same UID.
-    Displaced,
-    /// It came with no UID, and one is made from its content.
-    Derived,
-    /// The same card stood earlier in the file.
-    Repeated,
-}
 
 /// How a file is to be read.
 pub(crate) struct Options {
@@ -158,77 +109,6 @@ fn refusal(error: ebl_sheet::Error) -> Error {
         ),
         error @ ebl_sheet::Error::WorkbookTooLarge(_) => Error::too_large(error.to_string()),
         error => Error::invalid(error.to_string()),
-    }
-}
-
-#[derive(Default)]
-struct Seen {
-    cards: HashSet<Digest>,
-    /// With the line of the first card that had each.
-    uids: HashMap<Digest, u64>,
-}
-
-/// Stands for a text of any length.
-type Digest = [u8; 16];
-
-fn digest_of(text: &str) -> Digest {
-    let digest = digest(&SHA256, text.as_bytes());
-    std::array::from_fn(|index| digest.as_ref()[index])
-}
-
-impl Seen {
-    fn identify(&mut self, mut reading: Reading, max_card: usize) -> Found {
-        let line = reading.line;
-        if let Some(Err(fault)) =
-            reading.card.as_ref().map(|card| stored::check_limits(card, max_card))
-        {
-            reading = Reading::refused(line, format!("the card was left out: {}", fault.detail()));
-        }
-        let Some(card) = &reading.card else { return Found::unplaced(reading, Identity::Own) };
-        let (own, fingerprint_as_read) = (card.uid().map(str::to_owned), card.fingerprint());
-        let as_spelled = reading.card_as_spelled();
-        let fingerprint =
-            as_spelled.as_ref().map_or_else(|| fingerprint_as_read.clone(), Card::fingerprint);
-        let uid = own.clone().unwrap_or_else(|| card_date::derived_uid(card));
-        let content = match own {
-            Some(_) => fingerprint_as_read.clone(),
-            None => {
-                CardDate::all_read(&reading).map(|date| date.key()).chain([uid.clone()]).collect()
-            }
-        };
-        if !self.cards.insert(digest_of(&content)) {
-            return Found::unplaced(reading, Identity::Repeated);
-        }
-        let mut due_uids = vec![uid.clone()];
-        if own.is_none() && CardDate::all_read(&reading).any(|date| date.text.is_some()) {
-            due_uids.push(as_spelled.as_ref().unwrap_or(card).derived_uid());
-            due_uids.dedup();
-        }
-
-        let first = *self.uids.entry(digest_of(&uid)).or_insert(line);
-        let identity = match own {
-            None => Identity::Derived,
-            Some(_) if first == line => Identity::Own,
-            Some(_) => Identity::Displaced,
-        };
-        if let Some(card) = &mut reading.card {
-            if identity != Identity::Own {
-                // Otherwise each would overwrite the other, at every import.
-                card.properties.extend(own.map(|uid| Property::new(ORIGINAL_UID, uid)));
-                card.set("UID", if first == line { uid } else { fingerprint.clone() });
-            }
-            // Only now, so that a card keeps the UID that it has always been given.
-            if reading.is_legacy {
-                android::respell(card);
-            }
-        }
-        if identity == Identity::Displaced {
-            reading.report(
-                line,
-                format!("the card has the UID of the one on line {first}, so it was given another"),
-            );
-        }
-        Found { reading, identity, fingerprint, fingerprint_as_read, due_uids }
     }
 }
 

@@ -18,6 +18,7 @@ mod form;
 mod format;
 #[doc(hidden)]
 pub mod fuzz;
+mod identity;
 mod ldif;
 mod likeness;
 mod merge;

@@ -185,6 +185,7 @@ async fn a_date_that_is_still_text_is_told_from_its_mirror_and_known_in_another_
         ((DMY, "12/04/1980"), ("", "04/12/1980"), created),
         (("", "12/4/80"), ("", "4/12/80"), created),
         (("", "spring"), ("", "autumn"), created),
+        (("", "12.04.1980"), ("?date_order=mdy", "12/04/1980"), created),
         (("", "12/04/1980"), ("", "12/4/1980"), unchanged),
         (("", "Spring"), ("", "spring"), unchanged),
         ((DMY, "12/04/1980"), ("", "12/4/1980"), unchanged),
@@ -193,7 +194,6 @@ async fn a_date_that_is_still_text_is_told_from_its_mirror_and_known_in_another_
         (("", "12/04/1980"), ("", "1980-04-12"), mended),
         (("", "12/04/1980"), ("", "12.4.1980"), mended),
         ((DMY, "03/24/1980"), (DMY, "24/03/1980"), mended),
-        ((DMY, "12/04/1980"), ("?date_order=mdy", "12/4/1980"), mended),
     ] {
         let (_app, book) = start().await;
         let import = async |(query, date): (&str, &str)| {
@@ -271,6 +271,50 @@ async fn two_namesakes_that_were_merged_keep_the_date_of_the_one_that_stayed() {
                 ["1980-04-12"],
                 "{order} {rows}"
             );
+        }
+    }
+}
+
+fn sheet(dates: &[&str]) -> String {
+    String::from_iter(["Name,Birthday"].iter().chain(dates).map(|it| format!("{it}\n")))
+}
+
+#[tokio::test]
+async fn a_text_that_was_settled_by_hand_tells_its_row_from_a_namesakes() {
+    let (_app, book) = start().await;
+    book.import("", sheet(&["Jo,12/04/1980"])).await.expect(200);
+    edit(&book, "Jo", json!({"birthday": "1980-04-12"})).await;
+    assert_eq!(counts(&book.import("", sheet(&["Jo,1980-04-12"])).await), [0, 0, 1, 0]);
+    assert_eq!(counts(&book.import("", sheet(&["Jo,1980-12-04"])).await), [1, 0, 0, 0]);
+}
+
+#[tokio::test]
+async fn a_contact_knows_its_row_after_an_export_has_changed_it_or_taken_it_to_another_book() {
+    let (_app, book) = start().await;
+    let file = sheet(&["Jo,12/04/1980", "Jo,04/12/1980"]);
+    book.import("?date_order=mdy", &*file).await.expect(200);
+    let (export, other) =
+        (book.export("vcard3").await, Book::create(&book.session, "~/books").await);
+    other.import("", &*export).await.expect(200);
+    let plain = sheet(&["Jo,1980-04-12", "Jo,1980-12-04"]);
+    assert_eq!(counts(&other.import("", plain).await), [0, 0, 2, 0]);
+
+    assert_eq!(book.import("", export.replace("FN:Jo", "FN:Joan")).await["updated"], 2);
+    assert_eq!(counts(&book.import(DMY, sheet(&["Jo,12/04/1980"])).await), [0, 1, 0, 0]);
+    assert_eq!(book.names("").await, ["Joan", "Joan"]);
+}
+
+#[tokio::test]
+async fn a_dry_run_counts_two_namesakes_of_one_file_as_the_import_does() {
+    for (stored, rows, outcome) in [
+        (&[][..], ["Jo,1980-04-12", "Jo,04/12/1980"], [2, 0, 0, 0]),
+        (&[], ["Jo,12/04/1980", "Jo,1980-04-12"], [2, 0, 0, 0]),
+        (&["Jo,12/04/1980"], ["Jo,1980-04-12", "Jo,1980-12-04"], [1, 1, 0, 0]),
+    ] {
+        let (_app, book) = start().await;
+        book.import("", sheet(stored)).await.expect(200);
+        for query in ["?dry_run=true", ""] {
+            assert_eq!(counts(&book.import(query, sheet(&rows)).await), outcome, "{rows:?}{query}");
         }
     }
 }

@@ -5,6 +5,7 @@
 //! | Ann, Bob | Both with the UID `1` | |
 //! | Cy | Born on 1980-04-12 | |
 //! | Di, Eve | Born on 12/04/1980, with the day first | Eve's birthday became 1980-12-04 |
+//! | Eva | Born on 1979-03-24 | Her birthday became 1979-03-25 |
 //! | Fay, Gus | Born on 12/04/1980, which was kept as text | Gus got a note |
 //! | Jo, twice | Born on 12/04/1980 and on 04/12/1980, with the day first | |
 //! | Kim, twice | The same, but kept as text | |
@@ -33,7 +34,7 @@ async fn a_new_card_with_a_shared_uid_replaces_nobody() {
     assert_eq!(counts(&book.import("", format!("{bob}{ann}")).await), [0, 0, 2, 0]);
     assert_eq!(
         book.names("").await,
-        ["Ann", "Bob", "Cy", "Di", "Eve", "Fay", "Gus", "Hal", "Jo", "Jo", "Kim", "Kim"]
+        ["Ann", "Bob", "Cy", "Di", "Eva", "Eve", "Fay", "Gus", "Hal", "Jo", "Jo", "Kim", "Kim"]
     );
 }
 
@@ -48,6 +49,7 @@ async fn a_namesake_with_the_mirrored_birthday_is_created_or_reported() {
         ("dmy", "Di,04/12/1980", skipped),
         ("", "Di,04.12.1980", skipped),
         ("dmy", "Eve,12/04/1980", skipped),
+        ("", "Eva,1979-03-24", unchanged),
         ("", "Fay,12/4/1980", unchanged),
         ("dmy", "Fay,12/04/1980", mended),
         ("", "Fay,04/12/1980", created),

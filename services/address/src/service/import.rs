@@ -22,7 +22,8 @@ use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use super::Imports;
 use super::recognition::{Recognition, recognize};
 use super::reimport::Change;
-use crate::file::{self, Found, Identity, Options};
+use crate::file::{self, Options};
+use crate::identity::{Found, Identity};
 use crate::stored::{BookRecord, ContactRecord, Content};
 use crate::vcard::{Card, ORIGINAL_UID, Property};
 use crate::{columns, form};
@@ -252,8 +253,7 @@ async fn create(
     };
     if !dry_run {
         let mut contact = ContactRecord::blank(book);
-        contact.imported = found.imported();
-        contact.imported.namesake = content.uid.as_ref().and_then(|uid| found.namesake_of(uid));
+        contact.imported = found.imported(content.uid.as_deref().unwrap_or_default());
         contact.save(tx, content).await?;
     }
     Ok(Outcome::Created)
@@ -305,7 +305,8 @@ async fn update(
 fn count(report: &mut ContactImport, Found { reading, .. }: &Found, outcome: Outcome) {
     let settled = matches!(outcome, Outcome::Settled).then(|| {
         let warning = "a contact that differed only in a date that was kept as text has got this \
-                       date; if the two are not one person, import the earlier file again";
+                       date; if the two are not one person, import the earlier file again \
+                       with its date_order";
         ContactProblem::new(reading.line, warning)
     });
     *match outcome {

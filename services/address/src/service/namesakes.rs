@@ -13,7 +13,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use super::recognition::Recognition;
 use super::reimport::Change;
 use crate::card_date::{Agreement, CardDate};
-use crate::file::Found;
+use crate::identity::Found;
 use crate::stored::{BookRecord, ContactRecord, Imported};
 use crate::vcard::Card;
 
@@ -37,6 +37,10 @@ pub(super) async fn recognize(found: &Found, book: &BookRecord, tx: &Tx) -> Resu
         [(Agreement::SameDay | Agreement::SameSpelling, contact), ..] => {
             Recognition::known(contact.clone(), Change::MendDates)
         }
+        // One contact cannot be both cards'.
+        [_] if found.follows_namesake && namesakes.len() == 1 => {
+            Recognition::New(other_uid(found, namesakes.values()))
+        }
         [(Agreement::Settles, contact)] => Recognition::known(contact.clone(), Change::SettleDates),
         [(_, contact), ..] => Recognition::Unclear(Error::invalid(format!(
             "it differs from the contact {} only in a date, which may or may not be the same day; \
@@ -53,13 +57,12 @@ async fn stored_namesakes(
     book: &str,
     tx: &Tx,
 ) -> Result<BTreeMap<String, ContactRecord>> {
-    let fingerprints = [&found.fingerprint, &found.fingerprint_as_read];
     let mut namesakes = Vec::new();
-    for uid in BTreeSet::from_iter(found.due_uids.iter().chain(fingerprints)) {
+    for uid in possible_uids(found) {
         namesakes.extend(ContactRecord::with_uid(book, uid, tx).await?);
     }
     if CardDate::all_read(&found.reading).next().is_some() {
-        let later = tx.records::<ContactRecord>().by("namesake").is(book).is(&found.due_uids[0]);
+        let later = tx.records::<ContactRecord>().by("derived_uid").is(book).is(&found.due_uid);
         let mut later = later.stream().take(MAX_NAMESAKES);
         while let Some(contact) = later.try_next().await? {
             namesakes.push(contact.value);
@@ -81,19 +84,21 @@ fn other_uid<'a>(
     })
 }
 
-/// Whether the card that a contact knows by `uid` was `found`, or one of its namesakes.
-pub(super) fn is_namesake(found: &Found, uid: &String, imported: &Imported) -> bool {
-    found.due_uids.contains(imported.namesake.as_ref().unwrap_or(uid)) || is_fingerprint(found, uid)
+/// Those that an import may have given to its contact.
+fn possible_uids(found: &Found) -> BTreeSet<&String> {
+    let uids = [&found.due_uid, &found.fingerprint, &found.fingerprint_as_read];
+    uids.into_iter().chain(&found.former_uid).collect()
 }
 
-fn is_fingerprint(found: &Found, uid: &String) -> bool {
-    [&found.fingerprint, &found.fingerprint_as_read].contains(&uid)
+/// Whether the card that a contact knows by `uid` was `found`, or one of its namesakes.
+pub(super) fn is_namesake(found: &Found, uid: &String, imported: &Imported) -> bool {
+    possible_uids(found).contains(uid) || imported.derived_uid.as_ref() == Some(&found.due_uid)
 }
 
 fn is_made_from(contact: &ContactRecord, found: &Found) -> bool {
     contact.imports().any(|(uid, imported)| match imported.has_marks() {
         true => imported.has(&found.fingerprint),
-        false => is_fingerprint(found, uid),
+        false => [&found.fingerprint, &found.fingerprint_as_read].contains(&uid),
     })
 }
 
@@ -104,20 +109,28 @@ async fn agreement(contact: &ContactRecord, found: &Found, tx: &Tx) -> Result<Ag
     };
     let remembered =
         contact.imports().filter(|(uid, it)| it.has_marks() && is_namesake(found, uid, it));
-    if let Some(closest) = remembered.map(|(_, it)| least(&|date| date.agreement(it))).min() {
-        return Ok(closest);
+    let remembered = remembered.map(|(_, it)| least(&|date| date.agreement(it))).min();
+    if let Some(agreement) = remembered.filter(|it| *it != Agreement::Settles) {
+        return Ok(agreement);
     }
-    // It remembers no import, so its present dates stand in.
+    // It remembers no import, or a text that an edit may have settled, so its present dates count.
     let marks = |card: Card| Imported::new(CardDate::all(&card).flat_map(CardDate::marks));
-    let stored = contact.with_card(tx.context(), marks).await?;
-    let is_sure = |date: &CardDate| match date.was_text(&stored) {
-        // No edit turns a text into its mirror.
-        true => date.read.is_some() || contact.is_as_created(),
-        // A stored date does not say how it was spelled, and so whether it was misread.
-        false => date.text.is_none() && contact.is_as_created(),
-    };
-    Ok(least(&|date| match date.agreement(&stored) {
-        Agreement::OtherDay if !is_sure(&date) => Agreement::Unclear,
+    let present = contact.with_card(tx.context(), marks).await?;
+    Ok(least(&|date| match date.agreement(&present) {
+        Agreement::OtherDay if remembered.is_none() && may_have_been(&date, &present, contact) => {
+            Agreement::Unclear
+        }
         agreement => agreement,
     }))
+}
+
+/// Whether a contact that remembers no import, and has another date now, may have come with `date`.
+fn may_have_been(date: &CardDate, present: &Imported, contact: &ContactRecord) -> bool {
+    let may_be_edited = !contact.is_as_created();
+    if date.was_text(present) {
+        // No edit turns a date into the text of its mirror.
+        return may_be_edited && date.read.is_none();
+    }
+    let may_be_misread = date.text.is_some();
+    may_be_edited || may_be_misread
 }

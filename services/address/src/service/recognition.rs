@@ -8,7 +8,7 @@ use ebl_store::Tx;
 
 use super::namesakes;
 use super::reimport::Change;
-use crate::file::{Found, Identity};
+use crate::identity::{Found, Identity};
 use crate::stored::{BookRecord, ContactRecord};
 
 pub(super) enum Recognition {
@@ -29,9 +29,9 @@ pub(super) async fn recognize(found: &Found, book: &BookRecord, tx: &Tx) -> Resu
     if found.identity == Identity::Derived {
         return namesakes::recognize(found, book, tx).await;
     }
-    let Found { fingerprint, fingerprint_as_read, due_uids, .. } = found;
+    let Found { fingerprint, fingerprint_as_read, due_uid, .. } = found;
     let is_own = found.identity == Identity::Own;
-    let holder = match ContactRecord::with_uid(&book.id, &due_uids[0], tx).await? {
+    let holder = match ContactRecord::with_uid(&book.id, due_uid, tx).await? {
         Some(holder) if is_merged_from(&holder, found) => {
             return Ok(Recognition::known(holder, Change::MendDates));
         }
@@ -77,6 +77,6 @@ async fn is_about(holder: &ContactRecord, found: &Found, tx: &Tx) -> Result<bool
         return Ok(true);
     }
     let others =
-        tx.records::<ContactRecord>().by("original_uid").is(&holder.book).is(&found.due_uids[0]);
+        tx.records::<ContactRecord>().by("original_uid").is(&holder.book).is(&found.due_uid);
     Ok(others.first().await?.is_none())
 }

@@ -3,7 +3,7 @@
 use super::namesakes::is_namesake;
 use crate::card_date::{CardDate, mark_as_read};
 use crate::date::{self, Date, Spelling};
-use crate::file::Found;
+use crate::identity::Found;
 use crate::stored::ContactRecord;
 use crate::vcard::{Card, Property};
 use crate::{form, merge};
@@ -40,8 +40,11 @@ fn update(contact: &mut ContactRecord, card: &mut Card, new: &Card, found: &Foun
             form::inherit_address_ids(card, &old);
         }
     }
-    let own = contact.imports_mut().filter(|(uid, _)| Some(uid.as_str()) == new.uid());
-    own.for_each(|(_, imported)| imported.renew(found.imported()));
+    // A card with such a UID is an export, and the contact goes on knowing its original row.
+    if !new.has_digest_for_uid() {
+        let own = contact.imports_mut().filter(|(uid, _)| Some(uid.as_str()) == new.uid());
+        own.for_each(|(uid, imported)| *imported = found.imported(uid));
+    }
 }
 
 fn mend_dates(contact: &mut ContactRecord, card: &mut Card, found: &Found, is_settled: bool) {
@@ -59,8 +62,7 @@ fn mend_dates(contact: &mut ContactRecord, card: &mut Card, found: &Found, is_se
     }
     for (uid, imported) in contact.imports_mut() {
         if is_mended && (is_settled || !imported.has_marks()) && is_namesake(found, uid, imported) {
-            imported.renew(found.imported());
-            imported.namesake = found.namesake_of(uid);
+            *imported = found.imported(uid);
         }
     }
 }

@@ -99,9 +99,9 @@ impl Record for ContactRecord {
         BTreeSet::from_iter(uids).into_iter().for_each(|uid| index.unique("uid", [book, uid]));
         index.add("book", [book]);
         self.original_uid.iter().for_each(|uid| index.add("original_uid", [book, uid]));
-        let namesakes =
-            BTreeSet::from_iter(self.imports().filter_map(|(_, it)| it.namesake.as_ref()));
-        namesakes.into_iter().for_each(|uid| index.add("namesake", [book, uid]));
+        let derived =
+            BTreeSet::from_iter(self.imports().filter_map(|(_, it)| it.derived_uid.as_ref()));
+        derived.into_iter().for_each(|uid| index.add("derived_uid", [book, uid]));
         if let Text::Apart(blob) = &self.text {
             index.blob(blob);
         }
@@ -395,7 +395,7 @@ impl ContactRecord {
     /// and so does the revision. No event is logged.
     pub(crate) async fn reread(mut self, tx: &Tx) -> Result<()> {
         let read = |card: Card| {
-            let uids = (content::original_uid(&card), card_date::missed_uid(&card));
+            let uids = (content::original_uid(&card), card_date::other_derived_uid(&card));
             (groups::member_hashes(&card), likeness::further_words(&card), uids)
         };
         let (member_hashes, further_words, uids) = self.with_card(tx.context(), read).await?;
@@ -404,7 +404,7 @@ impl ContactRecord {
         if is_as_before && further_words == self.further_words && uids == (None, None) {
             return Ok(());
         }
-        (self.original_uid, self.imported.namesake) = uids;
+        (self.original_uid, self.imported.derived_uid) = uids;
         let exported_as = self.exported_as.filter(|_| is_as_before);
         let is_abridged = is_abridged || self.is_abridged;
         tx.amend(&Self { fields, is_abridged, further_words, member_hashes, exported_as, ..self })

@@ -9,19 +9,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Imported {
     /// Short hashes of the card's fingerprint and dates.
     marks: Vec<u32>,
-    /// The UID that was derived from the card, if the contact has another, as a namesake had that.
+    /// The UID that the card's content gives, if the contact has another, as when a namesake had that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) namesake: Option<String>,
+    pub(crate) derived_uid: Option<String>,
 }
 
 impl Imported {
     pub(crate) fn new(marks: impl Iterator<Item = String>) -> Self {
-        Self { marks: marks.map(|mark| hash(&mark)).collect(), namesake: None }
-    }
-
-    /// Takes the marks of `newer` in place of its own.
-    pub(crate) fn renew(&mut self, newer: Self) {
-        self.marks = newer.marks;
+        Self { marks: marks.map(|mark| hash(&mark)).collect(), derived_uid: None }
     }
 
     pub(crate) fn has(&self, mark: &str) -> bool {
@@ -38,7 +33,7 @@ impl Imported {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        !self.has_marks() && self.namesake.is_none()
+        !self.has_marks() && self.derived_uid.is_none()
     }
 }
 

@@ -164,6 +164,12 @@ impl Card {
         self.digest(|property| Some(property.to_string()))
     }
 
+    /// Whether its UID has the form of a derived one or of a fingerprint.
+    pub(crate) fn has_digest_for_uid(&self) -> bool {
+        let uuid = self.uid().and_then(|uid| uuid::Uuid::try_parse(uid).ok());
+        uuid.is_some_and(|uuid| uuid.get_version() == Some(uuid::Version::Custom))
+    }
+
     fn digest(&self, line: impl Fn(&Property) -> Option<String>) -> String {
         let mut hash = Context::new(&SHA256);
         let mut lines: Vec<_> =
