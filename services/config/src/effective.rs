@@ -61,11 +61,8 @@ impl Layers {
         let is_for_operators =
             declared.is_some_and(|declared| declared.for_operators) && !cx.client().is_system();
         let is_elsewhere = declared.is_some_and(|declared| declared.is_server_wide)
-            && match from {
-                Viewpoint::Server => false,
-                Viewpoint::Client => !cx.client().is_system(),
-                Viewpoint::User(_) => true,
-            };
+            && !matches!(from, Viewpoint::Server)
+            && !cx.client().is_system();
         let mut layers = Self {
             key: key.clone(),
             declared,

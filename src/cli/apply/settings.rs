@@ -142,7 +142,7 @@ fn check(
         _ => return Err("give either `value` or `env`".into()),
     };
     if key.starts_with("ebl.") && own.is_none() && inherited.is_none() {
-        return Err("this is none of EBL's settings; `config/list/setting` shows them".into());
+        return Err("this is none of EBL's settings here; `config/list/setting` shows them".into());
     }
     if setting.locked && setting.open_to_users == Some(true) {
         return Err("`locked` and `open_to_users` exclude each other".into());
