@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::date::{self, Date, DateOrder, Spelling};
 use crate::reading::Reading;
 use crate::stored::Imported;
-use crate::vcard::{Card, Property};
+use crate::vcard::{Card, OMIT_YEAR, Property};
 
 const NAMES: [&str; 2] = ["BDAY", "ANNIVERSARY"];
 
@@ -38,24 +38,40 @@ fn mark_as_spelled(name: &str, spelling: &Spelling) -> String {
     format!("{name} spelled {spelling}")
 }
 
-/// The UID of a card that came with none. It is the same however the dates are spelled or read.
-pub(crate) fn derived_uid(card: &Card) -> String {
-    let mut guessed = Cow::Borrowed(card);
+/// The card from which a UID is derived, so that this is the same however the dates are spelled or
+/// read, and differs by all else.
+pub(crate) fn canonical(card: &Card) -> Cow<'_, Card> {
+    let mut canonical = Cow::Borrowed(card);
     for unread in CardDate::all(card).filter(|date| date.read.is_none()) {
         let read = |order| date::read(&unread.property.value, Some(order)).ok().flatten();
         if let Some(date) = read(DateOrder::Dmy).or_else(|| read(DateOrder::Mdy))
-            && let Some(property) = guessed.to_mut().first_mut(unread.name)
+            && let Some(property) = canonical.to_mut().first_mut(unread.name)
         {
             property.value = date.to_string();
         }
     }
-    guessed.derived_uid()
+    for line in beyond_dates(card) {
+        canonical.to_mut().properties.push(Property::of_text("X-BEYOND-DATE", &line));
+    }
+    canonical
 }
 
-/// The [`derived_uid`] of a card to which an import has given another UID than that.
+/// What [`Card::derived_uid`] leaves out and no [`CardDate`] compares: the parameters of a date,
+/// and further dates of its kind.
+fn beyond_dates(card: &Card) -> impl Iterator<Item = String> {
+    CardDate::all(card).flat_map(|date| {
+        let mut bare = Property { value: String::new(), ..date.property.clone() };
+        bare.set_param("VALUE", None);
+        bare.set_param(OMIT_YEAR, None);
+        let params = (!bare.params.is_empty()).then(|| bare.to_string());
+        params.into_iter().chain(card.all(date.name).skip(1).map(Property::to_string))
+    })
+}
+
+/// The derived UID of a card to which an import has given another UID than that.
 pub(crate) fn other_derived_uid(card: &Card) -> Option<String> {
     CardDate::all(card).next().filter(|_| card.has_digest_for_uid())?;
-    Some(derived_uid(card)).filter(|derived| Some(&**derived) != card.uid())
+    Some(canonical(card).derived_uid()).filter(|derived| Some(&**derived) != card.uid())
 }
 
 impl<'a> CardDate<'a> {

@@ -210,28 +210,31 @@ pub(crate) fn sorted_numbers(value: &str) -> Vec<u32> {
 
 /// A date's text without what spreadsheets change: separators, case, leading zeros and the time.
 #[derive(PartialEq, Eq)]
-pub(crate) struct Spelling(Vec<String>);
+pub(crate) struct Spelling(String);
 
 impl Spelling {
     pub(crate) fn of(text: &str) -> Self {
-        let words = text.split_whitespace().enumerate();
-        let words = words.take_while(|(place, word)| *place == 0 || !word.contains(':'));
-        let parts = words.flat_map(|(_, word)| word.split(|c: char| !c.is_alphanumeric()));
-        let parts = parts.map(|part| part.trim_start_matches('0').to_lowercase());
-        Self(parts.filter(|part| !part.is_empty()).take(MAX_TEXT).collect())
+        // Only a date in numbers is followed by a time. Free text counts to its end.
+        let is_numeric = |word: &str| !word.contains(|c: char| c == ':' || c.is_alphabetic());
+        let is_date = text.split_whitespace().next().is_some_and(is_numeric);
+        let words = text.split_whitespace().take_while(|word| !(is_date && word.contains(':')));
+        let parts = words.flat_map(|word| word.split(|c: char| !c.is_alphanumeric()));
+        let parts = parts.map(|part| part.trim_start_matches('0')).filter(|part| !part.is_empty());
+        Self(String::from_iter(parts.flat_map(|part| [part, " "])).to_lowercase())
     }
 
     /// With its first two numbers swapped, if either could be the month.
-    pub(crate) fn mirrored(mut self) -> Option<Self> {
-        let is_month = |part: &String| part.parse().is_ok_and(|number: u8| number <= 12);
-        self.0.get_mut(..2).filter(|pair| pair.iter().all(is_month))?.swap(0, 1);
-        Some(self)
+    pub(crate) fn mirrored(self) -> Option<Self> {
+        let (first, rest) = self.0.split_once(' ')?;
+        let (second, rest) = rest.split_once(' ')?;
+        let is_month = |part: &str| part.parse().is_ok_and(|number: u8| number <= 12);
+        (is_month(first) && is_month(second)).then(|| Self(format!("{second} {first} {rest}")))
     }
 }
 
 impl fmt::Display for Spelling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join(" "))
+        f.write_str(&self.0)
     }
 }
 

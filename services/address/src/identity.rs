@@ -1,5 +1,6 @@
 //! Gives each card of a file a UID of its own, and works out what a book may know it by.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -22,7 +23,7 @@ pub(crate) struct Found {
     pub(crate) fingerprint_as_read: String,
     /// The one that it came with, or else the derived one.
     pub(crate) due_uid: String,
-    /// What release 0.1.0 derived if it could not read a date.
+    /// What release 0.1.0 derived, where a date may have made that another.
     pub(crate) former_uid: Option<String>,
     /// Also of a card whose own UID was once made by an import.
     derived_uid: Option<String>,
@@ -138,9 +139,10 @@ fn describe(card: &Card, reading: &Reading) -> Found {
             ..found
         };
     }
-    let has_text = CardDate::all_read(reading).any(|date| date.text.is_some());
-    let former_uid = has_text.then(|| as_spelled.as_ref().unwrap_or(card).derived_uid());
-    let due_uid = card_date::derived_uid(card);
+    let canonical = card_date::canonical(card);
+    let may_differ = as_spelled.is_some() || matches!(canonical, Cow::Owned(_));
+    let former_uid = may_differ.then(|| as_spelled.as_ref().unwrap_or(card).derived_uid());
+    let due_uid = canonical.derived_uid();
     let derived_uid = Some(due_uid.clone());
     Found { identity: Identity::Derived, due_uid, former_uid, derived_uid, ..found }
 }

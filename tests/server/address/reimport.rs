@@ -318,3 +318,23 @@ async fn a_dry_run_counts_two_namesakes_of_one_file_as_the_import_does() {
         }
     }
 }
+
+#[tokio::test]
+async fn cards_that_differ_in_any_part_of_their_dates_stay_two() {
+    for pair in [
+        ["20050304", "20050403"].map(|it| format!("ANNIVERSARY:20010101\nANNIVERSARY:{it}")),
+        ["home", "sea"].map(|it| format!("BDAY;VALUE=text:born at: {it}")),
+        ["1", "2"].map(|it| format!("BDAY;X-SOURCE={it}:19800101")),
+        ["", ";X-SOURCE=1"].map(|it| format!("BDAY{it}:19800101")),
+    ] {
+        let cards = pair.map(|lines| vcard(&format!("FN:Jo\n{lines}")));
+        let (_app, book) = start().await;
+        assert_eq!(counts(&book.import("", cards.concat()).await), [2, 0, 0, 0], "{cards:?}");
+        let other = Book::create(&book.session, "~/books").await;
+        for outcome in [[1, 0, 0, 0], [0, 0, 1, 0]] {
+            for card in &cards {
+                assert_eq!(counts(&other.import("", &**card).await), outcome, "{card}");
+            }
+        }
+    }
+}

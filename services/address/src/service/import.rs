@@ -36,7 +36,7 @@ const MAX_READ_AHEAD: usize = 512 << 10;
 /// The reader prepares a card of up to this size for storing, while those before it are stored.
 const MAX_PREPARED_BYTES: usize = 4 << 10;
 /// The bytes by which a card is known again until the file ends.
-const KEPT_PER_CARD: usize = 96;
+const KEPT_PER_CARD: usize = 116;
 const MAX_PROBLEMS: usize = 100_000;
 const MAX_WARNINGS: usize = 1000;
 /// A card with more text, photos aside, is passed over in a preview.

@@ -59,7 +59,11 @@ async fn stored_namesakes(
 ) -> Result<BTreeMap<String, ContactRecord>> {
     let mut namesakes = Vec::new();
     for uid in possible_uids(found) {
-        namesakes.extend(ContactRecord::with_uid(book, uid, tx).await?);
+        // Only a contact of release 0.1.0 has the former UID for this card, and not for another.
+        let is_former = *uid != found.due_uid && Some(uid) == found.former_uid.as_ref();
+        let is_old = |it: &ContactRecord| it.imports().any(|(of, it)| of == uid && !it.has_marks());
+        let contact = ContactRecord::with_uid(book, uid, tx).await?;
+        namesakes.extend(contact.filter(|contact| !is_former || is_old(contact)));
     }
     if CardDate::all_read(&found.reading).next().is_some() {
         let later = tx.records::<ContactRecord>().by("derived_uid").is(book).is(&found.due_uid);
