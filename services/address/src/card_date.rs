@@ -90,15 +90,16 @@ impl<'a> CardDate<'a> {
 
     /// The same for each spelling of it, as far as that can be known.
     pub(crate) fn key(&self) -> String {
-        match (self.read, self.text) {
-            (None, Some(text)) => mark_as_spelled(self.name, &Spelling::of(text)),
-            (read, _) => mark_as_read(self.name, read),
-        }
+        let spelled = self.spelled_mark().filter(|_| self.read.is_none());
+        spelled.unwrap_or_else(|| mark_as_read(self.name, self.read))
     }
 
     pub(crate) fn marks(self) -> impl Iterator<Item = String> {
-        let spelled = self.text.map(|text| mark_as_spelled(self.name, &Spelling::of(text)));
-        spelled.into_iter().chain([mark_as_read(self.name, self.read)])
+        self.spelled_mark().into_iter().chain([mark_as_read(self.name, self.read)])
+    }
+
+    fn spelled_mark(&self) -> Option<String> {
+        self.text.map(|text| mark_as_spelled(self.name, &Spelling::of(text)))
     }
 
     pub(crate) fn agreement(&self, imported: &Imported) -> Agreement {
@@ -124,7 +125,7 @@ impl<'a> CardDate<'a> {
     }
 
     pub(crate) fn was_spelled(&self, imported: &Imported) -> bool {
-        self.text.is_some_and(|text| imported.has(&mark_as_spelled(self.name, &Spelling::of(text))))
+        self.spelled_mark().is_some_and(|mark| imported.has(&mark))
     }
 
     pub(crate) fn was_text(&self, imported: &Imported) -> bool {

@@ -4,7 +4,7 @@
 //! misread. Here, *namesakes* are the contacts whose cards gave one such UID. The first has it, and
 //! only their dates tell them apart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use ebl_bus::{Error, Result};
 use ebl_store::Tx;
@@ -23,24 +23,23 @@ const MAX_NAMESAKES: usize = 16;
 
 pub(super) async fn recognize(found: &Found, book: &BookRecord, tx: &Tx) -> Result<Recognition> {
     let namesakes = stored_namesakes(found, &book.id, tx).await?;
-    if let Some(contact) = namesakes.values().find(|contact| is_made_from(contact, found)) {
+    if let Some(contact) = namesakes.iter().find(|contact| is_made_from(contact, found)) {
         return Ok(Recognition::known(contact.clone(), Change::MendDates));
     }
     let mut possible = Vec::new();
-    for contact in namesakes.values() {
+    for contact in &namesakes {
         possible.push((agreement(contact, found, tx).await?, contact));
     }
     possible.retain(|(agreement, _)| *agreement != Agreement::OtherDay);
     possible.sort_by_key(|(agreement, _)| *agreement);
+    let new = || Recognition::New(other_uid(found, &namesakes));
     Ok(match possible[..] {
-        [] => Recognition::New(other_uid(found, namesakes.values())),
+        [] => new(),
         [(Agreement::SameDay | Agreement::SameSpelling, contact), ..] => {
             Recognition::known(contact.clone(), Change::MendDates)
         }
         // One contact cannot be both cards'.
-        [_] if found.follows_namesake && namesakes.len() == 1 => {
-            Recognition::New(other_uid(found, namesakes.values()))
-        }
+        [_] if found.follows_namesake && namesakes.len() == 1 => new(),
         [(Agreement::Settles, contact)] => Recognition::known(contact.clone(), Change::SettleDates),
         [(_, contact), ..] => Recognition::Unclear(Error::invalid(format!(
             "it differs from the contact {} only in a date, which may or may not be the same day; \
@@ -51,12 +50,7 @@ pub(super) async fn recognize(found: &Found, book: &BookRecord, tx: &Tx) -> Resu
     })
 }
 
-/// By their ids.
-async fn stored_namesakes(
-    found: &Found,
-    book: &str,
-    tx: &Tx,
-) -> Result<BTreeMap<String, ContactRecord>> {
+async fn stored_namesakes(found: &Found, book: &str, tx: &Tx) -> Result<Vec<ContactRecord>> {
     let mut namesakes = Vec::new();
     for uid in possible_uids(found) {
         // Only a contact of release 0.1.0 has the former UID for this card, and not for another.
@@ -72,15 +66,15 @@ async fn stored_namesakes(
             namesakes.push(contact.value);
         }
     }
-    Ok(namesakes.into_iter().map(|contact| (contact.id.clone(), contact)).collect())
+    namesakes.sort_by(|a, b| a.id.cmp(&b.id));
+    namesakes.dedup_by(|a, b| a.id == b.id);
+    Ok(namesakes)
 }
 
 /// A free UID for a new contact, if a namesake has the one that the card was given.
-fn other_uid<'a>(
-    found: &Found,
-    namesakes: impl Iterator<Item = &'a ContactRecord>,
-) -> Option<String> {
-    let taken = Vec::from_iter(namesakes.flat_map(ContactRecord::imports).map(|it| it.0.as_str()));
+fn other_uid(found: &Found, namesakes: &[ContactRecord]) -> Option<String> {
+    let imports = namesakes.iter().flat_map(ContactRecord::imports);
+    let taken = Vec::from_iter(imports.map(|(uid, _)| uid.as_str()));
     found.reading.card.as_ref()?.uid().filter(|given| taken.contains(given))?;
     Some(match taken.contains(&&*found.fingerprint) {
         true => uuid::Uuid::now_v7().urn().to_string(),

@@ -290,15 +290,15 @@ fn read_sent(text: &str, old: Option<Card>, max_bytes: usize) -> Result<Content>
 
 /// Stores `content` as `contact` and returns its id, unless another has that UID.
 async fn save(contact: ContactRecord, content: &Content, tx: &Tx) -> Result<String> {
-    let uid = [&contact.book, content.uid.as_deref().unwrap_or_default()];
-    let holder = tx.records::<ContactRecord>().find_by("uid", uid).await?;
-    if let Some(mut holder) = holder.map(|it| it.value).filter(|holder| holder.id != contact.id) {
-        if holder.uid == uid[1] {
+    let uid = content.uid.as_deref().unwrap_or_default();
+    let holder = ContactRecord::with_uid(&contact.book, uid, tx).await?;
+    if let Some(mut holder) = holder.filter(|holder| holder.id != contact.id) {
+        if holder.uid == uid {
             return Err(Error::conflict(format!("this UID is taken by the file {}", holder.file))
                 .with_code("uid_conflict"));
         }
         // A phone may have edited a contact that was merged away meanwhile.
-        holder.absorbed.retain(|it| it.uid != uid[1]);
+        holder.absorbed.retain(|it| it.uid != uid);
         tx.amend(&holder).await?;
     }
     Ok(contact.save(tx, content).await?.id)
